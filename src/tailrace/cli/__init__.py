@@ -1,0 +1,1 @@
+"""The `tailrace` command: one module per command group."""

@@ -1,0 +1,111 @@
+"""The entry point. A command's module is imported only when it is asked for, to keep start-up quick."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import signal
+import sys
+from typing import Annotated, Any, NoReturn
+
+import typer
+from typer.core import TyperGroup
+
+from tailrace import __version__
+from tailrace.core.errors import TailraceError, printable
+
+# Name: (module and attribute under tailrace.cli, line in the overview).
+COMMANDS = {
+    "demo": ("server:demo", "Run every DAG on the samples in a real Airflow."),
+    "up": ("server:up", "Start Airflow on this machine and keep it running."),
+    "run": ("datasets:run", "Publish one landing partition, without Airflow."),
+    "status": ("datasets:status", "Show the state of each partition."),
+    "path": ("datasets:path", "Print where a partition's current dataset is."),
+    "verify": ("datasets:verify", "Check a dataset, a BAM file or an AGD dataset."),
+    "backfill": ("backfill:backfill", "Have Airflow rerun the days that need it."),
+    "clean": ("upkeep:clean", "Remove what dead runs left, and old versions."),
+    "doctor": ("upkeep:doctor", "Check the installation."),
+    "traces": ("traces:app", "Spans to TraceVAE's stores of trace graphs."),
+    "pods": ("pods:app", "GPU cluster traces to Kubernetes YAML."),
+    "words": ("words:app", "Exact word profiles of text corpora."),
+    "genomics": ("genomics:app", "Align, sort, merge and mark sequencing reads."),
+    "monitor": ("monitor:monitor", "Follow makeflow logs."),
+}
+
+
+def _new_app(**options: Any) -> typer.Typer:
+    # Plain help: Rich's takes longer to import than everything else, and reads [text] as markup.
+    return typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, **options)
+
+
+def command_group(description: str) -> typer.Typer:
+    """The `app` of a module with several commands."""
+    return _new_app(help=description, no_args_is_help=True, add_completion=False)
+
+
+class LazyCommands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            return None
+        module, attribute = COMMANDS[cmd_name][0].split(":")
+        target = getattr(importlib.import_module(f"tailrace.cli.{module}"), attribute)
+        if not isinstance(target, typer.Typer):
+            function, target = target, _new_app(add_completion=False)
+            target.command()(function)
+        command = typer.main.get_command(target)
+        command.name = cmd_name
+        return command
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, line) in COMMANDS.items()])
+
+
+app = _new_app(cls=LazyCommands, no_args_is_help=True)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tailrace {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """ETL pipelines that run in one process or on Apache Airflow.
+
+    Exit status: 0 done, 1 the work failed, 2 bad input or usage.
+
+    \b
+    Example:
+      tailrace demo
+    """
+
+
+def _fail(message: object, status: int) -> NoReturn:
+    if os.environ.get("TAILRACE_DEBUG"):
+        raise
+    print(f"tailrace: {printable(str(message))}", file=sys.stderr)
+    sys.exit(status)
+
+
+def main() -> None:
+    # As an exception, so that temporary files are removed and the run is recorded as failed.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+    try:
+        app(prog_name="tailrace")
+    except TailraceError as error:
+        _fail(error, error.exit_status)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else error, 1)
+    except MemoryError:
+        _fail("out of memory. Set a lower limit with --memory, or free some.", 1)

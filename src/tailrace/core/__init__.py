@@ -1,0 +1,1 @@
+"""What every pipeline shares: the contract, storage, settings, publishing and the catalog."""

@@ -1,0 +1,239 @@
+"""Writes that a reader sees whole or not at all, on disk and on object stores."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import fcntl
+import json
+import os
+import random
+import re
+import secrets
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from tailrace.core.errors import TransientError
+from tailrace.core.storage import COPY_BYTES, Location, list_files, open_read
+
+# S3 allows 10,000 parts, so this is enough for objects of 312 GiB.
+_PART_BYTES = 32 << 20
+_ASIDE = re.compile(r"\..*\.tailrace-(\d{7,})-[0-9a-f]{8}")
+
+
+def is_aside(name: str) -> bool:
+    """Whether a relative name is, or lies in, something that this module had not finished writing."""
+    return any(_ASIDE.fullmatch(part) for part in name.split("/"))
+
+
+def _aside(target: Path) -> Path:
+    """A new hidden name beside `target`. What killed writers of the same target left is removed."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    prefix = f".{target.name[:50]}.tailrace-"
+    for entry in os.scandir(target.parent):
+        match = _ASIDE.fullmatch(entry.name) if entry.name.startswith(prefix) else None
+        if match and match[1].startswith(_host_tag()) and not process_exists(int(match[1][6:])):
+            remove_tree(Path(entry.path))
+    return target.with_name(f"{prefix}{_host_tag()}{os.getpid()}-{secrets.token_hex(4)}")
+
+
+def _host_tag() -> str:
+    # On a shared disk, a process id says nothing about another machine's writer.
+    return f"{int.from_bytes(os.uname().nodename.encode()) % 999983:06d}"
+
+
+def process_exists(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except (ProcessLookupError, OverflowError):
+        return False
+    except PermissionError:
+        pass
+    return True
+
+
+def sync(path: Path) -> None:
+    """Put a file's bytes, or a folder's names, on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def atomic_write(target: Location, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """Yield a file that replaces `target` if the block ends well. Missing folders are made.
+
+    `durable=False` skips the wait for the disk. Use it under `job.output`, which publishing syncs.
+    """
+    if isinstance(target, Path):
+        with local_output(target, durable=durable) as aside, aside.open("wb") as file:
+            yield file
+        return
+    upload = target.fs.open(target.path, "wb", block_size=_PART_BYTES)
+    try:
+        yield upload
+        upload.close()
+    except BaseException:
+        with suppress(Exception):
+            upload.discard()
+        upload.closed = True  # Otherwise its finaliser would commit the part written so far.
+        raise
+
+
+@contextmanager
+def local_output(target: Location, *, durable: bool = True) -> Iterator[Path]:
+    """Like `atomic_write`, for libraries and programs that create a local file by name."""
+    if not isinstance(target, Path):
+        with tempfile.TemporaryDirectory(prefix="tailrace-") as scratch:
+            yield Path(scratch, target.name)
+            copy_file(Path(scratch, target.name), target)
+        return
+    aside = _aside(target)
+    try:
+        yield aside
+        if durable:
+            sync(aside)
+        os.replace(aside, target)
+    finally:
+        aside.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(target: Location) -> Iterator[Path]:
+    """Yield an empty local folder whose files replace their namesakes in `target` if the block ends well.
+
+    Other files in `target` are kept. On disk the folder changes in one step; on an object store,
+    one whole file at a time.
+    """
+    if not isinstance(target, Path):
+        with tempfile.TemporaryDirectory(prefix="tailrace-") as scratch:
+            yield Path(scratch)
+            for info in list_files(Path(scratch)):
+                copy_file(info.path, target / info.name)
+        return
+    target = target.resolve()
+    aside = _aside(target)
+    aside.mkdir()
+    try:
+        yield aside
+        names = [info.name for info in list_files(aside)]
+        for name in names:
+            sync(aside / name)
+        _move_in(aside, target, names)
+    finally:
+        remove_tree(aside)
+
+
+def _move_in(source: Path, target: Path, names: list[str]) -> None:
+    with suppress(OSError):
+        os.rename(source, target)  # Works only where there is nothing to keep.
+        return
+    # A swap would pull the folder from under a shell that stands in it, and could lose others' files.
+    ours = not Path.cwd().is_relative_to(target) and _holds_only(target, set(names))
+    if len(names) > 1 and ours and _exchange(source, target):
+        return
+    for name in names:
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(source / name, target / name)
+
+
+def _holds_only(folder: Path, names: set[str]) -> bool:
+    known = names | {str(parent) for name in names for parent in Path(name).parents}
+    return all(str(p.relative_to(folder)) in known and not p.is_symlink() for p in folder.rglob("*"))
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swap two folders in one step, where the system can (Linux's RENAME_EXCHANGE)."""
+    renameat2 = getattr(ctypes.CDLL(None), "renameat2", None)
+    return renameat2 is not None and renameat2(-100, bytes(first), -100, bytes(second), 2) == 0
+
+
+def replace_link(link: Path, destination: str) -> None:
+    aside = _aside(link)
+    aside.symlink_to(destination)
+    os.replace(aside, link)
+    sync(link.parent)
+
+
+def write_bytes(target: Location, data: bytes, *, durable: bool = True) -> None:
+    with atomic_write(target, durable=durable) as file:
+        file.write(data)
+
+
+def write_json(target: Location, value: Any, *, durable: bool = True) -> None:
+    write_bytes(target, json.dumps(value, indent=1).encode() + b"\n", durable=durable)
+
+
+def copy_file(source: Location, target: Location) -> None:
+    """Copy a file atomically. Within one object store, the server does the copying."""
+    if not isinstance(source, Path) and not isinstance(target, Path) and source.fs is target.fs:
+        source.fs.cp_file(source.path, target.path)
+        return
+    with open_read(source) as reader, atomic_write(target) as writer:
+        shutil.copyfileobj(reader, writer, COPY_BYTES)
+
+
+def remove_tree(path: Location) -> None:
+    """Remove a file or folder that Tailrace wrote, if it is there. Links are not followed."""
+    if not isinstance(path, Path):
+        keys = path.fs.find(path.path)
+        if keys:
+            path.fs.rm(keys)
+    elif path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def update_file(target: Location, change: Callable[[bytes | None], bytes]) -> bytes:
+    """Replace a small file by `change(its content, or None)`, losing no other writer's update.
+
+    Returns the new content. `change` may be called again if another writer came first.
+    """
+    if isinstance(target, Path):
+        with locked(target.with_name(f".{target.name}.lock")):
+            old = target.read_bytes() if target.exists() else None
+            new = change(old)
+            if new != old:
+                write_bytes(target, new)
+            return new
+    for attempt in range(12):
+        try:
+            # Read in this order: a newer content under an older tag only loses the race.
+            tag, old = target.fs.info(target.path).get("ETag"), target.fs.cat_file(target.path)
+        except FileNotFoundError:
+            tag, old = None, None
+        new = change(old)
+        if new == old or _put_if(target, new, tag):
+            return new
+        time.sleep(random.uniform(0, 0.05 * 1.6**attempt))
+    raise TransientError(f"{target}: other writers kept changing it. Try again.")
+
+
+def _put_if(target: Any, data: bytes, tag: str | None) -> bool:
+    # Not pipe_file, which ignores the condition once an upload has several parts.
+    mode, condition = ("wb", {"IfMatch": tag}) if tag else ("xb", {})
+    try:
+        with target.fs.open(target.path, mode, **condition) as file:
+            file.write(data)
+    except OSError as error:
+        if isinstance(error, FileExistsError) or error.errno in (errno.EINVAL, errno.EBUSY):
+            return False
+        raise
+    return True
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold a lock file against other processes. The system frees it if this one dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield

@@ -1,0 +1,47 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).parent.parent
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+# No test may look for cloud credentials on the network, or use a developer's own workspace.
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+for name in [name for name in os.environ if name.startswith(("TAILRACE_", "AIRFLOW_"))]:
+    del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """Third-party inputs with expected results. They are not ours to ship, so they lie beside the checkout."""
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the third-party reference data (../shared/data) is not beside this checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def samples():
+    return ROOT / "include" / "samples"
+
+
+@pytest.fixture(scope="session")
+def tailrace():
+    """Run the real command, and fail the test unless it exits with `status`."""
+
+    def run(*arguments, status=0, env=None, **options):
+        command = [sys.executable, "-m", "tailrace", *map(str, arguments)]
+        options.setdefault("text", True)
+        result = subprocess.run(command, capture_output=True, env=os.environ | (env or {}), **options)
+        assert result.returncode == status, result.stderr
+        return result
+
+    return run
