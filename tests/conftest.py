@@ -21,7 +21,7 @@ for name in [name for name in os.environ if name.startswith(("TAILRACE_", "AIRFL
 
 @pytest.fixture(scope="session")
 def reference_data():
-    """Third-party inputs with expected results. They are not ours to ship, so they lie beside the checkout."""
+    """Third-party inputs with expected results. Not ours to ship, they lie beside the checkout."""
     folder = ROOT.parent / "shared" / "data"
     if not folder.is_dir():
         pytest.skip("the third-party reference data (../shared/data) is not beside this checkout")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import io
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -86,17 +85,18 @@ def _decompressed(path: Location, file: BinaryIO) -> Iterator[bytes]:
     magic = file.read(4)
     file.seek(0)
     reader: Any
+    faults: tuple[Any, ...]
     if magic.startswith(b"\x1f\x8b"):
         from isal import igzip, isal_zlib
 
         reader, faults = (
             igzip.IGzipFile(fileobj=file),
-            (igzip.BadGzipFile, EOFError, zlib.error, isal_zlib.error),
+            (igzip.BadGzipFile, EOFError, isal_zlib.error),
         )
     elif magic == b"\x28\xb5\x2f\xfd":
         import pyarrow as pa
 
-        reader, faults = pa.CompressedInputStream(pa.PythonFile(file, mode="r"), "zstd"), (OSError,) * 4
+        reader, faults = pa.CompressedInputStream(pa.PythonFile(file, mode="r"), "zstd"), (OSError,)
     else:
         yield from iter(lambda: file.read(_BLOCK), b"")
         return

@@ -40,6 +40,7 @@ def read_mapping(path: Location) -> dict[str, Any]:
 def _check_depth(path: Location, text: str) -> None:
     # The composer recurses in C, where too deep a file would crash the process.
     depth = 0
+    event: Any
     for event in yaml.parse(text, _TextLoader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:
