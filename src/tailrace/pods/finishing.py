@@ -1,0 +1,81 @@
+"""After the stages: join files that were written in pieces, add the simulator's configs, and sum up."""
+
+from __future__ import annotations
+
+import shutil
+from collections import Counter
+
+from tailrace.core.atomic import atomic_write, write_bytes
+from tailrace.core.pipeline import Job, Json, Results
+from tailrace.core.storage import COPY_BYTES, open_read
+from tailrace.core.summary import Summary
+from tailrace.pods.inputs import CONFIG_SUFFIX
+from tailrace.pods.options import PodsOptions
+from tailrace.pods.yaml_text import dump
+
+_SHAPING_OPTIONS = {"start", "end", "gpu_models", "qos", "phases", "load", "seed", "speedup"}
+
+
+def checked_lists(results: Results) -> list[Json]:
+    outcomes = (outcome for shard in results["check"] for outcome in shard["lists"])
+    return sorted(outcomes, key=lambda outcome: outcome["position"])
+
+
+def finish(job: Job[PodsOptions], results: Results) -> Summary:
+    lists = checked_lists(results)
+    for outcome in lists:
+        for file in outcome["files"]:
+            if len(file["pieces"]) > 1:
+                _join(job, file)
+        if "pods" in outcome["record"] and job.options.target == "simulator":
+            _write_config(job, outcome["record"]["name"])
+    return _summary(lists, job.options)
+
+
+def _join(job: Job[PodsOptions], file: Json) -> None:
+    with atomic_write(job.output / file["target"], durable=False) as whole:
+        for piece in file["pieces"]:
+            with open_read(job.work / piece["name"]) as part:
+                shutil.copyfileobj(part, whole, COPY_BYTES)
+
+
+def _write_config(job: Job[PodsOptions], folder: str) -> None:
+    """Beside the folder, since the simulator loads every YAML file in it as part of the cluster."""
+    config = {
+        "apiVersion": "simon/v1alpha1",
+        "kind": "Config",
+        "metadata": {"name": "tailrace"},
+        "spec": {"cluster": {"customConfig": folder}},
+    }
+    write_bytes(job.output / f"{folder}{CONFIG_SUFFIX}", dump(config).encode(), durable=False)
+
+
+def _summary(lists: list[Json], options: PodsOptions) -> Summary:
+    records = [outcome["record"] for outcome in lists]
+    pod_lists = [record for record in records if "pods" in record]
+    node_lists = [record for record in records if "nodes" in record]
+    set_aside: Counter[str] = Counter()
+    for record in pod_lists:
+        set_aside.update(record["set_aside"])
+    rows = sum(record["rows"] for record in records)
+    return Summary(
+        unit="rows",
+        rows_in=rows,
+        rows_out=rows - set_aside.total(),
+        set_aside=dict(set_aside),
+        figures={
+            "pods": sum(record["pods"] for record in pod_lists),
+            "gpus_requested": round(sum(record["requested"]["gpus"] for record in pod_lists), 3),
+            "nodes": sum(record["nodes"] for record in node_lists),
+            "gpus_in_nodes": round(sum(record["capacity"]["gpus"] for record in node_lists)),
+            "pods_that_fit_no_node": sum(record.get("fit_no_node", 0) for record in pod_lists),
+        },
+        details={
+            "target": options.target,
+            "shaping": options.model_dump(include=_SHAPING_OPTIONS),
+            "pod_lists": pod_lists,
+            "node_lists": node_lists,
+        },
+        warnings=[warning for outcome in lists for warning in outcome["warnings"]],
+        chart_data={outcome["record"]["name"]: outcome["charts"] for outcome in lists if "charts" in outcome},
+    )

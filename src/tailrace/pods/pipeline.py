@@ -1,0 +1,79 @@
+"""The pods pipeline: `check` takes whole lists, and `write` pieces of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from tailrace.core.pipeline import Job, Json, Pipeline, Results, Stage
+from tailrace.pods.finishing import checked_lists, finish
+from tailrace.pods.inputs import Inputs, is_list
+from tailrace.pods.options import PodsOptions
+from tailrace.pods.report import report
+
+_BYTES_PER_SHARD = 64 << 20
+_OBJECTS_PER_SHARD = 1_000_000
+
+
+def _share_out(items: Sequence[Json], sizes: Sequence[int], count: int) -> list[list[Json]]:
+    """At most `count` groups of about equal size, none of them empty."""
+    groups: list[list[int]] = [[] for _ in range(min(count, len(items)))]
+    totals = [0] * len(groups)
+    for position in sorted(range(len(items)), key=lambda position: -sizes[position]):
+        lightest = totals.index(min(totals))
+        groups[lightest].append(position)
+        totals[lightest] += sizes[position] + 1
+    return [[items[position] for position in sorted(group)] for group in groups]
+
+
+def _plan_check(job: Job[PodsOptions], results: Results) -> list[Json]:
+    inputs = Inputs(job)
+    lists = inputs.open_all()
+    tasks = []
+    for position, file in enumerate(lists):
+        nodes, warnings = inputs.nodes_for(file, lists) if file.layout.kind == "pods" else (None, [])
+        tasks.append({"position": position, "nodes": nodes, "warnings": warnings})
+    sizes = [file.size for file in inputs.files]
+    # Joining pieces costs as much as writing them, so a list is cut only if the shards option asks for it.
+    pieces = math.ceil((job.options.shards or 1) / len(lists))
+    groups = _share_out(tasks, sizes, job.shard_count(sum(sizes), _BYTES_PER_SHARD))
+    return [{"lists": group, "pieces": pieces} for group in groups]
+
+
+def _check(job: Job[PodsOptions], shard: Json) -> Json:
+    from tailrace.pods.checking import check_lists
+
+    return check_lists(job, shard)
+
+
+def _plan_write(job: Job[PodsOptions], results: Results) -> list[Json]:
+    pieces = [
+        piece
+        | {"target": file["target"], "kind": file["kind"]}
+        | {"is_first": number == 0, "is_whole": len(file["pieces"]) == 1}
+        for outcome in checked_lists(results)
+        for file in outcome["files"]
+        for number, piece in enumerate(file["pieces"])
+    ]
+    sizes = [piece["objects"] for piece in pieces]
+    groups = _share_out(pieces, sizes, job.shard_count(sum(sizes), _OBJECTS_PER_SHARD))
+    return [{"pieces": group} for group in groups]
+
+
+def _write(job: Job[PodsOptions], shard: Json) -> Json:
+    from tailrace.pods.writing import write_pieces
+
+    return write_pieces(job, shard)
+
+
+PIPELINE = Pipeline(
+    name="pods",
+    description="Turn GPU cluster traces into Kubernetes manifests for a simulator, KWOK or a cluster.",
+    logic_version=1,
+    options=PodsOptions,
+    recognises=is_list,
+    expects="pod lists or node lists (*.csv, *.tsv or *.parquet)",
+    stages=[Stage("check", _plan_check, _check), Stage("write", _plan_write, _write)],
+    finish=finish,
+    report=report,
+)

@@ -1,0 +1,55 @@
+"""What Kubernetes accepts as a name, a label or a key. The patterns suit both `re` and Arrow."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from tailrace.core.errors import shown
+
+_PART = "[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_DOTTED = rf"{_PART}(?:\.{_PART})*"
+_WORD = "[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_ENDS = "with a letter or digit at each end"
+
+
+@dataclass(frozen=True)
+class Rule:
+    subject: str
+    pattern: str
+    longest: int
+    characters: str
+
+    @property
+    def cause(self) -> str:
+        """Completes "'the value' ..."."""
+        return f"is not a valid {self.subject}: use at most {self.longest} {self.characters}"
+
+    def check(self, text: str) -> str:
+        if len(text) > self.longest or not re.fullmatch(self.pattern, text):
+            raise ValueError(f"{shown(text)} {self.cause}")
+        return text
+
+
+NAME = Rule("name", _DOTTED, 253, f"lower-case letters, digits, '-' and '.', {_ENDS}")
+# A node's name is also the value of its hostname label.
+NODE_NAME = Rule("node name", _DOTTED, 63, NAME.characters)
+NAMESPACE = Rule("namespace", _PART, 63, f"lower-case letters, digits and '-', {_ENDS}")
+LABEL_VALUE = Rule("label value", f"(?:{_WORD})?", 63, f"letters, digits, '-', '_' and '.', {_ENDS}")
+IMAGE = Rule("image", "[!-~]+", 512, "ASCII characters, with no spaces")
+_KEY_NAME = Rule("key", _WORD, 63, f"{LABEL_VALUE.characters}, perhaps after a domain and '/'")
+
+
+def check_key(key: str) -> str:
+    """The key of a label or an annotation, such as `team` or `example.com/team`."""
+    domain, slash, name = key.rpartition("/")
+    if slash:
+        NAME.check(domain)
+    _KEY_NAME.check(name)
+    return key
+
+
+def check_extended_resource(name: str) -> str:
+    if "/" not in name or "kubernetes.io/" in name or name.startswith("requests."):
+        raise ValueError(f"{shown(name)} is not an extended resource, such as nvidia.com/gpu")
+    return check_key(name)

@@ -1,0 +1,115 @@
+"""Write many YAML documents at once. PyYAML lays out each distinct shape, and Arrow fills in the values.
+
+A template is nested dicts and lists. Its leaves are strings, the same in every document, or Arrow arrays
+of YAML text with a value for each. A null leaves its key out, and so does a container left empty.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from tailrace.pods.yaml_text import BARE, KEYWORD, NEEDS_NO_ESCAPE, Verbatim, dump, inline
+
+SEPARATOR = "\n---\n\n"
+_TEXT = pa.large_string()
+
+
+@dataclass(frozen=True)
+class Where:
+    """A part of a template that only some of the documents have."""
+
+    mask: Any
+    content: Any
+
+
+def join(*parts: Any) -> pa.Array:
+    """Concatenate strings and arrays, row by row. A null part makes its row null."""
+    texts = (pa.scalar(part, _TEXT) if isinstance(part, str) else part.cast(_TEXT) for part in parts)
+    return pc.binary_join_element_wise(*texts, pa.scalar("", _TEXT))
+
+
+def _fully(texts: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(texts, f"^(?:{pattern})$")
+
+
+def strings(texts: pa.Array) -> pa.Array:
+    """YAML that any parser reads back as exactly these texts."""
+    texts = texts.cast(_TEXT)
+    bare = pc.and_not(_fully(texts, BARE), _fully(texts, KEYWORD))
+    if not bare.false_count:
+        return texts
+    written = pc.if_else(bare, texts, join("'", texts, "'"))
+    odd = pc.invert(_fully(texts, NEEDS_NO_ESCAPE)).fill_null(False)
+    return pc.replace_with_mask(written, odd, _each_distinct(texts.filter(odd), inline))
+
+
+def sequences(texts: pa.Array, separator: str) -> pa.Array:
+    """For each text, a YAML list of its distinct pieces."""
+    return _each_distinct(texts, lambda text: inline(list(dict.fromkeys(text.split(separator)))))
+
+
+def _each_distinct(texts: pa.Array, write: Callable[[str], str]) -> pa.Array:
+    encoded = texts.dictionary_encode()
+    return pa.array(map(write, encoded.dictionary.to_pylist()), _TEXT).take(encoded.indices)
+
+
+def render(template: Any, count: int) -> pa.Buffer:
+    """`count` documents, at least one, each with SEPARATOR before it."""
+    groups = [np.arange(count)]
+    for mask in _masks(template):
+        groups = [half for rows in groups for half in (rows[mask[rows]], rows[~mask[rows]]) if len(half)]
+    documents = pa.concat_arrays([_render_alike(template, rows) for rows in groups])
+    if len(groups) > 1:
+        documents = documents.take(np.argsort(np.concatenate(groups), kind="stable"))
+    _, offsets, data = documents.buffers()
+    return data[: int(np.frombuffer(offsets, np.int64)[count])]
+
+
+def _masks(node: Any) -> Iterator[NDArray[np.bool_]]:
+    """Everything that tells one shape of document from another."""
+    if isinstance(node, Where):
+        yield node.mask
+        yield from _masks(node.content)
+    elif isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from _masks(child)
+    elif isinstance(node, pa.Array) and node.null_count:
+        yield node.is_valid().to_numpy(zero_copy_only=False)
+
+
+def _render_alike(template: Any, rows: NDArray[np.int64]) -> pa.Array:
+    values: list[Any] = []
+    # Values are all slots, and a valid key holds no `$`, so nothing else can be mistaken for one.
+    pieces = re.split(r"\$(\d+)", SEPARATOR + dump(_skeleton(template, int(rows[0]), values)))
+    parts: list[Any] = [pieces[0]]
+    for slot, following in zip(pieces[1::2], pieces[2::2], strict=True):
+        value = values[int(slot)]
+        if isinstance(value, str):
+            parts[-1] += inline(value) + following
+        else:
+            parts += [value.take(rows), following]
+    return join(*parts)
+
+
+def _skeleton(node: Any, row: int, values: list[Any]) -> Any:
+    """The document of `row`, with a slot for each value, or None if nothing is left of it."""
+    if isinstance(node, Where):
+        return _skeleton(node.content, row, values) if node.mask[row] else None
+    if isinstance(node, dict):
+        children = {key: _skeleton(child, row, values) for key, child in node.items()}
+        return {key: child for key, child in children.items() if child is not None} or None
+    if isinstance(node, list):
+        items = [_skeleton(child, row, values) for child in node]
+        return [item for item in items if item is not None] or None
+    if node is None or (isinstance(node, pa.Array) and not node[row].is_valid):
+        return None
+    values.append(node)
+    return Verbatim(f"${len(values) - 1}")
