@@ -1,0 +1,65 @@
+"""When a wait is over: the one check behind the monitor, the sensor and its trigger."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+
+from tailrace.core.errors import TailraceError, UsageError, shown
+from tailrace.progress import views
+from tailrace.progress.snapshot import Snapshot
+
+
+class WorkFailed(TailraceError):
+    """The work that was waited for has failed, was aborted or has stalled."""
+
+
+@dataclass(frozen=True)
+class Goal:
+    percent: float = 100
+    stall_seconds: float | None = None
+    started_after: float | None = None  #: Unix seconds.
+
+    def __post_init__(self) -> None:
+        if not 0 < self.percent <= 100:
+            raise UsageError(f"percent must be above 0 and at most 100, not {self.percent:g}.")
+        if self.stall_seconds is not None and not self.stall_seconds > 0:
+            raise UsageError(f"the stall limit must be above 0 seconds, not {self.stall_seconds:g}.")
+
+    def without_earlier_run(self, snapshot: Snapshot) -> Snapshot:
+        """Hide a run that began before `started_after`, so that yesterday's end does not pass for today's."""
+        if (
+            self.started_after is None
+            or snapshot.started_at is None
+            or snapshot.started_at >= self.started_after
+        ):
+            return snapshot
+        moment = datetime.fromtimestamp(self.started_after, UTC).isoformat(" ", "seconds")
+        return Snapshot(snapshot.name, message=f"no run has started since {moment}")
+
+    def is_met(self, snapshot: Snapshot) -> bool:
+        """False while it is worth waiting. Raises `WorkFailed` once it is not."""
+        if snapshot.state in ("failed", "aborted"):
+            raise WorkFailed(views.failure(snapshot))
+        if snapshot.state != "running":
+            return snapshot.state == "completed"
+        # At 100 % the jobs are done, but the run may not be. The margin is for shares like 29 / 100.
+        if self.percent < 100 and 100 * (snapshot.share_done or 0) >= self.percent - 1e-9:
+            return True
+        if self.stall_seconds is not None and (snapshot.idle_seconds or 0) > self.stall_seconds:
+            raise WorkFailed(
+                f"{snapshot.name}: stalled, with no event for {views.duration(snapshot.idle_seconds)} "
+                f"(the limit is {views.duration(self.stall_seconds)}). Check that it is still running."
+            )
+        return False
+
+
+def unix_time(moment: datetime | str | None, zone: tzinfo | None = None) -> float | None:
+    """A date or time, in ISO 8601 if it is text. One that names no zone is in `zone`, or else local."""
+    if not moment:
+        return None
+    try:
+        parsed = datetime.fromisoformat(moment.strip()) if isinstance(moment, str) else moment
+        return (parsed if parsed.tzinfo else parsed.replace(tzinfo=zone)).timestamp()
+    except (ValueError, OverflowError):
+        raise UsageError(f"{shown(moment)} is not a time. Write it like 2026-03-01T22:00+01:00.") from None

@@ -1,0 +1,86 @@
+"""How far some work has come, in the one form that every source gives and every view takes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, Protocol, TypeAlias
+
+State: TypeAlias = Literal["waiting", "running", "completed", "failed", "aborted"]
+
+#: A job's states, numbered as makeflow numbers them and ordered as the fields of `Counts`.
+WAITING, RUNNING, COMPLETE, FAILED, ABORTED = range(5)
+
+FORMAT_VERSION = 1
+#: A snapshot goes into XCom at every poll, so it names no more failed jobs or categories than this.
+MAX_LISTED = 200
+
+
+@dataclass(frozen=True)
+class Counts:
+    waiting: int
+    running: int
+    complete: int
+    failed: int
+    aborted: int
+    total: int
+
+    @classmethod
+    def of(cls, states: Iterable[int]) -> Counts:
+        tally = Counter(states)
+        return cls(*[*(tally[state] for state in range(ABORTED + 1)), tally.total()])
+
+
+@dataclass(frozen=True)
+class Category:
+    """One kind of job: a makeflow category, a pipeline's stage or a DAG's task."""
+
+    name: str
+    counts: Counts
+    share_done: float
+    mean_seconds: float | None = None  #: Of the jobs that have completed.
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """None stands for unknown. Times are Unix seconds; times and rates are those of the latest attempt."""
+
+    name: str
+    state: State = "waiting"
+    counts: Counts | None = None
+    share_done: float | None = None  #: From 0 to 1.
+    started_at: float | None = None
+    elapsed_seconds: float | None = None
+    idle_seconds: float | None = None  #: Since the last event, while running.
+    eta_seconds: float | None = None  #: Time left.
+    current_per_minute: float | None = None
+    average_per_minute: float | None = None
+    categories: Sequence[Category] = ()
+    failed_nodes: Sequence[int | str] = ()
+    failed_commands: Mapping[str, str] = field(default_factory=dict)
+    message: str = ""  #: What it waits for, or why it ended as it did.
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state not in ("waiting", "running")
+
+    def to_json(self) -> dict[str, Any]:
+        return {"version": FORMAT_VERSION} | _plain(asdict(self))
+
+
+class Source(Protocol):
+    def poll(self) -> Snapshot:
+        """Look again. This may block on I/O."""
+
+
+def per_minute(jobs: float, seconds: float) -> float | None:
+    return 60 * jobs / seconds if seconds > 0 else None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return round(value, 6) if isinstance(value, float) else value

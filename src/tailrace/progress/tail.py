@@ -1,0 +1,78 @@
+"""Read the lines that were added to a growing text file."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from tailrace.core.errors import InputError
+from tailrace.core.resources import format_size
+from tailrace.core.storage import Location, file_info, open_read, read_range
+from tailrace.core.text import open_utf8, wide_encoding
+
+#: A job that merges a million files names them all on one line.
+MAX_LINE = 64 << 20
+
+_BLOCK = 2 << 20
+_SAMPLE = 512
+_COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd")
+
+
+class Tail:
+    """A position in one file. Once `is_stale`, start again with a new `Tail`."""
+
+    def __init__(self, path: Location) -> None:
+        self.path = path
+        self._offset = 0
+        self._lines = 0
+        self._first = self._last = b""  # The two ends of what was read, by which the file is known again.
+        self._rest = b""  # A line that has no ending yet.
+        self._archive_stamp: str | None = None
+
+    def is_stale(self) -> bool:
+        """Whether the file no longer begins with what was read: it was truncated or replaced."""
+        if self._archive_stamp is not None:
+            return file_info(self.path).stamp != self._archive_stamp
+        return (
+            file_info(self.path).size < self._offset
+            or read_range(self.path, 0, len(self._first)) != self._first
+            or read_range(self.path, self._offset - len(self._last), self._offset) != self._last
+        )
+
+    def read(self) -> Iterator[tuple[int, bytes]]:
+        """Yield blocks of new, whole lines that end in `\\n`, each with the number of its first line."""
+        if self._archive_stamp is not None:
+            return
+        info = file_info(self.path)
+        if self._offset < min(info.size, _SAMPLE):
+            self._first = read_range(self.path, 0, _SAMPLE)
+        if self._first.startswith(_COMPRESSED) or wide_encoding(self._first):
+            # Nothing appends to a compressed or re-encoded copy, and it cannot be read from the middle.
+            self._archive_stamp = info.stamp
+            with open_utf8(self.path) as stream:
+                yield from self._blocks(stream)
+        elif info.size > self._offset:
+            with open_read(self.path) as file:
+                file.seek(self._offset)
+                yield from self._blocks(file)
+
+    def _blocks(self, file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+        while data := file.read(_BLOCK):
+            splits_crlf = self._last.endswith(b"\r") and data.startswith(b"\n")
+            self._offset += len(data)
+            self._last = (self._last + data[-_SAMPLE:])[-_SAMPLE:]
+            data = data[1:] if splits_crlf else data
+            if b"\r" in data:
+                data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            end = data.rfind(b"\n") + 1
+            if len(self._rest) + (data.find(b"\n") if end else len(data)) > MAX_LINE:
+                cause = f"longer than {format_size(MAX_LINE)}, the limit for a line."
+                raise InputError(self.path, cause, f"line {self._lines + 1}")
+            if not end:
+                self._rest += data
+                continue
+            block, self._rest = self._rest + data[:end], data[end:]
+            first_line = self._lines + 1
+            self._lines += block.count(b"\n")
+            yield first_line, block.removeprefix(codecs.BOM_UTF8) if first_line == 1 else block

@@ -1,0 +1,162 @@
+"""The state of a makeflow workflow, kept up to date from its log's records."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tailrace.progress.jobs import Jobs
+from tailrace.progress.records import COUNTS, NODE, STATE, TIME, Marker, Section, to_seconds
+from tailrace.progress.snapshot import COMPLETE, RUNNING, WAITING, Counts, State, per_minute
+
+#: The current rate is taken over this many node events, as `makeflow_monitor` takes it.
+RATE_EVENTS = 250
+#: The parallelism that the next jobs can expect is taken over this many.
+RECENT_EVENTS = 4000
+
+_NODE = np.dtype([("state", "i1"), ("since", "f8"), ("seconds", "f8"), ("category", "i4"), ("gate", "i4")])
+
+
+class Workflow:
+    def __init__(self) -> None:
+        # `since` is the time of a node's last event, and `seconds` adds up its tries that have ended.
+        self._nodes = np.zeros(0, _NODE)
+        self._total = 0
+        self._categories = {b"default": 0}
+        self._gates: dict[tuple[int, ...], int] = {(): 0}
+        self._has_dependencies = False
+        self._has_markers = False
+        self._last_counts: Counts | None = None
+        self._recent = np.empty((0, COUNTS + 6), np.int64)
+        self._peak = 0
+        self.commands: dict[int, bytes] = {}
+        self.started_at: float | None = None
+        self.end: Marker | None = None
+        self.last_time = 0.0
+        self.completions = 0  #: In this attempt.
+
+    def apply(self, section: Section) -> None:
+        self._apply_structure(section)
+        if len(section.events):
+            self._apply_events(section.events)
+        if section.marker:
+            self._apply_marker(section.marker)
+        self.last_time = max(self.last_time, section.last_comment_time)
+
+    def _apply_structure(self, section: Section) -> None:
+        last = max([-1, *section.commands, *section.categories, *section.parents])
+        self._resize(max(self._total, last + 1))
+        self.commands |= section.commands
+        self._has_dependencies |= bool(section.parents)
+        names = (name.strip().strip(b'"') or b"default" for name in section.categories.values())
+        categories = [self._categories.setdefault(name, len(self._categories)) for name in names]
+        gates = [self._gates.setdefault(parents, len(self._gates)) for parents in section.parents.values()]
+        self._nodes["category"][list(section.categories)] = categories
+        self._nodes["gate"][list(section.parents)] = gates
+
+    def _resize(self, total: int) -> None:
+        self._total = total
+        if total > len(self._nodes):
+            grown = np.zeros(max(total, 2 * len(self._nodes)), _NODE)
+            grown[: len(self._nodes)] = self._nodes
+            self._nodes = grown
+
+    def _apply_marker(self, marker: Marker) -> None:
+        # A run that gives up before it starts writes only its end marker.
+        if marker.name == "STARTED" or self._is_between_attempts():
+            self._begin_attempt(marker.time)
+        self.end = None if marker.name == "STARTED" else marker
+        self._has_markers = True
+        self.last_time = marker.time
+
+    def _is_between_attempts(self) -> bool:
+        return self.started_at is None or self.end is not None
+
+    def _begin_attempt(self, time: float) -> None:
+        self.started_at, self.end = time, None
+        self.completions = self._peak = 0
+        self._recent = self._recent[:0]
+
+    def _apply_events(self, events: NDArray[np.int64]) -> None:
+        times = to_seconds(events[:, TIME])
+        if self._is_between_attempts():
+            self._begin_attempt(float(times[0]))
+        self._resize(int(events[:, -1].max()))
+        order = np.argsort(events[:, NODE], kind="stable")
+        self._apply_by_node(events[order, NODE], events[order, STATE], times[order])
+        self._last_counts = Counts(*events[-1, COUNTS:].tolist())
+        self._total = self._last_counts.total  # It falls if rules are removed between attempts.
+        self._recent = np.concatenate([self._recent, events[-RECENT_EVENTS:]])[-RECENT_EVENTS:]
+        self._peak = max(self._peak, int(events[:, COUNTS + RUNNING].max()))
+        self.completions += int(np.count_nonzero(events[:, STATE] == COMPLETE))
+        self.last_time = float(times[-1])
+
+    def _apply_by_node(
+        self, nodes: NDArray[np.int64], states: NDArray[np.int64], times: NDArray[np.float64]
+    ) -> None:
+        """Take events that are grouped by node, each node's in the order of the log."""
+        firsts = np.flatnonzero(np.diff(nodes, prepend=-1))
+        lasts = np.append(firsts[1:], len(nodes)) - 1
+        touched = self._nodes[nodes[firsts]]
+        earlier_attempt = touched["since"] < self.started_at
+        was_running, since = np.roll(states == RUNNING, 1), np.roll(times, 1)
+        was_running[firsts] = (touched["state"] == RUNNING) & ~earlier_attempt
+        since[firsts] = touched["since"]
+        # A job that was left running by a killed makeflow is reset to waiting, perhaps days later.
+        spent = np.where(was_running & (states != WAITING), np.maximum(times - since, 0), 0)
+        touched["seconds"] = np.where(earlier_attempt, 0, touched["seconds"]) + np.add.reduceat(spent, firsts)
+        touched["state"], touched["since"] = states[lasts], times[lasts]
+        self._nodes[nodes[firsts]] = touched
+
+    @property
+    def counts(self) -> Counts | None:
+        if self._last_counts is None and self._total:
+            return Counts(self._total, 0, 0, 0, 0, self._total)
+        return self._last_counts
+
+    @property
+    def state(self) -> State:
+        counts = self.counts or Counts(0, 0, 0, 0, 0, 0)
+        if self.started_at is None:
+            return "waiting"
+        if self.end is None:
+            # With no markers (before version 3.3), only the counts can show that nothing more will run.
+            is_stuck = counts.failed or counts.aborted or not counts.waiting
+            if self._has_markers or counts.running or not is_stuck:
+                return "running"
+        marker = self.end.name if self.end else None
+        if marker == "ABORTED" or (counts.aborted and marker != "FAILED"):
+            return "aborted"
+        # Makeflow writes COMPLETED even when jobs failed, so that marker alone proves nothing.
+        return "failed" if marker == "FAILED" or counts.failed else "completed"
+
+    def current_rate(self) -> float | None:
+        window = self._recent[-RATE_EVENTS:]
+        if not len(window):
+            return None
+        first, last = to_seconds(window[[0, -1], TIME]).tolist()
+        return per_minute(int(np.count_nonzero(window[1:, STATE] == COMPLETE)), last - first)
+
+    def jobs(self, now: float) -> Jobs:
+        nodes = self._nodes[: self._total]
+        age = np.where(nodes["state"] == RUNNING, np.maximum(now - nodes["since"], 0), 0)
+        return Jobs(
+            state=nodes["state"].copy(),
+            seconds=nodes["seconds"] + age,
+            started=nodes["since"] - nodes["seconds"],
+            category=nodes["category"].copy(),
+            category_names=[name.decode(errors="replace") for name in self._categories],
+            gate=nodes["gate"].copy(),
+            gates=list(self._gates) if self._has_dependencies else None,
+            slots=max(self._peak, 1) if self._has_dependencies else self._mean_parallelism(now),
+        )
+
+    def _mean_parallelism(self, now: float) -> float:
+        """Where the log does not tell dependencies, their cost shows as slots that stood idle."""
+        running = self._recent[:, COUNTS + RUNNING]
+        if not running.any():
+            return 1.0
+        spans = np.maximum(np.diff(to_seconds(self._recent[:, TIME]), append=now), 0)
+        spans[self._recent[:, COUNTS + WAITING] == 0] = 0
+        spans[: np.argmax(running >= 0.8 * running.max())] = 0  # The ramp up does not come again.
+        return max(float(np.average(running, weights=spans + 1e-9)), 1.0)
