@@ -6,13 +6,13 @@ import importlib
 import os
 import signal
 import sys
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
 from tailrace import __version__
-from tailrace.core.errors import TailraceError, printable
+from tailrace.core.errors import TailraceError, explain, printable
 
 # Name: (module and attribute under tailrace.cli, line in the overview).
 COMMANDS = {
@@ -89,13 +89,6 @@ def _root(
     """
 
 
-def _fail(message: object, status: int) -> NoReturn:
-    if os.environ.get("TAILRACE_DEBUG"):
-        raise
-    print(f"tailrace: {printable(str(message))}", file=sys.stderr)
-    sys.exit(status)
-
-
 def main() -> None:
     # As an exception, so that temporary files are removed and the run is recorded as failed.
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -103,9 +96,9 @@ def main() -> None:
             signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="tailrace")
-    except TailraceError as error:
-        _fail(error, error.exit_status)
-    except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}." if error.filename else error, 1)
-    except MemoryError:
-        _fail("out of memory. Set a lower limit with --memory, or free some.", 1)
+    except Exception as error:
+        message = explain(error)
+        if message is None or os.environ.get("TAILRACE_DEBUG"):
+            raise
+        print(f"tailrace: {printable(message)}", file=sys.stderr)
+        sys.exit(error.exit_status if isinstance(error, TailraceError) else 1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import logging
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -24,6 +25,7 @@ Home = Annotated[
     str | None,
     typer.Option(metavar="DIR", help="The workspace. Default: $TAILRACE_HOME, or ./tailrace-home."),
 ]
+PipelineName = Annotated[str, typer.Argument(metavar="PIPELINE", help="traces, pods, words or genomics.")]
 ReportFile = Annotated[
     str | None, typer.Option("--report", metavar="FILE", help="Also write an HTML report.")
 ]
@@ -78,6 +80,28 @@ def _as_parameter(info: OptionInfo) -> inspect.Parameter:
 def say(message: str) -> None:
     """Tell the user something, on standard error."""
     print(printable(message), file=sys.stderr)
+
+
+class _Say(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+def show_log() -> None:
+    """Pass on what the library logs, as Airflow does in a task's log."""
+    logger = logging.getLogger("tailrace")
+    logger.addHandler(_Say())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+
+
+def print_rows(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """A plain table on standard output, one line a row."""
+    lines = [[name.upper() for name in columns]]
+    lines += [[" ".join(printable(str(cell)).split()) for cell in row] for row in rows]
+    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+    for cells in lines:
+        print("  ".join(map(str.ljust, cells, widths)).rstrip())
 
 
 def conclude(pipeline: Pipeline[Any], summary: Summary, report: str | None = None) -> None:

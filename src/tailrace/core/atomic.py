@@ -8,10 +8,7 @@ import fcntl
 import json
 import os
 import random
-import re
-import secrets
 import shutil
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,42 +16,17 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from tailrace.core.errors import TransientError
+from tailrace.core.resources import map_ordered
+from tailrace.core.scratch import remove_local, scratch_folder, temporary_path
 from tailrace.core.storage import COPY_BYTES, Location, list_files, open_read
 
 # S3 allows 10,000 parts, so this is enough for objects of 312 GiB.
 _PART_BYTES = 32 << 20
-_ASIDE = re.compile(r"\..*\.tailrace-(\d{7,})-[0-9a-f]{8}")
-
-
-def is_aside(name: str) -> bool:
-    """Whether a relative name is, or lies in, something that this module had not finished writing."""
-    return any(_ASIDE.fullmatch(part) for part in name.split("/"))
 
 
 def _aside(target: Path) -> Path:
-    """A new hidden name beside `target`. What killed writers of the same target left is removed."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    prefix = f".{target.name[:50]}.tailrace-"
-    for entry in os.scandir(target.parent):
-        match = _ASIDE.fullmatch(entry.name) if entry.name.startswith(prefix) else None
-        if match and match[1].startswith(_host_tag()) and not process_exists(int(match[1][6:])):
-            remove_tree(Path(entry.path))
-    return target.with_name(f"{prefix}{_host_tag()}{os.getpid()}-{secrets.token_hex(4)}")
-
-
-def _host_tag() -> str:
-    # On a shared disk, a process id says nothing about another machine's writer.
-    return f"{int.from_bytes(os.uname().nodename.encode()) % 999983:06d}"
-
-
-def process_exists(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-    except (ProcessLookupError, OverflowError):
-        return False
-    except PermissionError:
-        pass
-    return True
+    return temporary_path(target.parent, f".{target.name[:40]}.")
 
 
 def sync(path: Path) -> None:
@@ -91,9 +63,9 @@ def atomic_write(target: Location, *, durable: bool = True) -> Iterator[BinaryIO
 def local_output(target: Location, *, durable: bool = True) -> Iterator[Path]:
     """Like `atomic_write`, for libraries and programs that create a local file by name."""
     if not isinstance(target, Path):
-        with tempfile.TemporaryDirectory(prefix="tailrace-") as scratch:
-            yield Path(scratch, target.name)
-            copy_file(Path(scratch, target.name), target)
+        with scratch_folder() as scratch:
+            yield scratch / target.name
+            copy_file(scratch / target.name, target)
         return
     aside = _aside(target)
     try:
@@ -113,9 +85,9 @@ def atomic_folder(target: Location) -> Iterator[Path]:
     one whole file at a time.
     """
     if not isinstance(target, Path):
-        with tempfile.TemporaryDirectory(prefix="tailrace-") as scratch:
-            yield Path(scratch)
-            for info in list_files(Path(scratch)):
+        with scratch_folder() as scratch:
+            yield scratch
+            for info in list_files(scratch):
                 copy_file(info.path, target / info.name)
         return
     target = target.resolve()
@@ -182,14 +154,11 @@ def copy_file(source: Location, target: Location) -> None:
 
 def remove_tree(path: Location) -> None:
     """Remove a file or folder that Tailrace wrote, if it is there. Links are not followed."""
-    if not isinstance(path, Path):
-        keys = path.fs.find(path.path)
-        if keys:
-            path.fs.rm(keys)
-    elif path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path, ignore_errors=True)
+    if isinstance(path, Path):
+        remove_local(path)
     else:
-        path.unlink(missing_ok=True)
+        # One by one, because `rm` would take a name with * or [ in it for a pattern.
+        list(map_ordered(path.fs.rm_file, path.fs.find(path.path), threads=8))
 
 
 def update_file(target: Location, change: Callable[[bytes | None], bytes]) -> bytes:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import json
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from tailrace.core.meter import Meter
 from tailrace.core.pipeline import InputFile, Job, Json, OptionsT, Pipeline
 from tailrace.core.resources import available_threads, default_memory, parse_size
+from tailrace.core.scratch import scratch_folder
 from tailrace.core.storage import FileInfo, Location, find_files
 from tailrace.core.summary import Summary
 
@@ -21,16 +20,15 @@ def direct_job(
     options: OptionsT, inputs: Sequence[FileInfo], output: Location, meter: Meter | None = None
 ) -> Iterator[Job[OptionsT]]:
     """A job whose work folder is private and temporary. Take `output` from `atomic_folder`."""
-    paths = {info.name: getattr(options, info.name) for info in options.describe() if info.is_path}
-    with tempfile.TemporaryDirectory(prefix="tailrace-") as temporary:
-        work, scratch = Path(temporary, "work"), Path(temporary, "scratch")
+    with scratch_folder() as temporary:
+        work, scratch = temporary / "work", temporary / "scratch"
         work.mkdir()
         scratch.mkdir()
         yield Job(
             options=options,
             partition="",
             inputs=_as_inputs(inputs),
-            side_inputs={name: _as_inputs(find_files([path])) for name, path in paths.items() if path},
+            side_inputs={name: _as_inputs(find_files([path])) for name, path in options.paths().items()},
             work=work,
             output=output,
             cache=None,

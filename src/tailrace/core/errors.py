@@ -52,6 +52,21 @@ class TransientError(TailraceError):
     """A passing fault, such as a full disk or a server that is away. Airflow retries the task."""
 
 
+def explain(error: BaseException) -> str | None:
+    """A fault in plain words, or None if it is a bug, which needs its traceback."""
+    if isinstance(error, TailraceError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}." if error.filename else str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory. Set a lower limit with the memory option, or free some."
+    if isinstance(error, KeyboardInterrupt | SystemExit):
+        return "the run was stopped before it ended."
+    if type(error).__module__.startswith(("botocore", "aiobotocore", "aiohttp")):
+        return f"the object store failed: {error}"
+    return None
+
+
 def shown(value: object, limit: int = 60) -> str:
     """Quote a user's value for a message: short, on one line, with control characters escaped."""
     text = str(value)

@@ -24,3 +24,8 @@ class Meter:
     def advance(self, units: int = 1) -> None:
         with self._lock:
             self.done += int(units)
+
+    def __str__(self) -> str:
+        if not self.total:
+            return f"{self.done:,} {self.unit}"
+        return f"{self.done:,} of {self.total:,} {self.unit} ({self.done / self.total:.0%})"

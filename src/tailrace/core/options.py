@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-import enum
+import json
 import types
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -94,9 +94,11 @@ class Model(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _split_text(cls, value: Any, info: Any) -> Any:
-        """Flags and the environment give text: `a,b` is a list, and `k=v,l=w` a mapping."""
+        """Flags and the environment give text: `a,b` is a list, and `k=v,l=w` a mapping. JSON works too."""
         kind, choices = _kind_of(cls.model_fields[info.field_name].annotation)
         if kind in (list, dict) and isinstance(value, str):
+            if value.startswith(("[", "{")):
+                return json.loads(value)
             value = [piece.strip() for piece in value.split(",") if piece.strip()]
         if kind is dict and isinstance(value, list):
             if not all("=" in str(piece) for piece in value):
@@ -119,8 +121,6 @@ def _kind_of(annotation: Any) -> tuple[type, tuple[Any, ...]]:
         annotation = next(arg for arg in get_args(annotation) if arg is not type(None))
     if get_origin(annotation) is Literal:
         return type(get_args(annotation)[0]), get_args(annotation)
-    if isinstance(annotation, enum.EnumMeta):
-        raise TypeError("declare an option's choices with Literal")
     return get_origin(annotation) or annotation, ()
 
 
@@ -154,3 +154,8 @@ class Options(Model):
         if value is not None:
             parse_size(value)
         return value
+
+    def paths(self) -> dict[str, str]:
+        """The path options that are set."""
+        values = {info.name: getattr(self, info.name) for info in self.describe() if info.is_path}
+        return {name: path for name, path in values.items() if path}

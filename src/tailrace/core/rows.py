@@ -48,7 +48,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Rows:
-    """Some rows of a table. A bad cell raises at once, or, given `problems`, is recorded and reads as null."""
+    """Some rows of a table. A bad cell raises at once, or, given `problems`, is noted and reads as null."""
 
     source: Source
     columns: Mapping[
@@ -115,7 +115,7 @@ class Rows:
         self._require(column, name, optional)
         if not column.null_count:
             cause = "ends in zeros like all long ids here: a spreadsheet kept 15 digits. Export them as text"
-            self.refuse(_cut_to_15_digits(np.from_dlpack(column)), name, cause)
+            self.refuse(_cut_to_15_digits(np.from_dlpack(column).view(np.int64)), name, cause)
         return column
 
     def floats(self, name: str, *, optional: bool = False) -> pa.Array:
@@ -128,7 +128,7 @@ class Rows:
         return column.cast(pa.float64(), safe=False)
 
     def times(self, name: str, *, optional: bool = False, coarse: bool = False) -> pa.Array:
-        """timestamp[us] with no zone; times that name one become UTC. `coarse` allows times without seconds."""
+        """timestamp[us] with no zone; times that name one become UTC. `coarse` allows no seconds."""
         stored = self.columns[name]
         typed = pa.types.is_timestamp(stored.type)
         if typed or (pa.types.is_string(stored.type) and (coarse or _all_have_seconds(stored))):

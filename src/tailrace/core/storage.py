@@ -7,7 +7,6 @@ import hashlib
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, cast
 
 from tailrace.core.errors import InputError, UsageError
+from tailrace.core.scratch import scratch_folder
 
 if TYPE_CHECKING:
     from upath import UPath
@@ -203,8 +203,8 @@ def local_copy(path: Location) -> Iterator[Path]:
     if isinstance(path, Path):
         yield path
         return
-    with tempfile.TemporaryDirectory(prefix="tailrace-") as scratch:
-        copy = Path(scratch, path.name)
+    with scratch_folder() as scratch:
+        copy = scratch / path.name
         with open_read(path) as source, copy.open("wb") as target:
             shutil.copyfileobj(source, target, COPY_BYTES)
         yield copy

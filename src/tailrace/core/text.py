@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -85,7 +86,7 @@ def _decompressed(path: Location, file: BinaryIO) -> Iterator[bytes]:
     magic = file.read(4)
     file.seek(0)
     reader: Any
-    faults: tuple[Any, ...]
+    faults: tuple[type[Exception], ...]
     if magic.startswith(b"\x1f\x8b"):
         from isal import igzip, isal_zlib
 
@@ -140,6 +141,9 @@ def _as_utf8(path: Location, blocks: Iterator[bytes], legacy: bool) -> Iterator[
             yield block
             yield from blocks
             return
+        # Western text has an accent here and there; a run of such bytes is another script.
+        if re.search(rb"[\x80-\xff]{4}", block):
+            raise InputError(path, "not UTF-8, and its encoding cannot be told. Save the file as UTF-8.")
     decoder = codecs.getincrementaldecoder(encoding or "cp1252")()
     try:
         yield decoder.decode(block).encode()

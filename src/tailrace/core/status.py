@@ -1,0 +1,96 @@
+"""The state of each partition, from listings, the catalog and run records."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, Literal
+
+from tailrace.core.errors import InputError, UsageError
+from tailrace.core.landing import Listing, Request, Survey, what_changed
+from tailrace.core.manifest import Manifest
+from tailrace.core.pipeline import get_pipeline
+from tailrace.core.runs import RunRecord
+from tailrace.core.storage import list_folders
+from tailrace.core.workspace import Workspace, as_day
+
+State = Literal["published", "stale", "missing", "failed", "running"]
+
+
+@dataclass(frozen=True)
+class PartitionStatus:
+    pipeline: str
+    partition: str
+    state: State
+    detail: str
+    manifest: Manifest | None  #: The current dataset's, which a stale, failed or running partition may have.
+    run: RunRecord | None  #: The run that is going on, or else the latest.
+
+    def as_dict(self) -> dict[str, Any]:
+        manifest = self.manifest
+        return {
+            "pipeline": self.pipeline,
+            "partition": self.partition,
+            "state": self.state,
+            "detail": self.detail,
+            "version": manifest.version if manifest else None,
+            "published_at": manifest.published_at if manifest else None,
+            "figures": manifest.figures if manifest else {},
+        }
+
+
+def partition_states(
+    workspace: Workspace, pipeline: str, days: tuple[date, date] | None = None
+) -> list[PartitionStatus]:
+    """Every partition that has data, a dataset or a run, by name; or only the `days` from first to last."""
+    get_pipeline(pipeline)
+    between = (days[0].isoformat(), days[1].isoformat()) if days else None
+    runs: dict[str, list[RunRecord]] = defaultdict(list)
+    # Runs before datasets, so that one that publishes in between is not taken for missing.
+    for run in workspace.catalog.runs(pipeline, between=between):
+        if run.state != "skipped":
+            runs[run.partition].append(run)
+    manifests = workspace.catalog.datasets(pipeline, between)
+    landed = {name for name in list_folders(workspace.landing / pipeline) if not name.startswith(".")}
+    names = sorted(landed | manifests.keys() | runs.keys())
+    if between:
+        names = [name for name in names if as_day(name) and between[0] <= name <= between[1]]
+    found = (_status(workspace, pipeline, name, manifests.get(name), runs[name]) for name in names)
+    return [status for status in found if status]
+
+
+def _status(
+    workspace: Workspace, pipeline: str, partition: str, manifest: Manifest | None, runs: list[RunRecord]
+) -> PartitionStatus | None:
+    run = next((run for run in runs if not run.is_over), runs[0] if runs else None)
+
+    def status(state: State, detail: str) -> PartitionStatus:
+        return PartitionStatus(pipeline, partition, state, detail, manifest, run)
+
+    if run and not run.is_over:
+        return status("running", run.message)
+    try:
+        by_hand = manifest and manifest.source_set_by_hand and workspace.resolve(manifest.source)
+        request = Request(partition, input=by_hand or None)
+        listing = Listing(request.source(workspace, pipeline))
+        if run and _failure_stands(workspace, run, manifest):
+            return status("failed", run.message)
+        if manifest is None:
+            return status("missing", "data has landed, but is not published") if listing.data else None
+        if listing.data:
+            survey = Survey(workspace, get_pipeline(pipeline), listing, manifest.options_set_by_hand)
+            recipe = survey.recipe(request, manifest)
+            if recipe.fingerprint != manifest.fingerprint:
+                return status("stale", what_changed(manifest, recipe))
+    except (InputError, UsageError) as error:
+        has_failed = run and run.state == "failed"
+        return status("failed" if has_failed else "stale" if manifest else "missing", str(error))
+    return status("published", f"{manifest.rows_out:,} {manifest.unit}")
+
+
+def _failure_stands(workspace: Workspace, run: RunRecord, manifest: Manifest | None) -> bool:
+    """A failure is history once the run's files have changed, or a dataset was published since it began."""
+    if run.state != "failed" or (manifest and manifest.published_since(run.started)):
+        return False
+    return not run.source or run.listing in (None, Listing(workspace.resolve(run.source)).token())
