@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
 
 import pandas as pd
 import pyarrow as pa
@@ -21,10 +22,30 @@ from tailrace.pods.options import ASSUMED_SIZES, GPU_MILLI, PodsOptions
 from tailrace.pods.reading import read_list
 from tailrace.pods.shaping import one_row_per_object, pod_counts, shape
 
-BATCH_ROWS = 8192
+BATCH_ROWS = 16384
 
 #: Columns that no manifest holds, and that need not travel to the next stage.
 _NOT_WRITTEN = ["line", "qos", "phase", "scheduled", "workers"]
+
+
+@dataclass
+class _Outcome:
+    """What the later steps need of one list."""
+
+    position: int
+    record: Json  #: Its entry in the manifest.
+    warnings: list[str]
+    files: list[Json] = field(default_factory=list)  #: The YAML files to write in its folder.
+    charts: Json | None = None
+
+    def warn(self, warning: str) -> None:
+        self.warnings.append(f"{self.record['name']}: {warning}")
+
+
+@dataclass(frozen=True)
+class _List:
+    file: ListFile
+    frame: pd.DataFrame
 
 
 def check_lists(job: Job[PodsOptions], shard: Json) -> Json:
@@ -33,7 +54,10 @@ def check_lists(job: Job[PodsOptions], shard: Json) -> Json:
     job.meter.start(sum(sizes), "bytes")
     outcomes = []
     for task, size in zip(shard["lists"], sizes, strict=True):
-        outcomes.append(checker.check(task))
+        own = checker.read(task["position"])
+        cluster = None if task["nodes"] is None else checker.read(task["nodes"])
+        if not checker.problems.total:  # After a bad row, lists are only searched for more of them.
+            outcomes.append(asdict(checker.prepare(task, own, cluster)))
         job.meter.advance(size)
     checker.problems.raise_if_any()
     return {"lists": outcomes}
@@ -43,103 +67,90 @@ class _Checker:
     def __init__(self, job: Job[PodsOptions], pieces: int) -> None:
         self.job, self.options, self.pieces = job, job.options, pieces
         self.inputs, self.problems = Inputs(job), Problems()
-        self._node_lists: dict[int, tuple[ListFile, pd.DataFrame]] = {}
+        self._node_lists: dict[int, _List] = {}
 
-    def check(self, task: Json) -> Json | None:
-        """A list's outcome. After a bad row anywhere, lists are only searched for more of them."""
-        file, frame = self._read(task["position"])
-        nodes = None if task["nodes"] is None else self._read(task["nodes"])
-        if self.problems.total:
-            return None
-        found = self._nodes(file, frame) if file.layout.kind == "nodes" else self._pods(file, frame, nodes)
-        found["record"] = {
-            "name": file.stem,
-            "layout": file.layout.title,
-            "rows": len(frame),
-            **found["record"],
-        }
-        warnings = [*task["warnings"], *file.misspelt_columns(), *found["warnings"]]
-        if frame.empty:
-            warnings.append("the list has no rows.")
-        return found | {"position": task["position"], "warnings": [f"{file.stem}: {w}" for w in warnings]}
-
-    def _read(self, position: int) -> tuple[ListFile, pd.DataFrame]:
+    def read(self, position: int) -> _List:
+        """A node list is read once, however many pod lists use it."""
         if position in self._node_lists:
             return self._node_lists[position]
         file = self.inputs.open(position)
-        read = file, read_list(file, self.options, self.problems)
+        read = _List(file, read_list(file, self.options, self.problems))
         if file.layout.kind == "nodes":
             self._node_lists[position] = read
         return read
 
-    def _nodes(self, file: ListFile, nodes: pd.DataFrame) -> Json:
-        completed, warnings = self._complete(nodes, ["memory"])
-        return {
-            "record": {"nodes": len(nodes), "capacity": figures.capacity(completed)},
-            "files": [self._store(f"{file.stem}/{file.stem}.yaml", "nodes", completed)],
-            "warnings": warnings,
-        }
+    def prepare(self, task: Json, own: _List, cluster: _List | None) -> _Outcome:
+        record = {"name": own.file.stem, "layout": own.file.layout.title, "rows": len(own.frame)}
+        outcome = _Outcome(task["position"], record, list(task["warnings"]))
+        for warning in own.file.misspelt_columns():
+            outcome.warn(warning)
+        if own.frame.empty:
+            outcome.warn("the list has no rows.")
+        if own.file.layout.kind == "pods":
+            self._prepare_pods(outcome, own, cluster)
+        else:
+            nodes = self._completed(outcome, own, ["memory"])
+            outcome.record |= {"nodes": len(nodes), "capacity": figures.capacity(nodes)}
+            self._store(outcome, own.file.stem, "nodes", nodes)
+        return outcome
 
-    def _complete(self, nodes: pd.DataFrame, needed: list[str]) -> tuple[pd.DataFrame, list[str]]:
-        """Give nodes the sizes that their list lacks, with a warning for each that had to be assumed."""
-        warnings = []
-        for name, assumed in ASSUMED_SIZES.items():
-            given = getattr(self.options, f"node_{name}")
-            if name not in nodes and (given or name in needed):
-                nodes = nodes.assign(**{name: float(parse_size(given or assumed) >> 20)})
-                if not given:
-                    warnings.append(f"its nodes state no {name}, so each gets {assumed}. Set node_{name}.")
-        return nodes, warnings
-
-    def _pods(
-        self, file: ListFile, rows: pd.DataFrame, cluster: tuple[ListFile, pd.DataFrame] | None
-    ) -> Json:
-        workload = shape(file, rows, cluster[1] if cluster else None, self.options)
-        pods, warnings = workload.pods, workload.warnings
-        record = {
+    def _prepare_pods(self, outcome: _Outcome, own: _List, cluster: _List | None) -> None:
+        workload = shape(own.file, own.frame, cluster.frame if cluster else None, self.options)
+        pods, target = workload.pods, self.options.target
+        for warning in workload.warnings:
+            outcome.warn(warning)
+        outcome.record |= {
             "pods": int(pod_counts(pods).sum()),
             "set_aside": workload.set_aside,
             "rows_copied": workload.rows_copied,
             "requested": figures.requested(pods),
         }
-        files = [self._store(f"{file.stem}/{file.stem}.yaml", "pods", pods)]
+        outcome.charts = figures.chart_points(pods)
+        self._store(outcome, own.file.stem, "pods", pods)
         if cluster:
-            nodes_file, (nodes, _) = cluster[0], self._complete(cluster[1], ["memory"])
-            nodes, assumed = self._complete(nodes, ["disk"] if "disk" in pods else [])
-            unfit = pods[fit_no_node(pods, nodes)]
-            record |= {
-                "node_list": nodes_file.stem,
-                "capacity": figures.capacity(nodes),
-                "fit_no_node": int(pod_counts(unfit).sum()),
-            }
-            warnings += [*assumed, *_unfit_warning(unfit, nodes_file)]
-            if self.options.target != "kubernetes":  # A real cluster has nodes of its own.
-                files.append(self._store(f"{file.stem}/{nodes_file.stem}.yaml", "nodes", nodes))
-        elif self.options.target != "kubernetes":
-            warnings.append("it has no node list, so its folder holds only pods.")
-        warnings += self._rounding_warning(pods)
-        if pods.empty and not rows.empty:
-            warnings.append("the options leave no pod.")
-        return {"record": record, "files": files, "warnings": warnings, "charts": figures.chart_points(pods)}
-
-    def _rounding_warning(self, pods: pd.DataFrame) -> Iterator[str]:
+            self._add_cluster(outcome, pods, cluster)
+        elif target != "kubernetes":
+            outcome.warn("it has no node list, so its folder holds only pods.")
         sharers = pod_counts(pods)[(pods["gpus"] > 0) & (pods["gpu_milli"] < 1000)].sum()
-        if sharers and self.options.target != "simulator" and self.options.gpu_resource != GPU_MILLI:
-            yield (
-                f"pods that share a GPU request a whole one: {sharers:,.0f}. "
-                f"To keep their shares, set gpu_resource to {GPU_MILLI}."
-            )
+        if sharers and target != "simulator" and self.options.gpu_resource != GPU_MILLI:
+            advice = f"To keep their shares, set gpu_resource to {GPU_MILLI}."
+            outcome.warn(f"pods that share a GPU now request a whole one: {sharers:,.0f}. {advice}")
 
-    def _store(self, target: str, kind: Kind, frame: pd.DataFrame) -> Json:
-        """Write a frame in pieces that can be rendered apart, and describe the YAML file to make of them."""
-        total = int(pod_counts(frame).sum())
+    def _add_cluster(self, outcome: _Outcome, pods: pd.DataFrame, cluster: _List) -> None:
+        stem = cluster.file.stem
+        nodes = self._completed(outcome, cluster, ["memory", "disk"] if "disk" in pods else ["memory"])
+        unfit = pods[fit_no_node(pods, nodes)]
+        count = int(pod_counts(unfit).sum())
+        outcome.record |= {"node_list": stem, "capacity": figures.capacity(nodes), "fit_no_node": count}
+        if count:
+            examples = (f"{shown(pod.name)} (line {pod.line!s})" for pod in unfit.head(3).itertuples())
+            outcome.warn(f"pods that fit no node of {stem}: {count:,}, such as {', '.join(examples)}.")
+        if self.options.target != "kubernetes":  # A real cluster has nodes of its own.
+            self._store(outcome, stem, "nodes", nodes)
+
+    def _completed(self, outcome: _Outcome, cluster: _List, needed: list[str]) -> pd.DataFrame:
+        """The nodes, with the sizes that their list lacks."""
+        nodes = cluster.frame
+        for name, assumed in ASSUMED_SIZES.items():
+            given = getattr(self.options, f"node_{name}")
+            if name not in nodes and (given or name in needed):
+                nodes = nodes.assign(**{name: float(parse_size(given or assumed) >> 20)})
+                if not given:
+                    advice = f"so each node gets {assumed}. The node_{name} option sets it."
+                    outcome.warnings.append(f"{cluster.file.stem}: it states no {name}, {advice}")
+        return nodes
+
+    def _store(self, outcome: _Outcome, stem: str, kind: Kind, frame: pd.DataFrame) -> None:
+        """Write a frame in pieces that can be rendered apart, and note the YAML file to make of them."""
+        target, total = f"{outcome.record['name']}/{stem}.yaml", int(pod_counts(frame).sum())
         count = max(1, min(self.pieces, total))
         bounds = [total * number // count for number in range(count + 1)]
         pieces = []
         for number, (first, end) in enumerate(itertools.pairwise(bounds)):
-            pieces.append({"name": f"{target}.{number}", "objects": end - first})
-            self._write_arrow(pieces[-1]["name"], one_row_per_object(frame, first, end, BATCH_ROWS))
-        return {"target": target, "kind": kind, "pieces": pieces}
+            name = f"{target}.{number}"
+            self._write_arrow(name, one_row_per_object(frame, first, end, BATCH_ROWS))
+            pieces.append({"name": name, "objects": end - first})
+        outcome.files.append({"target": target, "kind": kind, "pieces": pieces})
 
     def _write_arrow(self, name: str, frames: Iterator[pd.DataFrame]) -> None:
         written = (frame.drop(columns=_NOT_WRITTEN, errors="ignore") for frame in frames)
@@ -152,12 +163,3 @@ class _Checker:
         ):
             for table in itertools.chain([first], tables):
                 writer.write_table(table.combine_chunks())
-
-
-def _unfit_warning(unfit: pd.DataFrame, nodes: ListFile) -> Iterator[str]:
-    if not unfit.empty:
-        first = unfit.head(3)
-        examples = ", ".join(
-            f"{shown(n)} (line {line})" for n, line in zip(first["name"], first["line"], strict=True)
-        )
-        yield f"pods that fit no node of {nodes.stem}: {pod_counts(unfit).sum():,.0f}, such as {examples}."

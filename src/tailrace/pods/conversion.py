@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import cast
 
 from tailrace.core.atomic import atomic_folder
 from tailrace.core.direct import direct_job, run_stages
@@ -17,7 +17,7 @@ from tailrace.pods.pipeline import PIPELINE
 
 
 def convert(
-    inputs: PathLike | Iterable[PathLike],
+    inputs: Iterable[PathLike] | PathLike,
     output: PathLike,
     options: PodsOptions | None = None,
     *,
@@ -27,8 +27,7 @@ def convert(
 
     `inputs` are files, folders, globs or URLs. Files in `output` that this run does not write are kept.
     """
-    single = isinstance(inputs, str | os.PathLike) or not isinstance(inputs, Iterable)
-    files, folder = _find_lists([inputs] if single else inputs), locate(output)  # type: ignore[arg-type,list-item]
+    files, folder = _find_lists(inputs), locate(output)
     if folder.is_file():
         raise UsageError(f"{folder}: the output must be a folder, and this is a file.")
     with atomic_folder(folder) as aside, direct_job(options or PodsOptions(), files, aside, meter) as job:
@@ -37,18 +36,12 @@ def convert(
     return replace(summary, warnings=[*summary.warnings, *_strays(folder, written)])
 
 
-def _find_lists(inputs: Iterable[PathLike]) -> list[FileInfo]:
+def _find_lists(inputs: Iterable[PathLike] | PathLike) -> list[FileInfo]:
     """A file that is named is taken whatever its ending; from a folder, only the lists are."""
-    places = [locate(value) for value in inputs]
-    files = find_files(places)
-    folders = [place for place in places if place.is_dir()]
-    lists = [
-        file
-        for file in files
-        if PIPELINE.recognises(file.name)
-        or file.path in places
-        or not any(map(file.path.is_relative_to, folders))
-    ]
+    several = isinstance(inputs, Iterable) and not isinstance(inputs, str)
+    places = [locate(value) for value in cast("Iterable[PathLike]", inputs if several else [inputs])]
+    named = {str(file.path) for file in find_files(place for place in places if not place.is_dir())}
+    lists = [file for file in find_files(places) if str(file.path) in named or PIPELINE.recognises(file.name)]
     if not lists:
         raise InputError(", ".join(map(str, places)), f"no input found: expected {PIPELINE.expects}.")
     return lists

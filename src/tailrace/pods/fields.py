@@ -26,14 +26,15 @@ MAX_SECONDS = 1e10
 _ANNOTATION_BYTES = 240 << 10
 
 
-def matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
+def mismatches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    """Which texts do not match from end to end. A null is no mismatch."""
     found = pc.match_substring_regex(texts, f"^(?:{pattern})$")
-    return found.fill_null(True).to_numpy(zero_copy_only=False)
+    return ~found.fill_null(True).to_numpy(zero_copy_only=False)
 
 
 def breaks(texts: pa.Array, rule: rules.Rule) -> NDArray[np.bool_]:
     too_long = pc.binary_length(texts).fill_null(0).to_numpy() > rule.longest
-    return too_long | ~matches(texts, rule.pattern)
+    return too_long | mismatches(texts, rule.pattern)
 
 
 def _null_if_empty(texts: pa.Array) -> pa.Array:

@@ -76,6 +76,6 @@ def _summary(lists: list[Json], options: PodsOptions) -> Summary:
             "pod_lists": pod_lists,
             "node_lists": node_lists,
         },
-        warnings=[warning for outcome in lists for warning in outcome["warnings"]],
-        chart_data={outcome["record"]["name"]: outcome["charts"] for outcome in lists if "charts" in outcome},
+        warnings=list(dict.fromkeys(warning for outcome in lists for warning in outcome["warnings"])),
+        chart_data={outcome["record"]["name"]: outcome["charts"] for outcome in lists if outcome["charts"]},
     )

@@ -33,4 +33,4 @@ def _fit_their_own(pods: pd.DataFrame, nodes: pd.DataFrame, amounts: list[str]) 
     if "node_ip" not in nodes:
         return np.zeros(len(pods), bool)
     own = nodes.groupby("node_ip")[amounts].max().reindex(pods["node_ip"])
-    return (pods[amounts].to_numpy() <= own.to_numpy()).all(axis=1)
+    return np.asarray((pods[amounts].to_numpy() <= own.to_numpy()).all(axis=1))

@@ -92,7 +92,7 @@ class Inputs:
         return lists
 
     def nodes_for(self, pods: ListFile, lists: Sequence[ListFile]) -> tuple[int | None, list[str]]:
-        """The position of a pod list's node list, and a warning if that was a guess."""
+        """The position of a pod list's node list, and a warning if there was no clear choice."""
         if self._chosen_nodes is not None:
             if (chosen := lists[self._chosen_nodes]).layout.kind != "nodes":
                 raise InputError(chosen.path, "the nodes option needs a node list, and this is a pod list.")
@@ -104,10 +104,10 @@ class Inputs:
         if not candidates:
             return None, []
         if not related:
-            return None, ["none of the node lists is of its trace. Choose one with the nodes option."]
+            return None, [f"no node list is of the {pods.layout.family} trace. The nodes option chooses one."]
         # The v2023 trace has two, and its published experiments use the one with only the GPU nodes.
         best = min(related, key=lambda i: ("gpu_node" not in lists[i].stem, lists[i].stem))
-        return best, [f"{lists[best].stem} was taken as its cluster. The nodes option chooses another."]
+        return best, [f"{lists[best].stem} was taken as the cluster. The nodes option chooses another."]
 
 
 def _side_input(job: Job[PodsOptions], name: str) -> InputFile | None:

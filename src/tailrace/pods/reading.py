@@ -19,7 +19,7 @@ from tailrace.core.errors import InputError, shown
 from tailrace.core.rows import Source
 from tailrace.core.tables import Problems, Rows, is_parquet
 from tailrace.pods import rules
-from tailrace.pods.fields import Fields, Numbers, breaks, matches
+from tailrace.pods.fields import Fields, Numbers, breaks, mismatches
 from tailrace.pods.inputs import ListFile
 from tailrace.pods.options import PodsOptions
 
@@ -143,8 +143,8 @@ def _gpu_models(fields: Fields, has_gpu: Any, options: PodsOptions) -> pa.Array:
     models = pc.if_else(has_gpu, pa.array(tidied, pa.string()).take(encoded.indices), None)
     if options.target != "simulator":
         rule = rules.LABEL_VALUE
-        valid = matches(models, rf"{rule.pattern}(?:\|{rule.pattern})*")
-        fields.refuse(~valid, "gpu_models", f"names a model that {rule.cause}")
+        invalid = mismatches(models, rf"{rule.pattern}(?:\|{rule.pattern})*")
+        fields.refuse(invalid, "gpu_models", f"names a model that {rule.cause}")
     return models
 
 
@@ -168,6 +168,6 @@ def _pinning(fields: Fields, options: PodsOptions) -> Columns:
         columns["node_ip"] = fields.label(fields.layout.columns["node_ip"])
     if options.pin and "gpu_index" in fields:
         columns["gpu_index"] = fields.word("gpu_index")
-        valid = matches(columns["gpu_index"], r"\d{1,4}(?:-\d{1,4})*")
-        fields.refuse(~valid, "gpu_index", "is not a list of GPU numbers such as 2-3-4")
+        invalid = mismatches(columns["gpu_index"], r"\d{1,4}(?:-\d{1,4})*")
+        fields.refuse(invalid, "gpu_index", "is not a list of GPU numbers such as 2-3-4")
     return columns

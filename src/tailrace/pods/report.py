@@ -37,7 +37,9 @@ class _Charts:
 
         self.alt, self.records = altair, records
         self.points = {record["name"]: points[record["name"]] for record in records}
-        legend = altair.Legend(orient="bottom", columns=2, labelLimit=190, symbolType="square")
+        legend = altair.Legend(
+            orient="bottom", columns=2, labelLimit=190, columnPadding=24, symbolType="square"
+        )
         scale = altair.Scale(domain=list(self.points))
         self.colour = altair.Color("list:N", title=None, scale=scale, legend=legend)
 
@@ -61,9 +63,11 @@ class _Charts:
             if record["name"] in series and "capacity" in record
         }
         # On a linear scale, a trace that is a thin sample of its cluster would lie flat on the axis.
-        is_dwarfed = max(capacities.values(), default=0) > 5 * max(value["amount"] for value in values)
-        scale = self.alt.Scale(type="sqrt" if is_dwarfed else "linear")
-        y = self.alt.Y("amount:Q", title=_RESOURCES[resource], scale=scale)
+        lowest_peak = min(max(demand[resource]) for demand in series.values())
+        is_dwarfed = max(capacities.values(), default=0) > 10 * lowest_peak > 0
+        y = self.alt.Y("amount:Q", title=_RESOURCES[resource])
+        if is_dwarfed:
+            y = y.scale(type="symlog").axis(values=[0, *(10**power for power in range(1, 10))])
         x = self.alt.X("time:Q", title=f"{unit} since the first event", scale=self.alt.Scale(nice=False))
         lines = self._chart(values).mark_line(interpolate="step-after", strokeWidth=1.5)
         limits = self._chart([{"text": f"capacity of {n}", "amount": a} for n, a in capacities.items()])
@@ -72,7 +76,7 @@ class _Charts:
             limits.mark_rule(strokeDash=[5, 4], color="#44506a").encode(y=y),
             limits.mark_text(align="left", x=4, dy=-7, color="#44506a").encode(y=y, text="text:N"),
         )
-        note = "The most requested at once, waiting pods included." + " Square-root scale." * is_dwarfed
+        note = "The most requested at once, waiting pods included." + " Logarithmic scale." * is_dwarfed
         yield Chart(f"{_RESOURCES[resource]} requested over time", chart, note, wide=resource == "gpus")
 
     def mix(self, key: str, title: str, note: str) -> Iterator[Chart]:
@@ -86,7 +90,7 @@ class _Charts:
         if values:
             bars = self._chart(values).mark_bar()
             y = self.alt.Y("class:N", sort=None, title=None)
-            x = self.alt.X("pods:Q", title="Pods")
+            x = self.alt.X("pods:Q", title="Pods").axis(tickCount=5)
             yield Chart(title, bars.encode(x=x, y=y, yOffset="list:N", color=self.colour), note)
 
     def durations(self, key: str, title: str, note: str) -> Iterator[Chart]:

@@ -63,6 +63,8 @@ def shape(file: ListFile, pods: pd.DataFrame, nodes: pd.DataFrame | None, option
             _filter(workload, name, wanted)
     if options.load:
         _scale(workload, nodes, options.load, options.seed)
+    if workload.pods.empty and not pods.empty:
+        workload.warnings.append("the options leave no pod.")
     _check_size(file, pod_counts(workload.pods).sum())
     workload.pods = _retimed(workload.pods, options.speedup)
     return workload
@@ -133,7 +135,9 @@ def _retimed(pods: pd.DataFrame, speedup: float) -> pd.DataFrame:
     times = pods[[name for name in _TIMES if name in pods]]
     first = times.min().min()
     if speedup != 1:
-        pods = pods.assign(**{name: first + (times[name] - first) / speedup for name in times})
+        pods = pods.assign(
+            **{name: first + (times[name] - first) / speedup for name in _TIMES if name in pods}
+        )
     if "deleted" not in pods:
         return pods
     began = (

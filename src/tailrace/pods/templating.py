@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tailrace.pods.fields import mismatches
 from tailrace.pods.yaml_text import BARE, KEYWORD, NEEDS_NO_ESCAPE, Verbatim, dump, inline
 
 SEPARATOR = "\n---\n\n"
@@ -36,24 +37,19 @@ def join(*parts: Any) -> pa.Array:
     return pc.binary_join_element_wise(*texts, pa.scalar("", _TEXT))
 
 
-def _fully(texts: pa.Array, pattern: str) -> pa.Array:
-    return pc.match_substring_regex(texts, f"^(?:{pattern})$")
-
-
 def strings(texts: pa.Array) -> pa.Array:
     """YAML that any parser reads back as exactly these texts."""
     texts = texts.cast(_TEXT)
-    bare = pc.and_not(_fully(texts, BARE), _fully(texts, KEYWORD))
-    if not bare.false_count:
-        return texts
-    written = pc.if_else(bare, texts, join("'", texts, "'"))
-    odd = pc.invert(_fully(texts, NEEDS_NO_ESCAPE)).fill_null(False)
+    quoted = mismatches(texts, BARE) | ~mismatches(texts, KEYWORD)
+    written = pc.if_else(quoted, join("'", texts, "'"), texts)
+    odd = quoted.copy()
+    odd[quoted] = mismatches(texts.filter(quoted), NEEDS_NO_ESCAPE)
     return pc.replace_with_mask(written, odd, _each_distinct(texts.filter(odd), inline))
 
 
 def sequences(texts: pa.Array, separator: str) -> pa.Array:
     """For each text, a YAML list of its distinct pieces."""
-    return _each_distinct(texts, lambda text: inline(list(dict.fromkeys(text.split(separator)))))
+    return _each_distinct(texts, lambda text: inline(tuple(dict.fromkeys(text.split(separator)))))
 
 
 def _each_distinct(texts: pa.Array, write: Callable[[str], str]) -> pa.Array:

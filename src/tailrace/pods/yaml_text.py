@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -36,9 +37,10 @@ def dump(document: dict[str, Any]) -> str:
     return yaml.dump(document, Dumper=_Dumper, width=_ONE_LINE)
 
 
-def inline(value: str | list[str]) -> str:
-    """A value on one line, to stand after a key."""
-    is_list = isinstance(value, list)
+@lru_cache(maxsize=1024)
+def inline(value: str | tuple[str, ...]) -> str:
+    """A text, or a list of texts, on one line, to stand after a key."""
+    is_list = isinstance(value, tuple)
     text = yaml.dump(
         value if is_list else [value], Dumper=_Dumper, width=_ONE_LINE, default_flow_style=is_list
     )
