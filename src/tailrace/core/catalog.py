@@ -1,4 +1,4 @@
-"""An index of manifests and run records. The files are the truth, and each query first catches up with them."""
+"""An index of manifests and run records. The files are the truth, and each query catches up with them."""
 
 from __future__ import annotations
 
@@ -33,14 +33,17 @@ class Catalog:
         self._workspace = workspace
         self._engine = schema.engine_for(workspace.settings.catalog, workspace.home)
 
-    def datasets(self, pipeline: str, between: tuple[str, str] | None = None) -> dict[str, Manifest]:
-        """The current manifest of each partition, by name, perhaps only `between` two names, both included."""
+    def datasets(
+        self, pipeline: str, between: tuple[str, str] | None = None, *, undated: bool = False
+    ) -> dict[str, Manifest]:
+        """Each partition's current manifest; or only those `between` two names, or not named like a day."""
         self._refresh_datasets(pipeline)
-        table = schema.datasets
-        query = sa.select(table.c.partition, table.c.manifest).where(table.c.pipeline == pipeline)
+        table = schema.datasets.c
+        chosen = _partitions(table.partition, between, undated)
+        query = sa.select(table.partition, table.manifest).where(table.pipeline == pipeline, chosen)
         with self._connect() as connection:
-            rows = connection.execute(query.where(table.c.partition.between(*between)) if between else query)
-            return {name: Manifest.from_json(text, "the catalog") for name, text in sorted(map(tuple, rows))}
+            rows = sorted(map(tuple, connection.execute(query)))
+        return {name: Manifest.from_json(text, "the catalog") for name, text in rows}
 
     def runs(
         self,
@@ -48,11 +51,12 @@ class Catalog:
         *,
         partition: str | None = None,
         between: tuple[str, str] | None = None,
+        undated: bool = False,
         dag_run: tuple[str, str] | None = None,
         states: Collection[str] | None = None,
         limit: int | None = None,
     ) -> list[RunRecord]:
-        """Settled run records, newest first. `dag_run` is a DAG's id and a run's; `states` are as recorded."""
+        """Settled records, newest first. `dag_run` is a DAG's id and a run's; `states` are as recorded."""
         names = [pipeline] if pipeline else list(pipeline_names())
         for name in names:
             self._refresh_runs(name)
@@ -60,8 +64,7 @@ class Catalog:
         query = sa.select(runs.record).where(runs.pipeline.in_(names)).order_by(runs.started.desc())
         if partition is not None:
             query = query.where(runs.partition == partition)
-        if between:
-            query = query.where(runs.partition.between(*between))
+        query = query.where(_partitions(runs.partition, between, undated))
         if dag_run:
             query = query.where(runs.dag_id == dag_run[0], runs.dag_run_id == dag_run[1])
         if states is not None:
@@ -128,9 +131,7 @@ class Catalog:
 
         table, mine = key.table, key.table.c.pipeline == pipeline
         with self._connect() as connection:
-            known = {
-                name: stamp for name, stamp in connection.execute(sa.select(key, table.c.stamp).where(mine))
-            }
+            known = dict(connection.execute(sa.select(key, table.c.stamp).where(mine)).tuples().all())
         changed = [name for name, stamp in stamps.items() if known.get(name) != stamp]
         rows = dict(
             zip(changed, map_ordered(row_for, changed, threads=8 if len(changed) > 8 else 1), strict=True)
@@ -164,6 +165,14 @@ class Catalog:
         except sa.exc.DBAPIError as error:
             advice = " If it is damaged, delete it: it is rebuilt." if self._engine.name == "sqlite" else ""
             raise TransientError(f"the catalog {self._engine.url} failed: {error.orig}.{advice}") from None
+
+
+def _partitions(
+    name: sa.Column[str], between: tuple[str, str] | None, undated: bool
+) -> sa.ColumnElement[bool]:
+    if undated:  # With the ends of months, which `as_day` has to judge.
+        return ~name.regexp_match(r"^[12][0-9]{3}-(0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])$")
+    return name.between(*between) if between else sa.true()
 
 
 def _storable(path: str) -> str:

@@ -39,7 +39,7 @@ def read_check(workspace: Workspace, pipeline: str, partition: str) -> CheckReco
 def run_check(
     workspace: Workspace, name: str, partition: str, by_hand: Mapping[str, Any]
 ) -> CheckRecord | None:
-    """Run the pipeline's check, if it has one, and raise if it does not pass. The dataset stays either way."""
+    """Run the pipeline's check, if it has one, and raise if it fails. The dataset stays either way."""
     pipeline = get_pipeline(name)
     if pipeline.check is None:
         return None

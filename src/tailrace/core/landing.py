@@ -135,7 +135,7 @@ def partition_options(
 
 
 class Survey:
-    """A partition's options and files, sorted into inputs, side inputs and the rest. Nothing is hashed yet."""
+    """A partition's options and files, sorted into inputs, side inputs and the rest. Nothing is hashed."""
 
     def __init__(
         self, workspace: Workspace, pipeline: Pipeline[Any], listing: Listing, by_hand: Mapping[str, Any]

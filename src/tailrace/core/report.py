@@ -12,7 +12,7 @@ from tailrace.core.atomic import write_bytes
 from tailrace.core.errors import printable
 from tailrace.core.pipeline import Pipeline
 from tailrace.core.storage import Location
-from tailrace.core.summary import Chart, Section, Summary, Table, format_value, label
+from tailrace.core.summary import Chart, Section, Summary, Table, format_value, heading, label
 
 REPORT = "report.html"
 
@@ -95,5 +95,5 @@ def _template() -> Any:
     import jinja2
 
     environment = jinja2.Environment(loader=jinja2.PackageLoader("tailrace.core"), autoescape=True)
-    environment.filters.update(label=label, value=format_value)
+    environment.filters.update(heading=heading, value=format_value)
     return environment.get_template(REPORT)

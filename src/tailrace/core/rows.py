@@ -192,6 +192,8 @@ def _try_cast(column: pa.Array, kind: pa.DataType) -> pa.Array | None:
         largest = pc.max(pc.abs(column)).as_py()
         if largest and largest > 2**53:  # A float this large has lost digits.
             return None
+    if pa.types.is_string(column.type) and pc.min(pc.binary_length(column)).as_py() == 0:
+        column = pc.if_else(pc.equal(column, ""), None, column)
     # Arrow formats an error for every bad cell, so a column of them is best found out early.
     for part in (column[:64], column):
         try:

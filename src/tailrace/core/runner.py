@@ -250,8 +250,8 @@ class Run:
             self.set_state("failed", error if isinstance(error, str) else explain(error) or repr(error))
 
     def _check_inputs(self) -> None:
-        for file in self._files(self.recipe.all_inputs()):
-            file.check_unchanged()
+        for recorded in self._files(self.recipe.all_inputs()):
+            recorded.check_unchanged()
         listing = Listing(self.workspace.resolve(self.recipe.source))
         now = Survey(self.workspace, self.pipeline, listing, self.recipe.options_set_by_hand)
         known = {entry.path for entry in self.recipe.all_inputs()}
@@ -273,7 +273,7 @@ class Run:
 
     @contextmanager
     def _job(self, label: str) -> Iterator[Job[Any]]:
-        options = recorded_options(self.workspace, self.recipe)
+        options = _recorded_options(self.workspace, self.recipe)
         sharers = self.workspace.settings.shards_per_worker if self.record.dag_id else 1
         for folder in (self.work.files, self.work.output):
             if isinstance(folder, Path):
@@ -302,7 +302,7 @@ class Run:
                 raise
 
 
-def recorded_options(workspace: Workspace, recipe: Recipe) -> Any:
+def _recorded_options(workspace: Workspace, recipe: Recipe) -> Any:
     """The options that a recipe or a manifest holds, with absolute paths again."""
     model = get_pipeline(recipe.pipeline).options
     options = model.parse(recipe.options)

@@ -1,4 +1,4 @@
-"""Run records under `state/runs/`, and the heartbeats under `work/<run>/progress/` that show a run is alive."""
+"""Run records under `state/runs/`, and the heartbeats under `work/<run>/progress/`."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ class RunRecord(Stored):
 
     id: str
     pipeline: str
-    partition: str
+    partition: str  #: Empty if the run was refused before it had one.
     state: RunState = "running"
     message: str = ""  #: What it waits for, why it was skipped or failed, or what it published.
     started: float = Field(default_factory=time.time)

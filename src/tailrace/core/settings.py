@@ -75,7 +75,8 @@ class Settings(Model):
     @field_validator("one_task_below")
     @classmethod
     def _is_size(cls, size: str) -> str:
-        parse_size(size)
+        if size != "0":
+            parse_size(size)
         return size
 
     @field_validator("queues", "pools", "max_days_without_data")

@@ -41,20 +41,22 @@ class PartitionStatus:
 
 
 def partition_states(
-    workspace: Workspace, pipeline: str, days: tuple[date, date] | None = None
+    workspace: Workspace, pipeline: str, days: tuple[date, date] | None = None, *, undated: bool = False
 ) -> list[PartitionStatus]:
-    """Every partition that has data, a dataset or a run, by name; or only the `days` from first to last."""
+    """Every partition that has data, a dataset or a run, by name; or only `days`, or the `undated` ones."""
     get_pipeline(pipeline)
     between = (days[0].isoformat(), days[1].isoformat()) if days else None
     runs: dict[str, list[RunRecord]] = defaultdict(list)
     # Runs before datasets, so that one that publishes in between is not taken for missing.
-    for run in workspace.catalog.runs(pipeline, between=between):
-        if run.state != "skipped":
+    for run in workspace.catalog.runs(pipeline, between=between, undated=undated):
+        if run.state != "skipped" and run.partition:
             runs[run.partition].append(run)
-    manifests = workspace.catalog.datasets(pipeline, between)
+    manifests = workspace.catalog.datasets(pipeline, between, undated=undated)
     landed = {name for name in list_folders(workspace.landing / pipeline) if not name.startswith(".")}
     names = sorted(landed | manifests.keys() | runs.keys())
-    if between:
+    if undated:
+        names = [name for name in names if not as_day(name)]
+    elif between:
         names = [name for name in names if as_day(name) and between[0] <= name <= between[1]]
     found = (_status(workspace, pipeline, name, manifests.get(name), runs[name]) for name in names)
     return [status for status in found if status]

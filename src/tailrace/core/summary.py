@@ -58,9 +58,16 @@ class Chart:
 
 Section = Table | Chart
 
+_ACRONYMS = {word.lower(): word for word in ("BAM", "CPU", "CPUs", "CSV", "GiB", "GPU", "GPUs", "QoS")}
+
 
 def label(name: str) -> str:
-    return name.replace("_", " ")
+    return " ".join(_ACRONYMS.get(word, word) for word in name.split("_"))
+
+
+def heading(name: str) -> str:
+    text = label(name)
+    return text[:1].upper() + text[1:]
 
 
 def format_value(value: Any) -> str:

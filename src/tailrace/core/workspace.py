@@ -60,6 +60,9 @@ class Workspace:
             return location.relative_to(self.home).as_posix()
         return str(location)
 
+    def is_landed(self, location: Location) -> bool:
+        return f"{location}/".startswith(f"{self.landing}".rstrip("/") + "/")
+
     def allowed(self, typed: str) -> Location:
         """The location of a path typed into a trigger form, if it lies where a form may read."""
         if "\0" not in typed and "::" not in typed and self._is_allowed(typed):
@@ -77,7 +80,7 @@ class Workspace:
             url = typed.rstrip("/") + "/"
             return ".." not in url.split("/") and any(url.startswith(f"{r}".rstrip("/") + "/") for r in roots)
         path = Path(str(self.resolve(typed)))
-        if isinstance(self.landing, Path) and path.is_relative_to(self.landing):
+        if self.is_landed(path):
             return True  # Links in landing are the administrator's.
         real = path.resolve()
         private = [self.airflow_home, self.home / SETTINGS_FILE, self.home / self.settings.catalog]

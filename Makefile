@@ -1,0 +1,58 @@
+# Every target sets up what it needs, in .venv. ARGS goes to the command: make up ARGS="--port 8081".
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
+
+export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
+# Airflow starts many processes, and each would compile its sources again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo up install test test-slow test-cluster lint bench docs requirements
+
+demo: install
+	$(BIN)/tailrace demo $(ARGS)
+
+up: install
+	exec $(BIN)/tailrace up $(ARGS)
+
+install: $(INSTALLED)
+
+test: $(INSTALLED)-dev
+	$(PYTEST) -m "not slow and not cluster" $(ARGS)
+
+test-slow: $(INSTALLED)-dev
+	$(PYTEST) -m "slow and not cluster" $(ARGS)
+
+test-cluster: $(INSTALLED)-dev
+	$(BIN)/pytest -m cluster $(ARGS)
+
+lint: $(INSTALLED)-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+PARTS ?= traces pods words genomics progress backfill
+bench: $(INSTALLED)-dev
+	set -e; for part in $(PARTS); do $(BIN)/python -m benchmarks.$$part $(ARGS); done
+
+docs: install
+	$(BIN)/python -m scripts.option_tables
+
+COMPILE := $(BIN)/uv pip compile pyproject.toml --universal --python-version 3.11 --no-header --no-annotate -q
+requirements: $(BIN)/uv
+	$(COMPILE) --all-extras -o requirements-dev.txt
+	$(COMPILE) -c requirements-dev.txt -o requirements.txt
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tailrace needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+
+$(INSTALLED): requirements.txt pyproject.toml | $(BIN)/uv
+$(INSTALLED)-dev: requirements-dev.txt pyproject.toml | $(BIN)/uv
+$(INSTALLED) $(INSTALLED)-dev:
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r $< -e .
+	$(BIN)/python -m compileall -q src
+	touch $@ $(INSTALLED)

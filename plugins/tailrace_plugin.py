@@ -1,0 +1,27 @@
+"""Tailrace's pages in Airflow's UI: a sidebar page, and a tab on each DAG run."""
+
+from airflow.plugins_manager import AirflowPlugin
+
+from tailrace.airflow.ui import ICON, MOUNT, airflow_path, serve
+
+
+class TailracePlugin(AirflowPlugin):
+    name = "tailrace"
+    fastapi_apps = [{"name": "Tailrace", "app": serve, "url_prefix": MOUNT}]  # noqa: RUF012
+    external_views = [  # noqa: RUF012
+        {
+            "name": "Tailrace",
+            "destination": "nav",
+            "nav_top_level": True,
+            "url_route": "tailrace",
+            "href": airflow_path(f"{MOUNT}/"),
+            "icon": ICON,
+        },
+        {
+            "name": "Progress",
+            "destination": "dag_run",
+            "url_route": "tailrace-progress",
+            "href": airflow_path(MOUNT + "/dag-run?dag_id={DAG_ID}&run_id={RUN_ID}"),
+            "icon": ICON,
+        },
+    ]

@@ -1,0 +1,1 @@
+"""Tailrace on Airflow. Importing this package alone does not import Airflow."""

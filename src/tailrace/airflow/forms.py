@@ -1,0 +1,116 @@
+"""A pipeline's trigger form, made from its options, and what was typed into it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from airflow.sdk import Context, Param
+
+from tailrace.core.errors import UsageError
+from tailrace.core.landing import OPTIONS_FILE, Listing
+from tailrace.core.options import RESOURCE_OPTIONS, OptionInfo, unknown_key
+from tailrace.core.pipeline import Pipeline, get_pipeline
+from tailrace.core.settings import is_set
+from tailrace.core.storage import locate
+from tailrace.core.summary import heading
+from tailrace.core.workspace import Workspace
+from tailrace.core.yaml_files import read_mapping
+
+_JSON_TYPES: dict[type, list[str]] = {
+    # With "string" first, the form draws a list that can stay empty, where a switch could not.
+    bool: ["string", "boolean"],
+    int: ["integer"],
+    float: ["number"],
+    str: ["string"],
+    list: ["array"],
+    dict: ["object"],
+}
+
+
+def form_params(pipeline: str) -> dict[str, Param]:
+    """The `params` of a DAG whose tasks have `use_form=True`."""
+    options = get_pipeline(pipeline).options.describe()
+    return {
+        "partition": Param(
+            None,
+            type=["null", "string"],
+            title="Partition",
+            description="A date such as 2026-01-31, or a name. Empty: the logical date if that is before"
+            " today, otherwise the latest dated landing folder.",
+        ),
+        "input": Param(
+            None,
+            type=["null", "string"],
+            title="Input",
+            description="A file, folder or URL to read in place of the landing folder. It must lie in the"
+            " workspace or in an allowed root.",
+        ),
+        "force": Param(
+            False, type="boolean", title="Force", description="Recompute even if nothing changed."
+        ),
+        "reset_options": Param(
+            False,
+            type="boolean",
+            title="Reset options",
+            description="Forget the options that earlier runs of this partition set by hand.",
+        ),
+        **{info.name: _field(info) for info in options if info.in_form},
+    }
+
+
+def _field(info: OptionInfo) -> Param:
+    schema: dict[str, Any] = {"type": ["null", *_JSON_TYPES[info.kind]]}
+    if choices := (True, False) if info.kind is bool else info.choices:
+        schema["enum"] = [None, *choices]
+    if info.kind is list:
+        schema["items"] = {"type": "string"}
+    default = f" Default: {info.default}." if is_set(info.default) else ""
+    return Param(
+        None,
+        title=heading(info.name),
+        description=info.description + default,
+        section="Resources" if info.name in RESOURCE_OPTIONS else "Options (empty ones follow the settings)",
+        **schema,
+    )
+
+
+def read_form(workspace: Workspace, pipeline: Pipeline[Any], context: Context) -> dict[str, Any]:
+    """The fields that were filled in, with their paths checked and made absolute."""
+    declared = context["dag"].params.keys()
+    # Airflow accepts any key, which would hide a misspelling and open options that are not for the form.
+    for key in (context["dag_run"].conf or {}).keys() - set(declared):
+        raise UsageError(f"the run's configuration: {unknown_key(key, declared)}")
+    values = {key: context["params"].get(key) for key in form_params(pipeline.name)}
+    values = {
+        key: value.strip() if key in ("partition", "input") and value else value
+        for key, value in values.items()
+    }
+    values = {key: value for key, value in values.items() if is_set(value)}
+    paths = [info.name for info in pipeline.options.describe() if info.is_path]
+    for key in values.keys() & {"input", *paths}:
+        values[key] = str(_allowed_listing(workspace, values[key]).source)
+    if "input" in values:
+        _check_options_file(workspace, Listing(locate(values["input"])), paths)
+    return values
+
+
+def _allowed_listing(workspace: Workspace, typed: str) -> Listing:
+    """A folder that is allowed may still hold a link to one that is not."""
+    listing = Listing(workspace.allowed(typed))
+    for file in listing.files:
+        if isinstance(file.path, Path):
+            workspace.allowed(str(file.path))
+    return listing
+
+
+def _check_options_file(workspace: Workspace, listing: Listing, paths: list[str]) -> None:
+    """Outside landing, an options file is no more trusted than the form that named its folder."""
+    if listing.is_file or workspace.is_landed(listing.source):
+        return
+    for file in listing.files:
+        values: Mapping[str, Any] = read_mapping(file.path) if file.name == OPTIONS_FILE else {}
+        for key in paths:
+            if isinstance(values.get(key), str) and values[key]:
+                _allowed_listing(workspace, str(locate(values[key], listing.source)))

@@ -1,0 +1,53 @@
+"""The trigger on which a run waits while its landing folder is still being filled."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from typing import Any
+
+from airflow.triggers.base import BaseTrigger, TriggerEvent
+
+from tailrace.airflow.workspace import open_workspace
+from tailrace.core.errors import TailraceError
+from tailrace.core.landing import Listing
+from tailrace.core.runner import Run
+from tailrace.core.runs import read_record
+
+
+class LandingTrigger(BaseTrigger):
+    """Fires once `source` has settled, or at the Unix time `until`. The task then looks again itself."""
+
+    def __init__(self, record_id: str, source: str, until: float) -> None:
+        super().__init__()
+        self.record_id, self.source, self.until = record_id, source, until
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        arguments = {"record_id": self.record_id, "source": self.source, "until": self.until}
+        return f"{__name__}.{type(self).__name__}", arguments
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        pause, logged = 0.5, None
+        while time.time() < self.until and (reason := await asyncio.to_thread(self._reason)):
+            if reason != logged:
+                self.log.info("Waiting: %s.", logged := reason)
+            await asyncio.sleep(min(pause, max(0, self.until - time.time())))
+            pause = min(pause * 1.2, 10)
+        yield TriggerEvent(None)
+
+    def _reason(self) -> str | None:
+        try:
+            workspace = open_workspace()
+            return Listing(workspace.resolve(self.source)).unsettled(workspace.settings)
+        except (TailraceError, OSError):
+            return None  # The task meets the same fault, and reports or retries it.
+
+    async def on_kill(self) -> None:
+        await asyncio.to_thread(self._give_up)
+
+    def _give_up(self) -> None:
+        workspace = open_workspace()
+        record = read_record(workspace, self.record_id)
+        if record and record.state == "waiting" and record.wait_until == self.until:
+            Run(workspace, record).fail("the task was stopped while it waited for its files.")

@@ -1,0 +1,160 @@
+"""Start Airflow's four components on SQLite and loopback, and stop them again."""
+
+from __future__ import annotations
+
+import errno
+import importlib.metadata
+import json
+import logging
+import os
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from tailrace.airflow.client import AirflowClient, Unreachable
+from tailrace.airflow.local.home import HOST, USERNAME, AirflowHome
+from tailrace.airflow.local.processes import Child, stop
+from tailrace.core.atomic import write_bytes
+from tailrace.core.errors import TailraceError, UsageError
+from tailrace.core.packaged import packaged
+from tailrace.core.pipeline import pipeline_names
+from tailrace.core.settings import SETTINGS_FILE
+from tailrace.core.storage import locate
+from tailrace.core.workspace import Workspace, absolute
+
+log = logging.getLogger(__name__)
+
+_START_SECONDS = 300
+
+
+def free_port(wanted: int = 0) -> int:
+    """`wanted`, if nothing listens there. 0 gives any port."""
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((HOST, wanted))
+        except OSError as error:
+            cause = "is taken" if error.errno == errno.EADDRINUSE else f"cannot be used ({error.strerror})"
+            raise UsageError(f"port {wanted} on {HOST} {cause}. Choose another with --port.") from None
+        return probe.getsockname()[1]
+
+
+def create_workspace(workspace: Workspace) -> None:
+    """Show a newcomer where files and settings go."""
+    if not (workspace.home / SETTINGS_FILE).exists():
+        write_bytes(workspace.home / SETTINGS_FILE, (packaged("include") / SETTINGS_FILE).read_bytes())
+    if isinstance(workspace.landing, Path):
+        for name in pipeline_names():
+            (workspace.landing / name).mkdir(parents=True, exist_ok=True)
+
+
+class LocalAirflow:
+    def __init__(self, workspace: Workspace, port: int, allow: Sequence[str] = ()) -> None:
+        self.workspace, self.home = workspace, AirflowHome(workspace.airflow_home)
+        self.home.check_is_free()
+        self.port = free_port(port)
+        self.url = f"http://{HOST}:{self.port}"
+        self._allow = [str(absolute(locate(root))) for root in allow]
+        self._children: dict[str, Child] = {}
+
+    @contextmanager
+    def running(self) -> Iterator[AirflowClient]:
+        """Ready for use inside the block. No process is left after it."""
+        create_workspace(self.workspace)
+        with self.home.claimed(self.url):
+            self._environment = self._make_environment()
+            try:
+                yield self._start()
+            finally:
+                self._stop()
+
+    def check_alive(self) -> None:
+        for child in self._children.values():
+            child.check_alive()
+
+    def _make_environment(self) -> dict[str, str]:
+        no_proxy = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), HOST]))
+        roots = json.dumps([*self.workspace.settings.allowed_roots, *self._allow])
+        return {
+            **os.environ,
+            **({"TAILRACE_ALLOWED_ROOTS": roots} if self._allow else {}),
+            **self.home.configure(self.port),
+            "TAILRACE_HOME": str(self.workspace.home),
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]),
+            "NO_PROXY": no_proxy,
+            "no_proxy": no_proxy,
+        }
+
+    def _launch(self, name: str, *arguments: str) -> Child:
+        command = [sys.executable, "-m", "tailrace.airflow.local.component", name, *arguments]
+        child = Child(name, command, self._environment, self.home.folder / "logs" / f"{name}.log")
+        self._children[name] = child
+        return child
+
+    def _start(self) -> AirflowClient:
+        self._migrate()
+        log.info("Starting Airflow. Its logs are in %s", self.home.folder / "logs")
+        self._launch("api-server")
+        self._launch("dag-processor")
+        # The log servers would listen on every interface, and the UI reads the files anyway.
+        self._launch("triggerer", "--skip-serve-logs")
+        client = AirflowClient(self.url, USERNAME, self.home.password())
+        # Tasks report to the API server, and fail without a log if it is not there yet.
+        self._wait_for("its API server", lambda: "metadatabase" in client.healthy())
+        self._launch("scheduler", "--skip-serve-logs")
+        self._wait_for("its scheduler", lambda: {"scheduler", "triggerer"} <= client.healthy())
+        self._wait_for("the DAGs", lambda: _has_dags(client))
+        return client
+
+    def _migrate(self) -> None:
+        marker, version = self.home.folder / "migrated-to", importlib.metadata.version("apache-airflow")
+        if self.home.database.exists() and marker.exists() and marker.read_text() == version:
+            return
+        log.info("Preparing Airflow's database.")
+        marker.unlink(missing_ok=True)
+        migration = self._launch("db", "migrate")
+        if migration.process.wait():
+            raise migration.failure()
+        del self._children[migration.name]
+        marker.write_text(version)
+
+    def _wait_for(self, what: str, is_ready: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while time.monotonic() < deadline:
+            self.check_alive()
+            try:
+                if is_ready():
+                    return
+            except Unreachable:
+                pass
+            time.sleep(0.3)
+        raise TailraceError(f"Airflow did not get {what} ready in time. See {self.home.folder / 'logs'}.")
+
+    def _stop(self) -> None:
+        # A second Ctrl-C must not cut this short.
+        signals = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+        handlers = {number: signal.signal(number, signal.SIG_IGN) for number in signals}
+        try:
+            log.info("Stopping Airflow.")
+            # The API server goes last, so that tasks can still report that they were stopped.
+            stop([child for name, child in self._children.items() if name != "api-server"])
+            stop([child for name, child in self._children.items() if name == "api-server"])
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+
+
+def _has_dags(client: AirflowClient) -> bool:
+    expected = {file.stem for file in packaged("dags").glob("tailrace_*.py")}
+    if expected <= {dag["dag_id"] for dag in client.list("dags", "dags", tags="tailrace")}:
+        return True
+    for error in client.list("importErrors", "import_errors"):
+        if Path(error["filename"]).stem in expected:
+            raise UsageError(
+                f"{error['filename']} did not load: {error['stack_trace'].strip().splitlines()[-1]}"
+            )
+    return False
