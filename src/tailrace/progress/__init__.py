@@ -9,11 +9,12 @@ from tailrace.progress.snapshot import Category, Counts, Snapshot
 
 if TYPE_CHECKING:
     from tailrace.progress.makeflow import MakeflowLog
+    from tailrace.progress.pipeline_run import PipelineRun
 
-__all__ = ["Category", "Counts", "MakeflowLog", "Snapshot"]
+__all__ = ["Category", "Counts", "MakeflowLog", "PipelineRun", "Snapshot"]
 
 # These need NumPy, which parsing a DAG file must not import.
-_LAZY = {"MakeflowLog": "makeflow"}
+_LAZY = {"MakeflowLog": "makeflow", "PipelineRun": "pipeline_run"}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,9 +6,9 @@ completions seen while watching, and the time left follows from it.
 
 from __future__ import annotations
 
+import math
 import re
 import time
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from typing import TypeAlias
@@ -22,8 +22,10 @@ from tailrace.progress.snapshot import (
     WAITING,
     Category,
     Counts,
+    Memory,
     Snapshot,
     State,
+    idle_seconds,
     per_minute,
 )
 
@@ -38,16 +40,13 @@ _JOB_STATES: dict[str | None, int] = {
 
 
 class DagRunTasks:
-    """Follow the tasks in `only`, or else all but those in `without`.
-
-    `memory` is JSON that each poll updates. Hand it to the next instance to keep rates and idle time.
-    """
+    """Follow the tasks in `only`, or else all but those in `without`."""
 
     def __init__(
         self,
         name: str,
         fetch: Fetch,
-        memory: dict[str, float],
+        memory: Memory,
         only: Collection[str] = (),
         without: Collection[str] = (),
     ) -> None:
@@ -60,7 +59,9 @@ class DagRunTasks:
         tasks = self._chosen(all_tasks)
         counts, now = _count(tasks.values()), time.time() if now is None else now
         state = self._state(run_state, tasks.values(), counts)
-        self._remember(tasks, counts, now)
+        if counts.complete < self._memory.get("complete_at_first", math.inf):  # New, or cleared.
+            self._memory.update(first_seen=now, complete_at_first=counts.complete)
+        idle = idle_seconds(self._memory, sorted(tasks.items()), now)
         watched = now - self._memory["first_seen"]
         rate = per_minute(counts.complete - self._memory["complete_at_first"], watched)
         left = 60 * (counts.waiting + counts.running) / rate if rate and state == "running" else None
@@ -70,7 +71,7 @@ class DagRunTasks:
             counts,
             share_done=counts.complete / counts.total if counts.total else None,
             elapsed_seconds=watched,
-            idle_seconds=now - self._memory["last_change"] if state == "running" else None,
+            idle_seconds=idle if state == "running" else None,
             eta_seconds=0.0 if state == "completed" else left,
             average_per_minute=rate,
             categories=_by_task(tasks),
@@ -100,14 +101,6 @@ class DagRunTasks:
         went_well = all(state == "success" for state in tasks) and is_part
         has_failed = counts.failed or blocked or (run_state == "failed" and not went_well)
         return "failed" if has_failed else "completed"
-
-    def _remember(self, tasks: Mapping[str, str | None], counts: Counts, now: float) -> None:
-        memory = self._memory
-        if not memory or counts.complete < memory["complete_at_first"]:  # The run was cleared.
-            memory.update(first_seen=now, complete_at_first=counts.complete)
-        digest = zlib.crc32(repr(sorted(tasks.items())).encode())
-        if memory.get("digest") != digest:
-            memory.update(digest=digest, last_change=now)
 
 
 def _cause(run_state: str) -> str:

@@ -17,10 +17,13 @@ _LAST_JOBS = 2000  # Of independent jobs, only the last few decide how ragged th
 _ASSUMED_SLOTS = 4
 
 
-def time_left(jobs: Jobs, earlier: Floats | None = None, earlier_slots: float = 0) -> float | None:
+def time_left(
+    jobs: Jobs, earlier: Floats | None = None, earlier_slots: float = 0, reported: Floats | None = None
+) -> float | None:
     """Seconds until the last job that can run has ended, or None while there is nothing to go by.
 
-    `earlier` holds each job's seconds in an earlier run, with NaN where that is unknown.
+    `earlier` holds each job's seconds in an earlier run, and `reported` the seconds that a running job still
+    needs by its own account. Both have NaN where that is unknown.
     """
     earlier = np.full(len(jobs.state), np.nan) if earlier is None else earlier
     if np.isnan(earlier).all() and not (jobs.state == COMPLETE).any():
@@ -31,6 +34,8 @@ def time_left(jobs: Jobs, earlier: Floats | None = None, earlier_slots: float = 
     unfinished = np.concatenate([running, waiting])
     plays = int(np.clip(_STEPS // max(len(unfinished), 1), 1, _MAX_PLAYS))
     draws = Durations(jobs, earlier).draw(unfinished, plays)
+    if reported is not None:
+        draws = np.where(np.isnan(reported[unfinished]), draws, reported[unfinished])
     slots = _slots(jobs, earlier_slots)
     # A fraction of a slot cannot be played, so the jobs are stretched to make up for the rounding.
     draws[:, len(running) :] *= round(slots) / slots

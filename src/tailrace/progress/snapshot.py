@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, astuple, dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias
 
 State: TypeAlias = Literal["waiting", "running", "completed", "failed", "aborted"]
+#: JSON that a source updates at each poll. Handed to its next instance, it keeps rates and idle time.
+Memory: TypeAlias = dict[str, float]
 
 #: A job's states, numbered as makeflow numbers them and ordered as the fields of `Counts`.
 WAITING, RUNNING, COMPLETE, FAILED, ABORTED = range(5)
 
 FORMAT_VERSION = 1
+#: The XComs in which the sensor publishes its snapshot and why it failed, and the UI finds them.
+XCOM_KEY, XCOM_ERROR_KEY = "progress", "progress_error"
 #: A snapshot goes into XCom at every poll, so it names no more failed jobs or categories than this.
 MAX_LISTED = 200
 
@@ -76,6 +81,39 @@ class Source(Protocol):
 
 def per_minute(jobs: float, seconds: float) -> float | None:
     return 60 * jobs / seconds if seconds > 0 else None
+
+
+def idle_seconds(memory: Memory, seen: object, now: float, changed_at: float | None = None) -> float:
+    """How long `seen` has stayed the same, for sources that have no log of events."""
+    digest = zlib.crc32(repr(seen).encode())
+    if memory.get("digest") != digest:
+        memory.update(digest=digest, last_change=now if changed_at is None else changed_at)
+    return max(now - memory["last_change"], 0.0)
+
+
+def combined(name: str, snapshots: Sequence[Snapshot]) -> Snapshot:
+    """Several workflows that run side by side, as one. A figure is unknown if it is for any that matters."""
+    states = {snapshot.state for snapshot in snapshots}
+    worst_first: list[State] = ["failed", "aborted"]
+    state = states.pop() if len(states) == 1 else next((s for s in worst_first if s in states), "running")
+    tallies = [astuple(snapshot.counts) for snapshot in snapshots if snapshot.counts]
+    counts = Counts(*map(sum, zip(*tallies, strict=True))) if len(tallies) == len(snapshots) else None
+
+    def known(figure: str) -> list[float]:
+        return [value for snapshot in snapshots if (value := getattr(snapshot, figure)) is not None]
+
+    return Snapshot(
+        name,
+        state,
+        counts,
+        share_done=counts.complete / counts.total if counts else None,
+        started_at=min(known("started_at"), default=None),
+        elapsed_seconds=max(known("elapsed_seconds"), default=None),
+        idle_seconds=min(known("idle_seconds"), default=None),
+        eta_seconds=max(known("eta_seconds")) if len(known("eta_seconds")) == len(snapshots) else None,
+        current_per_minute=sum(known("current_per_minute")) or None,
+        average_per_minute=sum(known("average_per_minute")) or None,
+    )
 
 
 def _plain(value: Any) -> Any:

@@ -1,0 +1,111 @@
+"""The trigger behind `ProgressSensor`, and what the two share."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from typing import Any
+
+from airflow.sdk.exceptions import AirflowRuntimeError
+from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
+from airflow.sdk.execution_time.xcom import XCom
+from airflow.triggers.base import BaseTrigger, TriggerEvent
+
+from tailrace.airflow.workspace import open_workspace
+from tailrace.core.errors import TransientError
+from tailrace.progress.dag_run import DagRunTasks
+from tailrace.progress.goal import Goal
+from tailrace.progress.snapshot import XCOM_KEY, Memory, Source
+from tailrace.progress.waiting import Look, Waiter
+
+MEMORY_KEY = "progress_memory"
+
+
+@dataclass(frozen=True)
+class Wait:
+    """What a sensor waits for, in plain values. Paths are already checked."""
+
+    percent: float = 100
+    stall_seconds: float | None = None
+    started_after: float | None = None
+    logs: list[str] = field(default_factory=list)
+    history: str | None = None
+    pipeline: str | None = None
+    partition: str = ""
+    dag_id: str | None = None
+    run_id: str | None = None
+    logical_date: str | None = None  #: Finds the DAG run if there is no `run_id`.
+    only_tasks: list[str] = field(default_factory=list)
+    without_tasks: list[str] = field(default_factory=list)
+
+    def waiter(self, memory: Memory, log: Any) -> Waiter:
+        goal = Goal(self.percent, self.stall_seconds, self.started_after)
+        return Waiter(lambda: self._open_sources(memory), goal, log)
+
+    def _open_sources(self, memory: Memory) -> Sequence[Source]:
+        if self.dag_id:
+            name = f"{self.dag_id} {self.run_id or self.logical_date}"
+            return [DagRunTasks(name, self._fetch_states, memory, self.only_tasks, self.without_tasks)]
+        from tailrace.progress import MakeflowLog, PipelineRun
+
+        workspace = open_workspace()
+        if self.pipeline:
+            return [PipelineRun(self.pipeline, self.partition, home=workspace.home, memory=memory)]
+        history = workspace.resolve(self.history) if self.history else None
+        return [MakeflowLog(workspace.resolve(log), history=history) for log in self.logs]
+
+    def _fetch_states(self) -> tuple[str | None, Mapping[str, str | None]]:
+        # Airflow has no public way to ask this from a trigger; these are its task runner's own calls.
+        ask, dag_id, run_id = RuntimeTaskInstance, self.dag_id or "", self.run_id
+        try:
+            if run_id is None:
+                dates = [datetime.fromisoformat(self.logical_date or "")]
+                run_id = next(iter(ask.get_task_states(dag_id, logical_dates=dates)), None)
+            if run_id is None or not ask.get_dr_count(dag_id, run_ids=[run_id]):
+                return None, {}
+            # The run first: once it has ended, the tasks read after it are final.
+            state = ask.get_dagrun_state(dag_id, run_id)
+            return state, ask.get_task_states(dag_id, run_ids=[run_id]).get(run_id, {})
+        except AirflowRuntimeError as error:
+            raise TransientError(f"Airflow's API server failed: {error}") from error
+
+
+class ProgressTrigger(BaseTrigger):
+    """Publish progress to the sensor's XCom, and fire once the wait is over or `deadline` has passed."""
+
+    def __init__(
+        self, wait: dict[str, Any], sensor: dict[str, Any], interval: float, deadline: float
+    ) -> None:
+        super().__init__()
+        self.wait, self.sensor, self.interval, self.deadline = wait, sensor, interval, deadline
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        arguments = {name: getattr(self, name) for name in ("wait", "sensor", "interval", "deadline")}
+        return f"{__name__}.ProgressTrigger", arguments
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        published = {MEMORY_KEY: await XCom.aget_one(key=MEMORY_KEY, **self.sensor) or {}}
+        memory = dict(published[MEMORY_KEY])
+        waiter = Wait(**self.wait).waiter(memory, self.log)
+        while True:
+            look = await asyncio.to_thread(waiter.look)
+            if look.outcome == "waiting" and time.time() >= self.deadline:
+                look = Look("timed out", f"The time limit has passed. {look.message}", look.progress)
+            if look.outcome != "waiting":
+                yield TriggerEvent(asdict(look))
+                return
+            for key, value in {XCOM_KEY: look.progress, MEMORY_KEY: dict(memory)}.items():
+                if value and value != published.get(key) and await self._publish(key, value):
+                    published[key] = value
+            await asyncio.sleep(min(self.interval, self.deadline - time.time()))
+
+    async def _publish(self, key: str, value: Any) -> bool:
+        try:
+            await XCom.aset(key, value, **self.sensor)
+        except AirflowRuntimeError as error:
+            self.log.warning("Could not publish the progress: %s", error)
+            return False
+        return True

@@ -1,0 +1,146 @@
+"""The source that follows a Tailrace run. Its jobs are the shards, and its categories the stages."""
+
+from __future__ import annotations
+
+import math
+import os
+import statistics
+import time
+from collections.abc import Sequence
+from datetime import datetime
+
+from tailrace.core.pipeline import get_pipeline
+from tailrace.core.publishing import Slot
+from tailrace.core.runs import RunRecord, StageProgress, read_progress
+from tailrace.core.workspace import Workspace, check_partition
+from tailrace.progress.run_history import RECENT_RUNS, Expectation, expect
+from tailrace.progress.run_jobs import run_time_left, shard_share, shard_state
+from tailrace.progress.snapshot import (
+    COMPLETE,
+    FAILED,
+    MAX_LISTED,
+    WAITING,
+    Category,
+    Counts,
+    Memory,
+    Snapshot,
+    State,
+    idle_seconds,
+    per_minute,
+)
+
+# A day that was skipped for want of data may still get it, so that run is not the end.
+_STATES: dict[str, State] = {
+    "waiting": "waiting",
+    "skipped": "waiting",
+    "running": "running",
+    "published": "completed",
+    "unchanged": "completed",
+    "failed": "failed",
+}
+_PUBLISHING_SHARE = 0.05
+
+
+class PipelineRun:
+    """Follow the run of one partition that is going on, or else its latest."""
+
+    def __init__(
+        self,
+        pipeline: str,
+        partition: str,
+        *,
+        home: str | os.PathLike[str] | None = None,
+        memory: Memory | None = None,
+    ) -> None:
+        self._pipeline, self._partition = get_pipeline(pipeline).name, check_partition(partition)
+        self._workspace = Workspace(home)
+        self._memory = {} if memory is None else memory
+
+    def poll(self, now: float | None = None) -> Snapshot:
+        records = self._workspace.catalog.runs(self._pipeline, partition=self._partition)
+        record = min(records, key=lambda run: (run.is_over, run.state == "skipped"), default=None)
+        if record is None:
+            return self._without_a_record()
+        history = [] if record.is_over else earlier_runs(self._workspace, self._pipeline)
+        return run_snapshot(record, read_progress(self._workspace, record), history, now, self._memory)
+
+    def _without_a_record(self) -> Snapshot:
+        name = f"{self._pipeline} {self._partition}"
+        dataset = Slot(self._workspace.published, self._pipeline, self._partition).current()
+        if dataset is None:
+            return Snapshot(name, message="no run has started")
+        published_at = datetime.fromisoformat(dataset.manifest.published_at).timestamp()
+        return Snapshot(name, "completed", share_done=1.0, started_at=published_at, eta_seconds=0.0)
+
+
+def earlier_runs(workspace: Workspace, pipeline: str) -> list[RunRecord]:
+    return workspace.catalog.runs(pipeline, states=["published"], limit=RECENT_RUNS)
+
+
+def run_snapshot(
+    record: RunRecord,
+    stages: Sequence[StageProgress],
+    history: Sequence[RunRecord],
+    now: float | None = None,
+    memory: Memory | None = None,
+) -> Snapshot:
+    name, state = f"{record.pipeline} {record.partition}", _STATES[record.state]
+    now = (record.ended or record.updated) if record.is_over else time.time() if now is None else now
+    elapsed = max(now - record.started, 0.0)
+    if state == "waiting":
+        return Snapshot(name, started_at=record.started, elapsed_seconds=elapsed, message=record.message)
+    stages = [] if record.state == "unchanged" else stages
+    shards = [shard for stage in stages for shard in stage.shards]
+    states = [shard_states(stage, state, now) for stage in stages]
+    categories = [_category(stage, its_states) for stage, its_states in zip(stages, states, strict=True)]
+    expectation = expect(record, stages, history)
+    left = 0.0 if state == "completed" else None
+    idle = None
+    if state == "running":
+        left = run_time_left(record, stages, expectation, now)
+        # A shard that hangs still writes its heartbeat, so only a count that moves is an event.
+        seen = record.id, [(shard.started, shard.done, shard.finished) for shard in shards]
+        last_write = max([record.updated, *(shard.updated for shard in shards)])
+        idle = idle_seconds({} if memory is None else memory, seen, now, last_write)
+    completions = sum(shard.finished and shard.updated >= record.started for shard in shards)
+    stopped = [f"{s.stage} {s.shard + 1}" for s in shards if state == "failed" and not s.finished]
+    return Snapshot(
+        name,
+        state,
+        Counts.of(state for its_states in states for state in its_states),
+        share_done=1.0 if state == "completed" else _share_done(categories, expectation),
+        started_at=record.started,
+        elapsed_seconds=elapsed,
+        idle_seconds=idle,
+        eta_seconds=left,
+        average_per_minute=per_minute(completions, elapsed),
+        categories=categories,
+        failed_nodes=stopped[:MAX_LISTED],
+        message=record.message,
+    )
+
+
+def shard_states(stage: StageProgress, run_state: State, now: float) -> list[int]:
+    """A stage that is not planned yet counts as one waiting shard."""
+    if run_state == "completed":
+        return [COMPLETE] * (stage.planned or 0)
+    begun = [
+        FAILED if run_state == "failed" and not s.finished else shard_state(s, now) for s in stage.shards
+    ]
+    return begun + [WAITING] * ((1 if stage.planned is None else stage.planned) - len(begun))
+
+
+def _category(stage: StageProgress, states: Sequence[int]) -> Category:
+    counts = Counts.of(states)
+    is_done = counts.complete == counts.total
+    share = 1.0 if is_done else sum(map(shard_share, stage.shards)) / counts.total
+    seconds = [shard.updated - shard.started for shard in stage.shards if shard.finished]
+    return Category(stage.name, counts, share, statistics.fmean(seconds) if seconds else None)
+
+
+def _share_done(stages: Sequence[Category], expectation: Expectation) -> float:
+    """Stages weigh what they took in earlier runs, or else all the same."""
+    work = [stage for stage in stages if stage.counts.total]
+    weights = [expectation.work.get(stage.name, 0 if expectation.work else 1) for stage in work]
+    done = math.fsum(weight * stage.share_done for weight, stage in zip(weights, work, strict=True))
+    return (1 - _PUBLISHING_SHARE) * done / (sum(weights) or 1)

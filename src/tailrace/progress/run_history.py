@@ -1,0 +1,104 @@
+"""What a pipeline's earlier runs say about this one: each stage's work, and the pauses around the stages."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from tailrace.core.runs import Heartbeat, RunRecord, StageProgress
+
+#: How many of the latest published runs to ask the catalog for.
+RECENT_RUNS = 30
+
+_NEAREST_RUNS = 5
+_SMALL_INPUT = 1 << 20  # Below this, starting up is all the work, and size says nothing.
+_MAX_SIZE_RATIO = 30
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """Empty if no earlier run resembles this one."""
+
+    work: dict[str, float] = field(default_factory=dict)  #: Seconds, summed over a stage's shards.
+    shards: dict[str, int] = field(default_factory=dict)
+    pause: float = math.nan  #: Between two stages: planning, and Airflow's scheduling.
+    publishing: float = math.nan
+    slots: int = 0
+
+
+def expect(record: RunRecord, stages: Sequence[StageProgress], history: Sequence[RunRecord]) -> Expectation:
+    alike = [run for run in history if _is_alike(run, record, stages)]
+    # A run in one process has no scheduling to wait for, and does one shard at a time.
+    alike = [run for run in alike if bool(run.process) == bool(record.process)] or alike
+    nearest = sorted(alike, key=lambda run: abs(_size(run) - _size(record)))[:_NEAREST_RUNS]
+    if not nearest or abs(_size(nearest[0]) - _size(record)) > math.log(_MAX_SIZE_RATIO):
+        return Expectation()
+    work, shards = {}, {}
+    for position, stage in enumerate(nearest[0].stages):
+        shards[stage.name] = len(stage.shards)
+        seconds = {run.id: _work(run.stages[position]) for run in alike if run.stages[position].shards}
+        if stage.shards:
+            growth = _growth([(_size(run), math.log(seconds[run.id])) for run in alike if run.id in seconds])
+            work[stage.name] = statistics.median(
+                seconds[run.id] * math.exp(growth * (_size(record) - _size(run)))
+                for run in nearest
+                if run.id in seconds
+            )
+    spans = [[span(stage.shards) for stage in run.stages if stage.shards] for run in nearest]
+    pauses = [later[0] - earlier[1] for run in spans for earlier, later in pairwise(run)]
+    ends = [(run.ended or 0) - its_spans[-1][1] for run, its_spans in zip(nearest, spans, strict=True)]
+    return Expectation(
+        work,
+        shards,
+        pause=max(statistics.median(pauses or [0]), 0),
+        publishing=max(statistics.median(ends), 0),
+        slots=max(most_at_once(stage.shards) for run in nearest for stage in run.stages),
+    )
+
+
+def span(shards: Sequence[Heartbeat]) -> tuple[float, float]:
+    return min(shard.started for shard in shards), max(shard.updated for shard in shards)
+
+
+def most_at_once(shards: Sequence[Heartbeat]) -> int:
+    changes = sorted([*((shard.started, 1) for shard in shards), *((shard.updated, -1) for shard in shards)])
+    running = most = 0
+    for _, change in changes:
+        running += change
+        most = max(most, running)
+    return most
+
+
+def _is_alike(run: RunRecord, record: RunRecord, stages: Sequence[StageProgress]) -> bool:
+    """It did all its work itself, and went the same way so far: BAM input says little about FASTQ."""
+    shards = [shard for stage in run.stages for shard in stage.shards]
+    return (
+        run.id != record.id
+        and bool(shards)
+        and span(shards)[0] >= run.started
+        and [stage.name for stage in run.stages] == [stage.name for stage in stages]
+        and all(
+            now.planned is None or bool(now.planned) == bool(then.shards)
+            for now, then in zip(stages, run.stages, strict=True)
+        )
+    )
+
+
+def _size(run: RunRecord) -> float:
+    return math.log(run.input_bytes + _SMALL_INPUT)
+
+
+def _work(stage: StageProgress) -> float:
+    return max(sum(shard.updated - shard.started for shard in stage.shards), 1e-3)
+
+
+def _growth(points: Sequence[tuple[float, float]]) -> float:
+    """The power of the input's size by which a stage's time grows: 1 until runs of other sizes show less."""
+    sizes, seconds = zip(*points, strict=True)
+    mean_size, mean_seconds, belief = statistics.fmean(sizes), statistics.fmean(seconds), 0.1
+    covariance = sum((size - mean_size) * (time - mean_seconds) for size, time in points)
+    variance = sum((size - mean_size) ** 2 for size in sizes)
+    return min(max((covariance + belief) / (variance + belief), 0.0), 1.2)

@@ -1,0 +1,125 @@
+"""A Tailrace run as jobs for the estimator: for each stage a pause and its shards, then publishing."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tailrace.core.runs import Heartbeat, RunRecord, StageProgress
+from tailrace.progress.estimate import time_left
+from tailrace.progress.jobs import Jobs
+from tailrace.progress.run_history import Expectation, most_at_once, span
+from tailrace.progress.snapshot import COMPLETE, RUNNING, WAITING
+
+#: A shard that has not written for this long is waiting for its retry.
+_SILENT_SECONDS = 60
+#: A shard's own pace counts for as much as the earlier runs once this share of it is done.
+_TRUSTED_SHARE = 0.1
+_LEAST_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class _Job:
+    state: int
+    seconds: float = 0
+    expected: float = math.nan
+    left: float = math.nan
+    started: float = 0
+
+
+def shard_state(shard: Heartbeat, now: float) -> int:
+    return COMPLETE if shard.finished else RUNNING if now - shard.updated < _SILENT_SECONDS else WAITING
+
+
+def shard_share(shard: Heartbeat) -> float:
+    return 1.0 if shard.finished else min(shard.done / shard.total, 0.99) if shard.total else 0.0
+
+
+def run_time_left(
+    record: RunRecord, stages: Sequence[StageProgress], expectation: Expectation, now: float
+) -> float | None:
+    steps: list[list[_Job]] = []
+    # When the stages so far ended, or None if one of them has not.
+    free_since: float | None = record.updated
+    slowdown = _slowdown(stages, expectation)
+    for stage in stages:
+        count = expectation.shards.get(stage.name, 1) if stage.planned is None else stage.planned
+        if count:
+            steps.append([] if stage.shards else [_pause(expectation.pause, free_since, now)])
+            each = slowdown * expectation.work.get(stage.name, math.nan) / count
+            steps.append(_shards(stage, count, each, now))
+            has_ended = all(job.state == COMPLETE for job in steps[-1])
+            free_since = span(stage.shards)[1] if has_ended else None
+    steps.append([_pause(expectation.publishing, free_since, now)])
+    steps = [step for step in steps if step]
+    jobs = [job for step in steps for job in step]
+    seen_slots = max([1, *(most_at_once(stage.shards) for stage in stages)])
+    return time_left(
+        _columns(steps, seen_slots),
+        np.array([job.expected for job in jobs]),
+        1 if record.process else expectation.slots,
+        np.array([job.left for job in jobs]),
+    )
+
+
+def _slowdown(stages: Sequence[StageProgress], expectation: Expectation) -> float:
+    """How much longer the work so far took than expected. Unlike a makeflow job, a running shard can tell."""
+    took = expected = _TRUSTED_SHARE * sum(expectation.work.values())
+    for stage in stages:
+        for shard in stage.shards if stage.planned and stage.name in expectation.work else ():
+            if (share := shard_share(shard)) >= _LEAST_SHARE:
+                took += shard.updated - shard.started
+                expected += share * expectation.work[stage.name] / (stage.planned or 1)
+    return took / expected if expected else 1.0
+
+
+def _pause(expected: float, since: float | None, now: float) -> _Job:
+    """Pauses say nothing about the speed of shards, so they carry their own time left and no history."""
+    expected = 0 if math.isnan(expected) else expected
+    if since is None:
+        return _Job(WAITING, left=expected)
+    age = max(now - since, 0)
+    # One that is overdue is not about to end at any moment.
+    return _Job(RUNNING, age, left=max(expected - age, min(age / 2, 30)))
+
+
+def _shards(stage: StageProgress, count: int, expected: float, now: float) -> list[_Job]:
+    begun = [shard for shard in stage.shards if shard_state(shard, now) != WAITING]
+    lengths = [_length(shard, expected) for shard in begun]
+    if math.isnan(expected) and (paces := [length for length in lengths if not math.isnan(length)]):
+        expected = statistics.fmean(paces)
+    jobs = []
+    for shard, length in zip(begun, lengths, strict=True):
+        age = max((shard.updated if shard.finished else now) - shard.started, 0)
+        jobs.append(_Job(shard_state(shard, now), age, expected, np.maximum(length - age, 0), shard.started))
+    return jobs + [_Job(WAITING, expected=expected)] * (count - len(jobs))
+
+
+def _length(shard: Heartbeat, expected: float) -> float:
+    """A shard's whole time, going by its pace so far. NaN if it is too early to say."""
+    share, age = shard_share(shard), shard.updated - shard.started
+    if share < _LEAST_SHARE:
+        return math.nan
+    prior = 0 if math.isnan(expected) else _TRUSTED_SHARE
+    return age + (1 - share) * (age + (prior and prior * expected)) / (share + prior)
+
+
+def _columns(steps: Sequence[Sequence[_Job]], slots: int) -> Jobs:
+    """Each step is a category, and waits for the whole of the step before it."""
+    jobs = [job for step in steps for job in step]
+    step_of = np.repeat(np.arange(len(steps), dtype=np.int32), [len(step) for step in steps])
+    seconds = np.array([job.seconds for job in jobs], float)
+    return Jobs(
+        state=np.array([job.state for job in jobs], np.int8),
+        seconds=seconds,
+        started=np.array([job.started for job in jobs], float),
+        category=step_of,
+        category_names=[str(step) for step in range(len(steps))],
+        gate=step_of,
+        gates=[np.flatnonzero(step_of == step - 1).tolist() for step in range(len(steps))],
+        slots=slots,
+    )
