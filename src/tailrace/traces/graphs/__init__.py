@@ -1,0 +1,1 @@
+"""From spans to trace graphs, and those graphs as TraceVAE's pickles."""

@@ -1,0 +1,1 @@
+"""Readers of span tables, tracing exports and label files."""

@@ -1,0 +1,74 @@
+"""Side files that name the anomalous traces."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tailrace.core.cells import bare
+from tailrace.core.errors import InputError
+from tailrace.core.storage import Location
+from tailrace.core.tables import Rows, open_table
+from tailrace.traces.arrays import Array, last_by, number_pairs, records, to_numpy
+from tailrace.traces.hex_ids import TRACE_BYTES, BadId, format_trace_id, parse_ids
+from tailrace.traces.layout import DROP, LATENCY, NORMAL
+from tailrace.traces.spans import trace_hash
+
+LABELLED = np.dtype([("trace_high", "i8"), ("trace_low", "i8"), ("label", "u1")])
+
+_SPELLINGS = {"normal": NORMAL, "drop": DROP, "structure": DROP, "latency": LATENCY}
+_SPELLINGS |= {form.format(label): label for label in (NORMAL, DROP, LATENCY) for form in ("{}", "{}.0")}
+_HALVES = ["traceIdHigh", "traceIdLow"]
+
+
+class Labels:
+    """`seen` says which of the labelled traces `apply` has met."""
+
+    def __init__(self, paths: Sequence[Location]) -> None:
+        labelled = _read_labels(paths)
+        hashes = trace_hash(labelled)
+        order = np.argsort(hashes)
+        self._labelled, self._hashes = labelled[order], hashes[order]
+        self.seen = np.zeros(len(order), bool)
+
+    def apply(self, spans: Array) -> None:
+        if not len(self.seen):
+            return
+        places = np.searchsorted(self._hashes, trace_hash(spans)) % len(self.seen)
+        found = self._labelled.take(places)
+        named = (found["trace_high"] == spans["trace_high"]) & (found["trace_low"] == spans["trace_low"])
+        spans["label"][named] = found["label"][named]
+        self.seen[places[named]] = True
+
+
+def _read_labels(paths: Sequence[Location]) -> Array:
+    """One LABELLED record for each trace."""
+    labelled = np.zeros(0, LABELLED)
+    for path in paths:
+        table = open_table(path, ["traceId", "label", *_HALVES])
+        id_columns = _HALVES if table.has(_HALVES[0]) else ["traceId"]
+        labelled = np.concatenate([labelled, *map(_convert, table.batches([*id_columns, "label"]))])
+        traces, count = number_pairs(labelled["trace_high"], labelled["trace_low"])
+        distinct = labelled[last_by(traces, count)]
+        for high, low, _ in labelled[labelled["label"] != distinct["label"][traces]][:1].tolist():
+            raise InputError(
+                path, "it has two different labels. Keep one.", f"trace {format_trace_id(high, low)}"
+            )
+        labelled = distinct
+    return labelled
+
+
+def _convert(rows: Rows) -> Array:
+    labels = [_SPELLINGS.get(bare(text).lower()) for text in rows.text("label").to_pylist()]
+    rows.refuse([label is None for label in labels], "label", "is not drop, latency or normal")
+    high, low = _hex_halves(rows) if "traceId" in rows.columns else (to_numpy(rows.ids(c)) for c in _HALVES)
+    return records(LABELLED, len(rows), trace_high=high, trace_low=low, label=labels)
+
+
+def _hex_halves(rows: Rows) -> Array:
+    try:
+        return parse_ids([bare(text) for text in rows.text("traceId").to_pylist()], TRACE_BYTES).T
+    except BadId as fault:
+        place = f"{rows.source.line_word} {rows.lines()[fault.index]}, column traceId"
+        raise InputError(rows.source.path, str(fault), place) from None

@@ -1,0 +1,56 @@
+"""The options of the traces pipeline."""
+
+from __future__ import annotations
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from tailrace.core.options import Options, option
+
+
+class TraceOptions(Options):
+    """With the defaults, valid input gives the graphs that TraceVAE's own preprocessor gives."""
+
+    id_manager: str | None = option(
+        None,
+        "A folder of id maps to use. Default: id_manager/ among the inputs, or else maps made from the spans.",
+        is_path=True,
+    )
+    unknown_operations: Literal["drop", "extend", "fail"] | None = option(
+        None,
+        "For an operation that the given maps, or else the training spans, lack: set its spans aside, "
+        "give it a new id, or stop. Default: drop where maps are given, otherwise extend.",
+    )
+    labels: str | None = option(
+        None,
+        "A table of trace ids and their labels (drop, latency or normal). Default: labels.csv among the inputs.",
+        is_path=True,
+    )
+    split_by: Literal["time", "hash"] = option(
+        "time", "How an unsplit export is divided: by each trace's start, or by a seeded hash of its id."
+    )
+    val_share: float = option(0.1, "The share of an unsplit export's normal traces for val.", ge=0, le=1)
+    test_share: float = option(0.1, "The share of an unsplit export's normal traces for test.", ge=0, le=1)
+    seed: int = option(0, "The seed of the split by hash.", ge=0, lt=2**63)
+    min_nodes: int = option(2, "Graphs with fewer nodes, after merging, are set aside.", ge=1)
+    max_nodes: int = option(32, "Graphs with more nodes, after merging, are set aside.", ge=1, le=100_000)
+    orphans: Literal["keep", "reattach", "drop"] = option(
+        "keep",
+        "A span whose parent is missing or set aside: starts a graph of its own, moves to its nearest "
+        "kept ancestor (or the trace's root), or is set aside with all below it.",
+    )
+    mixed_labels: Literal["split", "whole", "drop"] = option(
+        "split",
+        "A trace whose rows differ in label: is split between the test stores, goes whole to its "
+        "strongest label (drop, then latency), or is set aside.",
+    )
+    write_set_aside: bool = option(False, "Write the spans set aside, with reasons, to set_aside.parquet.")
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.min_nodes > self.max_nodes:
+            raise ValueError(f"min_nodes ({self.min_nodes}) is above max_nodes ({self.max_nodes})")
+        if round(self.val_share + self.test_share, 9) > 1:
+            raise ValueError("val_share and test_share add up to more than 1")
+        return self

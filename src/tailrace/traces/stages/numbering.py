@@ -1,0 +1,131 @@
+"""Between reading and building: give the names their ids, and find where the splits are cut."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tailrace.core.errors import InputError, shown
+from tailrace.core.pipeline import Job, Json
+from tailrace.core.resources import map_ordered
+from tailrace.traces.arrays import Array, join_records
+from tailrace.traces.id_manager import IdMaps, add_names, operation_key, register_names
+from tailrace.traces.importers.detect import detect_format
+from tailrace.traces.layout import Destination, SideFiles
+from tailrace.traces.options import TraceOptions
+from tailrace.traces.spans import LINE_BITS, Name
+from tailrace.traces.splitting import Splitter, join_samples
+from tailrace.traces.stages.work_files import WorkFile, unique_name, write_work
+from tailrace.traces.vocabulary import Vocabulary, collision_warnings, describe_counts, join_usage
+
+REGISTRY = "ids.json"
+_LISTED_UNKNOWN = 200
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """What the later steps share. It passes between them as a work file."""
+
+    names: list[Name]
+    admitted: list[bool]
+    ids: IdMaps
+    cuts: Sequence[int]
+    #: For each read shard: its chunks, and what its own name codes are among `names`.
+    sources: list[tuple[list[str], list[int]]]
+    unknown: dict[str, int]
+    warnings: list[str]
+
+    def save(self, job: Job[TraceOptions]) -> str:
+        return write_work(job, unique_name("numbering"), vars(self) | {"ids": vars(self.ids)})
+
+    @classmethod
+    def load(cls, job: Job[TraceOptions], name: str) -> Numbering:
+        notes = WorkFile(job, name).notes
+        return cls(**notes | {"ids": IdMaps(**notes["ids"]), "names": list(map(tuple, notes["names"]))})
+
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary.numbered(self.names, self.ids, self.admitted)
+
+
+def number_names(job: Job[TraceOptions], read: Sequence[Json], destination: Destination) -> Numbering:
+    indexes = list(map_ordered(lambda result: WorkFile(job, result["index"]), read, job.threads))
+    codes: dict[Name, int] = {}
+    sources = [
+        (index.notes["chunks"], [codes.setdefault(tuple(name), len(codes)) for name in index.notes["names"]])
+        for index in indexes
+    ]
+    names = list(codes)
+    all_codes = np.array([code for _, own in sources for code in own], np.int64)
+    usage = join_usage(all_codes, join_records([index.read("usage") for index in indexes]), len(names))
+    splitter = Splitter.fit(job.options, join_samples([index.read("sample") for index in indexes]))
+    is_used, is_trained = (usage["spans"] > 0).tolist(), (usage["rank"] <= splitter.cuts[0]).tolist()
+
+    given = IdMaps.given(SideFiles.of(job))
+    earlier = IdMaps.find(destination.earlier) if destination.earlier else None
+    policy = job.options.unknown_operations or ("drop" if given else "extend")
+    # Never the workspace's ids: what a day keeps must not depend on which days ran before it.
+    judge = given or (earlier if destination.keeps_stores else None)
+    is_known = list(map(judge.knows, names)) if judge else is_trained
+    unknown = [code for code in range(len(names)) if is_used[code] and not is_known[code]]
+    counts: Counter[str] = Counter()
+    for code in sorted(unknown, key=names.__getitem__):
+        counts[operation_key(names[code])] += int(usage["spans"][code])
+    source = "the id maps" if judge else "the training spans"
+    if unknown and policy == "fail":
+        raise _refusal(job, names, usage, unknown, f"not in {source}. All such: {describe_counts(counts)}")
+
+    admitted = [used and (known or policy == "extend") for used, known in zip(is_used, is_known, strict=True)]
+    order = sorted((not is_trained[code], name) for code, name in enumerate(names) if admitted[code])
+    ids, warnings = _choose_ids(job, destination, given, earlier, [name for _, name in order])
+    if given and policy != "extend" and not destination.keeps_stores:
+        ids = given  # A model trained with these maps has tables of exactly their size.
+    if counts and (judge or policy == "drop"):
+        fate = "were set aside" if policy == "drop" else "were given ids"
+        warnings.append(f"operations that {source} lack {fate} (spans): {describe_counts(counts)}.")
+    warnings += collision_warnings([name for _, name in order]) + _input_warnings(indexes)
+    listed = dict(counts.most_common(_LISTED_UNKNOWN))
+    return Numbering(names, admitted, ids, splitter.cuts, sources, listed, warnings)
+
+
+def _choose_ids(
+    job: Job[TraceOptions],
+    destination: Destination,
+    given: IdMaps | None,
+    earlier: IdMaps | None,
+    names: list[Name],
+) -> tuple[IdMaps, list[str]]:
+    if job.state is not None:
+        ids, agrees = register_names(job.state / REGISTRY, given, names)
+        warning = "the given id maps disagree with the workspace's ids, so only this dataset uses them."
+        return ids, [] if agrees else [warning]
+    ids, agrees = add_names(earlier, given, names)
+    if not agrees and destination.keeps_stores:
+        cause = (
+            "these id maps disagree with the input's, and other stores may use them. Choose another folder."
+        )
+        raise InputError(destination.earlier, cause)
+    return ids, []
+
+
+def _refusal(
+    job: Job[TraceOptions], names: list[Name], usage: Array, unknown: list[int], why: str
+) -> InputError:
+    first = min(unknown, key=lambda code: usage["position"][code])
+    index, line = divmod(int(usage["position"][first]), 1 << LINE_BITS)
+    file = job.inputs[index]
+    word = {"json": "span", "parquet": "row"}.get(detect_format(file) or "", "line")
+    cause = f"the operation {shown(operation_key(names[first]))} is {why}."
+    return InputError(file.path, f"{cause} Set unknown_operations to extend or drop.", f"{word} {line}")
+
+
+def _input_warnings(indexes: Sequence[WorkFile]) -> list[str]:
+    warnings = []
+    if strays := [name for index in indexes for name in index.notes["strays"]]:
+        warnings.append(f"{len(strays):,} files hold no spans and were not read: {', '.join(strays[:10])}")
+    seen = np.logical_or.reduce([index.read("labels_seen") for index in indexes])
+    if unseen := int(np.sum(~seen)):
+        warnings.append(f"{unseen:,} of {len(seen):,} labelled traces are in no test file or unsplit export.")
+    return warnings

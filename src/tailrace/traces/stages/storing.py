@@ -1,0 +1,53 @@
+"""The store stage: each store's graphs, from every build shard, in order into one SQLite file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tailrace.core.atomic import local_output
+from tailrace.core.pipeline import Job, Json
+from tailrace.traces.graphs.forest import Forest
+from tailrace.traces.id_manager import Names
+from tailrace.traces.layout import SET_ASIDE, store_path
+from tailrace.traces.options import TraceOptions
+from tailrace.traces.stages.numbering import Numbering
+from tailrace.traces.stages.work_files import WorkFile, advance_together, unique_name, write_work
+from tailrace.traces.store.writer import write_store
+
+_MEMORY_PER_SPAN = 1000
+_SMALL_ROUND, _SPANS_PER_READ = 1 << 17, 1 << 13
+
+
+def write_stores(job: Job[TraceOptions], shard: Json) -> Json:
+    numbering = Numbering.load(job, shard["numbering"])
+    job.meter.start(sum(task["spans"] for task in shard["tasks"]), "spans")
+    profiles = {}
+    for task in shard["tasks"]:
+        parts = [WorkFile(job, name) for name in task["parts"]]
+        spans = min(max(_SMALL_ROUND, _SPANS_PER_READ * len(parts)), job.memory // _MEMORY_PER_SPAN)
+        if task["store"] == SET_ASIDE:
+            from tailrace.traces.stages.set_aside import write_set_aside
+
+            write_set_aside(job, advance_together(parts, "spans", spans), numbering.names)
+            continue
+        with local_output(store_path(job.output, task["name"]), durable=False) as path:
+            forests = _in_order(parts, spans)
+            profile = write_store(path, task["store"], forests, Names(numbering.ids), job.threads, job.meter)
+        profiles[task["store"]] = write_work(job, unique_name("profile"), profile)
+    return {"profiles": profiles}
+
+
+def _in_order(parts: Sequence[WorkFile], spans: int) -> Iterator[Forest]:
+    done = [{"nodes": 0, "spans": 0} for _ in parts]
+    for heads in advance_together(parts, "graphs", spans):
+        forests = []
+        for part, graphs, starts in zip(parts, heads, done, strict=True):
+            arrays = {}
+            for section, counts in (("nodes", graphs["node_count"]), ("spans", graphs["span_count"])):
+                start, starts[section] = starts[section], starts[section] + int(counts.sum())
+                arrays[section] = part.read(section, start, starts[section])
+            forests.append(Forest(graphs, **arrays))
+        forest = Forest.join(forests)
+        yield forest.take(np.argsort(forest.graphs["position"], kind="stable"))

@@ -1,0 +1,47 @@
+"""The columns of the `graphs` table."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tailrace.traces.arrays import Array, offsets, owners, runs, to_arrow, to_arrow_text
+from tailrace.traces.graphs.forest import Forest
+
+
+def graph_columns(forest: Forest) -> list[list[Any]]:
+    """All but the first, `key`, and the last, `edge_ids`."""
+    graphs = forest.graphs
+    root_spans = forest.spans[forest.span_bounds()[:-1]]
+    roots = forest.nodes["operation"][forest.node_bounds()[:-1]].tolist()
+    digits = np.stack([graphs["trace_high"], graphs["trace_low"]], axis=1, dtype=">i8").tobytes()
+    depths = graphs["depth"].tolist()
+    return [
+        digits.hex(" ", 16).split(),
+        graphs["parent_id"].tolist(),
+        pc.cast(to_arrow(root_spans["start"]).view(pa.timestamp("us")), pa.string()).to_pylist(),
+        root_spans["duration"].tolist(),
+        graphs["node_count"].tolist(),
+        graphs["span_count"].tolist(),
+        depths,
+        roots,
+        [
+            f"{root}:{depth}:{rest}"
+            for root, depth, rest in zip(roots, depths, _operation_sets(forest), strict=True)
+        ],
+    ]
+
+
+def _operation_sets(forest: Forest) -> list[str]:
+    keys = np.sort(owners(forest.graphs["node_count"]) << 32 | forest.nodes["operation"])
+    keys = keys[runs(keys)[0]]
+    return joined_numbers(keys & 0xFFFFFFFF, np.bincount(keys >> 32))
+
+
+def joined_numbers(numbers: Array, counts: Array) -> list[str]:
+    """Each run of numbers as text, with commas."""
+    lists = pa.LargeListArray.from_arrays(to_arrow(offsets(counts)), pc.cast(to_arrow(numbers), pa.string()))
+    return pc.binary_join(lists, to_arrow_text(",")).to_pylist()

@@ -1,0 +1,69 @@
+"""The tables of a store. `docs/traces.md` describes them, and they are kept from release to release."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from sqlalchemy import Column, Float, ForeignKey, Index, Integer, MetaData, Table, Text
+from sqlalchemy.dialects.sqlite.base import SQLiteDialect
+from sqlalchemy.schema import CreateIndex, CreateTable
+
+METADATA = MetaData()
+
+OPERATIONS = Table(
+    "operations",
+    METADATA,
+    Column("id", Integer, primary_key=True),
+    Column("service_id", Integer, nullable=False),
+    *(Column(name, Text, nullable=False) for name in ("service", "operation")),
+    *(Column(name, Integer, nullable=False) for name in ("nodes", "spans")),
+    *(Column(f"{figure}_latency", Float) for figure in ("mean", "std", "p50", "p99", "max")),
+)
+GRAPHS = Table(
+    "graphs",
+    METADATA,
+    Column("key", Integer, primary_key=True),
+    Column("trace_id", Text, nullable=False),
+    Column("parent_id", Integer, nullable=False),
+    Column("start", Text, nullable=False),
+    Column("latency", Float),
+    *(Column(name, Integer, nullable=False) for name in ("nodes", "spans", "depth")),
+    Column("root_operation_id", ForeignKey(OPERATIONS.c.id), nullable=False),
+    Column("structure", Text, nullable=False),
+    Column("edge_ids", Text, nullable=False),
+)
+EDGES = Table(
+    "edges",
+    METADATA,
+    Column("id", Integer, primary_key=True),
+    *(Column(name, ForeignKey(OPERATIONS.c.id), nullable=False) for name in ("caller_id", "callee_id")),
+    *(
+        Column(f"{end}_{name}", Text, nullable=False)
+        for end in ("caller", "callee")
+        for name in ("service", "operation")
+    ),
+    Column("calls", Integer, nullable=False),
+    Column("mean_latency", Float),
+)
+_BY_TRACE = Index("graphs_by_trace", GRAPHS.c.trace_id)
+
+# Exactly as TraceVAE makes it.
+_DATA = 'CREATE TABLE "data" ("key" INT PRIMARY KEY, "value" BLOB)'
+_VIEWS = [
+    """CREATE VIEW graph_edges AS
+    SELECT graphs.key, graphs.trace_id, edges.id AS edge_id,
+        caller_service, caller_operation, callee_service, callee_operation
+    FROM graphs, json_each(graphs.edge_ids) AS listed JOIN edges ON edges.id = listed.value""",
+    """CREATE VIEW structures AS
+    SELECT structure, root_operation_id, depth,
+        count(*) AS graphs, avg(latency) AS mean_latency, min(key) AS first_key
+    FROM graphs GROUP BY structure""",
+]
+
+
+@cache
+def create_statements() -> tuple[list[str], str]:
+    """The statements that make an empty store, and the one that indexes it once it is full."""
+    dialect = SQLiteDialect()
+    tables = [str(CreateTable(table).compile(dialect=dialect)) for table in METADATA.sorted_tables]
+    return [_DATA, *tables, *_VIEWS], str(CreateIndex(_BY_TRACE).compile(dialect=dialect))

@@ -1,0 +1,62 @@
+"""The names that a run's spans use, and the ids that they get."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tailrace.core.errors import shown
+from tailrace.traces.arrays import NONE, Array
+from tailrace.traces.id_manager import IdMaps, operation_key
+from tailrace.traces.spans import Name
+
+MAX_NAMES = 1_000_000
+MAX_NAME_LENGTH = 16_384
+
+#: A name's use outside database rows: its spans, the first one's position, and their lowest training rank.
+USAGE = np.dtype([("spans", "i8"), ("position", "i8"), ("rank", "i8")])
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The ids of each name. Both are NONE for a name whose spans are set aside."""
+
+    names: Sequence[Name]
+    service_ids: Array
+    operation_ids: Array
+
+    @classmethod
+    def numbered(cls, names: Sequence[Name], ids: IdMaps, admitted: Sequence[bool]) -> Vocabulary:
+        pairs = [
+            (ids.services[name[0]], ids.operations[operation_key(name)]) if is_admitted else (NONE, NONE)
+            for name, is_admitted in zip(names, admitted, strict=True)
+        ]
+        return cls(names, *np.array(pairs, np.int64).reshape(-1, 2).T)
+
+
+def join_usage(codes: Array, usage: Array, count: int) -> Array:
+    """One USAGE record for each of `count` names, from records of the names with these codes."""
+    joined = np.zeros(count, USAGE)
+    for field, combine in (("spans", np.add), ("position", np.minimum), ("rank", np.minimum)):
+        column = np.full(count, 0 if combine is np.add else np.iinfo(np.int64).max)
+        combine.at(column, codes, np.ascontiguousarray(usage[field]))
+        joined[field] = column
+    return joined
+
+
+def describe_counts(counts: Counter[str], limit: int = 5) -> str:
+    listed = ", ".join(f"{shown(name)} ({count:,})" for name, count in counts.most_common(limit))
+    return listed + (f" and {len(counts) - limit:,} more" if len(counts) > limit else "")
+
+
+def collision_warnings(names: Sequence[Name]) -> list[str]:
+    shared = [key for key, count in Counter(map(operation_key, names)).items() if count > 1]
+    if not shared:
+        return []
+    return [
+        f"different services' operations share a key, and so an id: {', '.join(map(shown, shared[:5]))}. "
+        "Take the slash out of the service's name to keep them apart."
+    ]
