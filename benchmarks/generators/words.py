@@ -1,0 +1,163 @@
+"""Seeded text corpora: a large one for benchmarks, and three days of made-up regional news as samples.
+
+In the large one, word ranks follow an unbounded Zipf-Mandelbrot law, so the vocabulary keeps growing. It has
+capitals, punctuation, words whose lower case is awkward, and Unicode white space.
+"""
+
+import gzip
+import json
+import random
+import re
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+EXPONENT, SHIFT, MAX_RANK = 1.35, 8.0, 1e12
+BATCH_WORDS, MEAN_DOC_WORDS = 1_000_000, 600
+SYLLABLES = [c + v for c in ("t", "s", "r", "n", "l", "ch", "br", "st") for v in ("a", "e", "io", "on")]
+FOREIGN = ["é", "ñ", "ß", "ü", "ж", "ия", "ος", "\u03a3", "\u0130", "\u212a", "語", "\U0001f600", "\u200b"]
+SPACES = "\t\r\v\f\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2000\u2003\u2009\u200a\u2028\u2029\u202f\u205f\u3000"
+GAPS = {" ": 860.0, ", ": 55.0, ". ": 45.0, ".\n": 15.0, "-": 8.0, "'s ": 5.0, ' "': 4.0, " -- ": 3.0}
+GAPS |= {"\u2019s ": 2.0, " \u2014 ": 1.0} | dict.fromkeys(SPACES, 0.1)
+
+
+def _spell(ranks: NDArray[np.int64]) -> pa.Array:
+    """Spell each rank: frequent words are short, and one in 50 has a non-ASCII ending."""
+    table, base = pa.array(["", *SYLLABLES]), len(SYLLABLES)
+    parts, rest = [], ranks + 1
+    while rest.any():
+        parts.append(table.take(np.where(rest > 0, (rest - 1) % base + 1, 0)))
+        rest = np.maximum(rest - 1, 0) // base
+    ending = np.where((ranks % 50 == 0) & (ranks >= 100), ranks // 50 % len(FOREIGN) + 1, 0)
+    return pc.binary_join_element_wise(*parts, pa.array(["", *FOREIGN]).take(ending), "")
+
+
+def _documents(rng: np.random.Generator, max_bytes: int) -> pa.Array:
+    """Draw one batch of documents, stopping at the first that reaches max_bytes."""
+    tail = (1 - rng.random(BATCH_WORDS)) ** (-1 / (EXPONENT - 1))
+    ranks = np.minimum(SHIFT * (tail - 1), MAX_RANK).astype(np.int64)
+    distinct, index = np.unique(ranks, return_inverse=True)
+    plain = _spell(distinct)
+    forms = pa.concat_arrays([plain, pc.utf8_capitalize(plain), pc.utf8_upper(plain)])
+    words = forms.take(index + len(plain) * rng.choice(3, BATCH_WORDS, p=[0.88, 0.11, 0.01]))
+    weights = np.array(list(GAPS.values()))
+    gaps = pa.array(list(GAPS)).take(rng.choice(len(GAPS), BATCH_WORDS, p=weights / weights.sum()))
+    _, offsets, text = pc.binary_join_element_wise(words, gaps, "").buffers()
+    lengths = 1 + (rng.lognormal(-0.5, 1.0, BATCH_WORDS // 100) * MEAN_DOC_WORDS).astype(np.int64)
+    cuts = np.unique(np.minimum(np.r_[0, np.cumsum(lengths)], BATCH_WORDS))
+    bounds = np.frombuffer(offsets, np.int32)[cuts]
+    bounds = bounds[: np.searchsorted(bounds, min(max_bytes, bounds[-1])) + 1]
+    return pa.StringArray.from_buffers(len(bounds) - 1, pa.py_buffer(bounds), text)
+
+
+def _write_file(path: Path, size: int, rng: np.random.Generator) -> None:
+    """Write about size bytes of text, one row group per batch."""
+    schema = pa.schema({"document_id": pa.string(), "contents": pa.string()})
+    rows = 0
+    with pq.ParquetWriter(path, schema, compression="zstd", use_dictionary=False) as writer:
+        while size > 0:
+            docs = _documents(rng, size)
+            ids = [f"{path.stem}-{rows + i}" for i in range(len(docs))]
+            writer.write_table(pa.table([ids, docs], schema=schema))
+            rows += len(docs)
+            size -= pc.sum(pc.binary_length(docs)).as_py()
+
+
+def write_corpus(folder: Path, megabytes: float, files: int = 8, seed: int = 0) -> None:
+    """Parquet files with that much text in all. A file that is already there is kept."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in range(files):
+        path = folder / f"part-{number:05d}.parquet"
+        if not path.exists():
+            unfinished = path.with_suffix(".tmp")
+            _write_file(unfinished, int(megabytes * 1e6 / files), np.random.default_rng([seed, number]))
+            unfinished.rename(path)
+
+
+# A <name> is filled from the list of that name, whose earlier entries are the more likely.
+PHRASES = {
+    "town": "The <body> <said> on <day> that the <thing> in <place> will <change> <when>."
+    "|About <number> <people> came to the <thing> in <place>, and most of them found it <quality>."
+    '|"We can\'t wait for a <quality> <thing>," one of the <people> <said>.'
+    "|Work on the <thing> between <place> and <place> is to <change> <when>, at a cost of $<number>,000."
+    "|It is the first time in <number> days that the <body> has met the <people> of <place>.",
+    "market": "The price of <goods> <moved> by <number> cents on <day>, as <people> waited for a <quality>"
+    " harvest."
+    "|A ton of <goods> from <place> <moved> to $<number>, the <body> <said>."
+    "|Demand for <goods> and <goods> has been <quality> since the <thing> opened.",
+    "sport": "<place> beat <place> by <number> points in a <quality> match on <day>."
+    "|The coach <said> that the team's season will <change> <when>.",
+    "weather": "Expect <sky> over <place> on <day>, with <sky> in the hills <when>."
+    "|The river at <place> <moved> to <number> cm after a night of <sky>.",
+    "flood": "Flood warning: the river has burst its banks at <place>, and <number> homes are under water."
+    "|Rescue boats took <people> from the flooded <thing> to a shelter in <place>."
+    "|The <body> <said> that the flood will peak <when>, and sent sandbags to the levee.",
+    "de": "Der Stadtrat von <place> hat die neue <Ding> für <number> Tage gesperrt."
+    "|Über <number> Gäste kamen zur <Ding> nach <place>.|Die <Ding> ist größer, als die Bürger dachten.",
+    "el": "Ο δήμος άνοιξε τη νέα γέφυρα για <number> ημέρες.|ΚΑΙΡΟΣ: βροχή και άνεμος στο λιμάνι."
+    "|Ο καιρός θα είναι καλός για <number> ώρες.",
+    "body": "council|mayor|water board|county|chamber of trade|school board|port authority|fire service",
+    "said": "said|reported|announced|confirmed|warned|added|agreed|insisted|wrote|admitted",
+    "day": "Monday|Friday|Tuesday|Saturday|Wednesday|Thursday|Sunday",
+    "thing": "bridge|school|market|road|library|mill|station|harbour|clinic|café|museum|park|dam"
+    "|theatre|ferry",
+    "change": "start|reopen|close|end|resume|move|expand|be reviewed",
+    "when": "next week|in the spring|this evening|by the end of the year|tomorrow|after the vote",
+    "people": "residents|farmers|students|visitors|workers|families|traders|volunteers|nurses|anglers",
+    "quality": "good|new|poor|strong|quiet|late|better|costly|well-run|remarkable|disappointing",
+    "goods": "wheat|timber|milk|barley|wool|apples|steel|diesel|honey|flax",
+    "moved": "rose|fell|climbed|slipped|jumped|eased",
+    "sky": "rain|sun|cloud|wind|fog|frost|showers|hail|thunder",
+    "Ding": "Straße|Brücke|Schule|Mühle|Fähre",
+    "start": "Ash|Mill|Oak|Stone|Elm|Fern|Long|Red|Wil|Brad|Hart|Nor|Sut|Wes|Kings|Thorn|Lang"
+    "|Cold|Hazel|Marl",
+    "middle": "|||ing|en|er|s|low|ley|an|bur|ning",
+    "end": "ford|ton|bury|field|wick|ham|brook|dale|mouth|stead|combe|holm|gate|worth|mere",
+    "place": "<start><middle><end>",
+}
+COOKIE_NOTICE = "We use cookies to improve your experience. Accept all cookies, or manage your preferences."
+
+
+def _say(rng: random.Random, name: str) -> str:
+    if name == "number":
+        return str(int(rng.lognormvariate(3.5, 1.5)) + 2)
+    choices = PHRASES[name].split("|")
+    (phrase,) = rng.choices(choices, [1 / rank for rank in range(2, len(choices) + 2)])
+    return re.sub(r"<(\w+)>", lambda match: _say(rng, match[1]), phrase)
+
+
+def _articles(rng: random.Random, count: int, day: int) -> list[dict[str, str | None]]:
+    topics = {
+        "town": 40,
+        "market": 18,
+        "sport": 12,
+        "weather": 12,
+        "de": 10,
+        "el": 4,
+        "flood": 45 * (day == 3),
+    }
+    articles: list[dict[str, str | None]] = []
+    for topic in rng.choices(list(topics), list(topics.values()), k=count):
+        is_english = topic not in ("de", "el")
+        kinds = [topic, topic, "town"] if is_english else [topic]
+        sentences = [_say(rng, rng.choice(kinds)) for _ in range(1 + int(rng.lognormvariate(1.7, 0.8)))]
+        text = "".join(sentence + rng.choice("   \n") for sentence in sentences).strip()
+        # What a crawler brings home besides: failed pages, empty ones, and the same banner again and again.
+        (contents,) = rng.choices([text, None, "", COOKIE_NOTICE], [100, 0.5, 1, 12 if day == 3 else 2])
+        articles.append({"language": "en" if is_english else topic, "contents": contents})
+    return articles
+
+
+def write_sample(folder: Path, day: int) -> None:
+    """Two ordinary days of news. On day 3 the river floods, and the crawler trips over cookie banners."""
+    rng = random.Random(day)
+    for name in ("crawl-1", "crawl-2"):
+        table = pa.Table.from_pylist(_articles(rng, 500 + 50 * day, day))
+        pq.write_table(table, folder / f"{name}.parquet", row_group_size=200, compression="zstd")
+    lines = (json.dumps(article, ensure_ascii=False) + "\n" for article in _articles(rng, 300, day))
+    (folder / "wire.jsonl.gz").write_bytes(gzip.compress("".join(lines).encode(), mtime=0))
+    (folder / "options.yaml").write_text("group_column: language\nngrams: 3\ntop_ngrams: 1000\n")

@@ -1,0 +1,70 @@
+"""How many documents have each length. Few lengths are distinct, so quantiles are exact and can be merged."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from tailrace.words.counts import Counts
+from tailrace.words.machine import Ints
+from tailrace.words.strings import Strings, ints_from_arrow, ints_to_arrow
+from tailrace.words.summary import Bin, Lengths
+
+MEASURES = ("bytes", "characters", "lines", "words")
+
+_PERCENTS = (0, 1, 5, 10, 25, 50, 75, 90, 95, 99, 100)
+# A key is a big-endian number: the measure's index above the length.
+_LENGTH_BITS = 32
+
+
+def count_lengths(**lengths: Ints) -> Counts:
+    numbers = [index << _LENGTH_BITS | lengths[measure] for index, measure in enumerate(MEASURES)]
+    distinct, documents = np.unique(np.concatenate(numbers), return_counts=True)
+    return Counts.of(_as_keys(distinct), documents)
+
+
+def _as_keys(numbers: Ints) -> Strings:
+    return Strings.from_rows(numbers.astype(">i8").view(np.uint8).reshape(-1, 8))
+
+
+def _from_keys(keys: Strings) -> tuple[Ints, Ints]:
+    return np.divmod(keys.content.view(">i8").astype(np.int64), 1 << _LENGTH_BITS)
+
+
+def length_columns(keys: Strings) -> list[pa.Array]:
+    measures, lengths = _from_keys(keys)
+    names = Strings.of([measure.encode() for measure in MEASURES]).take(measures)
+    return [names.to_arrow(pa.string()), ints_to_arrow(lengths)]
+
+
+def length_keys(measures: pa.Array, lengths: pa.Array) -> Strings:
+    indices = np.searchsorted(MEASURES, measures.to_pylist())
+    return _as_keys(indices << _LENGTH_BITS | ints_from_arrow(lengths))
+
+
+def describe_lengths(counts: Counts) -> dict[str, Lengths]:
+    measures, lengths = _from_keys(counts.keys)
+    chosen = {measure: measures == index for index, measure in enumerate(MEASURES)}
+    return {measure: _describe(lengths[rows], counts.count[rows]) for measure, rows in chosen.items()}
+
+
+def _describe(lengths: Ints, documents: Ints) -> Lengths:
+    if not len(lengths):
+        return Lengths(total=0, quantiles={}, histogram=[])
+    at_or_below = np.cumsum(documents)
+    ranks = [-(-int(at_or_below[-1]) * percent // 100) for percent in _PERCENTS]
+    quantiles = lengths[np.searchsorted(at_or_below, ranks)].tolist()
+    return Lengths(
+        total=int(lengths @ documents),
+        quantiles=dict(zip(map(str, _PERCENTS), quantiles, strict=True)),
+        histogram=list(_bins(lengths, documents)),
+    )
+
+
+def _bins(lengths: Ints, documents: Ints) -> Iterator[Bin]:
+    """0, 1, 2 to 3, 4 to 7 and so on, from the shortest document's bin to the longest's."""
+    for bits in range(int(lengths[0]).bit_length(), int(lengths[-1]).bit_length() + 1):
+        low, high = (1 << bits) // 2, (1 << bits) - 1
+        yield Bin(low=low, high=high, documents=int(documents[(low <= lengths) & (lengths <= high)].sum()))

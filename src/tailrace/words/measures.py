@@ -1,0 +1,76 @@
+"""What is measured of whole strings: characters, lines, and a fingerprint."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tailrace.words.machine import Bytes, Ints, lean_kernel, load
+from tailrace.words.strings import Strings
+
+_C1, _C2 = np.uint64(0x87C37B91114253D5), np.uint64(0x4CF5AD432745937F)
+_F1, _F2 = np.uint64(0xFF51AFD7ED558CCD), np.uint64(0xC4CEB9FE1A85EC53)
+_N1, _N2, _FIVE = np.uint64(0x52DCE729), np.uint64(0x38495AB5), np.uint64(5)
+
+
+def characters_and_lines(strings: Strings) -> tuple[Ints, Ints]:
+    """Code points, and lines as LF ends them. The last line needs no LF."""
+    characters, lines = np.empty((2, len(strings)), np.int64)
+    _measure(strings.data, strings.offsets, characters, lines)
+    return characters, lines
+
+
+@lean_kernel
+def _measure(data: Bytes, offsets: Ints, characters: Ints, lines: Ints) -> None:
+    for row in range(len(offsets) - 1):
+        start, size = offsets[row], offsets[row + 1] - offsets[row]
+        # In 32 bits, the compiler counts twice as many bytes at once.
+        continuations = breaks = np.int32(0)
+        for index in range(size):
+            byte = data[np.uint64(start + index)]
+            continuations = np.int32(continuations + (byte & 0xC0 == 0x80))
+            breaks = np.int32(breaks + (byte == 10))
+        characters[row] = size - continuations
+        lines[row] = breaks + (size > 0 and data[start + size - 1] != 10)
+
+
+def fingerprints(strings: Strings) -> Strings:
+    """Each string's 128-bit MurmurHash3 (x64, seed 0). A library's would take the GIL for each string."""
+    halves = np.empty((len(strings), 2), np.uint64)
+    _murmur(strings.data, strings.offsets, halves)
+    return Strings.from_rows(halves.view(np.uint8))
+
+
+@lean_kernel
+def _murmur(data: Bytes, offsets: Ints, halves: Any) -> None:
+    for row in range(len(offsets) - 1):
+        at, end = offsets[row], offsets[row + 1]
+        first = second = np.uint64(0)
+        while True:
+            left = end - at
+            first ^= _rotate(np.uint64(load(data, at, min(left, 8))) * _C1, 31) * _C2
+            scrambled = _rotate(np.uint64(load(data, at + 8, max(0, min(left - 8, 8)))) * _C2, 33) * _C1
+            if left < 16:
+                second ^= scrambled
+                break
+            first = (_rotate(first, 27) + second) * _FIVE + _N1
+            second = (_rotate(second ^ scrambled, 31) + first) * _FIVE + _N2
+            at += 16
+        size = np.uint64(end - offsets[row])
+        first = (first ^ size) + (second ^ size)
+        first, second = _avalanche(first), _avalanche((second ^ size) + first)
+        halves[row, 0], halves[row, 1] = first + second, first + second + second
+
+
+@lean_kernel
+def _rotate(value: Any, bits: int) -> Any:
+    return value << np.uint64(bits) | value >> np.uint64(64 - bits)
+
+
+@lean_kernel
+def _avalanche(value: Any) -> Any:
+    shift = np.uint64(33)
+    value = (value ^ value >> shift) * _F1
+    value = (value ^ value >> shift) * _F2
+    return value ^ value >> shift

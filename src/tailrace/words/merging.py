@@ -1,0 +1,80 @@
+"""Add stored profiles together, without their text."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+
+from tailrace.core.errors import InputError
+from tailrace.core.pipeline import Job
+from tailrace.core.summary import Summary
+from tailrace.words.counts import BY_KEY, Counts, Run
+from tailrace.words.options import WordsOptions
+from tailrace.words.report import summarise
+from tailrace.words.runs import Room, sort_counts
+from tailrace.words.summary import Ngrams, Origin, Profile, ProfileSummary
+from tailrace.words.tables import GROUP_FIGURES, count_nulls, read_table
+from tailrace.words.writing import write_profile
+
+
+def check_same_tokenizer(profiles: Sequence[Profile]) -> None:
+    first = profiles[0]
+    for other in profiles:
+        if other.summary.tokenizer != first.summary.tokenizer:
+            raise InputError(
+                other.folder,
+                f"made with the {other.summary.tokenizer} tokenizer, and {first.folder} with the "
+                f"{first.summary.tokenizer} one, so their words differ. Profile one of them again.",
+            )
+
+
+def merge_profiles(job: Job[WordsOptions], profiles: Sequence[Profile]) -> Summary:
+    check_same_tokenizer(profiles)
+    summaries, room = [profile.summary for profile in profiles], Room.of(job).share(0.5)
+    origin = _merged_origin(summaries)
+    job.meter.start(sum(summary.distinct_words for summary in summaries), "words")
+
+    def rows(name: str) -> Iterator[Counts]:
+        for profile in profiles:
+            if name == "nulls":
+                yield count_nulls(profile.summary.null_documents)
+                continue
+            for batch in read_table(profile.folder, name):
+                if name == "groups":  # This figure does not add up; it is counted again.
+                    batch.values[:, GROUP_FIGURES.index("distinct_words")] = 0
+                job.meter.advance(len(batch) if name == "words" else 0)
+                yield batch
+
+    def counts(name: str) -> Run:
+        return sort_counts(rows(name), BY_KEY, room)
+
+    charts = write_profile(job.output, counts, origin, job.options, room, time.time())
+    return summarise(job.output, charts, list(_differences(summaries, origin)))
+
+
+def _merged_origin(summaries: Sequence[ProfileSummary]) -> Origin:
+    first, ngrams = summaries[0], None
+    if first.ngrams and all(s.ngrams and s.ngrams.size == first.ngrams.size for s in summaries):
+        # A phrase may have just missed the list of every profile but one.
+        missed = sum(s.ngrams.max_unlisted for s in summaries if s.ngrams)
+        ngrams = Ngrams(size=first.ngrams.size, max_undercount=missed)
+    return Origin(
+        tokenizer=first.tokenizer,
+        unicode_version=", ".join(sorted({v for s in summaries for v in s.unicode_version.split(", ")})),
+        group_column=first.group_column
+        if all(s.group_column == first.group_column for s in summaries)
+        else None,
+        ngrams=ngrams,
+        source_files=sum(summary.source_files for summary in summaries),
+        source_bytes=sum(summary.source_bytes for summary in summaries),
+        bad_files=[file for summary in summaries for file in summary.bad_files],
+    )
+
+
+def _differences(summaries: Sequence[ProfileSummary], merged: Origin) -> Iterator[str]:
+    if not merged.ngrams and any(summary.ngrams for summary in summaries):
+        yield "phrases are left out: not every profile has phrases of the same size."
+    if not merged.group_column and any(summary.group_column for summary in summaries):
+        yield "groups are left out: not every profile has the same group column."
+    if merged.unicode_version != summaries[0].unicode_version:
+        yield f"the profiles used different Unicode tables ({merged.unicode_version}); rare words may differ."

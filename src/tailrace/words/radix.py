@@ -1,0 +1,116 @@
+"""Sort byte strings: a radix sort from the first byte on, with seven bytes of each string at hand."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tailrace.words.machine import Bytes, Ints, lean_kernel, load, prefetch, swap_bytes
+from tailrace.words.strings import Strings
+
+# A chunk is seven bytes and then how many of them are real, or `_GOES_ON`. So "a" sorts before "a\0".
+_CHUNK_BYTES, _GOES_ON = 7, 8
+_FEW = 32
+
+
+def sort_strings(strings: Strings) -> tuple[Ints, NDArray[np.bool_]]:
+    """The rows in order of their bytes, and for each place whether its string differs from the one before."""
+    size = len(strings)
+    order, differs = np.arange(size), np.ones(size, np.bool_)
+    if size > 1:
+        chunks, spare = np.empty(size, np.int64), np.empty((size, 2), np.int64)
+        pending, buckets = np.empty((size // 2, 3), np.int64), np.empty(256, np.int64)
+        _sort(strings.data, strings.offsets, order, differs, chunks, spare, pending, buckets)
+    return order, differs
+
+
+@lean_kernel
+def _sort(
+    data: Bytes,
+    offsets: Ints,
+    order: Ints,
+    differs: NDArray[np.bool_],
+    chunks: Ints,
+    spare: Ints,
+    pending: Ints,
+    buckets: Ints,
+) -> None:
+    """`pending` is a stack of ranges still to sort, each with the number of bytes that its strings share."""
+    _load_chunks(data, offsets, order, chunks, 0, len(order), 0)
+    waiting = _push(pending, 0, 0, len(order), 0)
+    while waiting:
+        waiting -= 1
+        low, high, depth = pending[waiting, 0], pending[waiting, 1], pending[waiting, 2]
+        varying = 0
+        for place in range(low + 1, high):
+            varying |= chunks[np.uint64(place)] ^ chunks[low]
+        if varying:
+            shift = 0
+            if high - low <= _FEW:
+                _insertion_sort(order, chunks, low, high)
+            else:
+                while shift < 56 and varying >> shift + 8:
+                    shift += 8
+                _distribute(order, chunks, spare, buckets, low, high, shift)
+            for place in range(low + 1, high + 1):
+                if place == high or chunks[place] >> shift != chunks[low] >> shift:
+                    waiting, low = _push(pending, waiting, low, place, depth), place
+        elif chunks[low] & 0xFF == _GOES_ON:
+            _load_chunks(data, offsets, order, chunks, low, high, depth + _CHUNK_BYTES)
+            waiting = _push(pending, waiting, low, high, depth + _CHUNK_BYTES)
+        else:
+            for place in range(low + 1, high):
+                differs[place] = False
+
+
+@lean_kernel
+def _push(pending: Ints, waiting: int, low: int, high: int, depth: int) -> int:
+    if high - low < 2:
+        return waiting
+    pending[waiting, 0], pending[waiting, 1], pending[waiting, 2] = low, high, depth
+    return waiting + 1
+
+
+@lean_kernel
+def _load_chunks(
+    data: Bytes, offsets: Ints, order: Ints, chunks: Ints, low: int, high: int, depth: int
+) -> None:
+    for place in range(low, high):
+        prefetch(offsets, order[max(place - 32, 0)])
+        prefetch(data, offsets[order[max(place - 16, 0)]] + depth)
+        at = offsets[order[place]] + depth
+        left = offsets[order[place] + 1] - at
+        chunks[place] = swap_bytes(load(data, at, min(left, _CHUNK_BYTES))) | min(left, _GOES_ON)
+
+
+@lean_kernel
+def _insertion_sort(order: Ints, chunks: Ints, low: int, high: int) -> None:
+    for unsorted in range(low + 1, high):
+        chunk, row, place = chunks[unsorted], order[unsorted], unsorted
+        while place > low and np.uint64(chunks[place - 1]) > np.uint64(chunk):
+            chunks[place], order[place] = chunks[place - 1], order[place - 1]
+            place -= 1
+        chunks[place], order[place] = chunk, row
+
+
+@lean_kernel
+def _distribute(
+    order: Ints, chunks: Ints, spare: Ints, buckets: Ints, low: int, high: int, shift: int
+) -> None:
+    """Order a range by one byte of its chunks."""
+    for byte in range(256):
+        buckets[byte] = 0
+    for place in range(low, high):
+        buckets[chunks[np.uint64(place)] >> shift & 0xFF] += 1
+    start = 0
+    for byte in range(256):
+        buckets[byte], start = start, start + buckets[byte]
+    for place in range(low, high):
+        chunk = chunks[np.uint64(place)]
+        byte = chunk >> shift & 0xFF
+        target = np.uint64(buckets[byte])
+        spare[target, 0], spare[target, 1] = chunk, order[np.uint64(place)]
+        buckets[byte] += 1
+    for index in range(high - low):
+        place, source = np.uint64(low + index), np.uint64(index)
+        chunks[place], order[place] = spare[source, 0], spare[source, 1]

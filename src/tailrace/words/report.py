@@ -1,0 +1,121 @@
+"""A run's summary, and the report's charts and tables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tailrace.core.pipeline import Json
+from tailrace.core.storage import Location
+from tailrace.core.summary import Chart, Section, Summary, Table
+
+_FIGURES = ("words", "distinct_words", "documents", "bytes", "duplicate_documents", "empty_documents")
+_BAD_FILES_SHOWN = 20
+_BARS = 20
+
+
+def summarise(folder: Location, charts: Json, warnings: Sequence[str] = ()) -> Summary:
+    from tailrace.words.summary import SUMMARY, ProfileSummary
+
+    profile = ProfileSummary.from_json((folder / SUMMARY).read_bytes(), folder / SUMMARY)
+    bad = profile.bad_files
+    notes = [f"set aside {file.name}: {file.problem}" for file in bad[:_BAD_FILES_SHOWN]]
+    if len(bad) > _BAD_FILES_SHOWN:
+        notes.append(f"{len(bad):,} files in all were set aside; {SUMMARY} lists them.")
+    if profile.ngrams and profile.ngrams.max_undercount:
+        notes.append(
+            f"a phrase's count may be up to {profile.ngrams.max_undercount:,} too low after merging."
+        )
+    return Summary(
+        unit="documents",
+        rows_in=profile.documents + profile.null_documents,
+        rows_out=profile.documents,
+        set_aside={"null_documents": profile.null_documents},
+        figures={name: getattr(profile, name) for name in _FIGURES},
+        details=profile.model_dump(exclude={*_FIGURES, "format_version", "lengths", "outputs"}),
+        warnings=[*warnings, *notes],
+        chart_data=charts | profile.model_dump(include={"lengths"}),
+    )
+
+
+def report(summary: Summary) -> list[Section]:
+    return [*(_charts(summary) if summary.figures["words"] else ()), *_tables(summary)]
+
+
+def _charts(summary: Summary) -> Iterator[Chart]:
+    import altair as alt
+
+    data, details = summary.chart_data, summary.details
+
+    def chart(values: list[Json]) -> Any:
+        return alt.Chart(alt.Data(values=values))
+
+    def bars(rows: list[list[Any]], title: str) -> Any:
+        values = [{"name": _name(name), "value": value} for name, value, *_ in rows[:_BARS]]
+        x, y = alt.X("value:Q", title=title).axis(tickCount=5), alt.Y("name:N", sort=None, title=None)
+        return chart(values).mark_bar().encode(x=x, y=y).properties(height=max(60, 16 * len(values)))
+
+    share = sum(row[1] for row in data["words"][:_BARS]) / summary.figures["words"]
+    yield Chart("Top words", bars(data["words"], "Occurrences"), f"These are {share:.1%} of all words.")
+    powers = alt.Axis(values=[10**power for power in range(13)], format="~s")
+    curve = chart([{"rank": rank, "count": count} for rank, count in data["ranks"]]).mark_line()
+    curve = curve.encode(
+        x=alt.X("rank:Q", title="Rank", axis=powers).scale(type="log", nice=False),
+        y=alt.Y("count:Q", title="Occurrences", axis=powers).scale(type="log", nice=False),
+    )
+    note = f"Natural text falls in a nearly straight line. {details['words_seen_once']:,} words occur once."
+    yield Chart("Rank and frequency", curve.properties(height=16 * _BARS), note)
+    for measure in ("words", "bytes"):
+        lengths = data["lengths"][measure]
+        values = [{"range": _range(bin), "documents": bin["documents"]} for bin in lengths["histogram"]]
+        x = alt.X("range:N", sort=None, title=measure.capitalize()).axis(labelAngle=-40)
+        histogram = chart(values).mark_bar().encode(x=x, y=alt.Y("documents:Q", title="Documents"))
+        yield Chart(
+            f"Document length in {measure}", histogram, f"The median is {lengths['quantiles']['50']:,}."
+        )
+    if data["ngrams"]:
+        yield Chart(f"Top phrases of {details['ngrams']['size']} words", bars(data["ngrams"], "Occurrences"))
+    if data["groups"]:
+        yield Chart(f"Documents by {details['group_column']}", bars(data["groups"], "Documents"))
+
+
+def _name(key: str | None) -> str:
+    return "(null)" if key is None else key or "(empty)"
+
+
+def _range(bin: Json) -> str:
+    return f"{bin['low']:,}" + (f"–{bin['high']:,}" if bin["high"] > bin["low"] else "")
+
+
+def _tables(summary: Summary) -> Iterator[Table]:
+    data, details, documents = summary.chart_data, summary.details, summary.figures["documents"]
+    if documents:
+        percents = {"Shortest": "0", "5 %": "5", "25 %": "25", "Median": "50", "75 %": "75", "95 %": "95"}
+        percents |= {"99 %": "99", "Longest": "100"}
+        rows = [
+            [
+                measure.capitalize(),
+                lengths["total"] / documents,
+                *map(lengths["quantiles"].get, percents.values()),
+            ]
+            for measure, lengths in data["lengths"].items()
+        ]
+        yield Table("Document lengths", ["Measure", "Mean", *percents], rows)
+    if data["groups"]:
+        columns = [details["group_column"], "Documents", "Null", "Empty", "Bytes", "Words", "Distinct words"]
+        rows = [[_name(name), *figures] for name, *figures in data["groups"]]
+        yield Table("Groups", columns, rows, f"The largest {len(rows):,} of {details['distinct_groups']:,}.")
+    for table, title, column in (
+        ("words", "Most common words", "Word"),
+        ("ngrams", "Most common phrases", "Phrase"),
+    ):
+        if data[table]:
+            yield Table(title, [column, "Count", "Documents"], data[table])
+    facts = {
+        "Tokenizer": f"{details['tokenizer']} (Unicode {details['unicode_version']})",
+        "Files counted": f"{details['source_files']:,}",
+        "Files set aside": f"{len(details['bad_files']):,}",
+        "Documents with no words": f"{details['wordless_documents']:,}",
+        "Mean word length": f"{details['mean_word_length']:.2f} characters",
+    }
+    yield Table("About this profile", ["Fact", "Value"], list(facts.items()))

@@ -1,0 +1,163 @@
+"""A column of byte strings that kernels can read, and that passes to and from Arrow without a copy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tailrace.words.machine import Bytes, Ints, copy, lean_kernel, prefetch
+
+SPACE = ord(" ")
+
+
+def frozen(array: NDArray[Any]) -> NDArray[Any]:
+    """A read-only view. numba would compile a kernel again for each mix of writable and read-only arrays."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def offsets_of(lengths: Ints) -> Ints:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def spans(offsets: Ints, size: int) -> Iterator[slice]:
+    """Cut the items that `offsets` bound into ranges of at most `size` bytes, or of one larger item."""
+    start = 0
+    while start < len(offsets) - 1:
+        stop = max(start + 1, int(np.searchsorted(offsets, offsets[start] + size, "right")) - 1)
+        yield slice(start, stop)
+        start = stop
+
+
+# These two use the buffers because pa.array and to_numpy import pandas, which takes 0.2 s.
+def ints_to_arrow(values: Ints) -> pa.Array:
+    return pa.Array.from_buffers(pa.int64(), len(values), [None, pa.py_buffer(np.ascontiguousarray(values))])
+
+
+def ints_from_arrow(array: pa.Array) -> Ints:
+    return np.frombuffer(array.buffers()[1], np.int64, len(array), array.offset * 8)
+
+
+class Strings:
+    """String `i` is `data[offsets[i]:offsets[i + 1]]`."""
+
+    def __init__(self, data: Bytes, offsets: Ints) -> None:
+        self.data, self.offsets = frozen(data), frozen(offsets)
+
+    @classmethod
+    def of(cls, values: Sequence[bytes]) -> Strings:
+        lengths = np.fromiter(map(len, values), np.int64, len(values))
+        return cls(np.frombuffer(b"".join(values), np.uint8), offsets_of(lengths))
+
+    @classmethod
+    def from_rows(cls, rows: Bytes) -> Strings:
+        return cls(rows.reshape(-1), np.arange(len(rows) + 1) * rows.shape[1])
+
+    @classmethod
+    def repeated(cls, value: bytes, times: int) -> Strings:
+        return cls.from_rows(np.frombuffer(value * times, np.uint8).reshape(times, len(value)))
+
+    @classmethod
+    def from_arrow(cls, array: pa.Array) -> Strings:
+        """From a string or binary array without nulls."""
+        if not len(array):
+            return cls.of([])
+        _, offsets, data = array.buffers()
+        kind = np.int64 if array.type in (pa.large_string(), pa.large_binary()) else np.int32
+        bounds = np.frombuffer(offsets, kind, array.offset + len(array) + 1)[array.offset :]
+        return cls(np.frombuffer(data or b"", np.uint8), bounds.astype(np.int64, copy=False))
+
+    @classmethod
+    def concat(cls, parts: Sequence[Strings]) -> Strings:
+        lengths = np.concatenate([part.lengths for part in parts])
+        return cls(np.concatenate([part.content for part in parts]), offsets_of(lengths))
+
+    @classmethod
+    def gather(cls, data: Bytes, starts: Ints, stops: Ints) -> Strings:
+        offsets = offsets_of(stops - starts)
+        gathered = np.empty(offsets[-1], np.uint8)
+        _gather(frozen(data), frozen(starts), offsets, gathered)
+        return cls(gathered, offsets)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, rows: slice) -> Strings:
+        start, stop, _ = rows.indices(len(self))
+        return Strings(self.data, self.offsets[start : stop + 1])
+
+    @property
+    def lengths(self) -> Ints:
+        return np.diff(self.offsets)
+
+    @property
+    def content(self) -> Bytes:
+        return self.data[self.offsets[0] : self.offsets[-1]]
+
+    def item(self, row: int) -> bytes:
+        return self.data[self.offsets[row] : self.offsets[row + 1]].tobytes()
+
+    def take(self, rows: Ints) -> Strings:
+        return Strings.gather(self.data, self.offsets[rows], self.offsets[1:][rows])
+
+    def followed_by(self, tails: Strings) -> Strings:
+        """Each string with the tail of the same row."""
+        return phrases(self, tails, np.arange(len(self) + 1), 1)[0]
+
+    def to_arrow(self, kind: pa.DataType) -> pa.Array:
+        """As a string or binary array, so of under 2 GiB."""
+        offsets = (self.offsets - self.offsets[0]).astype(np.int32)
+        return pa.Array.from_buffers(
+            kind, len(self), [None, pa.py_buffer(offsets), pa.py_buffer(self.content)]
+        )
+
+
+@lean_kernel
+def _gather(data: Bytes, starts: Ints, offsets: Ints, gathered: Bytes) -> None:
+    for row in range(len(starts)):
+        prefetch(data, starts[min(row + 16, len(starts) - 1)])
+        copy(data, starts[row], starts[row] + offsets[row + 1] - offsets[row], gathered, offsets[row])
+
+
+def phrases(prefixes: Strings, words: Strings, bounds: Ints, size: int) -> tuple[Strings, Ints]:
+    """Every run of `size` words in a document, joined by spaces, after that document's prefix.
+
+    Document `i` has the words from `bounds[i]` to `bounds[i + 1]`. Returns the phrases and their bounds.
+    """
+    each = np.maximum(np.diff(bounds) - size + 1, 0)
+    phrase_bounds = offsets_of(each)
+    data = np.empty(int(each @ (prefixes.lengths + size - 1)) + len(words.content) * size, np.uint8)
+    offsets = np.zeros(phrase_bounds[-1] + 1, np.int64)
+    _phrases(prefixes.data, prefixes.offsets, words.data, words.offsets, frozen(bounds), size, data, offsets)
+    return Strings(data, offsets), phrase_bounds
+
+
+@lean_kernel
+def _phrases(
+    prefixes: Bytes,
+    prefix_offsets: Ints,
+    words: Bytes,
+    word_offsets: Ints,
+    bounds: Ints,
+    size: int,
+    data: Bytes,
+    offsets: Ints,
+) -> None:
+    at = made = 0
+    for document in range(len(bounds) - 1):
+        for first in range(bounds[document], bounds[document + 1] - size + 1):
+            at = copy(prefixes, prefix_offsets[document], prefix_offsets[document + 1], data, at)
+            for word in range(first, first + size):
+                if word > first:
+                    data[at] = SPACE
+                    at += 1
+                at = copy(words, word_offsets[word], word_offsets[word + 1], data, at)
+            made += 1
+            offsets[made] = at

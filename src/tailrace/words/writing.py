@@ -1,0 +1,152 @@
+"""Write a profile from its counts, and gather the summary and the report's data on the way."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tailrace.core.pipeline import Json
+from tailrace.core.storage import Location
+from tailrace.words.answers import shorten
+from tailrace.words.counts import BY_COUNT, BY_KEY, Counts, Run, most_common
+from tailrace.words.groups import NO_GROUP, split_prefixes
+from tailrace.words.kit import KIT_FILES, write_kit_files
+from tailrace.words.lengths import describe_lengths
+from tailrace.words.measures import characters_and_lines
+from tailrace.words.options import WordsOptions
+from tailrace.words.runs import Room, Sorter, merge_runs, sort_counts
+from tailrace.words.summary import SUMMARY, Lengths, Ngrams, Origin, ProfileSummary
+from tailrace.words.tables import group_figures, write_table
+
+_SHOWN_ROWS = 50
+_CHARTED_RANKS = np.unique(np.geomspace(1, 1e12, 241).round().astype(np.int64))
+
+
+def write_profile(
+    folder: Location,
+    counts: Callable[[str], Run],
+    origin: Origin,
+    options: WordsOptions,
+    room: Room,
+    started: float,
+) -> Json:
+    """`counts` gives a table's rows in order of their keys. Returns the data of the report's charts."""
+    writer = _Writer(folder, counts, origin, room)
+    lengths = writer.lengths()
+    documents, distinct_documents = writer.fingerprints()
+    vocabulary = writer.words()
+    ngrams = writer.ngrams(origin.ngrams, options.top_ngrams) if origin.ngrams else None
+    distinct_groups = writer.groups() if origin.group_column else None
+    summary = ProfileSummary(
+        **dict(origin) | {"ngrams": ngrams},
+        documents=documents,
+        null_documents=sum(int(batch.count.sum()) for batch in counts("nulls")),
+        empty_documents=_of_length_zero(lengths["bytes"]),
+        wordless_documents=_of_length_zero(lengths["words"]),
+        duplicate_documents=documents - distinct_documents,
+        bytes=lengths["bytes"].total,
+        words=lengths["words"].total,
+        distinct_words=vocabulary["distinct"],
+        words_seen_once=vocabulary["once"],
+        mean_word_length=round(vocabulary["characters"] / max(1, lengths["words"].total), 4),
+        distinct_groups=distinct_groups,
+        lengths=lengths,
+        outputs=sorted([*writer.written, SUMMARY, *(KIT_FILES if options.kit_output else ())]),
+    )
+    if options.kit_output:
+        write_kit_files(folder, summary, options, started)
+    summary.write(folder / SUMMARY, durable=False)
+    return writer.charts
+
+
+def _of_length_zero(lengths: Lengths) -> int:
+    return sum(bin.documents for bin in lengths.histogram if bin.high == 0)
+
+
+def _shown_rows(counts: Counts, rows_before: int = 0) -> list[list[Any]]:
+    """Those of a batch's rows that are among the first of their table."""
+    rows = range(min(len(counts), _SHOWN_ROWS - rows_before))
+    names = (counts.keys.item(row) for row in rows)
+    texts = (None if name == NO_GROUP else shorten(name.decode()) for name in names)
+    return [[text, *counts.values[row].tolist()] for row, text in enumerate(texts)]
+
+
+class _Writer:
+    """Each method writes a table, and returns what the summary says of it."""
+
+    def __init__(self, folder: Location, counts: Callable[[str], Run], origin: Origin, room: Room) -> None:
+        self._folder, self._counts, self._origin, self._room = folder, counts, origin, room
+        self.written: list[str] = []
+        self.charts: Json = {"words": [], "ranks": [], "ngrams": [], "groups": []}
+
+    def _write(self, name: str, run: Run) -> None:
+        write_table(self._folder, name, run, self._origin)
+        self.written.append(f"{name}.parquet")
+
+    def lengths(self) -> dict[str, Lengths]:
+        counts = Counts.concat(list(self._counts("lengths")))
+        self._write("lengths", [counts])
+        return describe_lengths(counts)
+
+    def fingerprints(self) -> tuple[int, int]:
+        """The number of documents, and of distinct ones."""
+        totals: Counter[str] = Counter()
+
+        def watched() -> Iterator[Counts]:
+            for batch in self._counts("fingerprints"):
+                totals.update(documents=int(batch.count.sum()), distinct=len(batch))
+                yield batch
+
+        self._write("fingerprints", watched())
+        return totals["documents"], totals["distinct"]
+
+    def words(self) -> Counter[str]:
+        totals: Counter[str] = Counter()
+
+        def watched() -> Iterator[Counts]:
+            last_point = []
+            for batch in sort_counts(self._counts("words"), BY_COUNT, self._room):
+                before, count = totals["distinct"], batch.count
+                self.charts["words"] += _shown_rows(batch, before)
+                ranks = _CHARTED_RANKS[(before < _CHARTED_RANKS) & (before + len(batch) >= _CHARTED_RANKS)]
+                self.charts["ranks"] += np.column_stack([ranks, count[ranks - before - 1]]).tolist()
+                last_point = [[before + len(batch), int(count[-1])]]
+                characters = int(characters_and_lines(batch.keys)[0] @ count)
+                totals.update(distinct=len(batch), once=int((count == 1).sum()), characters=characters)
+                yield batch
+            self.charts["ranks"] += last_point
+
+        self._write("words", watched())
+        return totals
+
+    def ngrams(self, bounds: Ngrams, limit: int) -> Ngrams:
+        best = most_common(self._counts("ngrams"), limit + 1)
+        self._write("ngrams", [best[:limit]])
+        self.charts["ngrams"] = _shown_rows(best[:limit])
+        first_left_out = int(best.count[limit:].sum())
+        return bounds.model_copy(update={"max_unlisted": bounds.max_undercount + first_left_out})
+
+    def groups(self) -> int:
+        """The number of groups."""
+        figures, room = Sorter(BY_KEY, self._room.share(0.25)), self._room.share(0.75)
+        total = 0
+
+        def counting_distinct_words() -> Iterator[Counts]:
+            for batch in self._counts("group_words"):
+                figures.add(BY_KEY.sort(group_figures(split_prefixes(batch.keys)[0], distinct_words=1)))
+                yield batch
+
+        def watched(run: Run) -> Iterator[Counts]:
+            nonlocal total
+            for batch in run:
+                self.charts["groups"] += _shown_rows(batch, total)
+                total += len(batch)
+                yield batch
+
+        self._write("group_words", sort_counts(counting_distinct_words(), BY_COUNT, room))
+        by_name = merge_runs([self._counts("groups"), *figures.finish()], BY_KEY, room)
+        self._write("groups", watched(sort_counts(by_name, BY_COUNT, room)))
+        return total
