@@ -1,4 +1,4 @@
-"""The pipeline with no workspace: spans to a dataset root."""
+"""The pipeline with no workspace: spans to a dataset root, and several roots to one."""
 
 from __future__ import annotations
 
@@ -88,6 +88,38 @@ def csv_to_db(
         note = f"{shown(name)} went to one store, whatever its labels. Add --test if it is a test file."
         return replace(summary, warnings=[*summary.warnings, note])
     return summary
+
+
+def merge(
+    datasets: Sequence[PathLike],
+    output: PathLike,
+    *,
+    score: PathLike | None = None,
+    meter: Meter | None = None,
+) -> Summary:
+    """Join dataset roots store by store, in the order given, with new latency ranges.
+
+    With `score`, the `datasets` give only train and val, and all of its graphs go to the test stores.
+    """
+    from tailrace.traces.merging import merge_roots
+
+    roots = {_real(root): root for root in map(_dataset_root, datasets)}
+    scored = None if score is None else _dataset_root(score)
+    if _real(locate(output)) in [*roots, *([_real(scored)] if scored else [])]:
+        raise UsageError(f"{output}: this is one of the datasets to merge. Choose another folder.")
+    if scored:
+        roots.pop(_real(scored), None)
+    if not roots:
+        raise UsageError("there is no dataset to merge" + " but the one to score" * bool(scored) + ".")
+    return merge_roots(list(roots.values()), scored, locate(output), meter or Meter())
+
+
+def _dataset_root(path: PathLike) -> Location:
+    """For a published partition its current version, which stays whole whatever is published meanwhile."""
+    from tailrace.core.publishing import open_dataset
+
+    dataset = open_dataset(locate(path))
+    return dataset.folder if dataset else locate(path)
 
 
 def _convert(

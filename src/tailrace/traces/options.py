@@ -14,7 +14,7 @@ class TraceOptions(Options):
 
     id_manager: str | None = option(
         None,
-        "A folder of id maps to use. Default: id_manager/ among the inputs, or else maps made from the spans.",
+        "A folder of id maps to use. Default: id_manager/ among the inputs, or maps made from the spans.",
         is_path=True,
     )
     unknown_operations: Literal["drop", "extend", "fail"] | None = option(
@@ -24,7 +24,7 @@ class TraceOptions(Options):
     )
     labels: str | None = option(
         None,
-        "A table of trace ids and their labels (drop, latency or normal). Default: labels.csv among the inputs.",
+        "A table of trace ids with labels: drop, latency or normal. Default: labels.csv among the inputs.",
         is_path=True,
     )
     split_by: Literal["time", "hash"] = option(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
@@ -47,9 +46,8 @@ def _consecutive_groups(items: Sequence[T], sizes: Sequence[int], count: int) ->
 
 
 def _source(job: Job[TraceOptions]) -> str:
-    """The one span file, or the folder of them all."""
     paths = [str(job.inputs[index].path) for index in assign_splits(job.inputs) or range(len(job.inputs))]
-    return paths[0] if len(paths) == 1 else os.path.commonprefix(paths).rpartition("/")[0] or "the input"
+    return paths[0] if len(paths) == 1 else f"{paths[0]} and {len(paths) - 1:,} more"
 
 
 def _plan_read(job: Job[TraceOptions], results: Results) -> list[Json]:

@@ -17,6 +17,8 @@ class _Stored:
 
     def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
         # Without this method, pickle would let a store set attributes on the classes themselves.
+        if state[0] is not None:
+            raise ValueError("an object has a state that is not made of slots")
         for slot, value in state[1].items():
             setattr(self, slot, value)
 

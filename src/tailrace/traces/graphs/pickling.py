@@ -7,16 +7,18 @@ for each span, and one for the graph. A record puts its object into a list that 
 from __future__ import annotations
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from tailrace.traces.arrays import Array
-from tailrace.traces.graphs.forest import Forest
+from tailrace.traces.arrays import NONE, Array, offsets, records
+from tailrace.traces.graphs.forest import GRAPH, NODE, NODE_SPAN, Forest
 from tailrace.traces.graphs.model import CLASSES, GRAPH_VERSION, MODULE, SLOTS
 from tailrace.traces.layout import TEST_STORES
+from tailrace.traces.spans import FIRST_START, LAST_START
 
 #: Fixed bytes, and the name and NumPy type of each field between them.
 _Code: TypeAlias = list[bytes | tuple[str, str]]
@@ -39,6 +41,7 @@ class _Record:
                     layout[key].append(value)
             self._template += piece if isinstance(piece, bytes) else bytes(np.dtype(piece[1]).itemsize)
         self.kind = np.dtype({**layout, "itemsize": len(self._template)})
+        self.tail = self._template[layout["offsets"][-1] + np.dtype(layout["formats"][-1]).itemsize :]
 
     def fill(self, count: int, bounds: Array, **columns: Array) -> Iterator[memoryview]:
         """Write `count` records, and yield those between each two bounds."""
@@ -102,6 +105,8 @@ _PROLOGUE = b"".join(
     ]
 )
 _LATENCIES = ("avg_latency", "max_latency", "min_latency")
+_NODE_FIELDS = ("service", "operation", "span_count", *_LATENCIES)
+_GRAPH_FIELDS = ("trace_high", "trace_low", "parent_id", "node_count", "depth")
 _NODE = _appended(
     *_instance(
         "TraceGraphNode",
@@ -135,6 +140,7 @@ _SPAN = _appended(
 )
 
 
+@cache
 def _graph_record(store: str) -> _Record:
     data = pickle.EMPTY_DICT
     if store in TEST_STORES[1:]:
@@ -168,7 +174,7 @@ def pickle_graphs(forest: Forest, store: str) -> Iterator[bytes]:
         node_memo=memo,
         spans_memo=memo + 1,
         children_memo=memo + 2,
-        **{name: nodes[name] for name in ("service", "operation", "span_count", *_LATENCIES)},
+        **{name: nodes[name] for name in _NODE_FIELDS},
     )
     span_records = _SPAN.fill(
         len(spans),
@@ -178,10 +184,56 @@ def pickle_graphs(forest: Forest, store: str) -> Iterator[bytes]:
         duration=spans["duration"],
         **_calendar_fields(spans["start"]),
     )
-    fields = {name: graphs[name] for name in ("trace_high", "trace_low", "parent_id", "node_count", "depth")}
+    fields = {name: graphs[name] for name in _GRAPH_FIELDS}
     graph_records = _graph_record(store).fill(len(graphs), np.arange(len(graphs) + 1), **fields)
     for pieces in zip(node_records, span_records, graph_records, strict=True):
         yield b"".join((_PROLOGUE, *pieces))
+
+
+def unpickle_own(pickles: Sequence[bytes]) -> Forest | None:
+    """The reverse of `pickle_graphs`; None unless it would have written exactly these bytes."""
+    store = next((name for name in TEST_STORES[1:] if pickles[0].endswith(_graph_record(name).tail)), "train")
+    try:
+        forest = _read_records(pickles, _graph_record(store).kind)
+    except (ValueError, IndexError):
+        return None
+    ids, nodes, starts = forest.node_ids(), forest.nodes, forest.spans["start"]
+    is_sound = (
+        (np.where(ids == 0, nodes["parent"] == NONE, (nodes["parent"] >= 0) & (nodes["parent"] < ids))).all()
+        and min(nodes["service"].min(), nodes["operation"].min(), nodes["span_count"].min() - 1) >= 0
+        and np.array_equal(offsets(nodes["span_count"])[forest.node_bounds()], forest.span_bounds())
+        and FIRST_START <= starts.min() <= starts.max() <= LAST_START
+    )
+    return forest if is_sound and list(pickle_graphs(forest, store)) == list(pickles) else None
+
+
+def _read_records(pickles: Sequence[bytes], graph_kind: np.dtype[Any]) -> Forest:
+    tails = np.frombuffer(b"".join([data[-graph_kind.itemsize :] for data in pickles]), graph_kind)
+    cuts = (len(_PROLOGUE) + tails["node_count"].astype(np.int64) * _NODE.kind.itemsize).tolist()
+    pairs = list(zip(map(memoryview, pickles), cuts, strict=True))
+    nodes = np.frombuffer(b"".join([data[len(_PROLOGUE) : cut] for data, cut in pairs]), _NODE.kind)
+    span_records = [data[cut : -graph_kind.itemsize] for data, cut in pairs]
+    spans = np.frombuffer(b"".join(span_records), _SPAN.kind)
+    if tails["node_count"].min() < 1 or tails["node_count"].sum() != len(nodes):
+        raise ValueError("the counts do not fit")
+    counts = np.array(list(map(len, span_records))) // _SPAN.kind.itemsize
+    parents = (nodes["list_memo"].astype(np.int64) - _FIRST_NODE) // 3
+    return Forest(
+        records(GRAPH, len(tails), span_count=counts, **{name: tails[name] for name in _GRAPH_FIELDS}),
+        records(NODE, len(nodes), parent=parents, **{name: nodes[name] for name in _NODE_FIELDS}),
+        records(
+            NODE_SPAN, len(spans), span_id=spans["span_id"], start=_starts(spans), duration=spans["duration"]
+        ),
+    )
+
+
+def _starts(spans: Array) -> Array:
+    year, month, day, hour, minute, rest = (
+        spans[name].astype(np.int64)
+        for name in ("year", "month", "day", "hour", "minute", "second_and_fraction")
+    )
+    days = ((year - 1970) * 12 + month - 1).astype("M8[M]").astype("M8[D]").view(np.int64) + day - 1
+    return (((days * 24 + hour) * 60 + minute) * 60 + (rest >> 24)) * 10**6 + (rest & 0xFFFFFF)
 
 
 def _calendar_fields(microseconds: Array) -> dict[str, Array]:

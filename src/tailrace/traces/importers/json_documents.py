@@ -25,7 +25,7 @@ _RECORD_LIST = re.compile(rb'"(data|resourceSpans|resource_spans|batches)"\s*:\s
 
 @dataclass(frozen=True)
 class Document:
-    """`data[start:end]` is the document. `continues` says that its list of records goes on from the last one's."""
+    """`data[start:end]` is the document. If it `continues`, its list goes on from the last one's."""
 
     data: bytes
     start: int

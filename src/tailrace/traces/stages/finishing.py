@@ -101,8 +101,8 @@ def _warnings(job: Job[TraceOptions], counts: Counter[str]) -> list[str]:
         )
     if counts["mixed_label_traces"] and options.mixed_labels == "split":
         warnings.append(
-            f"{counts['mixed_label_traces']:,} traces have rows with different labels, and were split between "
-            "the test stores. The mixed_labels option can keep them whole or drop them."
+            f"{counts['mixed_label_traces']:,} traces have rows with different labels, and were split "
+            "between the test stores. The mixed_labels option can keep them whole or drop them."
         )
     if counts["untimed"]:
         warnings.append(

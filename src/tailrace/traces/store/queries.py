@@ -10,6 +10,10 @@ from tailrace.core.pipeline import Json
 APPLICATION_ID = int.from_bytes(b"TLRC")
 VERSION = 1
 
+STRUCTURES = """SELECT structure, root_operation_id, depth,
+    count(*) AS graphs, avg(latency) AS mean_latency, min(key) AS first_key
+    FROM graphs GROUP BY structure"""
+
 
 def select(database: sqlite3.Connection, query: str, *values: object) -> list[Json]:
     cursor = database.execute(query, values)
@@ -17,15 +21,20 @@ def select(database: sqlite3.Connection, query: str, *values: object) -> list[Js
     return [dict(zip(names, row, strict=True)) for row in cursor]
 
 
+def sizes(database: sqlite3.Connection) -> Json:
+    query = "SELECT count(*) AS graphs, total(nodes) AS nodes, total(spans) AS spans FROM graphs"
+    return {name: int(count) for name, count in select(database, query)[0].items()}
+
+
 def commonest_structures(database: sqlite3.Connection, count: int) -> list[Json]:
     """With `root` and `operations` by name."""
-    names = dict(database.execute("SELECT id, service || '/' || operation FROM operations"))
-    query = """SELECT structure, root_operation_id, depth, count(*) AS graphs, avg(latency) AS mean_latency,
-        min(key) AS first_key FROM graphs GROUP BY structure ORDER BY 4 DESC, 6 LIMIT ?"""
-    rows = select(database, query, count)
+    names = dict(database.execute("SELECT CAST(id AS TEXT), service || '/' || operation FROM operations"))
+    # From the query, not the view of that name: a foreign file's view could be anything.
+    rows = select(database, f"{STRUCTURES} ORDER BY graphs DESC, first_key LIMIT ?", count)
     for row in rows:
-        row["root"] = names[row.pop("root_operation_id")]
-        row["operations"] = sorted(names[int(id_)] for id_ in row["structure"].rpartition(":")[2].split(","))
+        root, operations = row.pop("root_operation_id"), str(row["structure"]).rpartition(":")[2].split(",")
+        row["root"], *listed = (names.get(id_, f"#{id_}") for id_ in (str(root), *operations))
+        row["operations"] = sorted(listed)
     return rows
 
 

@@ -8,6 +8,8 @@ from sqlalchemy import Column, Float, ForeignKey, Index, Integer, MetaData, Tabl
 from sqlalchemy.dialects.sqlite.base import SQLiteDialect
 from sqlalchemy.schema import CreateIndex, CreateTable
 
+from tailrace.traces.store.queries import STRUCTURES
+
 METADATA = MetaData()
 
 OPERATIONS = Table(
@@ -54,10 +56,7 @@ _VIEWS = [
     SELECT graphs.key, graphs.trace_id, edges.id AS edge_id,
         caller_service, caller_operation, callee_service, callee_operation
     FROM graphs, json_each(graphs.edge_ids) AS listed JOIN edges ON edges.id = listed.value""",
-    """CREATE VIEW structures AS
-    SELECT structure, root_operation_id, depth,
-        count(*) AS graphs, avg(latency) AS mean_latency, min(key) AS first_key
-    FROM graphs GROUP BY structure""",
+    f"CREATE VIEW structures AS {STRUCTURES}",
 ]
 
 

@@ -1,0 +1,34 @@
+"""A workspace's published days, for merging."""
+
+from __future__ import annotations
+
+from datetime import date, timedelta
+
+from tailrace.core.errors import InputError, UsageError, shown
+from tailrace.core.publishing import list_current, require_current
+from tailrace.core.storage import Location
+from tailrace.core.workspace import Workspace, as_day, check_partition
+
+
+def published_day(home: str | None, partition: str) -> Location:
+    return require_current(Workspace(home).published, "traces", check_partition(partition)).folder
+
+
+def published_days(home: str | None, first: str, last: str) -> tuple[list[Location], list[str]]:
+    """The datasets of a range of days, and the days in it that have none."""
+    start, end = _day(first), _day(last)
+    if start > end:
+        raise UsageError(f"the range starts ({first}) after it ends ({last}).")
+    published = Workspace(home).published
+    current = list_current(published / "traces")
+    days = [str(start + timedelta(number)) for number in range((end - start).days + 1)]
+    roots = [require_current(published, "traces", day).folder for day in days if day in current]
+    if not roots:
+        raise InputError(published / "traces", f"no day from {first} to {last} has been published.")
+    return roots, [day for day in days if day not in current]
+
+
+def _day(text: str) -> date:
+    if (day := as_day(text)) is None:
+        raise UsageError(f"{shown(text)} is not a day such as 2026-01-31.")
+    return day

@@ -1,0 +1,46 @@
+"""A store's nodes and spans as pandas frames."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from tailrace.traces.arrays import NONE
+from tailrace.traces.graphs.forest import GRAPH, NODE, NODE_SPAN, Forest
+
+
+def _whole(forests: Iterable[Forest]) -> Forest:
+    return Forest.join([Forest(*(np.zeros(0, kind) for kind in (GRAPH, NODE, NODE_SPAN))), *forests])
+
+
+def nodes_frame(forests: Iterable[Forest]) -> pd.DataFrame:
+    forest = _whole(forests)
+    nodes = forest.nodes
+    return pd.DataFrame(
+        {
+            "key": np.repeat(forest.graphs["position"], forest.graphs["node_count"]),
+            "node_id": forest.node_ids(),
+            "parent": pd.arrays.IntegerArray(nodes["parent"].astype(np.int64), nodes["parent"] == NONE),
+            "service_id": nodes["service"].astype(np.int64),
+            "operation_id": nodes["operation"].astype(np.int64),
+            "span_count": nodes["span_count"].astype(np.int64),
+            **{name: nodes[name] for name in ("avg_latency", "max_latency", "min_latency")},
+        }
+    )
+
+
+def spans_frame(forests: Iterable[Forest]) -> pd.DataFrame:
+    forest = _whole(forests)
+    counts = forest.nodes["span_count"]
+    return pd.DataFrame(
+        {
+            "key": np.repeat(forest.graphs["position"], forest.graphs["span_count"]),
+            "node_id": np.repeat(forest.node_ids(), counts),
+            "operation_id": np.repeat(forest.nodes["operation"], counts).astype(np.int64),
+            "span_id": forest.spans["span_id"],
+            "start_time": forest.spans["start"].astype("M8[us]"),
+            "latency": forest.spans["duration"],
+        }
+    )
