@@ -14,13 +14,13 @@ from tailrace.core.errors import shown
 from tailrace.core.pipeline import Job, Json
 from tailrace.core.resources import parse_size
 from tailrace.core.tables import Problems
-from tailrace.pods import figures
+from tailrace.pods import figures, rules
 from tailrace.pods.fitting import fit_no_node
 from tailrace.pods.inputs import Inputs, ListFile
 from tailrace.pods.layouts import Kind
 from tailrace.pods.options import ASSUMED_SIZES, GPU_MILLI, PodsOptions
-from tailrace.pods.reading import read_list
-from tailrace.pods.shaping import one_row_per_object, pod_counts, shape
+from tailrace.pods.reading import LABEL, read_list
+from tailrace.pods.shaping import GANG_LABEL, one_row_per_object, pod_counts, shape
 
 BATCH_ROWS = 16384
 
@@ -63,6 +63,25 @@ def check_lists(job: Job[PodsOptions], shard: Json) -> Json:
     return {"lists": outcomes}
 
 
+def _surprises(pods: pd.DataFrame, options: PodsOptions) -> Iterator[str]:
+    """Where the manifests will not do what the list and the options suggest."""
+    counts = pod_counts(pods)
+    sharers = counts[(pods["gpus"] > 0) & (pods["gpu_milli"] < 1000)].sum()
+    if sharers and options.target != "simulator" and options.gpu_resource != GPU_MILLI:
+        advice = f"To keep their shares, set gpu_resource to {GPU_MILLI}."
+        yield f"pods that share a GPU now request a whole one: {sharers:,.0f}. {advice}"
+    endless = counts[pods["lifetime"].isna()].sum() if "lifetime" in pods else counts.sum()
+    if endless and options.target == "kwok":
+        yield f"pods with no deletion time, which KWOK will never finish: {endless:,.0f}."
+    specs = pods["gpu_models"].dropna().unique() if "gpu_models" in pods else []
+    models = (model for spec in specs for model in spec.split("|"))
+    if odd := next(itertools.filterfalse(rules.LABEL_VALUE.allows, models), None):
+        yield f"no node can have the GPU model {shown(odd)}, which is not a valid label value."
+    for key in options.labels:
+        if LABEL + key in pods or (key == GANG_LABEL and "workers" in pods):
+            yield f"the list has its own values for the label {key}, so the labels option does not set it."
+
+
 class _Checker:
     def __init__(self, job: Job[PodsOptions], pieces: int) -> None:
         self.job, self.options, self.pieces = job, job.options, pieces
@@ -96,8 +115,8 @@ class _Checker:
 
     def _prepare_pods(self, outcome: _Outcome, own: _List, cluster: _List | None) -> None:
         workload = shape(own.file, own.frame, cluster.frame if cluster else None, self.options)
-        pods, target = workload.pods, self.options.target
-        for warning in workload.warnings:
+        pods = workload.pods
+        for warning in (*workload.warnings, *_surprises(pods, self.options)):
             outcome.warn(warning)
         outcome.record |= {
             "pods": int(pod_counts(pods).sum()),
@@ -108,22 +127,18 @@ class _Checker:
         outcome.charts = figures.chart_points(pods)
         self._store(outcome, own.file.stem, "pods", pods)
         if cluster:
-            self._add_cluster(outcome, pods, cluster)
-        elif target != "kubernetes":
+            self._add_cluster(outcome, _List(own.file, pods), cluster)
+        elif self.options.target != "kubernetes":
             outcome.warn("it has no node list, so its folder holds only pods.")
-        sharers = pod_counts(pods)[(pods["gpus"] > 0) & (pods["gpu_milli"] < 1000)].sum()
-        if sharers and target != "simulator" and self.options.gpu_resource != GPU_MILLI:
-            advice = f"To keep their shares, set gpu_resource to {GPU_MILLI}."
-            outcome.warn(f"pods that share a GPU now request a whole one: {sharers:,.0f}. {advice}")
 
-    def _add_cluster(self, outcome: _Outcome, pods: pd.DataFrame, cluster: _List) -> None:
-        stem = cluster.file.stem
+    def _add_cluster(self, outcome: _Outcome, shaped: _List, cluster: _List) -> None:
+        pods, stem, line = shaped.frame, cluster.file.stem, shaped.file.line_word
         nodes = self._completed(outcome, cluster, ["memory", "disk"] if "disk" in pods else ["memory"])
         unfit = pods[fit_no_node(pods, nodes)]
         count = int(pod_counts(unfit).sum())
         outcome.record |= {"node_list": stem, "capacity": figures.capacity(nodes), "fit_no_node": count}
         if count:
-            examples = (f"{shown(pod.name)} (line {pod.line!s})" for pod in unfit.head(3).itertuples())
+            examples = (f"{shown(pod.name)} ({line} {pod.line!s})" for pod in unfit.head(3).itertuples())
             outcome.warn(f"pods that fit no node of {stem}: {count:,}, such as {', '.join(examples)}.")
         if self.options.target != "kubernetes":  # A real cluster has nodes of its own.
             self._store(outcome, stem, "nodes", nodes)

@@ -12,7 +12,7 @@ from tailrace.core.options import Model, unknown_key
 from tailrace.core.storage import Location
 from tailrace.core.yaml_files import read_mapping
 from tailrace.pods import rules
-from tailrace.pods.layouts import Kind, Layout
+from tailrace.pods.layouts import MAPPED, Kind, Layout
 from tailrace.pods.units import UNITS
 
 VERSION = 1
@@ -34,6 +34,7 @@ class _Section(Model):
     units: dict[str, str] = {}  # noqa: RUF012 - pydantic copies defaults
     labels: dict[str, str] = {}  # noqa: RUF012
     annotations: dict[str, str] = {}  # noqa: RUF012
+    defaults: dict[str, str] = {}  # noqa: RUF012
     name_prefix: str = ""
     tidy_names: bool = False
 
@@ -71,13 +72,14 @@ def _layout(path: Location, kind: Kind, content: Any) -> Layout:
     section = _Section.parse(content, f"{path}, {kind}")
     columns, place = section.columns, f"{kind}.columns"
     _check_keys(path, columns, _FIELDS[kind], place)
+    _check_keys(path, section.defaults, columns, f"{kind}.defaults")
     needed = ["name", "cpu", *(other for name, other in _NEEDS.items() if name in columns)]
     if missing := [name for name in needed if name not in columns]:
         raise InputError(path, f"say which column holds {' and '.join(missing)}.", place)
     if "deleted" in columns and "duration" in columns:
         raise InputError(path, "give deleted or duration, not both.", place)
     required = [*columns.values(), *section.labels.values(), *section.annotations.values()]
-    return Layout("mapped", kind, required=required, **section.model_dump())
+    return Layout(MAPPED, kind, required=required, **section.model_dump())
 
 
 def _check_keys(

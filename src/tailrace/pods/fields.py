@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,7 +23,8 @@ MAX_AMOUNT = 1e12
 #: Over 300 years. Larger times are in a finer unit than the layout says.
 MAX_SECONDS = 1e10
 #: Kubernetes allows 256 KiB in all. The rest is left for keys and for our own annotations.
-_ANNOTATION_BYTES = 240 << 10
+_ANNOTATION_BYTES = 224 << 10
+_KUBECTL_EMPTY = "<none>"
 
 
 def mismatches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
@@ -52,6 +53,14 @@ class Fields:
 
     def __contains__(self, field: str) -> bool:
         return field in self.layout.columns
+
+    def with_defaults(self) -> Fields:
+        columns = dict(self.rows.columns)
+        for field, default in self.layout.defaults.items():
+            column = self.layout.columns[field]
+            words = self._word(column)
+            columns[column] = pc.if_else(pc.equal(words, _KUBECTL_EMPTY), None, words).fill_null(default)
+        return Fields(replace(self.rows, columns=columns), self.layout)
 
     def only(self, mask: NDArray[np.bool_]) -> Fields:
         return Fields(self.rows.filter(mask), self.layout)
@@ -91,7 +100,10 @@ class Fields:
             self._quantities(field, optional) if unit == QUANTITY else self.number(field, optional=optional)
         )
         scale = UNITS[quantity][unit]
-        return np.floor(self._bounded(values, field, MAX_AMOUNT / scale) * scale + 0.5)
+        rounded = np.floor(self._bounded(values, field, MAX_AMOUNT / scale) * scale + 0.5)
+        if quantity != "cpu":  # Such as `512m`, which Kubernetes reads as half a byte.
+            self.refuse((values > 0) & (rounded == 0), field, "is under half a MiB. Is it in another unit?")
+        return rounded
 
     def _quantities(self, field: str, optional: bool) -> Numbers:
         encoded = self.word(field).fill_null("").dictionary_encode()
@@ -132,7 +144,7 @@ class Fields:
         values = (
             self._word(column) if column in self.layout.numeric else self.rows.text(column, optional=True)
         )
-        longest = _ANNOTATION_BYTES // (len(self.layout.annotations) + 2)
+        longest = _ANNOTATION_BYTES // len(self.layout.annotations)
         cause = f"is longer than {longest:,} bytes, its share of what Kubernetes allows for annotations"
         self.rows.refuse(pc.greater(pc.binary_length(values), longest), column, cause)
         return _null_if_empty(values)

@@ -11,7 +11,6 @@ from tailrace.core.storage import COPY_BYTES, open_read
 from tailrace.core.summary import Summary
 from tailrace.pods.inputs import CONFIG_SUFFIX
 from tailrace.pods.options import PodsOptions
-from tailrace.pods.yaml_text import dump
 
 _SHAPING_OPTIONS = {"start", "end", "gpu_models", "qos", "phases", "load", "seed", "speedup"}
 
@@ -41,6 +40,8 @@ def _join(job: Job[PodsOptions], file: Json) -> None:
 
 def _write_config(job: Job[PodsOptions], folder: str) -> None:
     """Beside the folder, since the simulator loads every YAML file in it as part of the cluster."""
+    from tailrace.pods.yaml_text import dump
+
     config = {
         "apiVersion": "simon/v1alpha1",
         "kind": "Config",

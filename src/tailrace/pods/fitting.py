@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -13,24 +15,26 @@ def fit_no_node(pods: pd.DataFrame, nodes: pd.DataFrame) -> NDArray[np.bool_]:
     amounts = [name for name in _AMOUNTS if name in pods and name in nodes]
     wanted = pods[amounts].to_numpy()
     codes, specs = pd.factorize(pods.get("gpu_models", pd.Series(None, pods.index, str)))
-    kinds = nodes.reindex(columns=[*amounts, "gpu_model"]).drop_duplicates()
-    homeless = np.arange(len(pods))
-    for model, alike in kinds.groupby("gpu_model", dropna=False):
+    pins = pods.get("node_ip", pd.Series(None, pods.index, str))
+    nodes = nodes.reindex(columns=[*amounts, "gpu_model", "node_ip"])
+    unfit, is_pinned = np.ones(len(pods), bool), pins.notna().to_numpy()
+    for model, alike in nodes.groupby("gpu_model", dropna=False):
         # The last entry is for code -1: a pod that names no model.
-        allowed = np.array([*(model in spec.split("|") for spec in specs), True])
-        trying, homeless = homeless[allowed[codes[homeless]]], homeless[~allowed[codes[homeless]]]
-        for offered in alike[amounts].sort_values(amounts, ascending=False).to_numpy():
-            trying = trying[(wanted[trying] > offered).any(axis=1)]
-        homeless = np.concatenate([homeless, trying])
-    unfit = np.zeros(len(pods), bool)
-    unfit[homeless] = True
-    if "node_ip" in pods:
-        unfit = np.where(pods["node_ip"].notna(), unfit | ~_fit_their_own(pods, nodes, amounts), unfit)
+        allowed = np.array([*(model in spec.split("|") for spec in specs), True])[codes]
+        free, pinned = (np.flatnonzero(unfit & allowed & mask) for mask in (~is_pinned, is_pinned))
+        unfit[free] = False
+        unfit[_too_large(wanted, free, alike[amounts].sort_values(amounts, ascending=False).to_numpy())] = (
+            True
+        )
+        if len(pinned):
+            own = alike.groupby("node_ip")[amounts].max().reindex(pins.iloc[pinned])
+            unfit[pinned] = ~(wanted[pinned] <= own.to_numpy()).all(axis=1)
     return unfit
 
 
-def _fit_their_own(pods: pd.DataFrame, nodes: pd.DataFrame, amounts: list[str]) -> NDArray[np.bool_]:
-    if "node_ip" not in nodes:
-        return np.zeros(len(pods), bool)
-    own = nodes.groupby("node_ip")[amounts].max().reindex(pods["node_ip"])
-    return np.asarray((pods[amounts].to_numpy() <= own.to_numpy()).all(axis=1))
+def _too_large(wanted: Any, rows: Any, offers: Any) -> Any:
+    """Those of `rows` that no offer covers. An offer that an earlier one covers need not be tried."""
+    while len(offers) and len(rows):
+        rows = rows[(wanted[rows] > offers[0]).any(axis=1)]
+        offers = offers[(offers > offers[0]).any(axis=1)]
+    return rows

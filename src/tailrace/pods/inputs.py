@@ -36,6 +36,7 @@ class ListFile:
     stem: str
     table: TableFile
     layout: Layout
+    line_word: str  #: "line" in a CSV file, "row" in parquet.
 
     @property
     def path(self) -> Location:
@@ -71,12 +72,12 @@ class Inputs:
             self._layouts = [*read_column_map(column_map.path), *PUBLISHED]
 
     def open(self, position: int) -> ListFile:
-        from tailrace.core.tables import open_table
+        from tailrace.core.tables import is_parquet, open_table
 
         path = self.files[position].path
         table = open_table(path, {name for layout in self._layouts for name in layout.required})
         stem = PurePosixPath(_COMPRESSED.sub("", path.name)).stem
-        return ListFile(stem, table, recognise(table, self._layouts))
+        return ListFile(stem, table, recognise(table, self._layouts), "row" if is_parquet(path) else "line")
 
     def open_all(self) -> list[ListFile]:
         from tailrace.core.tables import Problems

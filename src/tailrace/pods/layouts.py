@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 Kind = Literal["pods", "nodes"]
 
+MAPPED = "mapped"
 DEFAULT_UNITS = {"cpu": "cores", "memory": "MiB", "disk": "MiB", "time": "seconds"}
 
 
@@ -28,6 +29,8 @@ class Layout:
     units: Mapping[str, str] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
+    #: For some fields, the text that stands in for an empty cell.
+    defaults: Mapping[str, str] = field(default_factory=dict)
     name_prefix: str = ""
     #: If set, names are whole numbers, padded with zeros to this width.
     name_digits: int | None = None
@@ -199,8 +202,10 @@ def recognise(table: TableFile, layouts: Sequence[Layout]) -> Layout:
     closest = max(layouts, key=share_found)
     if share_found(closest) == 1:
         return closest
+    missing = ", ".join(shown(column) for column in closest.required if not table.has(column))
+    if closest.family == MAPPED:
+        raise InputError(table.path, f"no column {missing}, which the column map names.", "header")
     if share_found(closest) >= 0.5:
-        missing = ", ".join(column for column in closest.required if not table.has(column))
         cause = f"this looks like a list of {closest.title}, but it has no column {missing}"
     else:
         found = ", ".join(shown(column, 40) for column in table.columns[:12])

@@ -137,7 +137,7 @@ def _gpu_resource(count: Any, milli: Any, options: PodsOptions) -> Template:
 
 
 def _on_their_models(pods: _Batch, options: PodsOptions) -> Where:
-    models = sequences(pods["gpu_models"].cast(pa.string()), "|")
+    models = sequences(pods["gpu_models"], "|")
     term = {"matchExpressions": [{"key": options.model_label, "operator": "In", "values": models}]}
     return Where(pods.has("gpu_models"), {_REQUIRED: {"nodeSelectorTerms": [term]}})
 

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from tailrace.core.errors import InputError, shown
 from tailrace.core.rows import Source
-from tailrace.core.tables import Problems, Rows, is_parquet
+from tailrace.core.tables import Problems, Rows
 from tailrace.pods import rules
 from tailrace.pods.fields import Fields, Numbers, breaks, mismatches
 from tailrace.pods.inputs import ListFile
@@ -27,6 +27,7 @@ LABEL, ANNOTATION = "label:", "annotation:"
 MAX_PODS = 20_000_000
 MAX_WORKERS = 100_000
 MAX_GPUS = 1024
+MAX_MODELS_BYTES = 8192
 
 Columns = dict[str, Any]
 
@@ -37,7 +38,7 @@ def read_list(file: ListFile, options: PodsOptions, problems: Problems) -> pd.Da
     read_columns = _pod_columns if layout.kind == "pods" else _node_columns
     parts, count = [], 0
     for rows in _batches(file, layout.column_names(), problems):
-        fields = Fields(rows, layout)
+        fields = Fields(rows, layout).with_defaults()
         columns = {"line": rows.lines(), "name": fields.names(), **read_columns(fields, options)}
         columns |= {LABEL + key: fields.label(column) for key, column in layout.labels.items()}
         columns |= {ANNOTATION + key: fields.annotation(column) for key, column in layout.annotations.items()}
@@ -58,7 +59,7 @@ def _batches(file: ListFile, names: list[str], problems: Problems) -> Iterator[R
 
 
 def _source(file: ListFile) -> Source:
-    return Source(file.path, "row" if is_parquet(file.path) else "line", ".")
+    return Source(file.path, file.line_word, ".")
 
 
 def check_names(file: ListFile, frame: pd.DataFrame, problems: Problems) -> None:
@@ -71,7 +72,7 @@ def check_names(file: ListFile, frame: pd.DataFrame, problems: Problems) -> None
         # A job's name is also its gang's label. That limit leaves room for a worker's number.
         rule = rules.Rule("job name", rule.pattern, rules.LABEL_VALUE.longest, rule.characters)
     invalid = breaks(names, rule)
-    rows.refuse(invalid, column, rule.cause)
+    rows.refuse(invalid, column, lambda row: rule.cause if names[row].as_py() else "has no value")
 
     def first_use(row: int) -> str:
         first = lines[pc.index(names, names[row]).as_py()]
@@ -138,7 +139,12 @@ def _gpus(fields: Fields) -> Columns:
 
 def _gpu_models(fields: Fields, has_gpu: Any, options: PodsOptions) -> pa.Array:
     """The allowed models, joined by `|`. Null means any model, or no GPU."""
-    encoded = fields.annotation(fields.layout.columns["gpu_models"]).dictionary_encode()
+    cells = fields.rows.text(fields.layout.columns["gpu_models"], optional=True)
+    too_long = pc.greater(pc.binary_length(cells), MAX_MODELS_BYTES)
+    fields.refuse(
+        too_long, "gpu_models", f"is longer than {MAX_MODELS_BYTES:,} bytes, the limit for GPU models"
+    )
+    encoded = cells.dictionary_encode()
     tidied = ["|".join(filter(str.strip, text.split("|"))) or None for text in encoded.dictionary.to_pylist()]
     models = pc.if_else(has_gpu, pa.array(tidied, pa.string()).take(encoded.indices), None)
     if options.target != "simulator":
@@ -151,10 +157,9 @@ def _gpu_models(fields: Fields, has_gpu: Any, options: PodsOptions) -> pa.Array:
 def _times(fields: Fields, options: PodsOptions) -> Columns:
     names = (name for name in ("created", "scheduled", "deleted", "duration") if name in fields)
     times: dict[str, Numbers] = {name: fields.seconds(name, options.epoch_seconds) for name in names}
-    for earlier, later in (("created", "scheduled"), ("created", "deleted")):
-        if earlier in times and later in times:
-            cause = f"is before the time in {shown(fields.layout.columns[earlier])}"
-            fields.refuse(times[later] < times[earlier], later, cause)
+    if "created" in times and "deleted" in times:
+        cause = f"is before the time in {shown(fields.layout.columns['created'])}"
+        fields.refuse(times["deleted"] < times["created"], "deleted", cause)
     duration = times.pop("duration", None)
     if duration is not None and "created" in times:
         began = np.fmax(times["created"], times.get("scheduled", np.nan))

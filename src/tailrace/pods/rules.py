@@ -25,8 +25,11 @@ class Rule:
         """Completes "'the value' ..."."""
         return f"is not a valid {self.subject}: use at most {self.longest} {self.characters}"
 
+    def allows(self, text: str) -> bool:
+        return len(text) <= self.longest and bool(re.fullmatch(self.pattern, text))
+
     def check(self, text: str) -> str:
-        if len(text) > self.longest or not re.fullmatch(self.pattern, text):
+        if not self.allows(text):
             raise ValueError(f"{shown(text)} {self.cause}")
         return text
 

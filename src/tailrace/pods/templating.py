@@ -39,22 +39,33 @@ def join(*parts: Any) -> pa.Array:
 
 def strings(texts: pa.Array) -> pa.Array:
     """YAML that any parser reads back as exactly these texts."""
-    texts = texts.cast(_TEXT)
-    quoted = mismatches(texts, BARE) | ~mismatches(texts, KEYWORD)
-    written = pc.if_else(quoted, join("'", texts, "'"), texts)
-    odd = quoted.copy()
-    odd[quoted] = mismatches(texts.filter(quoted), NEEDS_NO_ESCAPE)
-    return pc.replace_with_mask(written, odd, _each_distinct(texts.filter(odd), inline))
+    return _each_distinct(texts, _quoted_if_need_be)
 
 
 def sequences(texts: pa.Array, separator: str) -> pa.Array:
     """For each text, a YAML list of its distinct pieces."""
-    return _each_distinct(texts, lambda text: inline(tuple(dict.fromkeys(text.split(separator)))))
+
+    def write(distinct: pa.Array) -> pa.Array:
+        pieces = (dict.fromkeys(text.split(separator)) for text in distinct.to_pylist())
+        return pa.array(map(inline, map(tuple, pieces)), _TEXT)
+
+    return _each_distinct(texts, write)
 
 
-def _each_distinct(texts: pa.Array, write: Callable[[str], str]) -> pa.Array:
-    encoded = texts.dictionary_encode()
-    return pa.array(map(write, encoded.dictionary.to_pylist()), _TEXT).take(encoded.indices)
+def _each_distinct(texts: pa.Array, write: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    if texts.null_count == len(texts):
+        return pa.nulls(len(texts), _TEXT)
+    encoded = texts.cast(_TEXT).dictionary_encode()
+    return write(encoded.dictionary).take(encoded.indices)
+
+
+def _quoted_if_need_be(texts: pa.Array) -> pa.Array:
+    quoted = mismatches(texts, BARE) | ~mismatches(texts, KEYWORD)
+    if not quoted.any():
+        return texts
+    written = pc.if_else(quoted, join("'", texts, "'"), texts)
+    odd = mismatches(texts, NEEDS_NO_ESCAPE)
+    return pc.replace_with_mask(written, odd, pa.array(map(inline, texts.filter(odd).to_pylist()), _TEXT))
 
 
 def render(template: Any, count: int) -> pa.Buffer:
