@@ -11,8 +11,8 @@ from functools import cache
 import numpy as np
 import regex
 
-from tailrace.words.machine import Bytes, Ints, lean_kernel
-from tailrace.words.strings import Strings
+from tailrace.words.machine import Bytes, Ints, inline_kernel, lean_kernel
+from tailrace.words.strings import Strings, Words
 from tailrace.words.utf8 import CODE_POINTS, as_text, decode
 
 _PROPERTIES = {
@@ -42,12 +42,12 @@ def _classes() -> Ints:
     return classes
 
 
-def split_at_boundaries(documents: Strings) -> tuple[Strings, Ints]:
-    """The words, and the bounds of each document's words."""
+def split_at_boundaries(documents: Strings) -> Words:
+    """The documents' data must be padded as that of words is."""
     starts, stops = np.empty((2, len(documents.content)), np.int64)
     bounds = np.zeros(len(documents) + 1, np.int64)
     _find_words(documents.data, documents.offsets, _classes(), starts, stops, bounds)
-    return Strings.gather(documents.data, starts[: bounds[-1]], stops[: bounds[-1]]), bounds
+    return Words(documents.data, starts[: bounds[-1]], stops[: bounds[-1]], bounds)
 
 
 @lean_kernel
@@ -64,7 +64,7 @@ def _find_words(text: Bytes, documents: Ints, classes: Ints, starts: Ints, stops
         bounds[document + 1] = words
 
 
-@lean_kernel
+@inline_kernel
 def _segment(text: Bytes, at: int, end: int, classes: Ints) -> tuple[int, int]:
     """Where the segment that starts at `at` ends, and the classes of its characters."""
     last, at, joiner = _character(text, at, end, classes)
@@ -84,7 +84,7 @@ def _segment(text: Bytes, at: int, end: int, classes: Ints) -> tuple[int, int]:
     return at, seen
 
 
-@lean_kernel
+@inline_kernel
 def _character(text: Bytes, at: int, end: int, classes: Ints) -> tuple[int, int, bool]:
     """A character's class, where it ends with its marks (WB4), and whether the last of them is a joiner."""
     code, at = decode(text, at, end)
@@ -97,14 +97,14 @@ def _character(text: Bytes, at: int, end: int, classes: Ints) -> tuple[int, int,
     return kind, at, joiner
 
 
-@lean_kernel
+@inline_kernel
 def _joins(left: int, right: int) -> bool:
     """WB5, WB8 to WB10 and WB13 to WB13b."""
     plain, kana = _LETTER | _NUMERIC | _CONNECTOR, _KATAKANA | _CONNECTOR
     return bool((left & plain and right & plain) or (left & kana and right & kana))
 
 
-@lean_kernel
+@inline_kernel
 def _bridges(left: int, middle: int, right: int) -> bool:
     """WB6, WB7, WB7b, WB7c, WB11 and WB12."""
     both = left & right

@@ -133,13 +133,13 @@ class _Counters:
 
     def _add_words(self, texts: Strings, prefixes: Strings | None) -> Ints:
         """Returns the number of words in each text."""
-        words, bounds = tokenize(texts, self._options.tokenizer)
-        self._tallies["words"].add(words, bounds)
+        words = tokenize(texts, self._options.tokenizer)
+        self._tallies["words"].add(words)
         if size := self._options.ngrams:
-            self._tallies["ngrams"].add(*phrases(Strings.repeated(b"", len(texts)), words, bounds, size))
+            self._tallies["ngrams"].add(phrases(Strings.repeated(b"", len(texts)), words, size))
         if prefixes:
-            self._tallies["group_words"].add(*phrases(prefixes, words, bounds, 1))
-        return np.diff(bounds)
+            self._tallies["group_words"].add(phrases(prefixes, words, 1))
+        return np.diff(words.bounds)
 
     def finish(self) -> dict[str, list[Run]]:
         counters: dict[str, Tally | Sorter] = {**self._tallies, **self._sorters}

@@ -1,4 +1,7 @@
-"""What the kernels need of the machine and numba does not offer: wide loads, byte swaps and prefetching."""
+"""What the kernels need of the machine and numba does not offer: wide loads, bit scans and prefetching.
+
+These are written in LLVM's own terms, so they compile for any little-endian processor.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,14 @@ Bytes: TypeAlias = NDArray[np.uint8]
 Ints: TypeAlias = NDArray[np.int64]
 
 #: A kernel that allocates nothing, and so need not count references to its arrays in its loops.
-lean_kernel = kernel_with(_nrt=False)
+lean_kernel = kernel_with(_nrt=False, error_model="numpy")
+#: One that is always compiled into its callers, since passing arrays would cost more than its work.
+inline_kernel = kernel_with(_nrt=False, error_model="numpy", forceinline=True)
+
+#: The bytes that `bytes_between` looks at.
+WINDOW = 64
+
+_INT64 = ir.IntType(64)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -26,17 +36,60 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 
 @intrinsic
-def _load(_: Any, data: Any, at: Any) -> Any:
+def load_eight(_: Any, data: Any, at: Any) -> Any:
+    """Eight bytes as a little-endian number. The caller knows that they are there."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = _address(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+        return builder.load(builder.bitcast(address, _INT64.as_pointer()), align=1)
 
     return types.int64(data, types.int64), generate
 
 
 @intrinsic
+def store_eight(_: Any, data: Any, at: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        builder.store(arguments[2], builder.bitcast(address, _INT64.as_pointer()), align=1)
+
+    return types.void(data, types.int64, types.int64), generate
+
+
+@intrinsic
+def bytes_between(_: Any, data: Any, at: Any, low: Any, high: Any) -> Any:
+    """A bit for each of the `WINDOW` bytes from `at` on: whether it is from `low` to `high`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(8), WINDOW)
+        lanes = ir.Constant(ir.VectorType(cgutils.int32_t, WINDOW), None)
+
+        def everywhere(value: Any) -> Any:
+            first = builder.insert_element(vector(None), builder.trunc(value, vector.element), _INT64(0))
+            return builder.shuffle_vector(first, first, lanes)
+
+        address = _address(context, builder, signature, arguments)
+        window = builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
+        above = builder.sub(window, everywhere(arguments[2]))
+        within = builder.icmp_unsigned("<=", above, everywhere(builder.sub(arguments[3], arguments[2])))
+        return builder.bitcast(within, _INT64)
+
+    return types.int64(data, types.int64, types.int64, types.int64), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, value: Any) -> Any:
+    """Its place, or 64 if no bit is set."""
+    return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], cgutils.false_bit)
+
+
+@intrinsic
+def leading_zeros(_: Any, value: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, values: builder.ctlz(values[0], cgutils.false_bit)
+
+
+@intrinsic
 def swap_bytes(_: Any, value: Any) -> Any:
-    return types.int64(types.int64), lambda context, builder, signature, values: builder.bswap(values[0])
+    return types.int64(types.int64), lambda _, builder, __, values: builder.bswap(values[0])
 
 
 @intrinsic
@@ -53,24 +106,27 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.void(array, types.int64), generate
 
 
-_LOW_BYTES = np.array([(1 << 8 * size) - 1 for size in range(8)] + [-1], np.int64)
-
-
-@lean_kernel
+@inline_kernel
 def load(data: Bytes, at: int, size: int) -> int:
     """`size` bytes, from 0 to 8, as a little-endian number."""
     if at + 8 <= len(data):
-        return _load(data, at) & _LOW_BYTES[np.uint64(size)]
+        return load_eight(data, at) & ~(-1 << 4 * size << 4 * size)  # A shift by 64 is undefined.
     value = 0
-    while size > 0:
-        size -= 1
-        value = value << 8 | data[at + size]
+    for index in range(size & 15):  # The mask tells the compiler that this loop is not worth unrolling.
+        value |= data[np.uint64(at + index)] << 8 * index
     return value
 
 
-@lean_kernel
+@inline_kernel
 def copy(source: Bytes, start: int, stop: int, target: Bytes, at: int) -> int:
-    """Copy `source[start:stop]` to `target` at `at`, and return where the copy ends."""
-    for index in range(stop - start):
-        target[np.uint64(at + index)] = source[np.uint64(start + index)]
+    """Copy `source[start:stop]` to `target` at `at`, and return where the copy ends.
+
+    What follows it in `target` may be overwritten.
+    """
+    if stop - start <= 24 and start + 24 <= len(source) and at + 24 <= len(target):
+        for index in range(0, 24, 8):
+            store_eight(target, at + index, load_eight(source, start + index))
+    else:
+        for index in range(stop - start):
+            target[np.uint64(at + index)] = source[np.uint64(start + index)]
     return at + stop - start

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tailrace.words.machine import Bytes, Ints, lean_kernel, load
+from tailrace.words.machine import Bytes, Ints, inline_kernel, lean_kernel, load, load_eight
 from tailrace.words.strings import Strings
 
 _C1, _C2 = np.uint64(0x87C37B91114253D5), np.uint64(0x4CF5AD432745937F)
@@ -47,28 +47,26 @@ def _murmur(data: Bytes, offsets: Ints, halves: Any) -> None:
     for row in range(len(offsets) - 1):
         at, end = offsets[row], offsets[row + 1]
         first = second = np.uint64(0)
-        while True:
-            left = end - at
-            first ^= _rotate(np.uint64(load(data, at, min(left, 8))) * _C1, 31) * _C2
-            scrambled = _rotate(np.uint64(load(data, at + 8, max(0, min(left - 8, 8)))) * _C2, 33) * _C1
-            if left < 16:
-                second ^= scrambled
-                break
+        while at + 16 <= end:
+            first ^= _rotate(np.uint64(load_eight(data, at)) * _C1, 31) * _C2
             first = (_rotate(first, 27) + second) * _FIVE + _N1
-            second = (_rotate(second ^ scrambled, 31) + first) * _FIVE + _N2
+            second ^= _rotate(np.uint64(load_eight(data, at + 8)) * _C2, 33) * _C1
+            second = (_rotate(second, 31) + first) * _FIVE + _N2
             at += 16
+        first ^= _rotate(np.uint64(load(data, at, min(end - at, 8))) * _C1, 31) * _C2
+        second ^= _rotate(np.uint64(load(data, at + 8, max(end - at - 8, 0))) * _C2, 33) * _C1
         size = np.uint64(end - offsets[row])
         first = (first ^ size) + (second ^ size)
         first, second = _avalanche(first), _avalanche((second ^ size) + first)
         halves[row, 0], halves[row, 1] = first + second, first + second + second
 
 
-@lean_kernel
+@inline_kernel
 def _rotate(value: Any, bits: int) -> Any:
     return value << np.uint64(bits) | value >> np.uint64(64 - bits)
 
 
-@lean_kernel
+@inline_kernel
 def _avalanche(value: Any) -> Any:
     shift = np.uint64(33)
     value = (value ^ value >> shift) * _F1

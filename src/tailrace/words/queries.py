@@ -58,7 +58,7 @@ def look_up(profile: Profile, texts: Sequence[str], group: str | None) -> list[W
 
 def _words_of(text: str, profile: Profile) -> list[str]:
     try:
-        words = tokenize(Strings.of([text.encode()]), profile.summary.tokenizer).strings
+        words = tokenize(Strings.of([text.encode()]), profile.summary.tokenizer).strings()
     except UnicodeEncodeError:
         raise UsageError(f"{shown(text)} is not valid UTF-8.") from None
     return [words.item(row).decode() for row in range(len(words))]

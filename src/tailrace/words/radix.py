@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.words.machine import Bytes, Ints, lean_kernel, load, prefetch, swap_bytes
+from tailrace.words.machine import Bytes, Ints, inline_kernel, lean_kernel, load, prefetch, swap_bytes
 from tailrace.words.strings import Strings
 
 # A chunk is seven bytes and then how many of them are real, or `_GOES_ON`. So "a" sorts before "a\0".
@@ -63,7 +63,7 @@ def _sort(
                 differs[place] = False
 
 
-@lean_kernel
+@inline_kernel
 def _push(pending: Ints, waiting: int, low: int, high: int, depth: int) -> int:
     if high - low < 2:
         return waiting
@@ -76,14 +76,14 @@ def _load_chunks(
     data: Bytes, offsets: Ints, order: Ints, chunks: Ints, low: int, high: int, depth: int
 ) -> None:
     for place in range(low, high):
-        prefetch(offsets, order[max(place - 32, 0)])
-        prefetch(data, offsets[order[max(place - 16, 0)]] + depth)
+        prefetch(offsets, order[min(place + 32, high - 1)])
+        prefetch(data, offsets[order[min(place + 16, high - 1)]] + depth)
         at = offsets[order[place]] + depth
         left = offsets[order[place] + 1] - at
         chunks[place] = swap_bytes(load(data, at, min(left, _CHUNK_BYTES))) | min(left, _GOES_ON)
 
 
-@lean_kernel
+@inline_kernel
 def _insertion_sort(order: Ints, chunks: Ints, low: int, high: int) -> None:
     for unsorted in range(low + 1, high):
         chunk, row, place = chunks[unsorted], order[unsorted], unsorted

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from tailrace.words.machine import Bytes, Ints, copy, lean_kernel, prefetch
 
 SPACE = ord(" ")
+PADDING = 64
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
@@ -105,11 +106,12 @@ class Strings:
         return self.data[self.offsets[row] : self.offsets[row + 1]].tobytes()
 
     def take(self, rows: Ints) -> Strings:
-        return Strings.gather(self.data, self.offsets[rows], self.offsets[1:][rows])
+        return Strings.gather(self.data, self.offsets.take(rows), self.offsets[1:].take(rows))
 
     def followed_by(self, tails: Strings) -> Strings:
         """Each string with the tail of the same row."""
-        return phrases(self, tails, np.arange(len(self) + 1), 1)[0]
+        both = Strings.concat([self, tails]).take(np.arange(2 * len(self)).reshape(2, -1).T.ravel())
+        return Strings(both.data, both.offsets[::2])
 
     def to_arrow(self, kind: pa.DataType) -> pa.Array:
         """As a string or binary array, so of under 2 GiB."""
@@ -126,17 +128,30 @@ def _gather(data: Bytes, starts: Ints, offsets: Ints, gathered: Bytes) -> None:
         copy(data, starts[row], starts[row] + offsets[row + 1] - offsets[row], gathered, offsets[row])
 
 
-def phrases(prefixes: Strings, words: Strings, bounds: Ints, size: int) -> tuple[Strings, Ints]:
-    """Every run of `size` words in a document, joined by spaces, after that document's prefix.
+class Words(NamedTuple):
+    """Word `i` is `data[starts[i]:stops[i]]`, and document `d` has those from `bounds[d]` to `bounds[d + 1]`.
 
-    Document `i` has the words from `bounds[i]` to `bounds[i + 1]`. Returns the phrases and their bounds.
+    `data` goes on for `PADDING` bytes after every word, so that kernels may load whole numbers.
     """
-    each = np.maximum(np.diff(bounds) - size + 1, 0)
-    phrase_bounds = offsets_of(each)
-    data = np.empty(int(each @ (prefixes.lengths + size - 1)) + len(words.content) * size, np.uint8)
-    offsets = np.zeros(phrase_bounds[-1] + 1, np.int64)
-    _phrases(prefixes.data, prefixes.offsets, words.data, words.offsets, frozen(bounds), size, data, offsets)
-    return Strings(data, offsets), phrase_bounds
+
+    data: Bytes
+    starts: Ints
+    stops: Ints
+    bounds: Ints
+
+    def strings(self) -> Strings:
+        return Strings.gather(self.data, self.starts, self.stops)
+
+
+def phrases(prefixes: Strings, words: Words, size: int) -> Words:
+    """Every run of `size` words in a document, joined by spaces, after that document's prefix."""
+    each = np.maximum(np.diff(words.bounds) - size + 1, 0)
+    bounds = offsets_of(each)
+    word_bytes = int(words.stops.sum() - words.starts.sum())
+    data = np.empty(int(each @ (prefixes.lengths + size - 1)) + word_bytes * size + PADDING, np.uint8)
+    offsets = np.zeros(bounds[-1] + 1, np.int64)
+    _phrases(prefixes.data, prefixes.offsets, *map(frozen, words), size, data, offsets)
+    return Words(data, offsets[:-1], offsets[1:], bounds)
 
 
 @lean_kernel
@@ -144,7 +159,8 @@ def _phrases(
     prefixes: Bytes,
     prefix_offsets: Ints,
     words: Bytes,
-    word_offsets: Ints,
+    starts: Ints,
+    stops: Ints,
     bounds: Ints,
     size: int,
     data: Bytes,
@@ -155,9 +171,9 @@ def _phrases(
         for first in range(bounds[document], bounds[document + 1] - size + 1):
             at = copy(prefixes, prefix_offsets[document], prefix_offsets[document + 1], data, at)
             for word in range(first, first + size):
-                if word > first:
-                    data[at] = SPACE
-                    at += 1
-                at = copy(words, word_offsets[word], word_offsets[word + 1], data, at)
+                at = copy(words, starts[np.uint64(word)], stops[np.uint64(word)], data, at)
+                data[np.uint64(at)] = SPACE
+                at += 1
+            at -= 1
             made += 1
             offsets[made] = at

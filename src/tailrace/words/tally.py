@@ -5,22 +5,35 @@ from __future__ import annotations
 import numpy as np
 
 from tailrace.words.counts import BATCH_BYTES, BY_KEY, Counts, Run
-from tailrace.words.machine import Bytes, Ints, copy, lean_kernel, load, prefetch
+from tailrace.words.machine import (
+    Bytes,
+    Ints,
+    copy,
+    inline_kernel,
+    leading_zeros,
+    lean_kernel,
+    load_eight,
+    prefetch,
+    store_eight,
+)
 from tailrace.words.runs import Room, spill
-from tailrace.words.strings import Strings, frozen
+from tailrace.words.strings import Strings, Words, frozen
 
-# A slot is four numbers, half a cache line:
+# A slot is four numbers, half a cache line. Unsigned indices spare numba's check for negative ones.
 #   _HEAD   a short key's first 8 bytes, or a long key's hash
 #   _TAIL   a short key's other bytes under its length, or, negative, where a long key is; 0 in a free slot
 #   _COUNT  how often the key was seen
 #   _SEEN   the last document that it was seen in, above the number of such documents
-_HEAD, _TAIL, _COUNT, _SEEN = range(4)
+_HEAD, _TAIL, _COUNT, _SEEN, _SLOT = np.arange(5, dtype=np.uint64)
 _SLOT_NUMBERS, _SLOT_BYTES = 4, 32
+_FEWEST_SLOTS = 1 << 8
 _SHORT_KEY = 15
+# By a key's length: the masks of its head and of its tail.
+_HEAD_MASKS, _TAIL_MASKS = np.tril(np.full((17, 16), 0xFF, np.uint8), -1).view(np.int64).T.copy()
 # A long key lies in the arena. Its tail is the complement of its position there, above its length.
 _LENGTH_BITS = 29
 _MOST_ARENA_BYTES = _MOST_DOCUMENTS = 1 << 30
-_LOOKAHEAD = 256
+_LOOKAHEAD = 128
 _MULTIPLIERS = (0x2545F4914F6CDD1D, 0x5851F42D4C957F2D)
 
 
@@ -30,55 +43,59 @@ class Tally:
     def __init__(self, room: Room) -> None:
         self._room = room
         self._runs: list[Run] = []
-        self._ahead = np.empty((_LOOKAHEAD, 3), np.int64)
-        self._reset(slots=1 << 8)
+        self._ahead = np.empty(_LOOKAHEAD * _SLOT_NUMBERS, np.int64)
+        self._reset(_FEWEST_SLOTS)
 
     def _reset(self, slots: int) -> None:
         self._slots = _free_slots(slots)
         self._arena = np.empty(1 << 10, np.uint8)
         self._keys = self._arena_used = self._documents = 0
 
-    def add(self, keys: Strings, bounds: Ints) -> None:
-        """Count whole documents. Document `i` has the keys from `bounds[i]` to `bounds[i + 1]`."""
+    @property
+    def _slot_count(self) -> int:
+        return len(self._slots) // _SLOT_NUMBERS
+
+    def add(self, keys: Words) -> None:
+        """Count whole documents."""
         # Spilling within a document would count it twice, so the worst case is weighed beforehand.
         if self._keys and self._might_outgrow(keys):
-            slots = len(self._slots)
+            slots = self._slot_count
             self._runs.append(spill(self._drain(), self._room))
-            self._reset(slots // 2 if slots > 1 << 8 else slots)
+            self._reset(max(_FEWEST_SLOTS, slots // 2))
         done = 0
         while True:
-            done, self._keys, self._arena_used = _count(
-                keys.data,
-                keys.offsets,
-                frozen(bounds),
+            free = _capacity(self._slot_count) - self._keys
+            done, added, self._arena_used = _count(
+                *map(frozen, keys),
                 done,
                 self._documents,
                 self._slots,
-                self._keys,
+                free,
                 self._arena,
                 self._arena_used,
                 self._ahead,
             )
-            if done == len(keys):
+            self._keys += added
+            if done == len(keys.starts):
                 break
-            self._grow(int(keys.offsets[done + 1] - keys.offsets[done]))
-        self._documents += len(bounds) - 1
+            self._grow(int(keys.stops[done] - keys.starts[done]))
+        self._documents += len(keys.bounds) - 1
 
     def finish(self) -> list[Run]:
         return [*self._runs, self._drain()]
 
-    def _might_outgrow(self, keys: Strings) -> bool:
-        slots = len(self._slots)
-        while self._keys + len(keys) > _capacity(slots):
+    def _might_outgrow(self, keys: Words) -> bool:
+        slots = self._slot_count
+        while self._keys + len(keys.starts) > _capacity(slots):
             slots *= 2
-        arena = self._arena_used + len(keys.content)
+        arena = self._arena_used + len(keys.data)
         # Sorting the keys takes about twice the table's memory, beside the table's own.
         too_large = slots * _SLOT_BYTES + arena > self._room.memory // 3
         return too_large or arena > _MOST_ARENA_BYTES or self._documents > _MOST_DOCUMENTS
 
     def _grow(self, key_size: int) -> None:
-        if self._keys == _capacity(len(self._slots)):
-            larger = _free_slots(len(self._slots) * 2)
+        if self._keys == _capacity(self._slot_count):
+            larger = _free_slots(self._slot_count * 2)
             _move(self._slots, larger)
             self._slots = larger
         else:
@@ -87,7 +104,7 @@ class Tally:
             self._arena = arena
 
     def _drain(self) -> Run:
-        data = np.empty(self._keys * _SHORT_KEY + self._arena_used, np.uint8)
+        data = np.empty(self._keys * _SHORT_KEY + 1 + self._arena_used, np.uint8)
         offsets, values = np.zeros(self._keys + 1, np.int64), np.empty((self._keys, 2), np.int64)
         _extract(self._slots, frozen(self._arena), data, offsets, values)
         del self._slots, self._arena
@@ -95,138 +112,190 @@ class Tally:
 
 
 def _free_slots(count: int) -> Ints:
-    """Zeroed slots, none of which straddles two cache lines."""
+    """Zeroed slots, none of which straddles two cache lines. Their count is a power of two."""
     numbers = np.zeros((count + 1) * _SLOT_NUMBERS, np.int64)
     skip = -numbers.ctypes.data % _SLOT_BYTES // numbers.itemsize
-    return numbers[skip : skip + count * _SLOT_NUMBERS].reshape(count, _SLOT_NUMBERS)
+    return numbers[skip : skip + count * _SLOT_NUMBERS]
 
 
-@lean_kernel
 def _capacity(slots: int) -> int:
     return slots // 8 * 5
 
 
-@lean_kernel
+@inline_kernel
 def _mix(first: int, second: int) -> int:
     mixed = first * _MULTIPLIERS[0] ^ second
     return (mixed ^ mixed >> 32) * _MULTIPLIERS[1]
 
 
-@lean_kernel
-def _home(head: int, tail: int, slots: int) -> int:
+@inline_kernel
+def _home(head: int, tail: int, slots: Ints) -> np.uint64:
     """The first slot to try. The hash's top bits choose it, so a table moves into a larger one in order."""
-    return (_mix(head, max(tail, 0)) >> 32 & 0xFFFFFFFF) * slots >> 32
+    return np.uint64(_mix(head, max(tail, 0))) >> np.uint64(leading_zeros(len(slots)) + 1) & ~_SEEN
+
+
+@inline_kernel
+def _next(place: np.uint64, slots: Ints) -> np.uint64:
+    return place + _SLOT & np.uint64(len(slots) - 1)
 
 
 @lean_kernel
 def _count(
     data: Bytes,
-    offsets: Ints,
+    starts: Ints,
+    stops: Ints,
     bounds: Ints,
     done: int,
     documents_before: int,
     slots: Ints,
-    used: int,
+    free: int,
     arena: Bytes,
     arena_used: int,
     ahead: Ints,
 ) -> tuple[int, int, int]:
-    """Count the keys from `done` on, until the slots or the arena are full. Returns the three new totals."""
-    document, total = 0, len(offsets) - 1
-    while done < total:
-        block = min(_LOOKAHEAD, total - done)
-        _look_ahead(data, offsets, done, block, slots, ahead)
-        for index in range(block):
-            key = done + index
-            while key >= bounds[np.uint64(document + 1)]:
+    """Count the keys from `done` on, until `free` slots are taken or the arena is full.
+
+    Returns how far it came, how many slots it took, and the arena's new size.
+    """
+    document = added = 0
+    while done < len(starts):
+        first, last = done, min(done + _LOOKAHEAD, len(starts))
+        _look_ahead(data, starts, stops, first, last, slots, ahead)
+        while done < last:
+            while done >= bounds[np.uint64(document)]:
                 document += 1
-            head, tail, place = ahead[index, 0], ahead[index, 1], np.uint64(ahead[index, 2])
-            while slots[place, _HEAD] != head or slots[place, _TAIL] != tail:
-                held, start, stop = slots[place, _TAIL], offsets[key], offsets[key + 1]
-                if held == 0:
-                    if used == _capacity(len(slots)) or (tail < 0 and arena_used + stop - start > len(arena)):
-                        return key, used, arena_used
-                    if tail < 0:
-                        tail = ~(arena_used << _LENGTH_BITS | stop - start)
-                        arena_used = copy(data, start, stop, arena, arena_used)
-                    slots[place, _HEAD], slots[place, _TAIL] = head, tail
-                    used += 1
-                    break
-                if (
-                    tail < 0
-                    and held < 0
-                    and slots[place, _HEAD] == head
-                    and _holds(arena, held, data, start, stop)
-                ):
-                    break
-                place = np.uint64(np.int64(place) + 1 & len(slots) - 1)
-            slots[place, _COUNT] += 1
-            seen, number = slots[place, _SEEN], documents_before + document + 1
-            slots[place, _SEEN] = number << 32 | (seen & 0xFFFFFFFF) + (seen >> 32 != number)
-        done += block
-    return done, used, arena_used
+            number, end = documents_before + document, min(last, bounds[np.uint64(document)])
+            done = first + _count_at_home(ahead, done - first, end - first, slots, number)
+            if done == end:
+                continue
+            noted = np.uint64(done - first) * _SLOT
+            head, tail, home = ahead[noted + _HEAD], ahead[noted + _TAIL], np.uint64(ahead[noted + _COUNT])
+            start, stop = starts[np.uint64(done)], stops[np.uint64(done)]
+            place = _find(slots, home, head, tail, arena, data, start, stop)
+            if slots[place + _TAIL] == 0:
+                if added == free or (tail < 0 and arena_used + stop - start > len(arena)):
+                    return done, added, arena_used
+                if tail < 0:
+                    tail = ~(arena_used << _LENGTH_BITS | stop - start)
+                    arena_used = copy(data, start, stop, arena, arena_used)
+                slots[place + _HEAD], slots[place + _TAIL] = head, tail
+                added += 1
+            _add_one(slots, place, number)
+            _promote(slots, place, home)
+            done += 1
+    return done, added, arena_used
 
 
 @lean_kernel
-def _look_ahead(data: Bytes, offsets: Ints, first: int, block: int, slots: Ints, ahead: Ints) -> None:
+def _look_ahead(
+    data: Bytes, starts: Ints, stops: Ints, first: int, last: int, slots: Ints, ahead: Ints
+) -> None:
     """Note the head, tail and home of each key of a block, and have their slots fetched meanwhile."""
-    for index in range(block):
-        start = offsets[np.uint64(first + index)]
-        size = offsets[np.uint64(first + index + 1)] - start
+    noted = _HEAD
+    for key in range(first, last):
+        start = starts[np.uint64(key)]
+        size = stops[np.uint64(key)] - start
         if size <= _SHORT_KEY:
-            head = load(data, start, min(size, 8))
-            tail = load(data, start + 8, max(size - 8, 0)) | size << 56
+            head = load_eight(data, start) & _HEAD_MASKS[np.uint64(size)]
+            tail = load_eight(data, start + 8) & _TAIL_MASKS[np.uint64(size)] | size << 56
         else:
-            head, tail = size, -1
-            for at in range(0, size, 8):
-                head = _mix(head, load(data, start + at, min(size - at, 8)))
-        home = _home(head, tail, len(slots))
-        prefetch(slots, home * _SLOT_NUMBERS)
-        ahead[index, 0], ahead[index, 1], ahead[index, 2] = head, tail, home
+            head, tail = _mix(size, load_eight(data, start + size - 8)), -1
+            while size > 8:
+                head, start, size = _mix(head, load_eight(data, start)), start + 8, size - 8
+        home = _home(head, tail, slots)
+        prefetch(slots, np.int64(home))
+        ahead[noted + _HEAD], ahead[noted + _TAIL], ahead[noted + _COUNT] = head, tail, home
+        noted += _SLOT
 
 
-@lean_kernel
+@inline_kernel
+def _count_at_home(ahead: Ints, first: int, last: int, slots: Ints, document: int) -> int:
+    """The usual case. Stops at a key that is long, new, or not in the first slot that it tries."""
+    for key in range(first, last):
+        noted = np.uint64(key) * _SLOT
+        place = np.uint64(ahead[noted + _COUNT])
+        if slots[place + _HEAD] ^ ahead[noted + _HEAD] | slots[place + _TAIL] ^ ahead[noted + _TAIL]:
+            return key
+        _add_one(slots, place, document)
+    return last
+
+
+@inline_kernel
+def _find(slots: Ints, place: np.uint64, head: int, tail: int, arena: Bytes, data: Bytes, start: int, stop: int) -> np.uint64:
+    """The slot that has a key, or the free one where it belongs."""
+    while slots[place + _TAIL] != 0:
+        if slots[place + _HEAD] == head:
+            held = slots[place + _TAIL]
+            if held == tail or (held & tail < 0 and _holds(arena, held, data, start, stop)):
+                break
+        place = _next(place, slots)
+    return place
+
+
+@inline_kernel
+def _promote(slots: Ints, place: np.uint64, home: np.uint64) -> None:
+    """Give a key's first slot to it if it is the more common. The other stays in its cluster, so is found."""
+    if slots[place + _COUNT] > slots[home + _COUNT]:
+        for field in (_HEAD, _TAIL, _COUNT, _SEEN):
+            other = slots[home + field]
+            slots[home + field] = slots[place + field]
+            slots[place + field] = other
+
+
+@inline_kernel
+def _add_one(slots: Ints, place: np.uint64, document: int) -> None:
+    slots[place + _COUNT] += 1
+    seen = slots[place + _SEEN]
+    slots[place + _SEEN] = document << 32 | (seen & 0xFFFFFFFF) + (seen < document << 32)
+
+
+@inline_kernel
 def _in_arena(tail: int) -> tuple[int, int]:
     """A long key's position and length."""
     return ~tail >> _LENGTH_BITS, ~tail & (1 << _LENGTH_BITS) - 1
 
 
-@lean_kernel
+@inline_kernel
 def _holds(arena: Bytes, tail: int, data: Bytes, start: int, stop: int) -> bool:
     position, size = _in_arena(tail)
-    at = 0
-    while size == stop - start and at < size and arena[position + at] == data[start + at]:
-        at += 1
-    return at == size
+    if size != stop - start:
+        return False
+    differences = load_eight(arena, position + size - 8) ^ load_eight(data, stop - 8)
+    while start + 8 < stop and not differences:
+        differences = load_eight(arena, position) ^ load_eight(data, start)
+        position, start = position + 8, start + 8
+    return not differences
 
 
 @lean_kernel
 def _move(slots: Ints, larger: Ints) -> None:
-    for old in range(len(slots)):
-        if slots[old, _TAIL]:
-            new = _home(slots[old, _HEAD], slots[old, _TAIL], len(larger))
-            while larger[new, _TAIL]:
-                new = new + 1 & len(larger) - 1
-            for field in range(_SLOT_NUMBERS):
-                larger[new, field] = slots[old, field]
+    for slot in range(len(slots) // _SLOT_NUMBERS):
+        old = np.uint64(slot) * _SLOT
+        if slots[old + _TAIL]:
+            new = _home(slots[old + _HEAD], slots[old + _TAIL], larger)
+            while larger[new + _TAIL]:
+                new = _next(new, larger)
+            for field in (_HEAD, _TAIL, _COUNT, _SEEN):
+                larger[new + field] = slots[old + field]
 
 
 @lean_kernel
 def _extract(slots: Ints, arena: Bytes, data: Bytes, offsets: Ints, values: Ints) -> None:
     row = at = 0
-    for place in range(len(slots)):
-        coming = slots[min(place + 32, len(slots) - 1), _TAIL]
+    for slot in range(len(slots) // _SLOT_NUMBERS):
+        place = np.uint64(slot) * _SLOT
+        coming = slots[(place + np.uint64(32) * _SLOT & np.uint64(len(slots) - 1)) + _TAIL]
         prefetch(arena, _in_arena(min(coming, -1))[0])
-        head, tail = slots[place, _HEAD], slots[place, _TAIL]
+        head, tail = slots[place + _HEAD], slots[place + _TAIL]
         if tail == 0:
             continue
         if tail < 0:
             position, size = _in_arena(tail)
             at = copy(arena, position, position + size, data, at)
         else:
-            for index in range(_SHORT_KEY):
-                data[np.uint64(at + index)] = (head if index < 8 else tail) >> 8 * (index % 8)
+            store_eight(data, at, head)
+            store_eight(data, at + 8, tail)
             at += tail >> 56
-        values[row, 0], values[row, 1] = slots[place, _COUNT], slots[place, _SEEN] & 0xFFFFFFFF
+        values[row, 0], values[row, 1] = slots[place + _COUNT], slots[place + _SEEN] & 0xFFFFFFFF
         row += 1
         offsets[row] = at

@@ -5,14 +5,25 @@ from __future__ import annotations
 import string
 import unicodedata
 from functools import cache
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.words.machine import Bytes, Ints, lean_kernel
-from tailrace.words.strings import SPACE, Strings
+from tailrace.words.machine import (
+    WINDOW,
+    Bytes,
+    Ints,
+    bytes_between,
+    inline_kernel,
+    leading_zeros,
+    lean_kernel,
+    lowest_bit,
+)
+from tailrace.words.strings import PADDING, SPACE, Strings, Words
 from tailrace.words.utf8 import CODE_POINTS, as_codes, as_text, decode, encode, is_continuation
+
+Forms: TypeAlias = NDArray[np.int32]
 
 # In the table of lower-case forms, beside code points.
 _DELETE, _SPLIT = -1, -2
@@ -21,22 +32,24 @@ _UNCASED, _CASED, _IGNORABLE = 0, 1, 2
 
 _SIGMA, _FINAL_SIGMA, _DOTTED_I, _DOT_ABOVE, _SMALL_I = map(ord, "Σς\u0130\u0307i")
 _SEPARATORS = [code for code in range(0x3001) if chr(code).isspace()]
-
-
-class Words(NamedTuple):
-    """Document `i` has the words from `bounds[i]` to `bounds[i + 1]`."""
-
-    strings: Strings
-    bounds: Ints
+_ALL_BUT_LAST = (1 << WINDOW - 1) - 1
 
 
 def tokenize(documents: Strings, tokenizer: str) -> Words:
+    # One buffer holds the text, with ASCII in lower case, and after it whatever had to be rewritten.
+    # At worst, lower-casing turns two bytes into three.
+    text, ends = documents.content, documents.offsets - documents.offsets[0]
+    data = np.empty(len(text) * 5 // 2 + PADDING + 1, np.uint8)
+    _lower_ascii(text, data)
+    starts, stops = np.empty((2, (len(text) + len(documents)) // 2 + 1), np.int64)
+    bounds = np.zeros(len(documents) + 1, np.int64)
     if tokenizer == "kit":
-        return _lower_and_split(documents, _kit_forms())
+        _split(data, ends, _kit_forms(), _casing(), starts, stops, bounds)
+        return Words(data, starts[: bounds[-1]], stops[: bounds[-1]], bounds)
     from tailrace.words.boundaries import split_at_boundaries
 
-    whole = _lower_and_split(documents, _lower_forms())
-    return Words(*split_at_boundaries(Strings(whole.strings.data, whole.strings.offsets[whole.bounds])))
+    _lower(data, ends, _lower_forms(), _casing(), starts, stops, bounds)
+    return split_at_boundaries(Strings(data, bounds))
 
 
 def unicode_version(tokenizer: str) -> str:
@@ -54,7 +67,7 @@ def _codes_with_case() -> Ints:
 
 
 @cache
-def _lower_forms() -> NDArray[np.int32]:
+def _lower_forms() -> Forms:
     forms = np.arange(CODE_POINTS, dtype=np.int32)
     codes = _codes_with_case()
     codes = codes[(codes != _DOTTED_I) & (codes != _SIGMA)]  # The kernel handles these two.
@@ -63,7 +76,7 @@ def _lower_forms() -> NDArray[np.int32]:
 
 
 @cache
-def _kit_forms() -> NDArray[np.int32]:
+def _kit_forms() -> Forms:
     forms = _lower_forms().copy()
     forms[as_codes(string.punctuation)] = _DELETE
     forms[_SEPARATORS] = _SPLIT
@@ -87,62 +100,108 @@ def _casing() -> Bytes:
     return casing
 
 
-def _lower_and_split(documents: Strings, forms: NDArray[np.int32]) -> Words:
-    size = len(documents.content)
-    data = np.empty(size * 3 // 2 + 1, np.uint8)  # At worst, lower-casing turns two bytes into three.
-    offsets = np.empty((size + len(documents)) // 2 + 2, np.int64)
-    bounds = np.empty(len(documents) + 1, np.int64)
-    _split(documents.data, documents.offsets, forms, _casing(), data, offsets, bounds)
-    return Words(Strings(data, offsets[: bounds[-1] + 1]), bounds)
+@lean_kernel
+def _lower_ascii(text: Bytes, data: Bytes) -> None:
+    for at in range(len(text)):
+        byte = text[np.uint64(at)]
+        data[np.uint64(at)] = byte | 0x20 if np.uint8(byte - ord("A")) < 26 else byte
+
+
+@lean_kernel
+def _lower(
+    data: Bytes, ends: Ints, forms: Forms, casing: Bytes, starts: Ints, stops: Ints, offsets: Ints
+) -> None:
+    """Rewrite each document whole. `offsets` bound the results; `starts` and `stops` are only scratch."""
+    offsets[0] = size = ends[-1]
+    for document in range(len(ends) - 1):
+        end = ends[document + 1]
+        size = _rewrite(data, ends[document], end, end, size, forms, casing, starts, stops, 0)[1]
+        offsets[document + 1] = size
 
 
 @lean_kernel
 def _split(
-    text: Bytes,
-    documents: Ints,
-    forms: NDArray[np.int32],
-    casing: Bytes,
-    data: Bytes,
-    offsets: Ints,
-    bounds: Ints,
+    data: Bytes, ends: Ints, forms: Forms, casing: Bytes, starts: Ints, stops: Ints, bounds: Ints
 ) -> None:
-    size = words = word_start = 0
-    offsets[0] = bounds[0] = 0
-    for document in range(len(documents) - 1):
-        start, end = documents[document], documents[document + 1]
-        at = start
+    """Words of ASCII letters and digits are found a window at a time, and stay where they are."""
+    size, words = ends[-1], 0
+    for document in range(len(ends) - 1):
+        at, end = ends[document], ends[document + 1]
         while at < end:
-            # Unsigned indices spare numba's check for negative ones.
-            byte = text[np.uint64(at)]
-            if byte < 0x80:
-                form = int(forms[byte])
-                at += 1
+            gaps, odd = _classify(data, at, end)
+            firsts = ~gaps & (gaps << 1 | 1)
+            lasts = gaps & ~gaps << 1 & (odd & -odd) - 1
+            while lasts:
+                starts[np.uint64(words)], stops[np.uint64(words)] = (
+                    at + lowest_bit(firsts),
+                    at + lowest_bit(lasts),
+                )
+                firsts, lasts, words = firsts & firsts - 1, lasts & lasts - 1, words + 1
+            if odd or firsts & 1:  # The next word needs rewriting, or is longer than the window.
+                start, until = at + lowest_bit(firsts), at + WINDOW - leading_zeros(odd)
+                at, size, words = _rewrite(data, start, until, end, size, forms, casing, starts, stops, words)
             else:
-                code, after = decode(text, at, end)
-                form = int(forms[code])
-                if code == _SIGMA:
-                    final = _cased_before(text, start, at, casing) and not _cased_from(
-                        text, after, end, casing
-                    )
-                    form = _FINAL_SIGMA if final else _FINAL_SIGMA + 1
-                elif code == _DOTTED_I:
-                    data[size], form = _SMALL_I, _DOT_ABOVE
-                    size += 1
-                at = after
-                if form >= 0x80:
-                    size = encode(form, data, size)
-                    continue
-            # No branches here: where a word ends cannot be predicted.
-            data[np.uint64(size)] = form
-            offsets[np.uint64(words + 1)] = size
-            splits = form == _SPLIT
-            words += splits & (size > word_start)
-            word_start = size if splits else word_start
-            size += form >= 0
-        if size > word_start:
-            words += 1
-            offsets[words] = word_start = size
+                at += lowest_bit(firsts)
         bounds[document + 1] = words
+
+
+@inline_kernel
+def _classify(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """A window's bytes that lie between words, and those that make a word need rewriting."""
+    beyond = -1 << end - at if end - at < WINDOW else 0
+    gaps = bytes_between(data, at, 0x09, 0x0D) | bytes_between(data, at, 0x1C, 0x20) | beyond
+    plain = bytes_between(data, at, ord("0"), ord("9")) | bytes_between(data, at, ord("a"), ord("z"))
+    punctuation = bytes_between(data, at, 0x21, 0x7E) & ~plain
+    # Deleting punctuation from the edge of a word is the same as splitting at it.
+    gaps |= punctuation & (gaps << 1 | 1)
+    for _ in range(2):
+        gaps |= punctuation & gaps >> 1 & _ALL_BUT_LAST
+    return gaps, ~(gaps | plain)
+
+
+@lean_kernel
+def _rewrite(
+    data: Bytes,
+    start: int,
+    until: int,
+    end: int,
+    size: int,
+    forms: Forms,
+    casing: Bytes,
+    starts: Ints,
+    stops: Ints,
+    words: int,
+) -> tuple[int, int, int]:
+    """Append words to `data` at `size`, a character at a time, up to the first split from `until` on.
+
+    Returns where it stopped, the new size, and the new number of words.
+    """
+    at, word_start = start, size
+    while at < end:
+        code, after = decode(data, at, end)
+        form = int(forms[np.uint64(code)])
+        if form == _SPLIT:
+            if at >= until and size > word_start:
+                break
+            if size > word_start:
+                starts[np.uint64(words)], stops[np.uint64(words)] = word_start, size
+                word_start, words = size, words + 1
+        elif form < 0x80:
+            data[np.uint64(size)] = form
+            size += form != _DELETE
+        else:
+            if code == _SIGMA:
+                final = _cased_before(data, start, at, casing) and not _cased_from(data, after, end, casing)
+                form = _FINAL_SIGMA if final else _FINAL_SIGMA + 1
+            elif code == _DOTTED_I:
+                data[size], form = _SMALL_I, _DOT_ABOVE
+                size += 1
+            size = encode(form, data, size)
+        at = after
+    if size > word_start:
+        starts[words], stops[words] = word_start, size
+        words += 1
+    return at, size, words
 
 
 @lean_kernel

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.words.machine import Bytes, lean_kernel
+from tailrace.words.machine import Bytes, inline_kernel
 
 CODE_POINTS = 0x110000
 
@@ -20,12 +20,12 @@ def as_codes(text: str) -> NDArray[np.int32]:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<i4")
 
 
-@lean_kernel
+@inline_kernel
 def is_continuation(byte: int) -> bool:
     return byte & 0xC0 == 0x80
 
 
-@lean_kernel
+@inline_kernel
 def decode(text: Bytes, at: int, end: int) -> tuple[int, int]:
     """The code point at `at`, and where the next one starts. A byte that starts none reads as NUL."""
     code = int(text[at])
@@ -40,7 +40,7 @@ def decode(text: Bytes, at: int, end: int) -> tuple[int, int]:
     return min(code, CODE_POINTS - 1), at + width
 
 
-@lean_kernel
+@inline_kernel
 def encode(code: int, text: Bytes, at: int) -> int:
     """Write a code point beyond ASCII, and return where it ends."""
     width = 2 + (code >= 0x800) + (code >= 0x10000)
