@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -34,6 +34,7 @@ class AirflowClient:
 
     def __init__(self, url: str, username: str, password: str, patience: float = 0) -> None:
         self.url, self.patience = url.rstrip("/"), patience
+        self._may_return: Callable[[], object] = lambda: True
         self._login = {"username": username, "password": password}
         self._http = httpx.Client(base_url=self.url, timeout=120, trust_env=urlsplit(url).hostname != HOST)
 
@@ -49,7 +50,9 @@ class AirflowClient:
             )
         for _ in range(25):  # It may have been started a moment ago.
             if (url := home.running_at()) and home.passwords.exists():
-                return cls(url, USERNAME, home.password(), patience=180)
+                client = cls(url, USERNAME, home.password(), patience=300)
+                client._may_return = home.running_at
+                return client
             time.sleep(0.2)
         raise TransientError(
             f"{workspace.home}: no Airflow is running on this workspace. Start one with `tailrace up`,"
@@ -111,7 +114,7 @@ class AirflowClient:
                 cause = f"it answered {response.status_code}"
             except httpx.TransportError as error:
                 cause = str(error) or type(error).__name__
-            if time.monotonic() >= deadline:
+            if time.monotonic() >= deadline or not self._may_return():
                 raise Unreachable(f"{self.url}: Airflow cannot be reached: {cause}.")
             time.sleep(1)
 

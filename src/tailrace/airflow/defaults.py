@@ -8,7 +8,6 @@ from typing import Any
 
 from airflow.sdk import CronDataIntervalTimetable
 
-from tailrace.airflow.priority import TodayFirst
 from tailrace.airflow.records import fail_dag_run
 from tailrace.airflow.workspace import current_settings
 from tailrace.core.errors import UsageError
@@ -36,7 +35,8 @@ def dag_defaults(*tags: str) -> dict[str, Any]:
             "retry_delay": timedelta(seconds=settings.retry_seconds),
             "retry_exponential_backoff": 2.0,
             "max_retry_delay": timedelta(minutes=30),
-            "weight_rule": TodayFirst(),
+            # By name: on a mapped task, Airflow stores an instance as its repr and then crashes.
+            "weight_rule": "tailrace.airflow.priority.TodayFirst",
         },
     }
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import os
 import signal
@@ -90,6 +92,9 @@ def _root(
 
 
 def main() -> None:
+    # Imports make many objects and no garbage; looking for some costs a short command a tenth of its time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # As an exception, so that temporary files are removed and the run is recorded as failed.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:

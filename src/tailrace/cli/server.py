@@ -47,7 +47,7 @@ def up(
             ]
             print(printable("\n".join(lines)), flush=True)
             while True:
-                airflow.check_alive()
+                airflow.keep_alive()
                 time.sleep(1)
     except (KeyboardInterrupt, SystemExit):
         say("Stopped.")  # The usual way to end this command, so not a failure.
@@ -75,7 +75,7 @@ def demo(
     land_samples(workspace)
     with airflow.running() as client:
         say(f"Running the DAGs at {airflow.url}. The first runs also compile their kernels.")
-        states = run_dags(client, workspace, airflow.check_alive)
+        states = run_dags(client, workspace, airflow.keep_alive)
     faults = [
         f"{dag_id} {run_id}: {state}" for (dag_id, run_id), state in states.items() if state != "success"
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import importlib
 import math
 import pkgutil
@@ -18,6 +19,7 @@ from tailrace.core.options import Options
 from tailrace.core.storage import FileInfo, Location, file_info
 from tailrace.core.summary import Section, Summary, Table
 
+T = TypeVar("T")
 OptionsT = TypeVar("OptionsT", bound=Options)
 
 Json: TypeAlias = dict[str, Any]
@@ -71,6 +73,17 @@ class Job(Generic[OptionsT]):
     def shard_count(self, size: int, size_per_shard: int) -> int:
         """How many shards to plan for `size` units of work, unless the `shards` option says."""
         return self.options.shards or max(1, min(MAX_SHARDS, math.ceil(size / size_per_shard)))
+
+
+def share_out(items: Sequence[T], sizes: Sequence[int], count: int) -> list[list[T]]:
+    """At most `count` groups of about equal size, none of them empty. Each keeps the items' order."""
+    groups: list[list[int]] = [[] for _ in range(min(count, len(items)))]
+    lightest = [(0, group) for group in range(len(groups))]
+    for position in sorted(range(len(items)), key=lambda position: -sizes[position]):
+        total, group = lightest[0]
+        groups[group].append(position)
+        heapq.heapreplace(lightest, (total + sizes[position] + 1, group))
+    return [[items[position] for position in sorted(group)] for group in groups]
 
 
 @dataclass(frozen=True)

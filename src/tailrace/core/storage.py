@@ -24,6 +24,8 @@ PathLike: TypeAlias = "str | os.PathLike[str] | UPath"
 
 COPY_BYTES = 4 << 20
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
+# Each request is repeated with growing pauses, for about a minute in all: long enough for a server's restart.
+_S3_CLIENT = {"retries": {"mode": "standard", "total_max_attempts": 8}, "max_pool_connections": 32}
 _s3_options: dict[str, Any] = {}
 
 
@@ -55,7 +57,9 @@ def _remote(url: str) -> UPath:
     if re.match(r"[^/]*:[^/]*@", url.partition("://")[2]):
         raise UsageError(f"a {scheme}:// URL must not hold a password, which logs and manifests would keep.")
     # Other processes write to the same store, so a remembered listing would be out of date.
-    options = {"use_listings_cache": False, **_s3_options} if scheme == "s3" else {}
+    options = (
+        {"use_listings_cache": False, "config_kwargs": _S3_CLIENT, **_s3_options} if scheme == "s3" else {}
+    )
     try:
         path = UPath(url, **options)
         path.fs  # noqa: B018 - fails here, with a clear message, if the driver is missing
@@ -165,12 +169,14 @@ def _glob(pattern: Location) -> list[Location]:
     return matches
 
 
-def open_read(path: Location) -> BinaryIO:
+def open_read(path: Location, *, read_ahead: bool = True) -> BinaryIO:
     """Open a file for reading. It can seek, and a remote one fetches only the ranges that are read."""
     try:
         if isinstance(path, Path):
             return path.open("rb")
-        return path.fs.open(path.path, "rb", block_size=COPY_BYTES)
+        return path.fs.open(
+            path.path, "rb", block_size=COPY_BYTES, cache_type="readahead" if read_ahead else "none"
+        )
     except FileNotFoundError:
         raise InputError(path, "no such file.") from None
     except (IsADirectoryError, NotADirectoryError):

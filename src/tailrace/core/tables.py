@@ -29,13 +29,13 @@ def is_parquet(path: Location) -> bool:
 
 
 @contextmanager
-def open_parquet(path: Location) -> Iterator[Any]:
+def open_parquet(path: Location, **options: Any) -> Iterator[Any]:
     """Yield a `ParquetFile`. Damage found while it is read becomes an InputError."""
     import pyarrow.parquet as pq
 
-    with open_read(path) as file:
+    with open_read(path, read_ahead=False) as file:  # So that one column fetches only that column.
         try:
-            yield pq.ParquetFile(file, page_checksum_verification=True)
+            yield pq.ParquetFile(file, page_checksum_verification=True, **options)
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             if isinstance(error, MemoryError) or getattr(error, "errno", None):  # Not the file's fault.
                 raise

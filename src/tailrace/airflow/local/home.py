@@ -95,6 +95,7 @@ class AirflowHome:
             ("core", "simple_auth_manager_passwords_file"): str(self.passwords),
             ("core", "execution_api_server_url"): f"http://{HOST}:{port}/execution/",
             ("database", "sql_alchemy_conn"): f"sqlite:///{quote(str(self.database))}?timeout=60",
+            ("database", "sql_alchemy_connect_args"): "tailrace.airflow.local.sqlite.CONNECT_ARGS",
             ("logging", "base_log_folder"): str(self.folder / "logs"),
             ("api", "host"): HOST,
             ("api", "port"): str(port),

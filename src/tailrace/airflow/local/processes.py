@@ -19,9 +19,10 @@ _GRACE_SECONDS = 10
 class Child:
     def __init__(self, name: str, command: Sequence[str], environment: Mapping[str, str], log: Path) -> None:
         self.name, self.log = name, log
+        self.previous_log = log.with_suffix(".previous.log")
         log.parent.mkdir(parents=True, exist_ok=True)
         if log.exists():
-            log.replace(log.with_suffix(".previous.log"))
+            log.replace(self.previous_log)
         with log.open("wb") as file:
             # In a session of its own, so that Ctrl-C reaches only the parent, which stops things in order.
             self.process = subprocess.Popen(
@@ -39,9 +40,8 @@ class Child:
         heading = f"Airflow's {self.name} stopped with status {self.process.returncode}. {self.log} ends:"
         return TailraceError("\n  ".join([heading, *last_lines]))
 
-    def check_alive(self) -> None:
-        if self.process.poll() is not None:
-            raise self.failure()
+    def has_ended(self) -> bool:
+        return self.process.poll() is not None
 
     def family(self) -> set[psutil.Process]:
         """The process and its descendants, those that it has orphaned included."""

@@ -29,6 +29,9 @@ from tailrace.core.workspace import Workspace, absolute
 log = logging.getLogger(__name__)
 
 _START_SECONDS = 300
+_CRASHES_IN_TEN_MINUTES = 5
+# The log servers would listen on every interface, and the UI reads the files anyway.
+_ARGUMENTS = {"db": ["migrate"], "scheduler": ["--skip-serve-logs"], "triggerer": ["--skip-serve-logs"]}
 
 
 def free_port(wanted: int = 0) -> int:
@@ -60,6 +63,7 @@ class LocalAirflow:
         self.url = f"http://{HOST}:{self.port}"
         self._allow = [str(absolute(locate(root))) for root in allow]
         self._children: dict[str, Child] = {}
+        self._crashes: list[float] = []
 
     @contextmanager
     def running(self) -> Iterator[AirflowClient]:
@@ -72,9 +76,18 @@ class LocalAirflow:
             finally:
                 self._stop()
 
-    def check_alive(self) -> None:
-        for child in self._children.values():
-            child.check_alive()
+    def keep_alive(self) -> None:
+        """Start again any component that has crashed. An error if that keeps happening."""
+        for child in [child for child in self._children.values() if child.has_ended()]:
+            self._crashes = [
+                *(when for when in self._crashes if time.monotonic() - when < 600),
+                time.monotonic(),
+            ]
+            if len(self._crashes) > _CRASHES_IN_TEN_MINUTES:
+                raise child.failure()
+            log.warning("Airflow's %s stopped, and is started again. See %s", child.name, child.previous_log)
+            stop([child])
+            self._launch(child.name)
 
     def _make_environment(self) -> dict[str, str]:
         no_proxy = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), HOST]))
@@ -89,8 +102,8 @@ class LocalAirflow:
             "no_proxy": no_proxy,
         }
 
-    def _launch(self, name: str, *arguments: str) -> Child:
-        command = [sys.executable, "-m", "tailrace.airflow.local.component", name, *arguments]
+    def _launch(self, name: str) -> Child:
+        command = [sys.executable, "-m", "tailrace.airflow.local.component", name, *_ARGUMENTS.get(name, [])]
         child = Child(name, command, self._environment, self.home.folder / "logs" / f"{name}.log")
         self._children[name] = child
         return child
@@ -100,14 +113,14 @@ class LocalAirflow:
         log.info("Starting Airflow. Its logs are in %s", self.home.folder / "logs")
         self._launch("api-server")
         self._launch("dag-processor")
-        # The log servers would listen on every interface, and the UI reads the files anyway.
-        self._launch("triggerer", "--skip-serve-logs")
+        self._launch("triggerer")
         client = AirflowClient(self.url, USERNAME, self.home.password())
         # Tasks report to the API server, and fail without a log if it is not there yet.
         self._wait_for("its API server", lambda: "metadatabase" in client.healthy())
-        self._launch("scheduler", "--skip-serve-logs")
+        self._launch("scheduler")
         self._wait_for("its scheduler", lambda: {"scheduler", "triggerer"} <= client.healthy())
         self._wait_for("the DAGs", lambda: _has_dags(client))
+        client.patience = 60
         return client
 
     def _migrate(self) -> None:
@@ -116,7 +129,7 @@ class LocalAirflow:
             return
         log.info("Preparing Airflow's database.")
         marker.unlink(missing_ok=True)
-        migration = self._launch("db", "migrate")
+        migration = self._launch("db")
         if migration.process.wait():
             raise migration.failure()
         del self._children[migration.name]
@@ -125,7 +138,8 @@ class LocalAirflow:
     def _wait_for(self, what: str, is_ready: Callable[[], bool]) -> None:
         deadline = time.monotonic() + _START_SECONDS
         while time.monotonic() < deadline:
-            self.check_alive()
+            for child in filter(Child.has_ended, self._children.values()):
+                raise child.failure()
             try:
                 if is_ready():
                     return

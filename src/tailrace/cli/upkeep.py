@@ -1,0 +1,64 @@
+"""`tailrace clean` and `tailrace doctor`."""
+
+from typing import Annotated
+
+import typer
+
+from tailrace.cli.shared import Home, print_rows, say
+from tailrace.core.errors import printable
+from tailrace.core.resources import format_size
+
+
+def clean(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be removed.")] = False,
+    keep: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, help="Versions to keep, the current one included. Default: keep_versions."
+        ),
+    ] = None,
+    home: Home = None,
+) -> None:
+    """Remove the work files of dead runs, abandoned uploads, and old versions.
+
+    Never touches landing, a current dataset, or a run that is going on.
+
+    \b
+    Example:
+      tailrace clean --dry-run
+    """
+    from tailrace.api import open_workspace
+    from tailrace.core.housekeeping import find_leftovers
+
+    found = []
+    # Each is removed as it is found, which leaves a run no time to resume it in between.
+    for leftover in find_leftovers(open_workspace(home), keep):
+        found.append(leftover)
+        if not dry_run:
+            leftover.remove()
+    if found:
+        print_rows(["what", "size", "where"], [[f.kind, format_size(f.size), f.location] for f in found])
+    size = format_size(sum(leftover.size for leftover in found))
+    say(
+        f"{'Would remove' if dry_run else 'Removed'} {len(found):,}, with {size}."
+        if found
+        else "Nothing to remove."
+    )
+
+
+def doctor(home: Home = None) -> None:
+    """Check the installation and the workspace, and say how to fix what is wrong.
+
+    Exits with 1 if something is broken. A missing optional part is only noted.
+
+    \b
+    Example:
+      tailrace doctor --home ~/etl
+    """
+    from tailrace.cli.diagnosis import diagnose
+
+    is_well = True
+    for finding in diagnose(home):
+        print(printable(f"{finding.level:<7} {finding.subject}: {finding.text}"), flush=True)
+        is_well &= finding.level != "broken"
+    raise typer.Exit(0 if is_well else 1)
