@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
-from tailrace.core.pipeline import Job, Json, Pipeline, Results, Stage
+from tailrace.core.pipeline import Job, Json, Pipeline, Results, Stage, share_out
 from tailrace.pods.finishing import checked_lists, finish
 from tailrace.pods.inputs import Inputs, is_list
 from tailrace.pods.options import PodsOptions
@@ -13,17 +12,6 @@ from tailrace.pods.report import report
 
 _BYTES_PER_SHARD = 64 << 20
 _OBJECTS_PER_SHARD = 1_000_000
-
-
-def _share_out(items: Sequence[Json], sizes: Sequence[int], count: int) -> list[list[Json]]:
-    """At most `count` groups of about equal size, none of them empty."""
-    groups: list[list[int]] = [[] for _ in range(min(count, len(items)))]
-    totals = [0] * len(groups)
-    for position in sorted(range(len(items)), key=lambda position: -sizes[position]):
-        lightest = totals.index(min(totals))
-        groups[lightest].append(position)
-        totals[lightest] += sizes[position] + 1
-    return [[items[position] for position in sorted(group)] for group in groups]
 
 
 def _plan_check(job: Job[PodsOptions], results: Results) -> list[Json]:
@@ -36,7 +24,7 @@ def _plan_check(job: Job[PodsOptions], results: Results) -> list[Json]:
     sizes = [file.size for file in inputs.files]
     # Joining pieces costs as much as writing them, so a list is cut only if the shards option asks for it.
     pieces = math.ceil((job.options.shards or 1) / len(lists))
-    groups = _share_out(tasks, sizes, job.shard_count(sum(sizes), _BYTES_PER_SHARD))
+    groups = share_out(tasks, sizes, job.shard_count(sum(sizes), _BYTES_PER_SHARD))
     return [{"lists": group, "pieces": pieces} for group in groups]
 
 
@@ -56,7 +44,7 @@ def _plan_write(job: Job[PodsOptions], results: Results) -> list[Json]:
         for number, piece in enumerate(file["pieces"])
     ]
     sizes = [piece["objects"] for piece in pieces]
-    groups = _share_out(pieces, sizes, job.shard_count(sum(sizes), _OBJECTS_PER_SHARD))
+    groups = share_out(pieces, sizes, job.shard_count(sum(sizes), _OBJECTS_PER_SHARD))
     return [{"pieces": group} for group in groups]
 
 
