@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
-from airflow.sdk import BaseSensorOperator, Param, PokeReturnValue
+from airflow.sdk import BaseSensorOperator, Param, PokeReturnValue, conf
 from airflow.sdk.exceptions import AirflowFailException, AirflowSensorTimeout
 
 from tailrace.airflow.faults import reporting_faults
@@ -75,9 +75,11 @@ class ProgressSensor(BaseSensorOperator):
         started_after: str | datetime | None = None,
         deferrable: bool | None = None,
         mode: str | None = None,
-        poke_interval: float | timedelta = 10,
+        poke_interval: float | timedelta | None = None,
         **kwargs: Any,
     ) -> None:
+        if poke_interval is None:
+            poke_interval = 60 if mode == "reschedule" else 10
         super().__init__(mode=mode or "poke", poke_interval=poke_interval, **kwargs)
         self.logs, self.history = logs, history
         self.pipeline, self.partition = pipeline, partition
@@ -97,6 +99,8 @@ class ProgressSensor(BaseSensorOperator):
                 context["ti"].xcom_push(XCOM_ERROR_KEY, str(error))
                 raise
         if not self.deferrable:
+            if self.reschedule:
+                self.poke_interval = max(self.poke_interval, _seconds_to_exit())
             return super().execute(context)
         look = self._waiter.look()
         if look.outcome == "waiting":
@@ -106,12 +110,12 @@ class ProgressSensor(BaseSensorOperator):
         return self.resume_execution("execute_complete", {"event": asdict(look)}, context)
 
     def _hand_to_trigger(self, wait: Wait, ti: Any) -> None:
-        if self._memory:
-            ti.xcom_push(MEMORY_KEY, self._memory)
+        ti.xcom_push(MEMORY_KEY, self._memory)
         map_index = -1 if ti.map_index is None else ti.map_index
         sensor = {"dag_id": ti.dag_id, "task_id": ti.task_id, "run_id": ti.run_id, "map_index": map_index}
+        earliest, deadline = time.time() + _seconds_to_exit(), time.time() + self.timeout
         self.defer(
-            trigger=ProgressTrigger(asdict(wait), sensor, self.poke_interval, time.time() + self.timeout),
+            trigger=ProgressTrigger(asdict(wait), sensor, self.poke_interval, earliest, deadline),
             method_name="execute_complete",
             timeout=timedelta(seconds=self.timeout) + _GRACE,
         )
@@ -228,6 +232,11 @@ def progress_form() -> dict[str, Param]:
             24 * 60, type="number", title="Time limit", description="Fail after so many minutes.", **limits
         ),
     }
+
+
+def _seconds_to_exit() -> float:
+    """Airflow can take a heartbeat to see a task's process end, and fails a task that runs again by then."""
+    return conf.getfloat("workers", "min_heartbeat_interval") + 2
 
 
 def _texts(values: Any) -> list[str]:

@@ -74,16 +74,19 @@ class Wait:
 
 
 class ProgressTrigger(BaseTrigger):
-    """Publish progress to the sensor's XCom, and fire once the wait is over or `deadline` has passed."""
+    """Publish progress to the sensor's XCom, and fire once the wait is over, between two Unix times."""
 
     def __init__(
-        self, wait: dict[str, Any], sensor: dict[str, Any], interval: float, deadline: float
+        self, wait: dict[str, Any], sensor: dict[str, Any], interval: float, earliest: float, deadline: float
     ) -> None:
         super().__init__()
-        self.wait, self.sensor, self.interval, self.deadline = wait, sensor, interval, deadline
+        self.wait, self.sensor, self.interval = wait, sensor, interval
+        self.earliest, self.deadline = earliest, deadline
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        arguments = {name: getattr(self, name) for name in ("wait", "sensor", "interval", "deadline")}
+        arguments = {
+            name: getattr(self, name) for name in ("wait", "sensor", "interval", "earliest", "deadline")
+        }
         return f"{__name__}.ProgressTrigger", arguments
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
@@ -95,6 +98,7 @@ class ProgressTrigger(BaseTrigger):
             if look.outcome == "waiting" and time.time() >= self.deadline:
                 look = Look("timed out", f"The time limit has passed. {look.message}", look.progress)
             if look.outcome != "waiting":
+                await asyncio.sleep(self.earliest - time.time())
                 yield TriggerEvent(asdict(look))
                 return
             for key, value in {XCOM_KEY: look.progress, MEMORY_KEY: dict(memory)}.items():

@@ -1,0 +1,57 @@
+"""Serves a dataset's files: those that its manifest lists, and no others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+from fastapi import HTTPException
+from fastapi.responses import FileResponse, Response, StreamingResponse
+
+from tailrace.core.errors import shown
+from tailrace.core.manifest import MANIFEST
+from tailrace.core.publishing import Dataset, Slot
+from tailrace.core.report import REPORT
+from tailrace.core.storage import COPY_BYTES, Location, file_info, open_read
+from tailrace.core.workspace import Workspace
+
+_SHOWN_AS = {REPORT: "text/html", MANIFEST: "application/json"}
+# Whoever can write to the store must not thereby run scripts as the user. The origin stays, so that the
+# dataset page can measure the report.
+_POLICY = "sandbox allow-same-origin; default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+def current_dataset(workspace: Workspace, pipeline: str, partition: str) -> Dataset | None:
+    dataset = Slot(workspace.published, pipeline, partition).current()
+    return dataset if dataset and _is_inside(dataset.folder, workspace.published / pipeline) else None
+
+
+def serve_file(workspace: Workspace, pipeline: str, partition: str, name: str) -> Response:
+    dataset = current_dataset(workspace, pipeline, partition)
+    is_listed = dataset and name in {MANIFEST, *(entry.path for entry in dataset.manifest.outputs)}
+    path = dataset.folder / name if dataset and is_listed else None
+    if not (dataset and path and _is_inside(path, dataset.folder) and path.is_file()):
+        raise HTTPException(404, f"{pipeline} {partition} has no published file {shown(name, 200)}.")
+    headers = {"Content-Security-Policy": _POLICY, "X-Content-Type-Options": "nosniff"}
+    headers["Cache-Control"] = "private, no-cache"
+    if name not in _SHOWN_AS:
+        headers["Content-Disposition"] = f"attachment; filename*=UTF-8''{quote(path.name, safe='')}"
+        headers["Content-Encoding"] = "identity"  # Or Airflow would gzip gigabytes in its event loop.
+    kind = _SHOWN_AS.get(name, "application/octet-stream")
+    if isinstance(path, Path):
+        return FileResponse(path, headers=headers, media_type=kind)
+    headers["Content-Length"] = str(file_info(path).size)
+    return StreamingResponse(_blocks(path), headers=headers, media_type=kind)
+
+
+def _is_inside(path: Location, folder: Location) -> bool:
+    if isinstance(path, Path) and isinstance(folder, Path):
+        return path.resolve().is_relative_to(folder.resolve())
+    return str(path).startswith(str(folder).rstrip("/") + "/") and ".." not in str(path).split("/")
+
+
+def _blocks(path: Location) -> Iterator[bytes]:
+    with open_read(path) as file:
+        while block := file.read(COPY_BYTES):
+            yield block

@@ -1,0 +1,88 @@
+"""Templates to responses. Every value is escaped, and the pages may load nothing but our own files."""
+
+from __future__ import annotations
+
+import json
+from datetime import datetime
+from typing import Any
+from urllib.parse import quote, urlencode
+from zoneinfo import ZoneInfo
+
+import jinja2
+from fastapi.responses import HTMLResponse
+from markupsafe import Markup
+
+from tailrace import __version__
+from tailrace.airflow.ui import ICON, MOUNT, airflow_path
+from tailrace.core.errors import printable
+from tailrace.core.resources import format_size
+from tailrace.core.summary import format_value, label
+from tailrace.progress import views
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'self'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def render(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    return HTMLResponse(_environment.get_template(template).render(values), status, _HEADERS)
+
+
+def _quoted(name: object) -> str:
+    return quote(str(name), safe="", errors="surrogateescape")
+
+
+def _url(*names: object, **query: object) -> str:
+    """The address of one of our pages. Each name is one step of its path."""
+    return _BASE + "/".join(map(_quoted, names)) + (f"?{urlencode(query)}" if query else "")
+
+
+def _airflow_url(*names: object) -> str:
+    return airflow_path("/") + "/".join(map(_quoted, names))
+
+
+@jinja2.pass_context
+def _moment(context: Any, when: float | str) -> str:
+    moment = datetime.fromisoformat(when) if isinstance(when, str) else datetime.fromtimestamp(when)
+    return f"{moment.astimezone(ZoneInfo(context['timezone'])):%Y-%m-%d %H:%M:%S %Z}"
+
+
+def _amount(count: float, unit: str) -> str:
+    return format_size(count) if unit == "bytes" else f"{format_value(count)} {unit}"
+
+
+def _setting(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _as_text(value: Any) -> Any:
+    """Control characters and bytes that are not UTF-8 are shown by their codes."""
+    is_odd = isinstance(value, str) and not isinstance(value, Markup) and not value.isprintable()
+    return printable(value) if is_odd else value
+
+
+_BASE = airflow_path(f"{MOUNT}/")
+_environment = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    finalize=_as_text,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_environment.globals.update(url=_url, airflow_url=_airflow_url, icon=ICON, version=__version__)
+_environment.filters.update(
+    label=label,
+    value=format_value,
+    size=format_size,
+    duration=views.duration,
+    failure=views.failure,
+    moment=_moment,
+    amount=_amount,
+    setting=_setting,
+    percent=lambda share: f"{int(100 * share)} %",
+    sentence=lambda text: text[:1].upper() + text[1:],
+)

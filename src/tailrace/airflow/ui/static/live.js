@@ -1,0 +1,78 @@
+// Follows Airflow's theme, and keeps each element with `data-live` up to date.
+"use strict";
+
+const root = document.documentElement;
+const airflow = window.frameElement?.ownerDocument;
+
+function followTheme() {
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  const apply = () => {
+    // Outside Airflow's frame, its choice is in the storage that we share with it.
+    const chosen = airflow ? airflow.documentElement.className : (localStorage.getItem("theme") ?? "");
+    root.classList.toggle("dark", /\bdark\b/.test(chosen) || (!/\blight\b/.test(chosen) && system.matches));
+  };
+  apply();
+  system.addEventListener("change", apply);
+  addEventListener("storage", apply);
+  if (airflow) new MutationObserver(apply).observe(airflow.documentElement, { attributeFilter: ["class"] });
+}
+
+// What the reader or this script has set, and the server knows nothing of.
+const KEPT_ATTRIBUTES = new Set(["open", "style"]);
+
+// Changes only what differs, so that focus, scrolling, selected text and the report stay as they are.
+function update(node, fresh) {
+  if (node.nodeName !== fresh.nodeName) return node.replaceWith(fresh);
+  if (node.isEqualNode(fresh)) return;
+  if (node.nodeType !== Node.ELEMENT_NODE) return void (node.nodeValue = fresh.nodeValue);
+  for (const name of node.getAttributeNames()) {
+    if (!fresh.hasAttribute(name) && !KEPT_ATTRIBUTES.has(name)) node.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+  }
+  const [children, freshChildren] = [[...node.childNodes], [...fresh.childNodes]];
+  freshChildren.forEach((child, index) => (children[index] ? update(children[index], child) : node.append(child)));
+  children.slice(freshChildren.length).forEach((child) => child.remove());
+}
+
+const faults = new Map();
+
+async function refresh(element) {
+  try {
+    const response = await fetch(element.dataset.live || location.href);
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    const fresh = page.getElementById(element.id);
+    if (fresh) update(element, fresh);
+    const cause = page.getElementById("message")?.textContent ?? `The server answered ${response.status}.`;
+    faults.set(element, fresh ? "" : cause);
+  } catch {
+    faults.set(element, "Airflow does not answer.");
+  }
+  const [banner, fault] = [document.getElementById("offline"), [...faults.values()].find(Boolean)];
+  banner.hidden = !fault;
+  banner.textContent = fault ? `This page is out of date. ${fault}` : "";
+}
+
+async function keepLive(element) {
+  const sleep = (milliseconds) => new Promise((wake) => setTimeout(wake, milliseconds));
+  for (let took = 0; ; ) {
+    // A slow answer means a busy server, which the tasks need more than we do.
+    await sleep(Math.max(1000 * element.dataset.every, Math.min(4 * took, 30_000), faults.get(element) ? 5000 : 0));
+    while (document.hidden) await sleep(500);
+    const started = performance.now();
+    await refresh(element);
+    took = performance.now() - started;
+  }
+}
+
+function fitReport({ target }) {
+  const page = target.matches?.("iframe.report") && target.contentDocument?.body;
+  if (page) new ResizeObserver(() => (target.style.height = `${page.offsetHeight + 2}px`)).observe(page);
+}
+
+followTheme();
+root.classList.toggle("in-frame", Boolean(airflow));
+root.classList.toggle("in-tab", Boolean(airflow?.location.pathname.includes("/runs/")));
+document.addEventListener("load", fitReport, true);
+document.addEventListener("DOMContentLoaded", () => document.querySelectorAll("[data-live]").forEach(keepLive));
