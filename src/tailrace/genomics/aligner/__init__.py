@@ -1,0 +1,1 @@
+"""Aligning with the `bwa mem` program."""

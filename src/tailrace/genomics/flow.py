@@ -1,0 +1,103 @@
+"""Sort, mark and merge: each step, and all three in one process."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tailrace.core.atomic import atomic_write
+from tailrace.core.storage import Location, local_copy
+from tailrace.genomics.formats.header import HeaderUnion, Translation
+from tailrace.genomics.formats.records import CONTIG, MATE_CONTIG, Bytes, Reads, Records
+from tailrace.genomics.formats.tags import rename_ids
+from tailrace.genomics.options import GenomicsOptions
+from tailrace.genomics.output import Output, Target
+from tailrace.genomics.runtime import Runtime
+from tailrace.genomics.sorter import tensors
+from tailrace.genomics.sorter.duplicates import find_duplicates
+from tailrace.genomics.sorter.ends import EndsWriter
+from tailrace.genomics.sorter.merging import Merger
+from tailrace.genomics.sorter.runs import Run
+from tailrace.genomics.sorter.sorting import Sorter
+
+
+@dataclass(frozen=True)
+class Sorted:
+    """What one sorter leaves. `ends` is its table of read ends, if duplicates are to be marked."""
+
+    runs: Sequence[Run]
+    ends: Location | None
+
+
+def translated(records: Records, translation: Translation) -> Records:
+    """The records as they are under a united header. Their bytes may be changed in place."""
+    numbers = translation.contigs
+    if numbers != range(len(numbers)):
+        table = np.array([*numbers, -1], "<i4")
+        for name, at in (("contig", CONTIG), ("mate_contig", MATE_CONTIG)):
+            new = table[records.fields[name]].view(np.uint8).reshape(-1, 4)
+            records.data[records.starts[:, None] + at + np.arange(4)] = new
+    return rename_ids(records, translation.renamed) if translation.renamed else records[:]
+
+
+def sort_to_runs(
+    batches: Iterable[tuple[int, Records]],
+    folder: Location,
+    options: GenomicsOptions,
+    runtime: Runtime,
+    *,
+    shared: bool,
+) -> Sorted:
+    """Each batch comes with the number of its source. With `shared`, other processes will merge."""
+    marks = options.mark_duplicates and options.order == "coordinate"
+    table = folder / f"{secrets.token_hex(4)}_intermediate.ends" if marks else None
+    sorter = Sorter(options.order, folder, runtime, shared=shared, with_origins=marks)
+    runtime.goodput.log("sort_head")
+    with runtime.goodput.step("sort") as totals, ExitStack() as stack:
+        ends = EndsWriter(stack.enter_context(atomic_write(table, durable=shared))) if table else None
+        for source, records in batches:
+            sorter.add(records)
+            if ends:
+                ends.add(records, source)
+            totals.update(records=len(records), bytes=records.nbytes)
+        if ends:
+            ends.flush()
+        runs = sorter.finish()
+    runtime.goodput.log("sort_tail", num_records=totals["records"])
+    return Sorted(runs, table)
+
+
+def mark_duplicates(parts: Sequence[Sorted], runtime: Runtime) -> Bytes:
+    with runtime.goodput.step("mark") as totals, ExitStack() as stack:
+        ends = [(stack.enter_context(local_copy(p.ends)), sum(map(len, p.runs))) for p in parts if p.ends]
+        totals.update(
+            records=sum(count for _, count in ends), bytes=sum(path.stat().st_size for path, _ in ends)
+        )
+        return find_duplicates(ends, [run for part in parts for run in part.runs], runtime)
+
+
+def sort_whole(
+    sources: Generator[Reads],
+    target: Target,
+    options: GenomicsOptions,
+    runtime: Runtime,
+    combined: Collection[str] = (),
+) -> dict[str, Any]:
+    """Sort the sources, which are read one after another, into one file. Returns `Totals.summary`."""
+    union = HeaderUnion(combined)
+
+    def batches() -> Iterator[tuple[int, Records]]:
+        for number, reads in enumerate(sources):
+            translation = union.add(reads.source, reads.header)
+            yield from ((number, translated(records, translation)) for records in reads.batches)
+
+    with closing(sources):
+        result = sort_to_runs(batches(), runtime.scratch, options, runtime, shared=False)
+    marks = mark_duplicates([result], runtime) if result.ends else None
+    merger = Merger(result.runs, options.order, marks, runtime)
+    return Output(target, union.header, options, runtime).write(merger) | {"device": tensors.device()}

@@ -1,0 +1,93 @@
+"""One AGD chunk file: a header, each record's length, and the records."""
+
+from __future__ import annotations
+
+import struct
+
+import deflate
+import numpy as np
+from zlib_ng import zlib_ng
+
+from tailrace.core.errors import InputError, shown
+from tailrace.genomics.formats.agd_metadata import Chunk, Dataset
+from tailrace.genomics.formats.columns import Column
+from tailrace.genomics.formats.records import as_array
+
+TEXT, STRUCTURED, COMPACTED = range(3)
+MAX_CHUNK_BYTES = 1 << 30
+
+_HEADER = struct.Struct("<BBBBHHQQ32s")
+_VERSION = (0, 1)
+_PLAIN, _GZIP = 0, 2
+_LENGTH_BYTES = 4
+_STEP_BYTES = 16 << 20
+
+
+def chunk_error(
+    dataset: Dataset, chunk: Chunk, column: str, cause: str, row: int | None = None
+) -> InputError:
+    place = f"chunk {chunk.path}, column {column}" + ("" if row is None else f", row {chunk.first + row:,}")
+    return InputError(dataset.path, f"{cause}.", place)
+
+
+def _stored_name(name: str) -> bytes:
+    return name.encode(errors="replace")[:32]
+
+
+def encode_chunk(name: str, chunk: Chunk, kind: int, rows: Column, level: int) -> bytes:
+    payload = rows.sizes.astype("<u4").tobytes() + rows.joined().data
+    compression = _GZIP if level else _PLAIN
+    header = _HEADER.pack(
+        *_VERSION, kind, compression, _HEADER.size, 0, chunk.first, chunk.last, _stored_name(name)
+    )
+    return header + (deflate.gzip_compress(payload, level) if level else payload)
+
+
+def read_chunk(dataset: Dataset, chunk: Chunk, column: str) -> tuple[int, Column, int]:
+    """The type of its records, the records, and the file's size."""
+    try:
+        with dataset.file(chunk, column).open("rb") as file:
+            data = b"".join(iter(lambda: file.read(_STEP_BYTES * (file.tell() <= MAX_CHUNK_BYTES)), b""))
+        return *_decode(data, dataset.metadata.name, chunk), len(data)
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        raise chunk_error(dataset, chunk, column, "its file is missing") from None
+    except ValueError as error:
+        raise chunk_error(dataset, chunk, column, str(error)) from None
+
+
+def _decode(data: bytes, name: str, chunk: Chunk) -> tuple[int, Column]:
+    if len(data) < _HEADER.size:
+        raise ValueError("the file is cut short within its header")
+    major, minor, kind, compression, start, _, first, last, stored_name = _HEADER.unpack_from(data)
+    if (major, minor) != _VERSION or not _HEADER.size <= start <= len(data):
+        raise ValueError("not a chunk file of AGD version 0.1")
+    if kind > COMPACTED or compression not in (_PLAIN, _GZIP):
+        raise ValueError(f"record type {kind} with compression {compression} is not supported")
+    if (first, last) != (chunk.first, chunk.last):
+        raise ValueError(f"it holds rows {first:,} to {last:,}, not {chunk.first:,} to {chunk.last:,}")
+    if (owner := stored_name.partition(b"\0")[0]) != _stored_name(name):
+        raise ValueError(f"it belongs to the dataset {shown(owner.decode(errors='replace'))}")
+    payload = as_array(_inflate(data[start:]) if compression else data[start:])
+    if max(len(data), len(payload)) > MAX_CHUNK_BYTES:
+        raise ValueError(f"it holds more than {MAX_CHUNK_BYTES >> 30} GiB, the limit for a chunk")
+    index_bytes = _LENGTH_BYTES * (last - first)
+    sizes = payload[:index_bytes].view("<u4").astype(np.int64) if index_bytes <= len(payload) else None
+    if sizes is None or sizes.sum() != len(payload) - index_bytes:
+        raise ValueError(
+            "its index does not sum to its size: it is cut short, damaged, or has 16-bit lengths"
+        )
+    return kind, Column.packed(payload[index_bytes:], sizes)
+
+
+def _inflate(data: bytes) -> bytearray:
+    inflater, payload = zlib_ng.decompressobj(wbits=47), bytearray()  # gzip or zlib
+    try:
+        while not inflater.eof and len(payload) <= MAX_CHUNK_BYTES:
+            step = inflater.decompress(data, _STEP_BYTES)
+            if not step and not inflater.eof:
+                raise ValueError("its compressed data is cut short")
+            payload += step
+            data = inflater.unconsumed_tail
+    except zlib_ng.error:
+        raise ValueError("its compressed data is damaged") from None
+    return payload

@@ -1,0 +1,144 @@
+"""Open any file of reads by its content, and write one by its name."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+
+import numpy as np
+
+from tailrace.core.errors import InputError, UsageError
+from tailrace.core.storage import Location, file_info
+from tailrace.core.text import wide_encoding
+from tailrace.genomics.formats import bam, bgzf, fastq, htslib
+from tailrace.genomics.formats.agd import read_agd, write_agd
+from tailrace.genomics.formats.agd_metadata import Dataset
+from tailrace.genomics.formats.names import kind_of
+from tailrace.genomics.formats.records import READ2, Reads, Records
+from tailrace.genomics.formats.streams import (
+    chunks_of,
+    chunks_of_pipe,
+    gunzipped,
+    is_pipe,
+    open_output,
+    peeked,
+)
+from tailrace.genomics.options import GenomicsOptions
+from tailrace.genomics.runtime import Runtime
+
+_SAM_START = re.compile(rb"@(HD|SQ|RG|PG|CO)\t|[^@\t\n]+\t\d+\t")
+
+
+def is_agd(path: Location) -> bool:
+    return not is_pipe(path) and (path.suffix.lower() == ".json" or path.is_dir())
+
+
+def is_bam(head: bytes) -> bool:
+    with suppress(InputError):
+        return bgzf.BlockReader("", iter([head])).read(len(bam.MAGIC)) == bam.MAGIC
+    return False
+
+
+def stored_size(path: Location) -> int | None:
+    """How many bytes reading it will count. None for a pipe."""
+    if is_pipe(path):
+        return None
+    if not is_agd(path):
+        if not path.exists():
+            raise InputError(path, "no such file.")
+        return file_info(path).size
+    return sum(file_info(file).size for file in Dataset.open(path).files() if file.exists())
+
+
+@contextmanager
+def open_reads(files: Sequence[Location], runtime: Runtime) -> Iterator[Reads]:
+    """One file, or the two FASTQ files of a paired lane."""
+    path = files[0]
+    if len(files) == 1 and is_agd(path):
+        yield read_agd(Dataset.open(path), runtime)
+        return
+    (kind, chunks), *mates = (_content(file, runtime) for file in files)
+    if mates:
+        if kind != "fastq" or mates[0][0] != "fastq":
+            raise InputError(files[kind == "fastq"], "not a FASTQ file, which both files of a pair must be.")
+        yield fastq.read_mates(path, chunks, files[1], mates[0][1])
+    elif kind == "bam":
+        yield bam.read_bam(path, chunks, runtime.threads)
+    elif kind == "fastq":
+        yield fastq.read_fastq(path, chunks)
+    else:
+        with (htslib.open_sam if kind == "sam" else htslib.open_binary)(path, chunks, runtime) as reads:
+            yield reads
+
+
+def _content(path: Location, runtime: Runtime) -> tuple[str, Iterator[bytes]]:
+    """A file's format, and its bytes as that format's reader wants them."""
+    head, chunks = peeked(chunks_of_pipe(path) if is_pipe(path) else chunks_of(path, runtime.meter), b"")
+    if is_bam(head):
+        return "bam", chunks
+    if bgzf.block_size(head):
+        blocks = bgzf.BlockReader(path, chunks).rest(runtime.threads)
+        head, chunks = peeked(filter(None, map(b"".join, blocks)), b"")
+    elif head.startswith(b"\x1f\x8b"):
+        head, chunks = peeked(gunzipped(path, chunks), b"")
+    if head.startswith((b"CRAM\x02", b"CRAM\x03", b"CRAM\x04", bam.MAGIC)):
+        return "binary", chunks
+    if encoding := wide_encoding(head):
+        head, chunks = peeked((text.encode() for text in codecs.iterdecode(chunks, encoding, "replace")), b"")
+    start = head.removeprefix(codecs.BOM_UTF8).lstrip(b"\r\n")
+    if start != head:
+        chunks = (chunk if number else start for number, chunk in enumerate(chunks))
+    if _SAM_START.match(start):
+        return "sam", chunks
+    if start.startswith(b"@") or (not start and kind_of(path.name) == "fastq"):
+        return "fastq", chunks
+    raise InputError(path, "not BAM, SAM, CRAM or FASTQ, plain or in gzip." if start else "it is empty.")
+
+
+def output_kind(target: Location) -> str:
+    """Like samtools, we write BAM unless the name says otherwise."""
+    return kind_of(target.name) or "bam"
+
+
+def write_reads(target: Location, reads: Reads, options: GenomicsOptions, runtime: Runtime) -> None:
+    kind = output_kind(target)
+    if kind == "agd":
+        metadata = target / f"{target.stem}.json" if target.suffix.lower() == ".agd" else target
+        write_agd(metadata, reads, options.chunk_rows, options.level, runtime)
+        return
+    if kind == "sam" and target.suffix.lower() == ".gz":
+        raise UsageError(f"{target}: compressed SAM is not written. Choose .bam, .cram or .sam.")
+    with open_output(target) as file:
+        if kind == "bam":
+            bam.write_bam(file, reads, options.level, runtime)
+        elif kind != "fastq":
+            htslib.write_sam_or_cram(file, kind, reads, runtime)
+        elif target.suffix.lower() == ".gz":
+            texts = runtime.map(fastq.to_fastq, reads.batches)
+            bgzf.BlockWriter(file, options.level).write_all(texts, runtime.threads)
+        else:
+            for text in runtime.map(fastq.to_fastq, reads.batches):
+                file.write(text.data)
+
+
+def write_mates(targets: Sequence[Location], reads: Reads, level: int, runtime: Runtime) -> None:
+    """Read 1 of each pair to the first FASTQ file, and read 2 to the second."""
+    levels = [level if target.suffix.lower() == ".gz" else None for target in targets]
+
+    def split(pairs: Records) -> list[bytes]:
+        firsts = np.arange(0, len(pairs), 2) + (pairs.fields["flag"][::2] & READ2 > 0)
+        texts = [fastq.to_fastq(pairs.take(rows), numbered=False).tobytes() for rows in (firsts, firsts ^ 1)]
+        return [
+            t if level is None else bgzf.compress_whole(t, level)
+            for t, level in zip(texts, levels, strict=True)
+        ]
+
+    with ExitStack() as stack:
+        files = [stack.enter_context(open_output(target)) for target in targets]
+        for texts in runtime.map(split, fastq.checked_pairs(reads.source, reads.batches)):
+            for file, text in zip(files, texts, strict=True):
+                file.write(text)
+        for file, used in zip(files, levels, strict=True):
+            file.write(b"" if used is None else bgzf.END_BLOCK)

@@ -1,0 +1,19 @@
+"""What a file's name says about its format."""
+
+from __future__ import annotations
+
+import re
+
+_SUFFIX = re.compile(r"\.(?:(fastq|fq|sam)(?:\.gz)?|(bam|cram|json|agd))$", re.IGNORECASE)
+_KINDS = {"fq": "fastq", "json": "agd"}
+
+
+def kind_of(name: str) -> str | None:
+    """One of fastq, sam, bam, cram and agd."""
+    match = _SUFFIX.search(name)
+    suffix = (match[1] or match[2]).lower() if match else None
+    return _KINDS.get(suffix or "", suffix)
+
+
+def stem_of(name: str) -> str:
+    return _SUFFIX.sub("", name.rpartition("/")[2])

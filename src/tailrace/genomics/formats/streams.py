@@ -1,0 +1,141 @@
+"""Streams of bytes: from files, from pipes, and through other programs."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, BinaryIO, TypeVar
+
+from zlib_ng import zlib_ng
+
+from tailrace.core.atomic import atomic_write
+from tailrace.core.errors import InputError
+from tailrace.core.meter import Meter
+from tailrace.core.storage import COPY_BYTES, Location, file_info, open_read, read_range
+from tailrace.core.text import EXPANSION_ALLOWANCE, MAX_EXPANSION
+
+T = TypeVar("T")
+
+STANDARD_STREAM = Path("-")
+FIRST_CHUNK_BYTES = 128 << 10
+_PIPE_BYTES = 1 << 20
+_MESSAGE_BYTES = 4000
+
+
+def is_pipe(path: Location) -> bool:
+    """Whether a path can be gone through only once, in order."""
+    if not isinstance(path, Path):
+        return False
+    return path == STANDARD_STREAM or path.is_fifo() or path.is_char_device()
+
+
+def chunks_of(
+    path: Location, meter: Meter | None = None, start: int = 0, end: int | None = None
+) -> Iterator[bytes]:
+    """A file's bytes. It is not held open, and the first chunk is small: often the header is all we want."""
+    size = file_info(path).size
+    end, step = min(size, end or size), FIRST_CHUNK_BYTES
+    while start < end and (chunk := read_range(path, start, min(end, start + step))):
+        if meter:
+            meter.advance(len(chunk))
+        yield chunk
+        start, step = start + len(chunk), min(2 * step, COPY_BYTES if isinstance(path, Path) else 16 << 20)
+
+
+def chunks_of_pipe(path: Location) -> Iterator[bytes]:
+    with os.fdopen(os.dup(0), "rb") if path == STANDARD_STREAM else open_read(path) as pipe:
+        yield from iter(lambda: pipe.read(_PIPE_BYTES), b"")
+
+
+@contextmanager
+def through_program(
+    command: Sequence[str],
+    chunks: Iterable[Any],
+    on_exit: Callable[[int, str], None],
+    environment: Mapping[str, str] | None = None,
+) -> Iterator[Iterator[bytes]]:
+    """Feed `chunks` to a program and yield its output.
+
+    Before the output ends, a fault in `chunks` is raised, or else `on_exit` gets the exit status and
+    the last of the program's messages. So a failure never passes for a shorter output.
+    """
+    faults: list[BaseException] = []
+
+    def feed(pipe: IO[bytes]) -> None:
+        with suppress(BrokenPipeError), pipe:
+            try:
+                for chunk in chunks:
+                    pipe.write(chunk)
+            except BrokenPipeError:  # The program has ended, and its status says why.
+                raise
+            except BaseException as fault:
+                faults.append(fault)
+
+    def output(pipe: IO[bytes]) -> Iterator[bytes]:
+        yield from iter(lambda: pipe.read(_PIPE_BYTES), b"")
+        status = process.wait()
+        if faults:
+            raise faults[0]
+        messages.seek(max(0, messages.seek(0, os.SEEK_END) - _MESSAGE_BYTES))
+        on_exit(status, messages.read().decode(errors="replace"))
+
+    with tempfile.TemporaryFile() as messages:
+        pipe = subprocess.PIPE
+        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=messages, env=environment)
+        assert process.stdout is not None
+        # A daemon, since it may be waiting on our own standard input when we have to stop.
+        threading.Thread(target=feed, args=(process.stdin,), daemon=True).start()
+        try:
+            yield output(process.stdout)
+        finally:
+            process.kill()
+            process.wait()
+            process.stdout.close()
+
+
+def gunzipped(source: object, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """The content of one or more gzip members."""
+    inflater, read, produced = None, 0, 0
+    try:
+        for data in chunks:
+            read += len(data)
+            while inflater or (data := data.lstrip(b"\0")):
+                inflater = inflater or zlib_ng.decompressobj(wbits=31)
+                content = inflater.decompress(data, COPY_BYTES)
+                if (produced := produced + len(content)) > EXPANSION_ALLOWANCE + MAX_EXPANSION * read:
+                    cause = f"it expands over {MAX_EXPANSION} times. If it is genuine, decompress it first."
+                    raise InputError(source, cause)
+                if content:
+                    yield content
+                if inflater.eof:
+                    data, inflater = inflater.unused_data, None
+                elif not (data := inflater.unconsumed_tail) and len(content) < COPY_BYTES:
+                    break
+    except zlib_ng.error as error:
+        raise InputError(source, f"the compressed data is damaged ({error}).") from None
+    if inflater:
+        raise InputError(source, "the compressed data is cut short. Copy or make it again.")
+
+
+def peeked(items: Iterator[T], default: T) -> tuple[T, Iterator[T]]:
+    """The first item, and all of them."""
+    first = list(itertools.islice(items, 1))
+    return first[0] if first else default, itertools.chain(first, items)
+
+
+@contextmanager
+def open_output(target: Location, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """A file that appears whole or not at all, unless it is a pipe or standard output."""
+    if target in (STANDARD_STREAM, Path("/dev/stdout")):
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    else:
+        with target.open("wb") if is_pipe(target) else atomic_write(target, durable=durable) as file:
+            yield file

@@ -1,0 +1,1 @@
+"""What is gathered from sorted records on their way out: flag counts, coverage and the index."""

@@ -1,0 +1,54 @@
+"""Everything that is measured of one output, from pieces that threads or shards measured apart."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tailrace.genomics.formats.header import Header
+from tailrace.genomics.formats.records import DUPLICATE, PROPER, SECONDARY, SUPPLEMENTARY, Records
+from tailrace.genomics.measures.coverage import Coverage
+from tailrace.genomics.measures.flagstat import count_flags, named_counts, no_flags
+from tailrace.genomics.measures.index import Index, measure_index
+from tailrace.genomics.workfiles import Arrays
+
+_INSERT_STEP, _INSERT_STEPS = 10, 200
+
+
+class Totals:
+    """`coverage` and `index` need records in coordinate order."""
+
+    def __init__(self, header: Header, *, coverage: bool = False, index: bool = False) -> None:
+        self.coverage = Coverage(header) if coverage else None
+        self.index = Index(header) if index else None
+        self._flags, self._inserts = no_flags(), np.zeros(_INSERT_STEPS, np.int64)
+
+    def measure(self, records: Records, place: int = 0) -> Arrays:
+        """Any thread may call this. `place` is the byte at which the records start in their stream."""
+        flags, sizes = records.fields["flag"], records.fields["template"]
+        counted = flags & (PROPER | SECONDARY | SUPPLEMENTARY | DUPLICATE) == PROPER
+        counted &= (sizes > 0) & (sizes < _INSERT_STEP * _INSERT_STEPS)
+        inserts = np.bincount(sizes[counted] // _INSERT_STEP, minlength=_INSERT_STEPS)
+        found = {"flags": count_flags(records), "inserts": inserts}
+        found |= self.coverage.measure(records) if self.coverage else {}
+        return found | (measure_index(records, place) if self.index else {})
+
+    def add(self, found: Arrays) -> None:
+        self._flags += found["flags"]
+        self._inserts += found["inserts"]
+        for part in (self.coverage, self.index):
+            if part:
+                part.add(found)
+
+    @property
+    def flagstat(self) -> dict[str, list[int]]:
+        return named_counts(self._flags)
+
+    def summary(self) -> dict[str, Any]:
+        inserts = {"step": _INSERT_STEP, "pairs": np.trim_zeros(self._inserts, "b").tolist()}
+        return {
+            "flagstat": self.flagstat,
+            "inserts": inserts,
+            "coverage": self.coverage and self.coverage.summary(),
+        }

@@ -1,0 +1,103 @@
+"""The table of read ends that the sort emits: all that deciding duplicates needs to know of a record."""
+
+from __future__ import annotations
+
+from typing import BinaryIO
+
+import numpy as np
+
+from tailrace.genomics.formats.records import (
+    CLIPS,
+    CONTIG,
+    FLAG,
+    NAME,
+    PAIRED,
+    POSITION,
+    SECONDARY,
+    SUPPLEMENTARY,
+    UNMAPPED,
+    USES_REFERENCE,
+    Bytes,
+    Ints,
+    Records,
+    byte_at,
+    cigar_length,
+    int32_at,
+    layout,
+    plain_kernel,
+    uint16_at,
+    uint32_at,
+)
+from tailrace.genomics.formats.tags import find_tag, true_cigar
+from tailrace.genomics.sorter.keys import longest_name
+from tailrace.genomics.sorter.tables import TableWriter
+
+# The columns. NUMBER counts records as they came. START and END are unclipped, from 1. PLACE is the
+# contig and the position, SCORE the score and the flag. Mates agree in ORIGIN and all after it: the name.
+NUMBER, START, END, PLACE, SCORE, ORIGIN, NAME_WORDS = range(7)
+MATE_KEY = slice(ORIGIN, None)
+
+_LOWEST_SCORING_QUALITY = 15
+_READ_GROUP = int.from_bytes(b"RGZ", "little")
+
+
+class EndsWriter:
+    def __init__(self, file: BinaryIO) -> None:
+        self._table = TableWriter(file, MATE_KEY)
+        self._count = 0
+
+    def add(self, records: Records, source: int) -> None:
+        """Reads of different sources or read groups are never mates, whatever their names."""
+        rows = np.zeros((len(records), NAME_WORDS + (longest_name(records) + 6) // 8), np.int64)
+        self._table.add(rows[: _describe(records.data, records.offsets, self._count, source, rows)])
+        self._count += len(records)
+
+    def flush(self) -> None:
+        self._table.flush()
+
+
+@plain_kernel
+def _clipped(data: Bytes, start: int, stop: int, step: int) -> int:
+    total = 0
+    for at in range(start, stop, step):
+        if not CLIPS >> (data[at] & 15) & 1:
+            break
+        total += uint32_at(data, at) >> 4
+    return total
+
+
+@plain_kernel
+def _score(qualities: Bytes) -> int:
+    total = 0
+    for at in range(len(qualities)):
+        total += byte_at(qualities, at) * (qualities[at] >= _LOWEST_SCORING_QUALITY)
+    return total
+
+
+@plain_kernel
+def _describe(data: Bytes, offsets: Ints, first_number: int, source: int, rows: Ints) -> int:
+    count = 0
+    for number in range(len(offsets) - 1):
+        at, end = offsets[number], offsets[number + 1]
+        flag, contig = uint16_at(data, at + FLAG), int32_at(data, at + CONTIG)
+        if flag & (SECONDARY | SUPPLEMENTARY | UNMAPPED) or contig < 0:
+            continue
+        row, position = rows[count], int32_at(data, at + POSITION)
+        name_end, _, qualities, tags = layout(data, at)
+        cigar, cigar_end = true_cigar(data, at, end)
+        length = max(1, cigar_length(data, cigar, cigar_end, USES_REFERENCE))
+        row[NUMBER] = first_number + number
+        row[START] = position + 1 - _clipped(data, cigar, cigar_end, 4)
+        row[END] = position + length + _clipped(data, cigar_end - 4, cigar - 4, -4)
+        row[PLACE] = contig << 32 | position + 1
+        row[SCORE] = _score(data[qualities:tags]) << 16 | flag
+        origin = source
+        if flag & PAIRED:
+            tag, tag_end = find_tag(data, tags, end, _READ_GROUP)
+            for letter in data[tag:tag_end]:
+                origin = origin * 0x100000001B3 + letter
+        row[ORIGIN] = origin
+        for letter in range(name_end - 1 - at - NAME):
+            row[NAME_WORDS + (letter >> 3)] |= byte_at(data, at + NAME + letter) << 56 - 8 * (letter & 7)
+        count += 1
+    return count

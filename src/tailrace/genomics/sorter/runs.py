@@ -1,0 +1,125 @@
+"""Runs, which Persona calls superchunks: sorted records in small blocks, in memory or in a file."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import cramjam
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from tailrace.core.atomic import atomic_write
+from tailrace.core.storage import Location, read_range
+from tailrace.genomics.formats.records import NAME, NAME_SIZE, Bytes, Ints, Records, gather, offsets_of
+from tailrace.genomics.options import Order
+from tailrace.genomics.runtime import Runtime
+from tailrace.genomics.sorter import tensors
+from tailrace.genomics.workfiles import WorkDamaged, load_arrays, save_arrays
+
+_BLOCKS_A_RUN = 256
+_BLOCK_BYTES = (512, 256 << 10)
+_SPILL_TASK_BYTES = 8 << 20
+
+
+class Run(ABC):
+    """Block `i` starts at row `rows[i]` and byte `places[i]`, with the record whose key is in `heads`."""
+
+    rows: Ints
+    places: Ints
+    heads: Records
+
+    def __len__(self) -> int:
+        return int(self.rows[-1])
+
+    @abstractmethod
+    def load(self, first: int, last: int, out: Bytes) -> None:
+        """Put the blocks from `first` up to `last` in `out`."""
+
+    @abstractmethod
+    def origins(self) -> NDArray[Any]:
+        """For each row, how many of the run's records came before it in the input."""
+
+
+class MemoryRun(Run):
+    def __init__(self, records: Records, order: Order) -> None:
+        self._records = records
+        self._order = tensors.permutation(records, order)
+        places = offsets_of(np.diff(records.offsets)[self._order])
+        block_bytes = np.clip(records.nbytes // _BLOCKS_A_RUN, *_BLOCK_BYTES)
+        self.rows = np.union1d(np.searchsorted(places, np.arange(0, places[-1], block_bytes)), len(records))
+        self.places = places[self.rows]
+        starts = records.offsets[self._order[self.rows[:-1]]]
+        sizes = NAME + records.data[starts + NAME_SIZE].astype(np.int64)
+        self.heads = Records(gather(records.data, starts, sizes), offsets_of(sizes))
+
+    def load(self, first: int, last: int, out: Bytes) -> None:
+        rows, offsets = self._order[self.rows[first] : self.rows[last]], self._records.offsets
+        starts = offsets[rows]
+        gather(self._records.data, starts, offsets[rows + 1] - starts, out)
+
+    def origins(self) -> NDArray[Any]:
+        return self._order
+
+    def store(self, path: Location, runtime: Runtime, *, with_origins: bool, durable: bool) -> StoredRun:
+        count = len(self.heads)
+        step = max(1, int(count * _SPILL_TASK_BYTES // self.places[-1]))
+
+        def compress(task: int) -> list[tuple[Any, int]]:
+            places = self.places[task * step :][: step + 1] - self.places[task * step]
+            data = np.empty(places[-1], np.uint8)
+            self.load(task * step, task * step + len(places) - 1, data)
+            blocks = (
+                cramjam.lz4.compress_block(block, store_size=False) for block in np.split(data, places[1:-1])
+            )
+            return [(memoryview(block), xxhash.xxh3_64_intdigest(block)) for block in blocks]
+
+        tasks = -(-count // step)
+        sizes, digests = [], []
+        with runtime.goodput.storing(path.name) as totals, atomic_write(path, durable=durable) as file:
+            for blocks in (
+                tensors.drive(compress, tasks, min(runtime.threads, 8)) if tasks > 1 else [compress(0)]
+            ):
+                file.write(b"".join(block for block, _ in blocks))
+                sizes += [len(block) for block, _ in blocks]
+                digests += [digest for _, digest in blocks]
+            totals["bytes"] = sum(sizes)
+        index = {
+            "rows": self.rows,
+            "places": self.places,
+            "heads": self.heads.data,
+            "head_ends": self.heads.offsets,
+        }
+        index |= {"stored": offsets_of(np.array(sizes)), "digests": np.array(digests, np.uint64)}
+        save_arrays(path.with_suffix(".index"), index, durable=durable)
+        if with_origins:
+            save_arrays(path.with_suffix(".origins"), {"origins": self._order}, durable=durable)
+        return StoredRun(path)
+
+
+class StoredRun(Run):
+    """Its file is open only during a read, so any number of runs can be merged."""
+
+    def __init__(self, path: Location) -> None:
+        self.path = path
+        index = load_arrays(path.with_suffix(".index"))
+        self.rows, self.places, self.heads = (
+            index["rows"],
+            index["places"],
+            Records(index["heads"], index["head_ends"]),
+        )
+        self._stored, self._digests = index["stored"], index["digests"]
+
+    def load(self, first: int, last: int, out: Bytes) -> None:
+        stored, places = self._stored[first : last + 1].tolist(), self.places[first : last + 1].tolist()
+        data = memoryview(read_range(self.path, stored[0], stored[-1]))
+        for number, digest in enumerate(self._digests[first:last].tolist()):
+            block = data[stored[number] - stored[0] : stored[number + 1] - stored[0]]
+            if xxhash.xxh3_64_intdigest(block) != digest:
+                raise WorkDamaged(self.path)
+            target = out[places[number] - places[0] : places[number + 1] - places[0]]
+            cramjam.lz4.decompress_block_into(block, target, output_len=len(target))
+
+    def origins(self) -> NDArray[Any]:
+        return load_arrays(self.path.with_suffix(".origins"))["origins"]

@@ -1,0 +1,104 @@
+"""The first half of the sort: records in, runs out, within a limit on memory."""
+
+from __future__ import annotations
+
+import secrets
+from collections import deque
+
+import numpy as np
+
+from tailrace.core.resources import map_ordered
+from tailrace.core.storage import Location
+from tailrace.genomics.formats.records import Ints, Records
+from tailrace.genomics.options import Order
+from tailrace.genomics.runtime import Runtime
+from tailrace.genomics.sorter import tensors
+from tailrace.genomics.sorter.keys import longest_name
+from tailrace.genomics.sorter.runs import MemoryRun, Run
+
+#: Memory is used in slots, so that an input a little too large spills only a little.
+_SLOTS = 4
+_MAX_SLOT_BYTES = 4 << 30
+_MIN_BYTES = 16 << 10
+#: Beside a record: its offset and rank, and its share of what TensorFlow needs to sort one slot.
+_ROW_BYTES = 40
+_MERGE_BYTES_A_THREAD = 24 << 20
+
+
+class _Slot:
+    def __init__(self, capacity: int, order: Order) -> None:
+        self.capacity = capacity
+        self._data = np.empty(capacity, np.uint8)
+        self._ends: list[Ints] = [np.zeros(1, np.int64)]
+        self._key_bytes_a_letter = 0 if order == "coordinate" else 2
+        self._rows = self._size = self._longest_name = 0
+
+    def fill(self, records: Records) -> Records:
+        """Take as many as fit, and return the others."""
+        if self._key_bytes_a_letter:
+            self._longest_name = max(self._longest_name, longest_name(records))
+        ends = records.offsets[1:] - records.offsets[0] + self._size
+        rows = np.arange(self._rows + 1, self._rows + 1 + len(records))
+        needed = ends + rows * (_ROW_BYTES + self._key_bytes_a_letter * self._longest_name)
+        count = int(np.searchsorted(needed, self.capacity, side="right"))
+        if count == self._rows == 0:
+            count, self._data = 1, np.empty(ends[0], np.uint8)  # One record larger than the slot.
+            self.capacity = 0
+        if count:
+            self._data[self._size : ends[count - 1]] = records[:count].bytes
+            self._ends.append(ends[:count])
+            self._rows, self._size = self._rows + count, int(ends[count - 1])
+        return records[count:]
+
+    def records(self) -> Records:
+        self._ends = [np.concatenate(self._ends)]
+        return Records(self._data, self._ends[0])
+
+
+class Sorter:
+    """Runs come out in the order of the input, which is how the merge keeps ties in that order.
+
+    With `shared`, other processes will read the runs, so all of them are stored.
+    """
+
+    def __init__(
+        self, order: Order, folder: Location, runtime: Runtime, *, shared: bool, with_origins: bool
+    ) -> None:
+        self._order, self._folder, self._runtime = order, folder, runtime
+        self._shared, self._with_origins = shared, with_origins
+        # A shard that was given up for dead may still be writing, with other boundaries between its runs.
+        self._token = secrets.token_hex(4)
+        self._budget = max(
+            runtime.memory // 2, runtime.memory - runtime.threads * _MERGE_BYTES_A_THREAD, _MIN_BYTES
+        )
+        self._slots: deque[_Slot] = deque()
+        self._stored: list[Run] = []
+        tensors.preload()
+
+    def add(self, records: Records) -> None:
+        while len(records := self._slots[-1].fill(records) if self._slots else records):
+            # Once much has been spilled, fewer and larger runs matter more than spilling little.
+            share = _SLOTS if len(self._stored) < 2 * _SLOTS else 2
+            capacity = min(self._budget // share, _MAX_SLOT_BYTES)
+            while (
+                self._slots
+                and sum(slot.capacity or capacity for slot in self._slots) + capacity > self._budget
+            ):
+                self._spill()
+            self._slots.append(_Slot(capacity, self._order))
+
+    def finish(self) -> list[Run]:
+        while self._slots and (self._shared or len(self._stored) > 2 * _SLOTS):
+            self._spill()
+        slots, self._slots = self._slots, deque()
+        held = map_ordered(
+            lambda slot: MemoryRun(slot.records(), self._order), slots, min(self._runtime.threads, 2)
+        )
+        return [*self._stored, *held]
+
+    def _spill(self) -> None:
+        run = MemoryRun(self._slots.popleft().records(), self._order)
+        path = self._folder / f"{self._token}_{len(self._stored)}_intermediate.run"
+        self._stored.append(
+            run.store(path, self._runtime, with_origins=self._with_origins, durable=self._shared)
+        )
