@@ -49,7 +49,7 @@ class _List:
 
 
 def check_lists(job: Job[PodsOptions], shard: Json) -> Json:
-    checker = _Checker(job, shard["pieces"])
+    checker = _Checker(job)
     sizes = [checker.inputs.files[task["position"]].size for task in shard["lists"]]
     job.meter.start(sum(sizes), "bytes")
     outcomes = []
@@ -83,8 +83,8 @@ def _surprises(pods: pd.DataFrame, options: PodsOptions) -> Iterator[str]:
 
 
 class _Checker:
-    def __init__(self, job: Job[PodsOptions], pieces: int) -> None:
-        self.job, self.options, self.pieces = job, job.options, pieces
+    def __init__(self, job: Job[PodsOptions]) -> None:
+        self.job, self.options = job, job.options
         self.inputs, self.problems = Inputs(job), Problems()
         self._node_lists: dict[int, _List] = {}
 
@@ -106,14 +106,14 @@ class _Checker:
         if own.frame.empty:
             outcome.warn("the list has no rows.")
         if own.file.layout.kind == "pods":
-            self._prepare_pods(outcome, own, cluster)
+            self._prepare_pods(outcome, own, cluster, task["pieces"])
         else:
             nodes = self._completed(outcome, own, ["memory"])
             outcome.record |= {"nodes": len(nodes), "capacity": figures.capacity(nodes)}
-            self._store(outcome, own.file.stem, "nodes", nodes)
+            self._store(outcome, own.file.stem, "nodes", nodes, task["pieces"])
         return outcome
 
-    def _prepare_pods(self, outcome: _Outcome, own: _List, cluster: _List | None) -> None:
+    def _prepare_pods(self, outcome: _Outcome, own: _List, cluster: _List | None, pieces: int) -> None:
         workload = shape(own.file, own.frame, cluster.frame if cluster else None, self.options)
         pods = workload.pods
         for warning in (*workload.warnings, *_surprises(pods, self.options)):
@@ -125,7 +125,7 @@ class _Checker:
             "requested": figures.requested(pods),
         }
         outcome.charts = figures.chart_points(pods)
-        self._store(outcome, own.file.stem, "pods", pods)
+        self._store(outcome, own.file.stem, "pods", pods, pieces)
         if cluster:
             self._add_cluster(outcome, _List(own.file, pods), cluster)
         elif self.options.target != "kubernetes":
@@ -155,10 +155,10 @@ class _Checker:
                     outcome.warnings.append(f"{cluster.file.stem}: it states no {name}, {advice}")
         return nodes
 
-    def _store(self, outcome: _Outcome, stem: str, kind: Kind, frame: pd.DataFrame) -> None:
-        """Write a frame in pieces that can be rendered apart, and note the YAML file to make of them."""
+    def _store(self, outcome: _Outcome, stem: str, kind: Kind, frame: pd.DataFrame, count: int = 1) -> None:
+        """Write a frame in `count` pieces that can be rendered apart, and note the file to make of them."""
         target, total = f"{outcome.record['name']}/{stem}.yaml", int(pod_counts(frame).sum())
-        count = max(1, min(self.pieces, total))
+        count = max(1, min(count, total))
         bounds = [total * number // count for number in range(count + 1)]
         pieces = []
         for number, (first, end) in enumerate(itertools.pairwise(bounds)):

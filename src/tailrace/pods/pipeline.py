@@ -17,15 +17,15 @@ _OBJECTS_PER_SHARD = 1_000_000
 def _plan_check(job: Job[PodsOptions], results: Results) -> list[Json]:
     inputs = Inputs(job)
     lists = inputs.open_all()
+    sizes = [file.size for file in inputs.files]
     tasks = []
     for position, file in enumerate(lists):
         nodes, warnings = inputs.nodes_for(file, lists) if file.layout.kind == "pods" else (None, [])
-        tasks.append({"position": position, "nodes": nodes, "warnings": warnings})
-    sizes = [file.size for file in inputs.files]
-    # Joining pieces costs as much as writing them, so a list is cut only if the shards option asks for it.
-    pieces = math.ceil((job.options.shards or 1) / len(lists))
+        # Joining pieces moves every byte again, so a list is cut only if the shards option asks for it.
+        pieces = math.ceil((job.options.shards or 1) * sizes[position] / sum(sizes))
+        tasks.append({"position": position, "nodes": nodes, "pieces": pieces, "warnings": warnings})
     groups = share_out(tasks, sizes, job.shard_count(sum(sizes), _BYTES_PER_SHARD))
-    return [{"lists": group, "pieces": pieces} for group in groups]
+    return [{"lists": group} for group in groups]
 
 
 def _check(job: Job[PodsOptions], shard: Json) -> Json:
