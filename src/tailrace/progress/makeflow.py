@@ -41,10 +41,13 @@ class MakeflowLog:
 
     def poll(self, now: float | None = None) -> Snapshot:
         """The workflow's progress at `now` (Unix seconds). A log that does not exist yet is `waiting`."""
-        if not self.path.exists():
+        try:
+            self._read()
+        except (InputError, FileNotFoundError):
+            if self.path.exists():  # Asked only now, since `makeflow --clean` may delete it during a read.
+                raise
             self._start_over()
             return Snapshot(str(self.path), message="the log does not exist yet")
-        self._read()
         if self._at_last_event:
             now = self._workflow.last_time
         # The log's clock may be ahead of ours.

@@ -1,0 +1,141 @@
+import psutil
+import pytest
+
+from tailrace.airflow.client import Refused
+from tests.e2e.stack import wait_until
+from tests.progress.logs import COMPLETED, FAILED, RUNNING, until
+
+MODES = ("deferrable", "reschedule", "poke")
+
+
+def write_log(airflow, run_id, name, text):
+    """Append what the log still lacks of `text`, as makeflow would."""
+    path = airflow.home / "logs" / run_id / f"{name}.makeflowlog"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as file:
+        file.write(text[file.tell() :])
+    return path
+
+
+def progress_once(run, task, complete):
+    """What a sensor has published, once that counts `complete` jobs."""
+
+    def published():
+        try:
+            progress = run.xcom(task, "progress")
+        except Refused:
+            assert run.state() != "failed", run.logs()[-5000:]
+            return None
+        return progress if (progress["counts"] or {}).get("complete") == complete else None
+
+    return wait_until(published)
+
+
+def test_every_mode_publishes_progress_while_it_waits_and_returns_the_end(airflow):
+    write_log(airflow, "modes", "a", RUNNING)
+    run = airflow.trigger("sensor_modes", dag_run_id="modes")
+
+    for mode in MODES:
+        progress = progress_once(run, mode, 3)
+        assert (progress["state"], progress["share_done"]) == ("running", 3 / 8)
+        assert progress["eta_seconds"] > 0 and progress["current_per_minute"] > 0
+    wait_until(
+        lambda: run.states() == dict(zip(MODES, ["deferred", "up_for_reschedule", "running"], strict=True))
+    )
+    write_log(airflow, "modes", "a", until(COMPLETED, " 7 1 1007 "))
+    for mode in MODES:
+        progress_once(run, mode, 7)
+    write_log(airflow, "modes", "a", COMPLETED)
+    run.wait()
+
+    results = [run.xcom(mode) for mode in MODES]
+    assert results == [run.xcom("deferrable", "progress")] * 3
+    assert (results[0]["state"], results[0]["counts"]["complete"]) == ("completed", 8)
+
+
+@pytest.mark.slow
+def test_the_form_takes_its_path_as_typed_and_failed_jobs_fail_the_task_once(airflow):
+    path = write_log(airflow, "{{ 6 * 7 }} é", "a", RUNNING)
+    run = airflow.trigger("tailrace_progress", {"log": str(path.relative_to(airflow.home))})
+
+    assert progress_once(run, "watch", 3)["name"] == str(path)
+    path.write_text(FAILED)
+    run.wait("failed")
+
+    assert "2 of 8 jobs failed (nodes 2, 5) and 1 never started" in run.logs()
+    assert run.xcom("watch", "progress")["failed_commands"]["2"] == "./part 2 > 2.out"
+    assert run.tasks()["watch"]["try_number"] == 1
+
+
+@pytest.mark.slow
+def test_the_form_refuses_paths_outside_the_allowed_roots_and_unknown_keys(airflow, tmp_path):
+    outside, inside = tmp_path / "a.makeflowlog", airflow.allowed / "a.makeflowlog"
+    for path in (outside, inside):
+        path.write_text(COMPLETED)
+    refusals = [
+        ({"logs": [str(inside), str(outside)]}, "outside the workspace"),
+        ({"log": str(inside), "history": str(outside)}, "outside the workspace"),
+        ({"pipeline": "pods", "partition": "../words"}, "cannot name a partition"),
+        ({"log": str(inside), "precent": 50}, "precent"),
+        ({}, "names nothing to watch"),
+    ]
+
+    runs = [(airflow.trigger("tailrace_progress", form), cause) for form, cause in refusals]
+
+    airflow.trigger("tailrace_progress", {"log": str(inside), "history": str(inside)}).wait()
+    for run, cause in runs:
+        assert cause in run.wait("failed").xcom("watch", "progress_error")
+        assert run.tasks()["watch"]["try_number"] == 1
+
+
+@pytest.mark.slow
+def test_limits(airflow):
+    for name, text in {"running": RUNNING, "completed": COMPLETED, "failed": FAILED}.items():
+        write_log(airflow, "limits", name, text)
+
+    run = airflow.trigger("sensor_limits", dag_run_id="limits").wait("failed")
+
+    failed = dict.fromkeys(["stall", "timeout", "two_things"], "failed")
+    assert run.states() == {"percent": "success", "soft": "skipped", **failed}
+    assert {task["try_number"] for task in run.tasks().values()} == {1}
+    assert [log["share_done"] for log in run.xcom("percent")["logs"]] == [3 / 8, 1]
+    assert "stalled" in run.xcom("stall", "progress_error")
+    assert "no run has started since 2026-01-02" in run.xcom("timeout", "progress_error")
+    assert "name one thing" in run.xcom("two_things", "progress_error")
+
+
+@pytest.mark.slow
+def test_a_dag_run_is_followed_from_before_it_exists(airflow):
+    same = {"dag_run_id": "tasks", "logical_date": "2026-02-03T00:00:00Z"}
+    watcher = airflow.trigger("sensor_watcher", **same)
+    wait_until(lambda: watcher.states() == {"by_date": "deferred", "by_id": "up_for_reschedule"})
+    work = airflow.trigger("sensor_work", **same)
+
+    assert progress_once(watcher, "by_date", 0)["counts"]["total"] == 4
+    assert progress_once(work, "own_run", 0)["counts"]["total"] == 2
+    write_log(airflow, "tasks", "a", COMPLETED)
+    watcher.wait()
+
+    assert [watcher.xcom(task)["counts"]["complete"] for task in ("by_date", "by_id")] == [4, 2]
+    assert watcher.xcom("by_id")["average_per_minute"] > 0  # So it remembered its earlier pokes.
+    assert work.wait().xcom("own_run")["state"] == "completed"
+
+
+@pytest.mark.slow
+def test_a_deferred_sensor_outlives_a_restart_of_the_triggerer(airflow):
+    write_log(airflow, "restart", "a", RUNNING)
+    run = airflow.trigger("sensor_work", dag_run_id="restart")
+    wait_until(lambda: [run.states()[task] for task in ("work", "own_run")] == ["deferred"] * 2)
+    first_seen = run.xcom("own_run", "progress_memory")["first_seen"]
+    components = psutil.Process(airflow.process.pid).children()
+    [triggerer] = [process for process in components if "triggerer" in " ".join(process.cmdline())]
+
+    triggerer.terminate()
+    wait_until(lambda: not triggerer.is_running())
+    write_log(airflow, "restart", "a", until(COMPLETED, " 7 1 1007 "))
+    progress_once(run, "work", 7)
+    write_log(airflow, "restart", "a", COMPLETED)
+    run.wait()
+
+    assert run.xcom("own_run", "progress_memory")["first_seen"] == first_seen
+    assert [run.tasks()[task]["try_number"] for task in ("work", "own_run")] == [1, 1]

@@ -1,0 +1,146 @@
+"""The plugin's pages in Chromium, inside Airflow's own UI."""
+
+import re
+import shutil
+from datetime import UTC, datetime, timedelta
+from urllib.parse import quote
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.e2e.stack import wait_until
+from tests.progress.logs import FAILED, RUNNING
+
+PATIENCE_MS = 120_000
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@pytest.fixture(scope="module")
+def logged_in(airflow):
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        context = browser.new_context(
+            base_url=airflow.url, viewport={"width": 1440, "height": 900}, locale="en-US"
+        )
+        context.set_default_timeout(PATIENCE_MS)
+        page = context.new_page()
+        page.goto("/")
+        page.locator("input[name=username]").fill("admin")
+        page.locator("input[name=password]").fill(airflow.passwords["admin"])
+        page.locator("button[type=submit]").click()
+        expect(page.get_by_role("link", name="Tailrace", exact=True).first).to_be_visible()
+        page.close()
+        yield context
+        browser.close()
+
+
+@pytest.fixture
+def page(logged_in, airflow):
+    """A test fails if its page logs an error, or asks anything of another host."""
+    page, faults = logged_in.new_page(), []
+    page.on("console", lambda line: line.type == "error" and faults.append(f"{line.text} {line.location}"))
+    page.on("pageerror", lambda error: faults.append(str(error)))
+    own = (airflow.url, "data:", "blob:")
+    page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+    yield page
+    page.close()
+    assert faults == []
+
+
+def ours(page):
+    return page.frame_locator("iframe[src*='/tailrace/']")
+
+
+def open_tab(page, run):
+    page.goto(f"/dags/{run.dag_id}/runs/{quote(run.run_id)}/plugin/tailrace-progress")
+    return ours(page)
+
+
+def test_a_run_is_triggered_from_the_form_watched_and_its_report_opened(airflow, page):
+    upload = airflow.land("pods", "from the form") / "more.csv.part"
+    upload.touch()  # Holds the run back until the tab is open.
+    page.goto("/dags/tailrace_pods")
+    page.get_by_role("button", name="Trigger").first.click()
+    page.locator("[name=element_partition]").fill("from the form")
+    page.get_by_role("button", name="Resources").click()
+    page.locator("input[name=element_shards]").fill("2")
+    page.get_by_role("dialog").get_by_role("button", name="Trigger").click()
+    page.wait_for_url(re.compile("/runs/"))
+    page.get_by_role("link", name="Progress").click()
+    tab = ours(page)
+    expect(tab.locator(".note")).to_contain_text("more.csv.part is still being written")
+
+    upload.unlink()
+    bar, shares = tab.get_by_label("Whole run"), []
+    wait_until(lambda: shares.append(float(bar.get_attribute("value"))) or shares[-1] == 1)
+
+    assert shares == sorted(shares) and any(0 < share < 1 for share in shares)
+    expect(tab.locator(".stage")).to_contain_text(["2 of 2 shards", "2 of 2 shards"])
+    expect(tab.locator(".note")).to_contain_text(
+        f"Published {airflow.manifest('pods', 'from the form')['rows_out']:,}"
+    )
+    tab.get_by_role("link", name="Open report").click()
+    expect(tab.get_by_role("heading", level=1)).to_have_text("Pods from the form")
+    assert tab.locator("img").first.evaluate("image => image.decode().then(() => image.naturalWidth)") > 100
+
+
+def test_a_backfill_fills_the_calendar(airflow, page, tailrace):
+    days = [f"{datetime.now(UTC) - timedelta(days=ago):%F}" for ago in (151, 150)]
+    for day in days:
+        airflow.land("pods", day)
+    page.goto("/")
+    page.get_by_role("link", name="Tailrace", exact=True).first.click()
+    cells = [ours(page).locator(f"#pods [data-day='{day}']") for day in days]
+    for cell in cells:
+        expect(cell).to_have_class("missing")
+
+    tailrace("backfill", "pods", "--from", days[0], "--to", days[-1], "--home", airflow.home)
+
+    for cell in cells:
+        expect(cell).to_have_class("published")
+    cells[0].click()
+    expect(ours(page).frame_locator(".report").get_by_role("heading", level=1)).to_have_text(
+        f"Pods {days[0]}"
+    )
+    with page.expect_download() as download:
+        ours(page).locator("#downloads a").first.click()
+    first = airflow.manifest("pods", days[0])["outputs"][0]["path"]
+    assert download.value.path().read_bytes() == (airflow.published("pods", days[0]) / first).read_bytes()
+
+
+@pytest.mark.slow
+def test_a_makeflow_log_is_shown_live_as_text_and_in_airflows_theme(airflow, page):
+    markup = "<img src=x onerror=alert(1)>"
+    log = airflow.home / f"{markup}.makeflowlog"
+    log.write_text(RUNNING.replace("part", markup))
+    run = airflow.trigger("tailrace_progress", {"log": str(log)})
+    page.goto("/plugin/tailrace")
+    expect(ours(page).locator("#running li", has_text=log.name)).to_contain_text("3 of 8 jobs, 2 running")
+    tab = open_tab(page, run)
+    expect(tab.locator(".stage b")).to_have_text(["split", markup, "merge"])
+
+    log.write_text(FAILED.replace("part", markup))
+
+    expect(tab.locator(".note")).to_contain_text(f"2: ./{markup} 2 > 2.out")
+    assert tab.locator("img").count() == 0
+    expect(tab.locator(".card")).to_have_css("background-color", "rgb(255, 255, 255)")
+    page.evaluate("document.documentElement.classList.replace('light', 'dark')")
+    expect(tab.locator(".card")).to_have_css("background-color", "rgb(20, 28, 46)")
+
+
+@pytest.mark.slow
+def test_the_tab_says_why_a_run_failed_or_was_skipped(airflow, page):
+    with (airflow.land("pods", "ui bad") / "training.csv").open("a") as file:
+        file.write("greedy,<b>lots</b>,9456,1,810,,LS,Running,763,2507,793\n")
+    forms = {
+        "<b>lots</b>": {"partition": "ui bad"},
+        "Skipped: no data in landing/pods/2020-02-02": {"partition": "2020-02-02"},
+        "outside the workspace": {"input": str(airflow.home.parent)},
+    }
+
+    runs = {words: airflow.trigger("tailrace_pods", form) for words, form in forms.items()}
+
+    for words, run in runs.items():
+        expect(open_tab(page, run).locator(".run .note")).to_contain_text(words)
