@@ -120,7 +120,7 @@ class _Counters:
         self._sorters["lengths"].add(
             count_lengths(bytes=sizes, characters=characters, lines=lines, words=words)
         )
-        self._sorters["fingerprints"].add(Counts.of(fingerprints(texts), np.ones(len(texts))))
+        self._sorters["fingerprints"].add(Counts.of(fingerprints(texts), 1))
         if documents.nulls:
             self._sorters["nulls"].add(count_nulls(documents.nulls))
         if groups:
@@ -129,7 +129,7 @@ class _Counters:
                 group_figures(known, documents=1, empty_documents=sizes == 0, bytes=sizes, words=words),
                 group_figures(null, null_documents=1),
             ]
-            self._sorters["groups"].add(BY_KEY.sort(Counts.concat(rows_of_groups)))
+            self._sorters["groups"].add(Counts.concat(rows_of_groups).summed())
 
     def _add_words(self, texts: Strings, prefixes: Strings | None) -> Ints:
         """Returns the number of words in each text."""

@@ -9,23 +9,27 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.words.machine import Ints
-from tailrace.words.radix import sort_strings
-from tailrace.words.strings import Strings, spans
+from tailrace.core.resources import map_ordered
+from tailrace.words.machine import Bytes, Ints, copy, lean_kernel, prefetch
+from tailrace.words.radix import merge_strings, sort_strings
+from tailrace.words.strings import Strings, frozen, spans
 
 BATCH_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
 class Counts:
-    """Each key has a row of values that can be added up. The first of them is its count."""
+    """Each key has a row of up to seven values that can be added up. The first of them is its count."""
 
     keys: Strings
     values: Ints
 
     @classmethod
-    def of(cls, keys: Strings, *columns: NDArray[Any]) -> Counts:
-        return cls(keys, np.column_stack(columns).astype(np.int64, copy=False))
+    def of(cls, keys: Strings, *columns: NDArray[Any] | int) -> Counts:
+        values = np.empty((len(keys), len(columns)), np.int64)
+        for number, column in enumerate(columns):
+            values[:, number] = column
+        return cls(keys, values)
 
     @classmethod
     def empty(cls) -> Counts:
@@ -57,12 +61,62 @@ class Counts:
         return 8 * (1 + self.values.shape[1])
 
     def take(self, rows: Ints) -> Counts:
-        return Counts(self.keys.take(rows), self.values.take(rows, axis=0))
+        return self._gathered(rows, np.ones(len(rows), np.bool_))
+
+    def summed(self) -> Counts:
+        """In order of the keys' bytes, with the rows of each key added up."""
+        return self._gathered(*sort_strings(self.keys))
+
+    def merged_with(self, other: Counts) -> Counts:
+        """As `summed` of the two together, but quicker, for batches that are both summed already."""
+        both = Counts.concat([self, other])
+        return both._gathered(*merge_strings(both.keys, len(self)))
+
+    def _gathered(self, rows: Ints, is_new: NDArray[np.bool_]) -> Counts:
+        keys, values = self.keys, frozen(self.values)
+        offsets = np.zeros(np.count_nonzero(is_new) + 1, np.int64)
+        _measure_rows(keys.offsets, frozen(rows), is_new, offsets)
+        data, sums = np.empty(offsets[-1], np.uint8), np.zeros((len(offsets) - 1, values.shape[1]), np.int64)
+        _gather_rows(keys.data, keys.offsets, values, frozen(rows), is_new, data, sums)
+        return Counts(Strings(data, offsets), sums)
 
     def split(self, size: int) -> list[Counts]:
         """Cut into batches of at most `size` bytes, or of one larger row."""
+        if self.nbytes <= size:
+            return [self] if self else []
         ends = self.keys.offsets + self._row_bytes * np.arange(len(self) + 1)
         return [self[rows] for rows in spans(ends, size)]
+
+
+@lean_kernel
+def _measure_rows(offsets: Ints, rows: Ints, is_new: NDArray[np.bool_], new_offsets: Ints) -> None:
+    made = size = 0
+    for index in range(len(rows)):
+        row = rows[np.uint64(index)]
+        made += is_new[np.uint64(index)]
+        size += (offsets[np.uint64(row + 1)] - offsets[np.uint64(row)]) * is_new[np.uint64(index)]
+        new_offsets[np.uint64(made)] = size
+
+
+@lean_kernel
+def _gather_rows(
+    keys: Bytes, offsets: Ints, values: Ints, rows: Ints, is_new: NDArray[np.bool_], data: Bytes, sums: Ints
+) -> None:
+    """A row that is not new is added to the one before it."""
+    made, size, last = -1, 0, len(rows) - 1
+    for index in range(len(rows)):
+        later, next_but_few = rows[np.uint64(min(index + 32, last))], rows[np.uint64(min(index + 16, last))]
+        prefetch(offsets, later)
+        prefetch(values, later * values.shape[1])
+        prefetch(keys, offsets[np.uint64(next_but_few)])
+        row = rows[np.uint64(index)]
+        if is_new[np.uint64(index)]:
+            size, made = (
+                copy(keys, offsets[np.uint64(row)], offsets[np.uint64(row + 1)], data, size),
+                made + 1,
+            )
+        for column in range(values.shape[1] & 7):  # The mask tells the compiler that they are few.
+            sums[np.uint64(made), np.uint64(column)] += values[np.uint64(row), np.uint64(column)]
 
 
 #: Batches that are not empty, in one order throughout, with each key once. A run can be read only once.
@@ -86,21 +140,22 @@ def rebatch(batches: Iterable[Counts], size: int) -> Iterator[Counts]:
 
 @dataclass(frozen=True)
 class Order:
-    """`sort` puts a batch in this order; `position` is a value that grows from row to row of such a batch."""
+    """`sort` makes a run of a batch, on some threads. `position` is a value that grows along such a run."""
 
-    sort: Callable[[Counts], Counts]
+    sort: Callable[[Counts, int], Run]
+    merge: Callable[[Sequence[Counts]], Run]
     position: Callable[[Counts, int], Any]
 
 
-def _sum_by_key(counts: Counts) -> Counts:
-    order, differs = sort_strings(counts.keys)
-    if differs.all():
-        return counts.take(order)
-    firsts = np.flatnonzero(differs)
-    running = np.zeros((len(counts) + 1, counts.values.shape[1]), np.int64)
-    np.cumsum(counts.values.take(order, axis=0), axis=0, out=running[1:])
-    sums = np.diff(running.take(np.append(firsts, len(counts)), axis=0), axis=0)
-    return Counts(counts.keys.take(order[firsts]), sums)
+def _merge_by_key(parts: Sequence[Counts]) -> Run:
+    merged = parts[0].merged_with(parts[1]) if len(parts) == 2 else Counts.concat(parts).summed()
+    return merged.split(BATCH_BYTES)
+
+
+def _sort_by_count(counts: Counts, threads: int) -> Run:
+    order = _descending(counts.count)
+    pieces = np.array_split(order, min(len(order), counts.nbytes // BATCH_BYTES + 1)) if counts else []
+    return map_ordered(counts.take, pieces, threads, ahead=8)
 
 
 def _descending(values: Ints) -> Ints:
@@ -114,10 +169,15 @@ def _descending(values: Ints) -> Ints:
 
 
 #: By the key's bytes. The rows of one key are added up.
-BY_KEY = Order(_sum_by_key, lambda counts, row: counts.keys.item(row))
+BY_KEY = Order(
+    lambda counts, _: counts.summed().split(BATCH_BYTES),
+    _merge_by_key,
+    lambda counts, row: counts.keys.item(row),
+)
 #: By falling count, then by key. Rows of equal count must arrive in order of their keys.
 BY_COUNT = Order(
-    lambda counts: counts.take(_descending(counts.count)),
+    _sort_by_count,
+    lambda parts: list(_sort_by_count(Counts.concat(parts), 1)),
     lambda counts, row: (-counts.count[row], counts.keys.item(row)),
 )
 

@@ -5,7 +5,8 @@ These are written in LLVM's own terms, so they compile for any little-endian pro
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from llvmlite import ir
@@ -19,15 +20,26 @@ from tailrace.core.kernels import kernel_with
 Bytes: TypeAlias = NDArray[np.uint8]
 Ints: TypeAlias = NDArray[np.int64]
 
-#: A kernel that allocates nothing, and so need not count references to its arrays in its loops.
-lean_kernel = kernel_with(_nrt=False, error_model="numpy")
-#: One that is always compiled into its callers, since passing arrays would cost more than its work.
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: A lean kernel that is compiled into its callers, since passing it arrays would cost more than its work.
 inline_kernel = kernel_with(_nrt=False, error_model="numpy", forceinline=True)
 
 #: The bytes that `bytes_between` looks at.
 WINDOW = 64
 
 _INT64 = ir.IntType(64)
+
+
+def lean_kernel(function: F) -> F:
+    """A kernel that allocates nothing, and so need not count references to its arrays in its loops."""
+    compiled = kernel_with(_nrt=False, error_model="numpy")(function)
+    # Before it reads its cache, numba spends half a second on loading its compiler and its runtime, which
+    # such a kernel's machine code does not need. A numba that lacks these names takes its usual way.
+    cache: Any = getattr(compiled, "_cache", None)
+    if hasattr(cache, "_load_overload"):
+        cache.load_overload = cache._load_overload
+    return compiled
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

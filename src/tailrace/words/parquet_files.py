@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from tailrace.core.errors import InputError, shown
-from tailrace.core.storage import FileInfo, Location, open_read
+from tailrace.core.storage import FileInfo
+from tailrace.core.tables import open_parquet
 from tailrace.core.text import EXPANSION_ALLOWANCE, MAX_EXPANSION
 from tailrace.words.documents import (
     BLOCK_BYTES,
@@ -29,19 +29,6 @@ from tailrace.words.strings import Strings, offsets_of, spans
 
 _MOST_ROWS = 1 << 15
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.null())
-
-
-@contextmanager
-def open_parquet(path: Location, **options: Any) -> Iterator[Any]:
-    import pyarrow.parquet as pq
-
-    with open_read(path) as file:
-        try:
-            yield pq.ParquetFile(file, page_checksum_verification=True, **options)
-        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            if isinstance(error, MemoryError) or getattr(error, "errno", None):  # Not the file's fault.
-                raise
-            raise InputError(path, f"damaged or cut short, as a parquet file ({error}).") from None
 
 
 class ParquetSource:

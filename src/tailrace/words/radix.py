@@ -24,6 +24,36 @@ def sort_strings(strings: Strings) -> tuple[Ints, NDArray[np.bool_]]:
     return order, differs
 
 
+def merge_strings(strings: Strings, middle: int) -> tuple[Ints, NDArray[np.bool_]]:
+    """As `sort_strings`, where those before `middle` are distinct and in order, and so are the others."""
+    order, differs = np.empty(len(strings), np.int64), np.ones(len(strings), np.bool_)
+    _merge(strings.data, strings.offsets, middle, order, differs)
+    return order, differs
+
+
+@lean_kernel
+def _merge(data: Bytes, offsets: Ints, middle: int, order: Ints, differs: NDArray[np.bool_]) -> None:
+    left, right = 0, middle
+    for place in range(len(order)):
+        left_is_first = left < middle
+        if left_is_first and right < len(order):
+            depth = first = second = 0
+            while depth == 0 or (first == second and first & 0xFF == _GOES_ON):
+                first, second = _chunk(data, offsets, left, depth), _chunk(data, offsets, right, depth)
+                depth += _CHUNK_BYTES
+            left_is_first = np.uint64(first) <= np.uint64(second)
+            differs[np.uint64(place + 1)] = first != second
+        order[np.uint64(place)] = left if left_is_first else right
+        left, right = left + left_is_first, right + 1 - left_is_first
+
+
+@inline_kernel
+def _chunk(data: Bytes, offsets: Ints, row: int, depth: int) -> int:
+    at = offsets[np.uint64(row)] + depth
+    left = offsets[np.uint64(row + 1)] - at
+    return swap_bytes(load(data, at, min(left, _CHUNK_BYTES))) | min(left, _GOES_ON)
+
+
 @lean_kernel
 def _sort(
     data: Bytes,
@@ -78,9 +108,7 @@ def _load_chunks(
     for place in range(low, high):
         prefetch(offsets, order[min(place + 32, high - 1)])
         prefetch(data, offsets[order[min(place + 16, high - 1)]] + depth)
-        at = offsets[order[place]] + depth
-        left = offsets[order[place] + 1] - at
-        chunks[place] = swap_bytes(load(data, at, min(left, _CHUNK_BYTES))) | min(left, _GOES_ON)
+        chunks[place] = _chunk(data, offsets, order[place], depth)
 
 
 @inline_kernel

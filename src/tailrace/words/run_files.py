@@ -23,6 +23,7 @@ from tailrace.words.strings import Strings, offsets_of
 
 FORMAT_VERSION = 1
 
+_CODEC = "lz4_raw"
 _TRAILER = struct.Struct("<QQ")
 _SAMPLES, _SAMPLE_BYTES = 4, 32
 
@@ -39,7 +40,7 @@ class Block(NamedTuple):
     checksum: int
     raw_size: int
     rows: int
-    columns: int
+    kinds: list[str]  #: The types of the keys' lengths and of each column of values, which precede the keys.
     samples: list[str]  #: The beginnings of evenly spaced keys, from the first on, in hexadecimal.
 
 
@@ -56,21 +57,21 @@ def write_runs(runs: Iterable[tuple[str, Run]], file: BinaryIO, threads: int = 1
 
 
 def _pack(counts: Counts) -> tuple[bytes, Block]:
-    numbers = np.vstack([counts.keys.lengths, counts.values.T])
-    # Most numbers are small, so most of their bytes are zero, and those compress best side by side.
-    planes = numbers.astype("<i8", order="C").view(np.uint8).reshape(-1, 8).T
-    raw = np.concatenate([planes.reshape(-1), counts.keys.content])
-    data = pa.Codec("zstd", 1).compress(raw, asbytes=True)
+    columns = [counts.keys.lengths, *counts.values.T]
+    columns = [column.astype(np.min_scalar_type(column.max())) for column in columns]
+    raw = np.concatenate([*(column.view(np.uint8) for column in columns), counts.keys.content])
+    data = pa.Codec(_CODEC).compress(raw, asbytes=True)
     rows = [len(counts) * sample // _SAMPLES for sample in range(_SAMPLES)]
     samples = [counts.keys.item(row)[:_SAMPLE_BYTES].hex() for row in rows]
-    return data, Block(0, len(data), checksum(data), len(raw), len(counts), len(numbers), samples)
+    kinds = [column.dtype.str for column in columns]
+    return data, Block(0, len(data), checksum(data), len(raw), len(counts), kinds, samples)
 
 
 def _unpack(data: bytes, block: Block) -> Counts:
-    raw = np.frombuffer(pa.Codec("zstd").decompress(data, block.raw_size), np.uint8)
-    planes, keys = np.split(raw, [8 * block.rows * block.columns])
-    numbers = np.ascontiguousarray(planes.reshape(8, -1).T).view("<i8").reshape(block.columns, block.rows)
-    return Counts.of(Strings(keys, offsets_of(numbers[0])), *numbers[1:])
+    raw = np.frombuffer(pa.Codec(_CODEC).decompress(data, block.raw_size), np.uint8)
+    *columns, keys = np.split(raw, np.cumsum([np.dtype(kind).itemsize * block.rows for kind in block.kinds]))
+    lengths, *values = (column.view(kind) for column, kind in zip(columns, block.kinds, strict=True))
+    return Counts.of(Strings(keys, offsets_of(lengths)), *values)
 
 
 class RunFile:

@@ -73,7 +73,7 @@ class Sorter:
     def _drain(self) -> Run:
         unsorted = Counts.concat(self._held)
         self._held, self._held_bytes = [], 0
-        return self._order.sort(unsorted).split(BATCH_BYTES)
+        return self._order.sort(unsorted, self._room.threads)
 
 
 def sort_counts(batches: Iterable[Counts], order: Order, room: Room) -> Run:
@@ -93,11 +93,7 @@ def merge_runs(runs: Sequence[Run], order: Order, room: Room) -> Run:
         runs = [spill(merge_runs(group, order, room), room) if group[1:] else group[0] for group in groups]
     if len(runs) == 1:
         return runs[0]
-
-    def merge(parts: list[Counts]) -> list[Counts]:
-        return order.sort(Counts.concat(parts)).split(BATCH_BYTES)
-
-    return chain.from_iterable(map_ordered(merge, _rounds(runs, order), room.threads))
+    return chain.from_iterable(map_ordered(order.merge, _rounds(runs, order), room.threads))
 
 
 def _rounds(runs: Sequence[Run], order: Order) -> Iterator[list[Counts]]:

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from tailrace.core.atomic import atomic_write, write_json
 from tailrace.core.errors import InputError, InputErrors
-from tailrace.core.pipeline import Json, Results
+from tailrace.core.pipeline import Json, Results, share_out
 from tailrace.core.resources import map_ordered
 from tailrace.core.storage import Location
 from tailrace.words.counting import table_names
@@ -150,7 +150,7 @@ def merge(job: WordsJob, shard: Json) -> Json:
     def merged(files: list[RunFile], name: str) -> Run:
         run = _merged(job, files, name, *shard["ranges"][name])
         if name == "ngrams":  # No other shard has these keys, so the rest cannot be among the most common.
-            return BY_KEY.sort(most_common(run, job.options.top_ngrams + 1)).split(BATCH_BYTES)
+            return most_common(run, job.options.top_ngrams + 1).summed().split(BATCH_BYTES)
         return run
 
     def write(files: list[RunFile]) -> Json:
@@ -238,13 +238,3 @@ def _with_counts(job: WordsJob, use: Callable[[list[RunFile]], Json]) -> Json:
                 raise
             repaired.add(damage.path)
             damage.path.unlink(missing_ok=True)
-
-
-def share_out(items: Sequence[T], sizes: Sequence[int], count: int) -> list[list[T]]:
-    groups: list[list[int]] = [[] for _ in range(min(count, len(items)))]
-    totals = [0] * len(groups)
-    for position in sorted(range(len(items)), key=lambda position: -sizes[position]):
-        lightest = totals.index(min(totals))
-        groups[lightest].append(position)
-        totals[lightest] += sizes[position] + 1
-    return [[items[position] for position in sorted(group)] for group in groups]

@@ -77,8 +77,11 @@ class Strings:
 
     @classmethod
     def concat(cls, parts: Sequence[Strings]) -> Strings:
-        lengths = np.concatenate([part.lengths for part in parts])
-        return cls(np.concatenate([part.content for part in parts]), offsets_of(lengths))
+        offsets, row, size = np.zeros(sum(map(len, parts)) + 1, np.int64), 1, 0
+        for part in parts:
+            np.add(part.offsets[1:], size - part.offsets[0], out=offsets[row : row + len(part)])
+            row, size = row + len(part), size + len(part.content)
+        return cls(np.concatenate([part.content for part in parts]), offsets)
 
     @classmethod
     def gather(cls, data: Bytes, starts: Ints, stops: Ints) -> Strings:

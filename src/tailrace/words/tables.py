@@ -7,16 +7,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from tailrace.core.atomic import atomic_write
 from tailrace.core.errors import InputError
 from tailrace.core.storage import Location
+from tailrace.core.tables import open_parquet
 from tailrace.words.counts import Counts, rebatch
 from tailrace.words.groups import as_prefixes, group_keys, group_names, split_prefixes
 from tailrace.words.lengths import length_columns, length_keys
-from tailrace.words.parquet_files import open_parquet
 from tailrace.words.strings import Strings, ints_from_arrow, ints_to_arrow
 from tailrace.words.summary import Origin
 
@@ -66,12 +65,12 @@ _LAYOUTS = {
 
 def group_figures(groups: Strings, **figures: Any) -> Counts:
     """Rows of the groups table. The figures that are not given are zero."""
-    return Counts.of(groups, *(np.broadcast_to(figures.get(name, 0), len(groups)) for name in GROUP_FIGURES))
+    return Counts.of(groups, *(figures.get(name, 0) for name in GROUP_FIGURES))
 
 
 def count_nulls(documents: int) -> Counts:
     """The one row of the table of null documents, which is stored in the summary."""
-    return Counts.of(Strings.of([b""]), np.array([documents]))
+    return Counts.of(Strings.of([b""]), documents)
 
 
 def write_table(folder: Location, name: str, batches: Iterable[Counts], origin: Origin) -> None:
@@ -81,8 +80,8 @@ def write_table(folder: Location, name: str, batches: Iterable[Counts], origin: 
     about = origin.model_dump(include={"format_version", "tokenizer", "unicode_version"})
     schema = layout.schema.with_metadata({"tailrace": json.dumps(about)})
     options = {
-        "compression": "zstd",
-        "use_dictionary": ["group", "measure"],
+        "compression": "snappy",
+        "use_dictionary": ["group", "measure", *layout.values],
         "write_statistics": list(layout.values),
         "write_page_checksum": True,
     }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tailrace.words.counts import BATCH_BYTES, BY_KEY, Counts, Run
+from tailrace.words.counts import BATCH_BYTES, Counts, Run
 from tailrace.words.machine import (
     Bytes,
     Ints,
@@ -33,7 +33,7 @@ _HEAD_MASKS, _TAIL_MASKS = np.tril(np.full((17, 16), 0xFF, np.uint8), -1).view(n
 # A long key lies in the arena. Its tail is the complement of its position there, above its length.
 _LENGTH_BITS = 29
 _MOST_ARENA_BYTES = _MOST_DOCUMENTS = 1 << 30
-_LOOKAHEAD = 128
+_LOOKAHEAD = 256
 _MULTIPLIERS = (0x2545F4914F6CDD1D, 0x5851F42D4C957F2D)
 
 
@@ -108,7 +108,7 @@ class Tally:
         offsets, values = np.zeros(self._keys + 1, np.int64), np.empty((self._keys, 2), np.int64)
         _extract(self._slots, frozen(self._arena), data, offsets, values)
         del self._slots, self._arena
-        return BY_KEY.sort(Counts(Strings(data, offsets), values)).split(BATCH_BYTES)
+        return Counts(Strings(data, offsets), values).summed().split(BATCH_BYTES)
 
 
 def _free_slots(count: int) -> Ints:
@@ -160,7 +160,7 @@ def _count(
     document = added = 0
     while done < len(starts):
         first, last = done, min(done + _LOOKAHEAD, len(starts))
-        _look_ahead(data, starts, stops, first, last, slots, ahead)
+        _look_ahead(data, starts, stops, first, last, slots, arena, ahead)
         while done < last:
             while done >= bounds[np.uint64(document)]:
                 document += 1
@@ -188,10 +188,10 @@ def _count(
 
 @lean_kernel
 def _look_ahead(
-    data: Bytes, starts: Ints, stops: Ints, first: int, last: int, slots: Ints, ahead: Ints
+    data: Bytes, starts: Ints, stops: Ints, first: int, last: int, slots: Ints, arena: Bytes, ahead: Ints
 ) -> None:
     """Note the head, tail and home of each key of a block, and have their slots fetched meanwhile."""
-    noted = _HEAD
+    noted, long_keys = _HEAD, _HEAD
     for key in range(first, last):
         start = starts[np.uint64(key)]
         size = stops[np.uint64(key)] - start
@@ -202,10 +202,17 @@ def _look_ahead(
             head, tail = _mix(size, load_eight(data, start + size - 8)), -1
             while size > 8:
                 head, start, size = _mix(head, load_eight(data, start)), start + 8, size - 8
+            ahead[long_keys + _SEEN] = _home(head, tail, slots)
+            long_keys += _SLOT
         home = _home(head, tail, slots)
         prefetch(slots, np.int64(home))
         ahead[noted + _HEAD], ahead[noted + _TAIL], ahead[noted + _COUNT] = head, tail, home
         noted += _SLOT
+    while long_keys:  # These must be compared with the arena, and are likely to be rare, and so not at home.
+        long_keys -= _SLOT
+        home = np.uint64(ahead[long_keys + _SEEN])
+        prefetch(slots, np.int64(home) + 2 * _SLOT_NUMBERS)
+        prefetch(arena, _in_arena(min(slots[home + _TAIL], -1))[0] + 8)
 
 
 @inline_kernel
@@ -221,7 +228,9 @@ def _count_at_home(ahead: Ints, first: int, last: int, slots: Ints, document: in
 
 
 @inline_kernel
-def _find(slots: Ints, place: np.uint64, head: int, tail: int, arena: Bytes, data: Bytes, start: int, stop: int) -> np.uint64:
+def _find(
+    slots: Ints, place: np.uint64, head: int, tail: int, arena: Bytes, data: Bytes, start: int, stop: int
+) -> np.uint64:
     """The slot that has a key, or the free one where it belongs."""
     while slots[place + _TAIL] != 0:
         if slots[place + _HEAD] == head:

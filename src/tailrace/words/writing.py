@@ -136,7 +136,7 @@ class _Writer:
 
         def counting_distinct_words() -> Iterator[Counts]:
             for batch in self._counts("group_words"):
-                figures.add(BY_KEY.sort(group_figures(split_prefixes(batch.keys)[0], distinct_words=1)))
+                figures.add(group_figures(split_prefixes(batch.keys)[0], distinct_words=1).summed())
                 yield batch
 
         def watched(run: Run) -> Iterator[Counts]:
