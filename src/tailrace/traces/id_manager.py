@@ -1,27 +1,18 @@
-"""TraceVAE's `id_manager` folder: the ids of services and operations, and the latency ranges."""
+"""The ids of services and operations, which only ever grow."""
 
 from __future__ import annotations
 
 import json
-import math
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
 
-import yaml
-
-from tailrace.core.atomic import update_file, write_bytes
-from tailrace.core.errors import InputError, shown
+from tailrace.core.atomic import update_file
+from tailrace.core.errors import InputError
 from tailrace.core.storage import Location
-from tailrace.core.yaml_files import read_mapping
+from tailrace.traces.id_files import read_map, write_map
 from tailrace.traces.layout import OPERATION_IDS, SERVICE_IDS, SideFiles
 from tailrace.traces.spans import Name
 
-#: By operation id: `mean`, `p99` and `std`.
-Ranges: TypeAlias = dict[int, dict[str, float]]
-
-MAX_ID = 2**30
 REGISTRY_VERSION = 1
 
 
@@ -36,20 +27,20 @@ class IdMaps:
 
     @classmethod
     def read(cls, folder: Location) -> IdMaps:
-        return cls(_read_map(folder / SERVICE_IDS), _read_map(folder / OPERATION_IDS))
+        return cls(read_map(folder / SERVICE_IDS), read_map(folder / OPERATION_IDS))
 
     @classmethod
     def given(cls, side: SideFiles) -> IdMaps | None:
         files = side.id_manager
-        return cls(_read_map(files[SERVICE_IDS]), _read_map(files[OPERATION_IDS])) if files else None
+        return cls(read_map(files[SERVICE_IDS]), read_map(files[OPERATION_IDS])) if files else None
 
     @classmethod
     def find(cls, folder: Location) -> IdMaps | None:
         return cls.read(folder) if all((folder / n).exists() for n in (SERVICE_IDS, OPERATION_IDS)) else None
 
     def write(self, folder: Location) -> None:
-        _write_map(folder / SERVICE_IDS, self.services)
-        _write_map(folder / OPERATION_IDS, self.operations)
+        write_map(folder / SERVICE_IDS, self.services)
+        write_map(folder / OPERATION_IDS, self.operations)
 
     def knows(self, name: Name) -> bool:
         return name[0] in self.services and operation_key(name) in self.operations
@@ -124,55 +115,3 @@ def _parse_registry(path: Location, content: bytes | None) -> IdMaps | None:
         return IdMaps(dict(stored["services"]), dict(stored["operations"]))
     except (ValueError, KeyError, TypeError):
         raise InputError(path, "the workspace's ids are damaged. Restore the file from a backup.") from None
-
-
-def _read_map(path: Location) -> dict[str, int]:
-    return {name: _parse_id(path, name, value) for name, value in read_mapping(path).items()}
-
-
-def _parse_id(path: Location, key: str, value: Any) -> int:
-    # No leading zeros: TraceVAE's YAML reader takes 010 for 8.
-    match = re.fullmatch(r"(0|[1-9][0-9]{0,9})(\.0+)?", str(value))
-    if not match or int(match[1]) > MAX_ID:
-        cause = f"{shown(value)} is not an id: expected a whole number from 0 to {MAX_ID}."
-        raise InputError(path, cause, f"key {shown(key)}")
-    return int(match[1])
-
-
-def read_ranges(path: Location) -> Ranges:
-    return {_parse_id(path, key, key): _parse_range(path, key, v) for key, v in read_mapping(path).items()}
-
-
-def _parse_range(path: Location, key: str, entry: Any) -> dict[str, float]:
-    try:
-        figures = {
-            name: float(entry[name]) for name in ("mean", "p99", "std") if name != "p99" or name in entry
-        }
-        if all(map(math.isfinite, figures.values())):
-            return figures
-    except (ValueError, KeyError, TypeError):
-        pass
-    raise InputError(path, "expected finite numbers under mean, p99 and std.", f"key {shown(key)}")
-
-
-def are_placeholders(ranges: Ranges) -> bool:
-    return len(ranges) > 1 and len({(entry["mean"], entry["std"]) for entry in ranges.values()}) == 1
-
-
-def write_ranges(path: Location, ranges: Ranges) -> None:
-    lines = (
-        f"{operation}:\n"
-        + "".join(f"  {name}: {_yaml_float(value)}\n" for name, value in sorted(entry.items()))
-        for operation, entry in sorted(ranges.items())
-    )
-    write_bytes(path, ("".join(lines) or "{}\n").encode(), durable=False)
-
-
-def _yaml_float(value: float) -> str:
-    # YAML 1.1 takes 1e+20 for text.
-    return repr(value) if "." in repr(value) else repr(value).replace("e", ".0e")
-
-
-def _write_map(path: Location, mapping: Mapping[Any, Any]) -> None:
-    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-    write_bytes(path, yaml.dump(mapping, Dumper=dumper, sort_keys=False).encode(), durable=False)

@@ -18,7 +18,8 @@ from tailrace.core.storage import Location, list_folders
 from tailrace.core.summary import Summary
 from tailrace.traces.arrays import Array, offsets, ranges, records, to_arrow, to_numpy
 from tailrace.traces.graphs.forest import NODE_SPAN, Forest, SpanTrees, add_latencies, merge_trees
-from tailrace.traces.id_manager import IdMaps, Names, names_by_id, write_ranges
+from tailrace.traces.id_files import write_ranges
+from tailrace.traces.id_manager import IdMaps, Names, names_by_id
 from tailrace.traces.layout import ID_MANAGER, LATENCY_RANGES, STORES, TEST_STORES, store_path
 from tailrace.traces.profiles import latency_ranges, summarise
 from tailrace.traces.spans import MAX_DURATION

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from tailrace.core.pipeline import Json
 from tailrace.core.summary import Summary
-from tailrace.traces.id_manager import Ranges
+from tailrace.traces.id_files import Ranges
 
 _CHARTED_OPERATIONS = 20
 

@@ -19,7 +19,7 @@ from tailrace.traces.arrays import (
     scramble,
 )
 from tailrace.traces.graphs.forest import GRAPH, NODE_SPAN, Forest, SpanTrees, add_latencies, merge_trees
-from tailrace.traces.layout import DROP, LATENCY, NORMAL, TEST, UNSPLIT
+from tailrace.traces.layout import DROP, LATENCY, NORMAL, SPLITS, TEST, UNSPLIT
 from tailrace.traces.options import TraceOptions
 from tailrace.traces.spans import (
     CYCLE,
@@ -50,8 +50,8 @@ class GraphBuilder:
         self._services = vocabulary.service_ids[spans["name"]]
         self._operations = vocabulary.operation_ids[spans["name"]]
         # One trace id in two splits' files is two traces.
-        ids, _ = number_pairs(spans["trace_high"], spans["trace_low"])
-        self._traces, self._trace_count = number_pairs(ids, spans["split"])
+        ids, count = number_pairs(spans["trace_high"], spans["trace_low"])
+        self._traces, self._trace_count = ids * len(SPLITS) + spans["split"], count * len(SPLITS)
         self.counts: Counter[str] = Counter()
         unknown = self._operations == NONE
         self.fates = np.select([spans["is_database"], unknown], [DATABASE_ROW, UNKNOWN_OPERATION], STORED)

@@ -9,12 +9,12 @@ from __future__ import annotations
 import pickle
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import pairwise
+from itertools import repeat
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from tailrace.traces.arrays import NONE, Array, offsets, records
+from tailrace.traces.arrays import NONE, Array, offsets, records, runs
 from tailrace.traces.graphs.forest import GRAPH, NODE, NODE_SPAN, Forest
 from tailrace.traces.graphs.model import CLASSES, GRAPH_VERSION, MODULE, SLOTS
 from tailrace.traces.layout import TEST_STORES
@@ -44,13 +44,14 @@ class _Record:
         self.tail = self._template[layout["offsets"][-1] + np.dtype(layout["formats"][-1]).itemsize :]
 
     def fill(self, count: int, bounds: Array, **columns: Array) -> Iterator[memoryview]:
-        """Write `count` records, and yield those between each two bounds."""
-        data = bytearray(self._template) * count
-        fields = np.frombuffer(data, self.kind)
+        """Write `count` records, and give those between each two bounds."""
+        data = np.empty(count * self.kind.itemsize, np.uint8)
+        data.reshape(count, self.kind.itemsize)[:] = np.frombuffer(self._template, np.uint8)
+        fields = data.view(self.kind)
         for name, column in columns.items():
             fields[name] = column
-        view = memoryview(data)
-        return (view[start:end] for start, end in pairwise((bounds * self.kind.itemsize).tolist()))
+        cuts = (bounds * self.kind.itemsize).tolist()
+        return map(data.data.__getitem__, map(slice, cuts, cuts[1:]))
 
 
 def _text(text: str) -> bytes:
@@ -130,8 +131,8 @@ _SPAN = _appended(
         span_id=_long("span_id"),
         start_time=[
             _recall(_MEMO["datetime"]) + pickle.SHORT_BINBYTES + b"\x0a",
-            ("year", ">u2"),
-            *((field, "u1") for field in ("month", "day", "hour", "minute")),
+            ("date", ">u4"),  # Two bytes of year, then the month and the day.
+            *((field, "u1") for field in ("hour", "minute")),
             ("second_and_fraction", ">u4"),
             pickle.TUPLE1 + pickle.REDUCE,
         ],
@@ -186,8 +187,7 @@ def pickle_graphs(forest: Forest, store: str) -> Iterator[bytes]:
     )
     fields = {name: graphs[name] for name in _GRAPH_FIELDS}
     graph_records = _graph_record(store).fill(len(graphs), np.arange(len(graphs) + 1), **fields)
-    for pieces in zip(node_records, span_records, graph_records, strict=True):
-        yield b"".join((_PROLOGUE, *pieces))
+    return map(b"".join, zip(repeat(_PROLOGUE), node_records, span_records, graph_records))
 
 
 def unpickle_own(pickles: Sequence[bytes]) -> Forest | None:
@@ -228,10 +228,10 @@ def _read_records(pickles: Sequence[bytes], graph_kind: np.dtype[Any]) -> Forest
 
 
 def _starts(spans: Array) -> Array:
-    year, month, day, hour, minute, rest = (
-        spans[name].astype(np.int64)
-        for name in ("year", "month", "day", "hour", "minute", "second_and_fraction")
+    date, hour, minute, rest = (
+        spans[name].astype(np.int64) for name in ("date", "hour", "minute", "second_and_fraction")
     )
+    year, month, day = date >> 16, date >> 8 & 0xFF, date & 0xFF
     days = ((year - 1970) * 12 + month - 1).astype("M8[M]").astype("M8[D]").view(np.int64) + day - 1
     return (((days * 24 + hour) * 60 + minute) * 60 + (rest >> 24)) * 10**6 + (rest & 0xFFFFFF)
 
@@ -240,14 +240,14 @@ def _calendar_fields(microseconds: Array) -> dict[str, Array]:
     seconds = microseconds // 10**6
     minutes = seconds // 60
     hours = minutes // 60
-    days = (hours // 24).astype("M8[D]")
-    months = days.astype("M8[M]")
-    years = months.view(np.int64) // 12
+    days = hours // 24
+    firsts, lengths = runs(days)  # The calendar is slow, and most spans share a day with the one before.
+    dates = days[firsts].astype("M8[D]")
+    months = dates.astype("M8[M]")
+    year, month = np.divmod(months.view(np.int64), 12)
     return {
-        "year": years + 1970,
-        "month": months.view(np.int64) - years * 12 + 1,
-        "day": (days - months).view(np.int64) + 1,
-        "hour": hours - days.view(np.int64) * 24,
+        "date": np.repeat(year + 1970 << 16 | month + 1 << 8 | (dates - months).view(np.int64) + 1, lengths),
+        "hour": hours - days * 24,
         "minute": minutes - hours * 60,
         "second_and_fraction": (seconds - minutes * 60) << 24 | (microseconds - seconds * 10**6),
     }

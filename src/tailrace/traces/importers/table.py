@@ -14,6 +14,7 @@ from tailrace.core.storage import Location
 from tailrace.core.tables import Problems, Rows, TableFile, open_table
 from tailrace.traces.arrays import Array, last_by, number_pairs, records, to_numpy
 from tailrace.traces.layout import DROP, LATENCY, NORMAL
+from tailrace.traces.prefetch import prefetched
 from tailrace.traces.spans import (
     FIRST_START,
     LAST_START,
@@ -40,6 +41,8 @@ _COLUMNS = [
     "serviceName",
     "operationName",
 ]
+# One thread parses, and cannot feed more than these.
+_MAX_CONVERTERS = 3
 _LABEL_COLUMNS = ["graphStructureLabel", "graphLatencyLabel"]
 
 
@@ -52,9 +55,8 @@ def read_table(
     """
     table, problems = open_table(path, _COLUMNS), Problems()
     columns = _COLUMNS + _label_columns(table, labels)
-    for rows, batch, is_clean in map_ordered(
-        _try_convert, table.batches(columns, problems=problems), threads
-    ):
+    batches = prefetched(table.batches(columns, problems=problems), threads)
+    for rows, batch, is_clean in map_ordered(_try_convert, batches, min(threads - 1, _MAX_CONVERTERS)):
         if not is_clean:
             dropped = np.array([is_dropped(name) for name in batch.names])[batch.spans["name"]]
             if len(kept := rows.filter(~dropped & ~batch.spans["is_database"])):

@@ -9,7 +9,8 @@ from dataclasses import replace
 from tailrace.core.atomic import copy_file
 from tailrace.core.pipeline import Job, Json, Results
 from tailrace.core.summary import Summary
-from tailrace.traces.id_manager import IdMaps, Ranges, are_placeholders, read_ranges, write_ranges
+from tailrace.traces.id_files import Ranges, are_placeholders, read_ranges, write_ranges
+from tailrace.traces.id_manager import IdMaps
 from tailrace.traces.layout import (
     ID_MANAGER,
     LATENCY_RANGES,

@@ -1,14 +1,36 @@
-"""A store's nodes and spans as pandas frames."""
+"""A store's tables, nodes and spans as pandas frames."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from sqlalchemy import select
+from sqlalchemy.dialects.sqlite.base import SQLiteDialect
 
+from tailrace.core.errors import InputError
 from tailrace.traces.arrays import NONE
 from tailrace.traces.graphs.forest import GRAPH, NODE, NODE_SPAN, Forest
+from tailrace.traces.store.database import Database
+from tailrace.traces.store.schema import METADATA
+
+_KINDS = {int: "int64", float: "float64", str: "str", datetime: "M8[us]"}
+
+
+def table_frame(database: Database, name: str) -> pd.DataFrame:
+    table = METADATA.tables[name]
+    query = select(table).order_by(*table.primary_key).compile(dialect=SQLiteDialect())
+    kinds: dict[str, Any] = {column.name: _KINDS[column.type.python_type] for column in table.columns}
+    frame = pd.DataFrame(
+        database.connection.execute(str(query)).fetchall(), columns=list(kinds), dtype=object
+    )
+    try:
+        return frame.astype(kinds).set_index(frame.columns[0])
+    except (ValueError, TypeError, OverflowError) as error:
+        raise InputError(database.file, f"the table {name} is damaged ({str(error)[:100]}).") from None
 
 
 def _whole(forests: Iterable[Forest]) -> Forest:

@@ -12,8 +12,8 @@ from tailrace.traces.arrays import Array, offsets, owners, runs, to_arrow, to_ar
 from tailrace.traces.graphs.forest import Forest
 
 
-def graph_columns(forest: Forest) -> list[list[Any]]:
-    """All but the first, `key`, and the last, `edge_ids`."""
+def graph_columns(forest: Forest, edge_ids: Array) -> list[list[Any]]:
+    """All but `key`. There is an edge id for each node that is not a root."""
     graphs = forest.graphs
     root_spans = forest.spans[forest.span_bounds()[:-1]]
     roots = forest.nodes["operation"][forest.node_bounds()[:-1]].tolist()
@@ -32,16 +32,17 @@ def graph_columns(forest: Forest) -> list[list[Any]]:
             f"{root}:{depth}:{rest}"
             for root, depth, rest in zip(roots, depths, _operation_sets(forest), strict=True)
         ],
+        [f"[{listed}]" for listed in _joined_numbers(edge_ids, graphs["node_count"] - 1)],
     ]
 
 
 def _operation_sets(forest: Forest) -> list[str]:
     keys = np.sort(owners(forest.graphs["node_count"]) << 32 | forest.nodes["operation"])
     keys = keys[runs(keys)[0]]
-    return joined_numbers(keys & 0xFFFFFFFF, np.bincount(keys >> 32))
+    return _joined_numbers(keys & 0xFFFFFFFF, np.bincount(keys >> 32))
 
 
-def joined_numbers(numbers: Array, counts: Array) -> list[str]:
+def _joined_numbers(numbers: Array, counts: Array) -> list[str]:
     """Each run of numbers as text, with commas."""
     lists = pa.LargeListArray.from_arrays(to_arrow(offsets(counts)), pc.cast(to_arrow(numbers), pa.string()))
     return pc.binary_join(lists, to_arrow_text(",")).to_pylist()

@@ -90,15 +90,15 @@ class TraceStore:
 
     def graphs(self) -> pd.DataFrame:
         """The `graphs` table, by key."""
-        return self._frame("graphs", "key").drop(columns="edge_ids").astype({"start": "M8[us]"})
+        return self._frame("graphs").drop(columns="edge_ids")
 
     def edges(self) -> pd.DataFrame:
         """The `edges` table, by id."""
-        return self._frame("edges", "id")
+        return self._frame("edges")
 
     def operations(self) -> pd.DataFrame:
         """The `operations` table, by id."""
-        return self._frame("operations", "id")
+        return self._frame("operations")
 
     def nodes(self) -> pd.DataFrame:
         """A row for each node of each graph."""
@@ -112,14 +112,11 @@ class TraceStore:
 
         return frames.spans_frame(forests.read_forests(self._database))
 
-    def _frame(self, table: str, index: str) -> pd.DataFrame:
-        import pandas as pd
+    def _frame(self, table: str) -> pd.DataFrame:
+        from tailrace.traces.store.frames import table_frame
 
         with self._database.explained():
-            cursor = self._tables.connection.execute(f"SELECT * FROM {table} ORDER BY {index}")
-            return pd.DataFrame(cursor.fetchall(), columns=[c[0] for c in cursor.description]).set_index(
-                index
-            )
+            return table_frame(self._tables, table)
 
     @cached_property
     def _stored_names(self) -> dict[int, tuple[str, str]]:

@@ -1,10 +1,11 @@
-"""The tables of a store. `docs/traces.md` describes them, and they are kept from release to release."""
+"""The tables of a store. `docs/traces.md` describes them, and they are kept from release to release.
+
+After a change, run: python -m tailrace.traces.store.schema > src/tailrace/traces/store/schema.sql
+"""
 
 from __future__ import annotations
 
-from functools import cache
-
-from sqlalchemy import Column, Float, ForeignKey, Index, Integer, MetaData, Table, Text
+from sqlalchemy import Column, DateTime, Float, ForeignKey, Index, Integer, MetaData, Table, Text
 from sqlalchemy.dialects.sqlite.base import SQLiteDialect
 from sqlalchemy.schema import CreateIndex, CreateTable
 
@@ -27,7 +28,7 @@ GRAPHS = Table(
     Column("key", Integer, primary_key=True),
     Column("trace_id", Text, nullable=False),
     Column("parent_id", Integer, nullable=False),
-    Column("start", Text, nullable=False),
+    Column("start", DateTime, nullable=False),
     Column("latency", Float),
     *(Column(name, Integer, nullable=False) for name in ("nodes", "spans", "depth")),
     Column("root_operation_id", ForeignKey(OPERATIONS.c.id), nullable=False),
@@ -60,9 +61,13 @@ _VIEWS = [
 ]
 
 
-@cache
-def create_statements() -> tuple[list[str], str]:
-    """The statements that make an empty store, and the one that indexes it once it is full."""
+def schema_sql() -> str:
     dialect = SQLiteDialect()
-    tables = [str(CreateTable(table).compile(dialect=dialect)) for table in METADATA.sorted_tables]
-    return [_DATA, *tables, *_VIEWS], str(CreateIndex(_BY_TRACE).compile(dialect=dialect))
+    creations = [*map(CreateTable, METADATA.sorted_tables), CreateIndex(_BY_TRACE)]
+    statements = [_DATA, *(str(creation.compile(dialect=dialect)) for creation in creations), *_VIEWS]
+    lines = ";\n\n".join(map(str.strip, statements)).expandtabs(4).splitlines()
+    return "\n".join(["-- Written by schema.py.", *map(str.rstrip, lines)]) + ";"
+
+
+if __name__ == "__main__":
+    print(schema_sql())

@@ -7,7 +7,6 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -16,17 +15,20 @@ import cramjam
 
 from tailrace.core.meter import Meter
 from tailrace.core.pipeline import Json
-from tailrace.core.resources import map_ordered
 from tailrace.traces.arrays import windows
 from tailrace.traces.graphs.forest import Forest
 from tailrace.traces.graphs.pickling import pickle_graphs
 from tailrace.traces.id_manager import Names
-from tailrace.traces.store.graph_rows import graph_columns, joined_numbers
+from tailrace.traces.prefetch import prefetched
+from tailrace.traces.store.graph_rows import graph_columns
 from tailrace.traces.store.queries import APPLICATION_ID, VERSION, commonest_structures
 from tailrace.traces.store.tally import Tally
 
+#: What `schema.py` defines, as SQL. Importing SQLAlchemy would add a tenth to the time for a million spans.
+SCHEMA_FILE = Path(__file__).with_name("schema.sql")
+
 _BATCH_SPANS = 1 << 15
-_ROWS_PER_INSERT = 64
+_ROWS_PER_INSERT = 256
 _PROFILED_STRUCTURES = 12
 _PRAGMAS = {
     "page_size": 16384,
@@ -59,26 +61,25 @@ def _fill(
     threads: int,
     meter: Meter,
 ) -> Json:
-    from tailrace.traces.store.schema import create_statements
-
-    tables, index = create_statements()
-    for statement in [*(f"PRAGMA {name} = {value}" for name, value in _PRAGMAS.items()), "BEGIN", *tables]:
-        database.execute(statement)
+    pragmas = "".join(f"PRAGMA {name} = {value};" for name, value in _PRAGMAS.items())
+    database.executescript(f"{pragmas} BEGIN; {SCHEMA_FILE.read_text()}")
     tally, sizes = Tally(names), dict.fromkeys(("graphs", "nodes", "spans"), 0)
-    for forest, values, columns in map_ordered(
-        partial(_encode, store), _even_batches(forests), min(threads, 2)
-    ):
+    # NumPy and SQLite work without the interpreter lock, beside the compressing, which needs it often.
+    prepared = (_prepare(store, forest, tally) for forest in _even_batches(forests))
+    compressed = (
+        (forest, columns, list(map(cramjam.snappy.compress_raw, pickles)))
+        for forest, columns, pickles in prefetched(prepared, threads)
+    )
+    for forest, columns, values in prefetched(compressed, threads):
         keys = range(sizes["graphs"], sizes["graphs"] + len(values))
-        edges = joined_numbers(tally.add(forest), forest.graphs["node_count"] - 1)
         _insert(database, "data", list(zip(keys, values, strict=True)))
-        _insert(database, "graphs", list(zip(keys, *columns, map("[{}]".format, edges), strict=True)))
+        _insert(database, "graphs", list(zip(keys, *columns, strict=True)))
         sizes = {name: size + len(vars(forest)[name]) for name, size in sizes.items()}
         meter.advance(len(forest.spans))
     operations = tally.operations()
     edge_rows, service_calls = tally.edges(operations)
     _insert(database, "operations", [tuple(row.values()) for row in operations])
     _insert(database, "edges", edge_rows)
-    database.execute(index)
     database.commit()
     return sizes | {
         "operations": operations,
@@ -99,8 +100,8 @@ def _even_batches(forests: Iterable[Forest]) -> Iterator[Forest]:
         yield rest
 
 
-def _encode(store: str, forest: Forest) -> tuple[Forest, list[Any], list[list[Any]]]:
-    return forest, list(map(cramjam.snappy.compress_raw, pickle_graphs(forest, store))), graph_columns(forest)
+def _prepare(store: str, forest: Forest, tally: Tally) -> tuple[Forest, list[list[Any]], Iterator[bytes]]:
+    return forest, graph_columns(forest, tally.add(forest)), pickle_graphs(forest, store)
 
 
 def _insert(database: sqlite3.Connection, table: str, rows: Sequence[Sequence[object]]) -> None:
