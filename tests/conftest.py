@@ -6,7 +6,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests import lines
+
 ROOT = Path(__file__).parent.parent
+REFERENCE_DATA = ROOT.parent / "shared" / "data"
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -22,10 +25,9 @@ for name in [name for name in os.environ if name.startswith(("TAILRACE_", "AIRFL
 @pytest.fixture(scope="session")
 def reference_data():
     """Third-party inputs with expected results. Not ours to ship, they lie beside the checkout."""
-    folder = ROOT.parent / "shared" / "data"
-    if not folder.is_dir():
+    if not REFERENCE_DATA.is_dir():
         pytest.skip("the third-party reference data (../shared/data) is not beside this checkout")
-    return folder
+    return REFERENCE_DATA
 
 
 @pytest.fixture(scope="session")
@@ -45,3 +47,12 @@ def tailrace():
         return result
 
     return run
+
+
+@pytest.fixture
+def lines_pipeline(tmp_path_factory):
+    """Adds the pipeline `lines` for one test. Yields the folder that holds its package."""
+    folder = lines.write_package(tmp_path_factory.mktemp("sixth"))
+    lines.install(folder)
+    yield folder
+    lines.uninstall(folder)

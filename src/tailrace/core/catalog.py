@@ -131,7 +131,7 @@ class Catalog:
 
         table, mine = key.table, key.table.c.pipeline == pipeline
         with self._connect() as connection:
-            known = dict(connection.execute(sa.select(key, table.c.stamp).where(mine)).tuples().all())
+            known = dict(connection.execute(sa.select(key, table.c.stamp).where(mine)).all())
         changed = [name for name, stamp in stamps.items() if known.get(name) != stamp]
         rows = dict(
             zip(changed, map_ordered(row_for, changed, threads=8 if len(changed) > 8 else 1), strict=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import heapq
 import importlib
 import math
-import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -142,9 +141,8 @@ class Pipeline(Generic[OptionsT]):
 @cache
 def pipeline_names() -> tuple[str, ...]:
     """The sub-packages that declare a pipeline."""
-    root = Path(tailrace.__file__).parent
-    names = (module.name for module in pkgutil.iter_modules([str(root)]) if module.name != "core")
-    return tuple(name for name in names if (root / name / "pipeline.py").is_file())
+    found = {file.parent.name for root in tailrace.__path__ for file in Path(root).glob("*/pipeline.py")}
+    return tuple(sorted(found - {"core"}))
 
 
 def get_pipeline(name: str) -> Pipeline[Any]:

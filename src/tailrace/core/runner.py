@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import logging
 import secrets
 import time
@@ -30,6 +31,7 @@ from tailrace.core.runs import (
     may_continue,
     note_planned,
     read_progress,
+    record_path,
     save_record,
 )
 from tailrace.core.scratch import is_temporary, scratch_folder
@@ -246,8 +248,17 @@ class Run:
             self.record.stages = read_progress(self.workspace, self.record)
             if isinstance(error, InputChanged) or not self.work.recipe():
                 self.work.remove()  # There is nothing to resume.
+        message = error if isinstance(error, str) else explain(error) or repr(error)
         with suppress(Exception):
-            self.set_state("failed", error if isinstance(error, str) else explain(error) or repr(error))
+            try:
+                self.set_state("failed", message)
+            except OSError as fault:
+                if fault.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+                # Make room for the record. If there is still none, no record is better than "running".
+                self.work.remove()
+                record_path(self.workspace, self.record.id).unlink(missing_ok=True)
+                self.set_state("failed", message)
 
     def _check_inputs(self) -> None:
         for recorded in self._files(self.recipe.all_inputs()):

@@ -109,14 +109,18 @@ def records_folder(workspace: Workspace, pipeline: str) -> Location:
     return workspace.state / "runs" / pipeline
 
 
-def read_record(workspace: Workspace, run_id: str) -> RunRecord | None:
+def record_path(workspace: Workspace, run_id: str) -> Location:
     """Run ids are `<pipeline>-<token>`."""
-    return RunRecord.read(records_folder(workspace, run_id.partition("-")[0]) / f"{run_id}.json")
+    return records_folder(workspace, run_id.partition("-")[0]) / f"{run_id}.json"
+
+
+def read_record(workspace: Workspace, run_id: str) -> RunRecord | None:
+    return RunRecord.read(record_path(workspace, run_id))
 
 
 def save_record(workspace: Workspace, record: RunRecord) -> None:
     record.updated = time.time()
-    record.write(records_folder(workspace, record.pipeline) / f"{record.id}.json")
+    record.write(record_path(workspace, record.id))
 
 
 def _progress_folder(workspace: Workspace, record: RunRecord) -> Location:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tailrace.core.csv_layout import HEAD_BYTES, column_key, find_layout, split_records
+from tailrace.core.csv_layout import HEAD_BYTES, column_key, count_byte, find_layout, split_records
 from tailrace.core.errors import InputError, shown
 from tailrace.core.rows import Problems, Rows, Source
 from tailrace.core.storage import Location, open_read, read_range
@@ -149,12 +149,13 @@ class _CsvFile(TableFile):
     def _has_rows_without_data(self, arrays: list[pa.Array], positions: list[int]) -> bool:
         """Whether some row is blank, or repeats the header, in every column read."""
         return all(
-            pc.any(pc.match_substring_regex(array, f"^(\\s*|\\Q{self.columns[position]}\\E)$")).as_py()
+            pc.any(pc.equal(array, self.columns[position])).as_py()
+            or pc.any(pc.or_(pc.equal(pc.binary_length(array), 0), pc.ascii_is_space(array))).as_py()
             for array, position in zip(arrays, positions, strict=True)
         )
 
     def _find_lines(self, data: bytes, first: int, count: int) -> NDArray[np.int64]:
-        if count == data.count(b"\n") + (not data.endswith(b"\n")):
+        if count == count_byte(data, b"\n") + (not data.endswith(b"\n")):
             return np.arange(first, first + count)
         records = self._layout.records(data.decode(errors="replace"), first)
         return np.array([line for line, cells in records if cells])

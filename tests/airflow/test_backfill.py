@@ -1,0 +1,49 @@
+import sqlite3
+from datetime import UTC, date, datetime, timedelta
+
+import pytest
+
+from tailrace.airflow.backfill import longest_stretch
+from tailrace.airflow.choice import logical_day
+from tailrace.airflow.local.sqlite import CONNECT_ARGS
+from tailrace.airflow.names import is_catching_up
+from tailrace.core.workspace import Workspace
+
+
+def january(*days):
+    return [date(2026, 1, day) for day in days]
+
+
+def test_a_stretch_spans_days_that_have_a_run_but_no_others():
+    assert longest_stretch(january(1, 2, 4, 7, 8), taken=january(5, 6)) == january(4, 7, 8)
+    assert longest_stretch([], taken=[]) == []
+
+
+def test_only_backfills_and_old_scheduled_runs_give_way():
+    today = date.today()
+    late = [f"backfill__{today}", f"catchup__{today}__ab", f"scheduled__{today - timedelta(days=5)}T00:00:00"]
+
+    assert all(map(is_catching_up, late))
+    assert not any(map(is_catching_up, [f"scheduled__{today}T00:00:00", "manual__2020-01-01", "upkeep__x"]))
+
+
+def test_a_runs_day_is_that_of_the_workspaces_time_zone(tmp_path):
+    (tmp_path / "tailrace.yaml").write_text("timezone: Asia/Tokyo")
+
+    assert logical_day(Workspace(tmp_path), datetime(2026, 1, 4, 15, tzinfo=UTC)) == date(2026, 1, 5)
+
+
+def test_a_savepoint_holds_off_other_writers_until_it_is_released(tmp_path):
+    other = sqlite3.connect(tmp_path / "db", timeout=0, isolation_level=None)
+    other.executescript("PRAGMA journal_mode=WAL; CREATE TABLE backfill (id)")
+    cursor = sqlite3.connect(tmp_path / "db", **CONNECT_ARGS).cursor()
+
+    cursor.execute("SAVEPOINT one").execute("SELECT * FROM backfill").fetchall()
+    with pytest.raises(sqlite3.OperationalError, match="locked"):
+        other.execute("INSERT INTO backfill VALUES (1)")
+    cursor.execute("INSERT INTO backfill VALUES (2)").execute("RELEASE one")
+
+    assert other.execute("INSERT INTO backfill VALUES (3)").execute("SELECT * FROM backfill").fetchall() == [
+        (2,),
+        (3,),
+    ]

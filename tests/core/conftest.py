@@ -1,0 +1,59 @@
+import json
+
+import pytest
+
+import tailrace
+from tailrace.core.landing import Request
+from tailrace.core.runner import Run, new_record
+from tailrace.core.runs import Process
+from tailrace.core.workspace import Workspace
+
+DAY = "2026-01-05"
+
+
+class Lab:
+    """A workspace with the `lines` pipeline."""
+
+    def __init__(self, home):
+        self.home = home
+
+    def land(self, day=DAY, **files):
+        folder = self.home / "landing" / "lines" / day
+        folder.mkdir(parents=True, exist_ok=True)
+        for stem, text in files.items():
+            (folder / f"{stem}.txt").write_text(text)
+        return folder
+
+    def configure(self, text):
+        (self.home / "tailrace.yaml").write_text(text)
+
+    def run(self, day=DAY, **arguments):
+        return tailrace.run("lines", day, home=self.home, **arguments)
+
+    def begin(self, day=DAY, **request):
+        """A run that is prepared, for the test to take step by step."""
+        run = Run(Workspace(self.home), new_record("lines", day, process=Process.this()))
+        assert run.prepare(Request(day, **request))
+        return run
+
+    def counts(self, day=DAY):
+        return json.loads((self.published(day) / "lines.json").read_text())
+
+    def published(self, day=DAY):
+        return self.home / "published" / "lines" / day
+
+    def versions(self, day=DAY):
+        return sorted((self.home / "published" / "lines" / ".versions" / day).glob("2*"))
+
+    def states(self):
+        return {status["partition"]: status["state"] for status in tailrace.status("lines", home=self.home)}
+
+    def detail(self):
+        return tailrace.status("lines", home=self.home)[0]["detail"]
+
+
+@pytest.fixture
+def lab(tmp_path, lines_pipeline):
+    lab = Lab(tmp_path / "the lab's ÉTL")
+    lab.land(a="one\n\ntwo\n", b="three\n")
+    return lab

@@ -1,0 +1,96 @@
+"""`tailrace up` as a process: its ports, its password, its state, and its end."""
+
+import signal
+import socket
+import stat
+
+import psutil
+import pytest
+
+from tests.e2e.stack import Stack, wait_until
+
+
+def test_it_listens_on_loopback_only_and_keeps_its_secrets_private(airflow):
+    family = psutil.Process(airflow.process.pid).children(recursive=True)
+    listening = set()
+    for process in filter(is_alive, family):
+        listening |= {tuple(c.laddr) for c in connections(process) if c.status == psutil.CONN_LISTEN}
+
+    assert listening == {("127.0.0.1", airflow.port)}
+    for name in ("simple_auth_manager_passwords.json.generated", "airflow.cfg"):
+        assert stat.S_IMODE((airflow.home / "airflow" / name).stat().st_mode) == 0o600
+
+
+def test_the_plugin_is_registered_once_and_every_dag_loads(airflow):
+    assert [plugin["name"] for plugin in airflow.api.list("plugins", "plugins")].count("tailrace") == 1
+    assert list(airflow.api.list("plugins/importErrors", "import_errors")) == []
+    assert list(airflow.api.list("importErrors", "import_errors")) == []
+
+
+def test_a_taken_port_and_a_busy_workspace_are_named(airflow, tailrace, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert (
+            f"port {port} on 127.0.0.1 is taken"
+            in tailrace("up", "--home", tmp_path, "--port", port, status=2).stderr
+        )
+
+    assert f"already running, at {airflow.url}" in tailrace("up", "--home", airflow.home, status=2).stderr
+
+
+def connections(process):
+    try:
+        return process.net_connections()
+    except psutil.NoSuchProcess:
+        return []
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def stop_with(stack, number):
+    family = psutil.Process(stack.process.pid).children(recursive=True)
+    stack.process.send_signal(number)
+    assert stack.process.wait(60) == 0
+    assert len(family) >= 4 and list(filter(is_alive, family)) == []
+
+
+@pytest.mark.slow
+def test_a_run_that_was_stopped_goes_on_after_a_restart_in_a_moved_workspace(tmp_path):
+    first = Stack(tmp_path / "first")
+    first.land("pods", "pilot")
+    (first.home / "tailrace.yaml").write_text("retry_seconds: 1\n")
+    with first.up():
+        run = first.trigger("tailrace_pods", {"partition": "pilot", "shards": 3})
+        wait_until(lambda: run.states().get("pods.check[0]") in ("running", "success"))
+        stop_with(first, signal.SIGTERM)
+    second = run.stack = Stack(first.home.rename(tmp_path / "second"))
+
+    with second.up():
+        run.wait()
+        assert second.passwords == first.passwords
+        assert second.manifest("pods", "pilot")["rows_out"] > 0
+        stop_with(second, signal.SIGINT)
+
+
+@pytest.mark.slow
+def test_absent_data_fails_upkeep_and_reaches_the_notifier(tmp_path, monkeypatch):
+    (tmp_path / "file_notifier.py").write_text(
+        "import pathlib\nfrom airflow.sdk import BaseNotifier\n"
+        "class ToFile(BaseNotifier):\n"
+        "    def __init__(self, path):\n        super().__init__()\n        self.path = path\n"
+        "    def notify(self, context):\n        pathlib.Path(self.path).write_text(context['dag'].dag_id)\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    stack, note = Stack(tmp_path / "home"), tmp_path / "note"
+    stack.land("pods", "2020-01-01")
+    settings = f"max_days_without_data: {{pods: 2}}\nnotifiers:\n  file_notifier.ToFile: {{path: {note}}}\n"
+    (stack.home / "tailrace.yaml").write_text(settings)
+
+    with stack.up():
+        assert "no data since 2020-01-01" in stack.trigger("tailrace_upkeep").wait("failed").logs()
+        assert wait_until(lambda: note.exists() and note.read_text()) == "tailrace_upkeep"

@@ -1,0 +1,64 @@
+import json
+import shutil
+
+import pytest
+
+import tailrace
+from tests.conftest import ROOT
+
+DAY = "2026-01-05"
+PIPELINES = ["traces", "pods", "words", "genomics"]
+
+
+class Partition:
+    """One published partition whose landing files can be swapped between two days' samples."""
+
+    def __init__(self, home, pipeline):
+        self.home, self.pipeline = home, pipeline
+        self.landing = home / "landing" / pipeline / DAY
+        self.dataset = home / "published" / pipeline / DAY
+        self.results = {}
+        for sample in (2, 1):
+            self.land(sample)
+            self.run()
+            self.results[sample] = self.result()
+        assert self.results[1] != self.results[2]
+
+    def land(self, sample):
+        self.sample = sample
+        shutil.rmtree(self.landing, ignore_errors=True)
+        if self.pipeline == "lines":
+            self.landing.mkdir(parents=True)
+            for name in "ab":
+                (self.landing / f"{name}.txt").write_text("line\n" * sample)
+        else:
+            shutil.copytree(ROOT / "include" / "samples" / self.pipeline / f"day-{sample}", self.landing)
+
+    def swap(self):
+        self.land(3 - self.sample)
+
+    def run(self):
+        return tailrace.run(self.pipeline, DAY, home=self.home)
+
+    def state(self):
+        return tailrace.status(self.pipeline, home=self.home)[0]["state"]
+
+    def result(self):
+        """What the dataset holds, once it has been verified."""
+        tailrace.verify(self.dataset)
+        manifest = json.loads((self.dataset / "manifest.json").read_text())
+        return [entry["path"] for entry in manifest["outputs"]], manifest["rows_out"], manifest["figures"]
+
+    def check_recovers(self):
+        assert self.result() in self.results.values()
+        assert self.state() != "running"
+        self.run()
+        assert (self.result(), self.state()) == (self.results[self.sample], "published")
+        assert list((self.home / "work").iterdir()) == []
+        assert len(list((self.dataset.parent / ".versions" / DAY).glob("2*"))) == 2
+        assert [path for path in self.home.rglob("*tailrace-*") if "cache" not in path.parts] == []
+
+
+@pytest.fixture
+def partition(request, tmp_path, lines_pipeline):
+    return Partition(tmp_path / "home", request.param)
