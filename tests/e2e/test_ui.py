@@ -53,6 +53,16 @@ def ours(page):
     return page.frame_locator("iframe[src*='/tailrace/']")
 
 
+def open_form(page, dag_id):
+    page.goto(f"/dags/{dag_id}")
+    page.get_by_role("button", name="Trigger").first.click()
+
+
+def submit_form(page):
+    page.get_by_role("dialog").get_by_role("button", name="Trigger").click()
+    page.wait_for_url(re.compile("/runs/"))
+
+
 def open_tab(page, run):
     page.goto(f"/dags/{run.dag_id}/runs/{quote(run.run_id)}/plugin/tailrace-progress")
     return ours(page)
@@ -61,13 +71,11 @@ def open_tab(page, run):
 def test_a_run_is_triggered_from_the_form_watched_and_its_report_opened(airflow, page):
     upload = airflow.land("pods", "from the form") / "more.csv.part"
     upload.touch()  # Holds the run back until the tab is open.
-    page.goto("/dags/tailrace_pods")
-    page.get_by_role("button", name="Trigger").first.click()
+    open_form(page, "tailrace_pods")
     page.locator("[name=element_partition]").fill("from the form")
     page.get_by_role("button", name="Resources").click()
     page.locator("input[name=element_shards]").fill("2")
-    page.get_by_role("dialog").get_by_role("button", name="Trigger").click()
-    page.wait_for_url(re.compile("/runs/"))
+    submit_form(page)
     page.get_by_role("link", name="Progress").click()
     tab = ours(page)
     expect(tab.locator(".note")).to_contain_text("more.csv.part is still being written")
@@ -115,10 +123,14 @@ def test_a_makeflow_log_is_shown_live_as_text_and_in_airflows_theme(airflow, pag
     markup = "<img src=x onerror=alert(1)>"
     log = airflow.home / f"{markup}.makeflowlog"
     log.write_text(RUNNING.replace("part", markup))
-    run = airflow.trigger("tailrace_progress", {"log": str(log)})
+    open_form(page, "tailrace_progress")
+    page.locator("[name=element_log]").fill(log.name)
+    submit_form(page)
+    run_page = page.url
     page.goto("/plugin/tailrace")
     expect(ours(page).locator("#running li", has_text=log.name)).to_contain_text("3 of 8 jobs, 2 running")
-    tab = open_tab(page, run)
+    page.goto(f"{run_page}/plugin/tailrace-progress")
+    tab = ours(page)
     expect(tab.locator(".stage b")).to_have_text(["split", markup, "merge"])
 
     log.write_text(FAILED.replace("part", markup))

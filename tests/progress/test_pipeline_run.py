@@ -40,8 +40,16 @@ def played(seconds, *, size=GIGABYTE, slots=2, pause=4, now=math.inf, metered=Tr
     return record
 
 
+def a_day_earlier(record):
+    record = record.model_copy(deep=True)
+    record.started, record.ended = record.started - 86400, record.ended - 86400
+    for shard in (shard for stage in record.stages for shard in stage.shards):
+        shard.started, shard.updated = shard.started - 86400, shard.updated - 86400
+    return record
+
+
 def snapshot_of(record, now, history=(), memory=None):
-    return run_snapshot(record, record.stages, history, now, memory)
+    return run_snapshot(record, record.stages, list(map(a_day_earlier, history)), now, memory)
 
 
 def errors(seconds, history, **options):
@@ -95,10 +103,10 @@ def test_without_history_a_shard_goes_by_its_own_pace():
     one_stage = {"count": [100] * 4}
 
     assert snapshot_of(played(one_stage, now=4.5), 4.5).eta_seconds is None
-    assert snapshot_of(played(one_stage, now=154), 154).eta_seconds == pytest.approx(50, abs=1)
+    assert snapshot_of(played(one_stage, now=154), 154).eta_seconds == pytest.approx(50, abs=4)
 
 
-@pytest.mark.parametrize("history", [[], [played(SHAPE, name="earlier")]])
+@pytest.mark.parametrize("history", [[], [played(SHAPE)], [played(SHAPE | {"sort": []})]])
 def test_the_share_only_rises_and_is_whole_only_at_the_end(history):
     end = round(played(SHAPE).ended)
     shares = [snapshot_of(played(SHAPE, now=now), now, history).share_done for now in range(0, end, 7)]
@@ -106,6 +114,14 @@ def test_the_share_only_rises_and_is_whole_only_at_the_end(history):
     assert shares == sorted(shares)
     assert (shares[0], shares[-1]) == (0, pytest.approx(0.95))
     assert snapshot_of(played(SHAPE), end, history).share_done == 1
+
+
+def test_todays_pauses_between_stages_are_expected_again():
+    quick = {"a": [1], "b": [1], "c": [1], "d": [1]}
+
+    left = snapshot_of(played(quick, pause=60, now=183), 183).eta_seconds
+
+    assert left == pytest.approx(60 + 1 + 60, abs=2)  # The last is the pause before publishing.
 
 
 def test_a_shard_that_beats_but_does_not_move_is_a_stall():

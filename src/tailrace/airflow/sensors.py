@@ -212,7 +212,7 @@ def progress_form() -> dict[str, Param]:
     def field(kind: str, title: str, description: str, **more: Any) -> Param:
         return Param(None, type=["null", kind], title=title, description=description, **more)
 
-    limits = {"section": "When to stop waiting", "exclusiveMinimum": 0}
+    limits: dict[str, Any] = {"section": "When to stop waiting", "exclusiveMinimum": 0}
     return {
         "log": field("string", "Makeflow log", "A path or URL in the workspace or under an allowed root."),
         "logs": field("array", "More logs", "One on each line.", items={"type": "string"}),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import statistics
 import time
@@ -13,7 +12,7 @@ from tailrace.core.pipeline import get_pipeline
 from tailrace.core.publishing import Slot
 from tailrace.core.runs import RunRecord, StageProgress, read_progress
 from tailrace.core.workspace import Workspace, check_partition
-from tailrace.progress.run_history import RECENT_RUNS, Expectation, expect
+from tailrace.progress.run_history import RECENT_RUNS, expect
 from tailrace.progress.run_jobs import run_time_left, shard_share, shard_state
 from tailrace.progress.snapshot import (
     COMPLETE,
@@ -93,11 +92,11 @@ def run_snapshot(
     shards = [shard for stage in stages for shard in stage.shards]
     states = [shard_states(stage, state, now) for stage in stages]
     categories = [_category(stage, its_states) for stage, its_states in zip(stages, states, strict=True)]
-    expectation = expect(record, stages, history)
+    shares = [category.share_done for category in categories]
     left = 0.0 if state == "completed" else None
     idle = None
     if state == "running":
-        left = run_time_left(record, stages, expectation, now)
+        left = run_time_left(record, stages, expect(record, stages, history), now)
         # A shard that hangs still writes its heartbeat, so only a count that moves is an event.
         seen = record.id, [(shard.started, shard.done, shard.finished) for shard in shards]
         last_write = max([record.updated, *(shard.updated for shard in shards)])
@@ -108,7 +107,7 @@ def run_snapshot(
         name,
         state,
         Counts.of(state for its_states in states for state in its_states),
-        share_done=1.0 if state == "completed" else _share_done(categories, expectation),
+        share_done=1.0 if state == "completed" else _share_done(record, stages, history, shares),
         started_at=record.started,
         elapsed_seconds=elapsed,
         idle_seconds=idle,
@@ -138,9 +137,18 @@ def _category(stage: StageProgress, states: Sequence[int]) -> Category:
     return Category(stage.name, counts, share, statistics.fmean(seconds) if seconds else None)
 
 
-def _share_done(stages: Sequence[Category], expectation: Expectation) -> float:
-    """Stages weigh what they took in earlier runs, or else all the same."""
-    work = [stage for stage in stages if stage.counts.total]
-    weights = [expectation.work.get(stage.name, 0 if expectation.work else 1) for stage in work]
-    done = math.fsum(weight * stage.share_done for weight, stage in zip(weights, work, strict=True))
-    return (1 - _PUBLISHING_SHARE) * done / (sum(weights) or 1)
+def _share_done(
+    record: RunRecord, stages: Sequence[StageProgress], history: Sequence[RunRecord], shares: Sequence[float]
+) -> float:
+    """Each stage takes its part of what is left of the bar, by its time in earlier runs or else equally.
+
+    That part goes by what was known when the stage was planned, so no later plan moves the bar back.
+    """
+    left = 0.0 if all(share == 1 for share in shares) else 1.0
+    for position, (stage, share) in enumerate(zip(stages, shares, strict=True)):
+        if stage.planned:
+            later = [StageProgress(name=other.name) for other in stages[position + 1 :]]
+            work = expect(record, [*stages[: position + 1], *later], history).work
+            weights = [work.get(other.name, 0) if work else 1 for other in [stage, *later]]
+            left *= 1 - share * weights[0] / sum(weights)
+    return (1 - _PUBLISHING_SHARE) * (1 - left)

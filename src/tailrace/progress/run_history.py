@@ -30,6 +30,8 @@ class Expectation:
 
 
 def expect(record: RunRecord, stages: Sequence[StageProgress], history: Sequence[RunRecord]) -> Expectation:
+    if not record.input_bytes:  # Its files are still being surveyed.
+        return Expectation()
     alike = [run for run in history if _is_alike(run, record, stages)]
     # A run in one process has no scheduling to wait for, and does one shard at a time.
     alike = [run for run in alike if bool(run.process) == bool(record.process)] or alike
@@ -47,20 +49,25 @@ def expect(record: RunRecord, stages: Sequence[StageProgress], history: Sequence
                 for run in nearest
                 if run.id in seconds
             )
-    spans = [[span(stage.shards) for stage in run.stages if stage.shards] for run in nearest]
-    pauses = [later[0] - earlier[1] for run in spans for earlier, later in pairwise(run)]
-    ends = [(run.ended or 0) - its_spans[-1][1] for run, its_spans in zip(nearest, spans, strict=True)]
+    pauses = [pause for run in nearest for pause in pauses_in(run.stages)]
+    is_same_kind = bool(nearest[0].process) == bool(record.process)
+    ends = [(run.ended or 0) - span(_all_shards(run))[1] for run in nearest]
     return Expectation(
         work,
         shards,
-        pause=max(statistics.median(pauses or [0]), 0),
+        pause=statistics.median(pauses) if pauses and is_same_kind else math.nan,
         publishing=max(statistics.median(ends), 0),
-        slots=max(most_at_once(stage.shards) for run in nearest for stage in run.stages),
+        slots=max(most_at_once(s.shards) for run in nearest for s in run.stages) if is_same_kind else 0,
     )
 
 
 def span(shards: Sequence[Heartbeat]) -> tuple[float, float]:
     return min(shard.started for shard in shards), max(shard.updated for shard in shards)
+
+
+def pauses_in(stages: Sequence[StageProgress]) -> list[float]:
+    spans = [span(stage.shards) for stage in stages if stage.shards]
+    return [max(later[0] - earlier[1], 0) for earlier, later in pairwise(spans)]
 
 
 def most_at_once(shards: Sequence[Heartbeat]) -> int:
@@ -74,9 +81,9 @@ def most_at_once(shards: Sequence[Heartbeat]) -> int:
 
 def _is_alike(run: RunRecord, record: RunRecord, stages: Sequence[StageProgress]) -> bool:
     """It did all its work itself, and went the same way so far: BAM input says little about FASTQ."""
-    shards = [shard for stage in run.stages for shard in stage.shards]
+    shards = _all_shards(run)
     return (
-        run.id != record.id
+        (run.ended or math.inf) <= record.started  # So that the guide stays the same through a run.
         and bool(shards)
         and span(shards)[0] >= run.started
         and [stage.name for stage in run.stages] == [stage.name for stage in stages]
@@ -85,6 +92,10 @@ def _is_alike(run: RunRecord, record: RunRecord, stages: Sequence[StageProgress]
             for now, then in zip(stages, run.stages, strict=True)
         )
     )
+
+
+def _all_shards(run: RunRecord) -> list[Heartbeat]:
+    return [shard for stage in run.stages for shard in stage.shards]
 
 
 def _size(run: RunRecord) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 from tailrace.core.runs import Heartbeat, RunRecord, StageProgress
 from tailrace.progress.estimate import time_left
 from tailrace.progress.jobs import Jobs
-from tailrace.progress.run_history import Expectation, most_at_once, span
+from tailrace.progress.run_history import Expectation, most_at_once, pauses_in, span
 from tailrace.progress.snapshot import COMPLETE, RUNNING, WAITING
 
 #: A shard that has not written for this long is waiting for its retry.
@@ -20,6 +20,8 @@ _SILENT_SECONDS = 60
 #: A shard's own pace counts for as much as the earlier runs once this share of it is done.
 _TRUSTED_SHARE = 0.1
 _LEAST_SHARE = 0.02
+#: Seconds that Airflow takes to plan a stage and start its shards, until runs have shown otherwise.
+_AIRFLOW_PAUSE = 3.0
 
 
 @dataclass(frozen=True)
@@ -46,15 +48,19 @@ def run_time_left(
     # When the stages so far ended, or None if one of them has not.
     free_since: float | None = record.updated
     slowdown = _slowdown(stages, expectation)
+    usual_pause = 0 if record.process else _AIRFLOW_PAUSE
+    pause = statistics.median(
+        [*pauses_in(stages), usual_pause if math.isnan(expectation.pause) else expectation.pause]
+    )
     for stage in stages:
         count = expectation.shards.get(stage.name, 1) if stage.planned is None else stage.planned
         if count:
-            steps.append([] if stage.shards else [_pause(expectation.pause, free_since, now)])
+            steps.append([] if stage.shards else [_pause(pause, free_since, now)])
             each = slowdown * expectation.work.get(stage.name, math.nan) / count
             steps.append(_shards(stage, count, each, now))
             has_ended = all(job.state == COMPLETE for job in steps[-1])
             free_since = span(stage.shards)[1] if has_ended else None
-    steps.append([_pause(expectation.publishing, free_since, now)])
+    steps.append([_pause(float(np.fmax(expectation.publishing, pause)), free_since, now)])
     steps = [step for step in steps if step]
     jobs = [job for step in steps for job in step]
     seen_slots = max([1, *(most_at_once(stage.shards) for stage in stages)])
@@ -79,7 +85,6 @@ def _slowdown(stages: Sequence[StageProgress], expectation: Expectation) -> floa
 
 def _pause(expected: float, since: float | None, now: float) -> _Job:
     """Pauses say nothing about the speed of shards, so they carry their own time left and no history."""
-    expected = 0 if math.isnan(expected) else expected
     if since is None:
         return _Job(WAITING, left=expected)
     age = max(now - since, 0)

@@ -94,8 +94,8 @@ def idle_seconds(memory: Memory, seen: object, now: float, changed_at: float | N
 def combined(name: str, snapshots: Sequence[Snapshot]) -> Snapshot:
     """Several workflows that run side by side, as one. A figure is unknown if it is for any that matters."""
     states = {snapshot.state for snapshot in snapshots}
-    worst_first: list[State] = ["failed", "aborted"]
-    state = states.pop() if len(states) == 1 else next((s for s in worst_first if s in states), "running")
+    state: State = "failed" if "failed" in states else "aborted" if "aborted" in states else "running"
+    state = states.pop() if len(states) == 1 else state
     tallies = [astuple(snapshot.counts) for snapshot in snapshots if snapshot.counts]
     counts = Counts(*map(sum, zip(*tallies, strict=True))) if len(tallies) == len(snapshots) else None
 

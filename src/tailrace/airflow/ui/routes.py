@@ -30,7 +30,7 @@ from tailrace.core.workspace import Workspace, as_day, check_partition
 
 _STATIC = {path.name: path for path in (Path(__file__).parent / "static").iterdir()}
 _OVERVIEW_WEEKS, _YEAR_WEEKS = 26, 53
-_MAX_RUNS = 12
+_MAX_RUNS, _WATCHED_RUNS = 12, 50
 
 
 def _explaining_faults() -> Iterator[None]:
@@ -73,7 +73,9 @@ def _page(template: str, workspace: Workspace, **values: Any) -> Response:
 
 
 def _calendar(workspace: Workspace, pipeline: str, days: tuple[date, date]) -> Calendar:
-    return remembered((pipeline, days), lambda: read_calendar(workspace, pipeline, *days))
+    """What runs do shows at once. Only a change in landing has to wait for the next survey."""
+    runs = tuple((run.id, run.state) for run in workspace.catalog.runs(pipeline, limit=_WATCHED_RUNS))
+    return remembered((pipeline, days, runs), lambda: read_calendar(workspace, pipeline, *days))
 
 
 @app.get("/")
