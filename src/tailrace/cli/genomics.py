@@ -8,7 +8,7 @@ import typer
 
 from tailrace import genomics
 from tailrace.cli.main import command_group
-from tailrace.cli.shared import ReportFile, conclude, progress_bar, with_options
+from tailrace.cli.shared import ReportFile, conclude, progress_bar, show_log, with_options
 from tailrace.core.errors import UsageError
 from tailrace.genomics import GenomicsOptions
 from tailrace.genomics.pipeline import PIPELINE
@@ -37,6 +37,11 @@ Lexicographical = Annotated[bool, typer.Option("-N", help="By name, byte by byte
 WriteIndex = Annotated[
     bool, typer.Option("--write-index", help="Also write OUT.bai, or OUT.csi for long contigs.")
 ]
+
+
+@app.callback()
+def _group() -> None:
+    show_log()
 
 
 def _ordered(options: GenomicsOptions, natural: bool, lexicographical: bool) -> GenomicsOptions:

@@ -20,6 +20,8 @@ _MATES = [
 ]
 _LANE = re.compile(r"(?:_S\d+)?[._-](?:L|lane)\d{1,3}$|_S\d+$", re.IGNORECASE)
 _INDEX_READS = re.compile(r".+_I[12](_\d{3})?")
+# The archives put the reads without a mate in SRR1.fastq, beside SRR1_1.fastq and SRR1_2.fastq.
+_ARCHIVE_RUN = re.compile(r"[DES]RR\d+")
 _MAX_NAME_BYTES = 200
 
 
@@ -92,6 +94,8 @@ def samples_by_name(files: Sequence[FileInfo]) -> list[Sample]:
         sample, lane, mate = guess_names(file.name)
         if fault := name_fault(sample):
             raise InputError(file.path, f"{shown(sample)} {fault}. Rename the file, or use a sample sheet.")
+        if not mate and _ARCHIVE_RUN.fullmatch(lane):
+            lane += ".single"
         mates = lanes[sample, file.name.rpartition("/")[0], lane]
         if other := mates.get(mate) or (mates.get("") if mate else next(iter(mates.values()), None)):
             cause = f"it and {other.name} seem to hold the same reads."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 import shlex
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
@@ -116,8 +117,8 @@ class Aligner:
         goodput.log("align_head", ordinal=ordinal)
         first, batches = peeked(chunk, None)
         arguments = ["-K", str(self.options.batch_bases), *split_arguments(self.options.aligner_arguments)]
-        # bwa reads a backslash in -R as an escape.
-        read_group = self.read_group.replace("\\", "\\\\").replace("\t", "\\t")
+        # bwa reads a backslash in -R as an escape, and some versions do so twice over.
+        read_group = self.read_group.replace("\\", "/").replace("\t", "\\t")
         command = [bwa_program(), "mem", *arguments, "-t", str(self.runtime.threads), "-R", read_group]
         command += [*(["-p"] if first and first.fields["flag"][0] & PAIRED else []), str(self.index), "-"]
 
@@ -132,10 +133,7 @@ class Aligner:
                 lines = [
                     line for line in messages.splitlines() if line.strip() and not line.startswith("[M::")
                 ]
-                if (
-                    any(line.startswith("Usage:") or "Read the manual" in line for line in lines)
-                    or "-I FLOAT" in messages
-                ):
+                if re.search("invalid option|requires an argument|read the man page", messages):
                     raise UsageError(
                         "aligner_arguments: bwa mem does not take these. Run `bwa mem` for its options."
                     )

@@ -35,6 +35,7 @@ _NEEDS_REFERENCE = (
     "its bases cannot be decoded without the FASTA file that it was made with."
     " Name that file with the option `reference`."
 )
+_CRAM_END_BYTES = 38
 _LOGGED = re.compile(r"^\[[EW]::\w+\] (.*)$", re.MULTILINE)
 
 
@@ -43,8 +44,6 @@ def _view(
 ) -> AbstractContextManager[Iterator[bytes]]:
     def on_exit(status: int, messages: str) -> None:
         logged = list(dict.fromkeys(_LOGGED.findall(messages)))
-        if "EOF marker is absent" in messages:
-            raise InputError(source, "the end-of-file marker is missing, so the file is cut short.")
         if status and re.search("fetch reference|MD5 checksum reference", messages):
             raise InputError(source, _NEEDS_REFERENCE)
         if status:
@@ -88,8 +87,18 @@ def open_binary(source: Location, chunks: Iterator[bytes], runtime: Runtime) -> 
         if runtime.confined:
             _refuse_named_files(source, fasta, runtime)
         arguments = ["-u", "-@", str(runtime.threads - 1), *(["-T", str(fasta)] if fasta else [])]
-        with _view(source, arguments, chunks, runtime) as output:
+        with _view(source, arguments, _checked_end(source, chunks), runtime) as output:
             yield read_bam(source, output, 1)
+
+
+def _checked_end(source: object, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """In a stream, htslib takes a CRAM file that was cut between containers for a whole one."""
+    head = tail = b""
+    for chunk in chunks:
+        head, tail = head or chunk[:6], (tail + chunk[-_CRAM_END_BYTES:])[-_CRAM_END_BYTES:]
+        yield chunk
+    if head.startswith(b"CRAM") and head != b"CRAM\2\0" and b"EOF" not in tail:
+        raise InputError(source, "the end-of-file container is missing, so the file is cut short.")
 
 
 def _refuse_named_files(source: Location, fasta: Path | None, runtime: Runtime) -> None:

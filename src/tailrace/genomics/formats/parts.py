@@ -35,7 +35,7 @@ _NOT_BASES = ~byte_set(_LETTERS + _LETTERS.lower() + b"Uu.")
 _NOT_QUALITIES = ~byte_set(range(33, 127))
 _BLANKS, _NUL = byte_set(b" \t"), byte_set(b"\0")
 _TO_SCORES = bytes(max(byte - 33, 0) for byte in range(256))
-# 255 stands for absent qualities, which samtools' FASTQ gives as 1.
+# 255 stands for absent qualities, which become 1.
 _TO_SYMBOLS = bytes([*(min(score, 93) + 33 for score in range(255)), 34])
 _COMMENT_TAG = b"COZ"
 

@@ -136,10 +136,7 @@ def _pair_key(read: Ints, mate: Ints) -> tuple[int, int, int]:
     """Mates on opposite strands are known by their 5' ends; on one strand, by the template's outer ends."""
     is_reverse, is_mate_reverse = read[SCORE] & REVERSE != 0, mate[SCORE] & REVERSE != 0
     own, other = read[END if is_reverse else START], mate[END if is_mate_reverse else START]
-    if read[PLACE] >> 32 != mate[PLACE] >> 32:
-        is_left = read[PLACE] < mate[PLACE]
-    else:
-        is_left = own < other or (own == other and not (is_reverse and is_mate_reverse))
+    is_left = (read[PLACE] >> 32, own) <= (mate[PLACE] >> 32, other)
     if is_reverse != is_mate_reverse:
         return _end_key(read, own), _end_key(mate, other), 2 * is_reverse + is_left
     own, other = read[START if is_left else END], mate[END if is_left else START]

@@ -16,7 +16,7 @@ from tailrace.genomics.workfiles import WorkDamaged
 BUCKETS = 1024
 
 _SECTION_BYTES = 16 << 20
-# A section is its width, where each bucket starts, a checksum of those, then the rows by bucket.
+# A section is its width, where each bucket starts, the rows by bucket, and a checksum.
 _HEAD = struct.Struct(f"<{BUCKETS + 2}q")
 _MULTIPLIER = 0x5851F42D4C957F2D
 
@@ -27,6 +27,10 @@ def stacked(parts: Sequence[Ints]) -> Ints:
     return np.concatenate(
         [p if p.shape[1] == width else np.pad(p, [(0, 0), (0, width - p.shape[1])]) for p in parts]
     )
+
+
+def _checksum(head: bytes, body: bytes | memoryview) -> bytes:
+    return xxhash.xxh3_64_digest(body, seed=xxhash.xxh3_64_intdigest(head))
 
 
 class TableWriter:
@@ -49,8 +53,9 @@ class TableWriter:
                 rows, *self._key.indices(rows.shape[1])[:2], np.empty(len(rows), np.int64), starts, out
             )
             head = _HEAD.pack(rows.shape[1], 0, *starts[:-1].tolist())
-            self._file.write(head + xxhash.xxh3_64_digest(head))
-            self._file.write(out.reshape(-1).view(np.uint8).data)
+            body = out.reshape(-1).view(np.uint8).data
+            for part in (head, body, _checksum(head, body)):
+                self._file.write(part)
         self._held = []
 
 
@@ -68,11 +73,11 @@ class Table:
         sections, size = [], path.stat().st_size
         with path.open("rb") as file:
             while head := file.read(_HEAD.size):
-                if xxhash.xxh3_64_digest(head) != file.read(8):
-                    raise WorkDamaged(path)
-                numbers = np.frombuffer(head, np.int64)
-                sections.append((file.tell(), int(numbers[0]), numbers[1:]))
-                if file.seek(8 * int(numbers[0] * numbers[-1]), 1) > size:
+                numbers = np.frombuffer(head.ljust(_HEAD.size), np.int64)
+                width, starts = int(numbers[0]), numbers[1:]
+                sections.append((file.tell(), width, starts))
+                body = file.read(min(max(0, 8 * width * int(starts[-1])), size))
+                if _checksum(head, body) != file.read(8):
                     raise WorkDamaged(path)
         return sections
 

@@ -1,0 +1,43 @@
+import itertools
+import tempfile
+
+import pytest
+
+from benchmarks.generators.genomics import write_reads
+from tailrace import genomics
+from tailrace.core.direct import direct_job, run_stages
+from tailrace.core.storage import find_files
+from tailrace.genomics.pipeline import PIPELINE
+
+
+@pytest.fixture(autouse=True)
+def leaves_no_temporary_files(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("temporary")
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+    yield
+    assert list(folder.glob("tailrace*")) == []
+
+
+@pytest.fixture(scope="session")
+def library(tmp_path_factory):
+    """A folder with aligned.bam, its genome.fa, and its reads as r_1.fq and r_2.fq.gz."""
+    folder = tmp_path_factory.mktemp("library")
+    write_reads(folder / "aligned.bam", 3000, depth=8).write_fasta(folder / "genome.fa")
+    genomics.convert(folder / "aligned.bam", folder / "r_1.fq", mate_output=folder / "r_2.fq.gz")
+    return folder
+
+
+@pytest.fixture
+def run_pipeline(tmp_path):
+    """Run all stages on a folder. Gives the output's folder and the summary."""
+    numbers = itertools.count()
+
+    def run(folder, **options):
+        output = tmp_path / f"output-{next(numbers)}"
+        output.mkdir()
+        inputs = [file for file in find_files([folder]) if PIPELINE.recognises(file.name)]
+        with direct_job(genomics.GenomicsOptions(**options), inputs, output) as job:
+            return output, run_stages(PIPELINE, job)
+
+    return run

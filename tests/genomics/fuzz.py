@@ -1,0 +1,71 @@
+"""Feed mutated files to every parser and kernel: python -m tests.genomics.fuzz FOLDER ROUNDS [SEED]"""
+
+import random
+import sys
+from collections import Counter
+from pathlib import Path
+
+from tailrace import genomics
+from tailrace.core.errors import InputError
+from tailrace.genomics import GenomicsOptions
+from tailrace.genomics.formats import bgzf
+from tests.genomics.reads import awkward_lines, crowded_pairs, split_bam, write_bam
+
+PLAIN = GenomicsOptions(level=0, threads=1)
+
+
+def mutated(rng, data):
+    data = bytearray(data)
+    for _ in range(rng.randint(1, 3)):
+        at, value = (
+            rng.randrange(len(data) + 1),
+            rng.choice([b"\0", b"\xff", b"\x7f", b"\n", rng.randbytes(1)]),
+        )
+        size = rng.choice([1, 1, 1, 4])
+        data[at : at + rng.choice([size] * 8 + [0, 9])] = value * size
+    return bytes(data)
+
+
+def use(path, folder):
+    genomics.convert(path, folder / "out.agd", PLAIN)
+    genomics.convert(folder / "out.agd", folder / "out.fq", PLAIN)
+    genomics.markdup(path, folder / "out.bam", PLAIN)
+    genomics.sort(path, folder / "named.bam", GenomicsOptions(order="natural"))
+    genomics.merge([folder / "other.bam", folder / "out.bam"], folder / "merged.bam", PLAIN)
+    genomics.verify(path)
+
+
+def main(folder, rounds, seed):
+    rng, outcomes = random.Random(seed), Counter()
+    lines = [
+        *(row for row in awkward_lines(1, 5) if len(row) < 999),
+        *(f"{r}\tRG:Z:g" for r in crowded_pairs(1, 3)),
+    ]
+    source = write_bam(folder / "clean.bam", lines, header=["@RG\tID:g\tSM:a"])
+    write_bam(folder / "other.bam", [], header=["@RG\tID:g\tSM:b"])
+    header, records = split_bam(source)
+    genomics.convert(source, folder / "clean.fq", PLAIN)
+    genomics.convert(source, folder / "set.agd", PLAIN)
+    for number in range(rounds):
+        kind = ["blocks", "records", "records", "fastq", "agd", "agd"][number % 6]
+        path = {"fastq": folder / "clean.fq", "agd": folder / "set.agd"}.get(kind, source)
+        file = rng.choice(sorted(path.iterdir())) if kind == "agd" else path
+        clean = file.read_bytes()
+        if kind == "records":
+            file.write_bytes(
+                bgzf.compress_whole(mutated(rng, header + b"".join(records)), 1) + bgzf.END_BLOCK
+            )
+        else:
+            file.write_bytes(mutated(rng, clean) if number > 5 else clean)
+        try:
+            use(path, folder)
+            outcomes[kind, "read"] += 1
+        except InputError:
+            outcomes[kind, "refused"] += 1
+        file.write_bytes(clean)
+    for (kind, outcome), count in sorted(outcomes.items()):
+        print(kind, outcome, count)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]) if sys.argv[3:] else 1)

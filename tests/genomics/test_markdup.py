@@ -1,0 +1,138 @@
+import random
+
+import pysam
+import pytest
+
+from tailrace import genomics
+from tailrace.genomics import GenomicsOptions
+from tailrace.genomics.sorter import duplicates, merging, tables
+from tests.genomics.reads import (
+    CONTIGS,
+    awkward_lines,
+    crowded_pairs,
+    duplicate_flags,
+    in_pysam,
+    in_samtools,
+    line,
+    marked_by,
+    needs,
+    raw_records,
+    sorted_by_pysam,
+    write_bam,
+)
+
+ORACLES = [in_pysam, pytest.param(in_samtools, marks=needs("samtools"))]
+
+
+@pytest.mark.parametrize("samtools", ORACLES)
+@pytest.mark.parametrize("seed", range(3))
+def test_duplicate_flags_equal_samtools(tmp_path, monkeypatch, samtools, seed):
+    source = write_bam(tmp_path / "in.bam", crowded_pairs(seed))
+    expected = duplicate_flags(marked_by(samtools, source, tmp_path))
+    assert 0.3 < sum(expected.values()) / len(expected) < 0.8
+    genomics.markdup(source, tmp_path / "ours.bam")
+    assert duplicate_flags(tmp_path / "ours.bam") == expected
+
+    # With mates far apart, in other runs, sections and groups.
+    monkeypatch.setattr(duplicates, "_GROUP_BYTES", 20_000)
+    monkeypatch.setattr(tables, "_SECTION_BYTES", 1)
+    genomics.markdup(tmp_path / "ordered.bam", tmp_path / "ours.bam", GenomicsOptions(memory="100K"))
+    assert raw_records(tmp_path / "ours.bam") == raw_records(tmp_path / "marked.bam")
+
+
+@pytest.mark.parametrize("name", ["ex1/ex1.bam", "HG00100.bam", "HG00101.bam"])
+def test_real_reads_get_samtools_flags_and_figures(reference_data, tmp_path, name):
+    source = sorted_by_pysam(reference_data / "genomics" / name, tmp_path / "named.bam", "natural")
+    genomics.markdup(source, tmp_path / "ours.bam")
+    expected = marked_by(in_pysam, source, tmp_path)
+    assert duplicate_flags(tmp_path / "ours.bam") == duplicate_flags(expected)
+    assert (tmp_path / "ours.flagstat").read_text() == pysam.flagstat(str(tmp_path / "ours.bam"))
+    assert (tmp_path / "ours.coverage").read_text() == pysam.samtools.coverage(str(tmp_path / "ours.bam"))
+
+
+def test_only_the_duplicate_flag_changes(library, tmp_path):
+    summary = genomics.markdup(library / "aligned.bam", tmp_path / "ours.bam")
+    cleared = [
+        record[:19] + bytes([record[19] & ~4]) + record[20:] for record in raw_records(tmp_path / "ours.bam")
+    ]
+    assert cleared == raw_records(sorted_by_pysam(library / "aligned.bam", tmp_path / "expected.bam"))
+    assert 3 < summary.figures["duplicate_percent"] < 7
+
+
+def test_reads_of_two_read_groups_with_one_name_are_not_mates(tmp_path):
+    def pair(group, qualities):
+        for flag, position in ((0x41, 10), (0x91, 90)):
+            yield line("same", flag, "one", position, "4M", "ACGT", qualities, f"RG:Z:{group}")
+
+    (worse_1, worse_2), (better_1, better_2) = pair("a", "5555"), pair("b", "IIII")
+    genomics.markdup(
+        write_bam(tmp_path / "in.bam", [worse_1, better_1, better_2, worse_2]), tmp_path / "out.bam"
+    )
+    with pysam.AlignmentFile(str(tmp_path / "out.bam")) as file:
+        assert [read.get_tag("RG") for read in file if read.is_duplicate] == ["a", "a"]
+
+
+def scattered_lines(rng, length):
+    """Spliced reads that reach over many bins, in clumps with gaps between them."""
+    clumps = [rng.randrange(1, length - 400_000) for _ in range(12)]
+    for number in range(4000):
+        cigar = rng.choice(
+            ["30M", "30M", "5S25M", "10M3D15M5I", f"15M{rng.choice([50, 20_000, 300_000])}N15M"]
+        )
+        flag = rng.choice([0, 0, 0, 16, 4, 0x100, 0x200, 0x800])
+        position, qualities = rng.choice(clumps) + rng.randrange(40_000), "".join(rng.choices("#5I", k=30))
+        yield line(
+            f"r{number}", flag, rng.choice("ac"), position, cigar, "A" * 30, qualities, mapq=number % 60
+        )
+    yield line("unplaced", 4, "*", 0, "*")
+
+
+@pytest.mark.parametrize(("length", "suffix"), [(2**29, ".bai"), (2**31 - 1, ".csi")])
+@pytest.mark.parametrize("samtools", ORACLES)
+def test_samtools_finds_the_right_reads_through_our_index(tmp_path, monkeypatch, samtools, length, suffix):
+    monkeypatch.setattr(merging, "_RANGE_BYTES", 50_000)
+    rng, out = random.Random(length), tmp_path / "out.bam"
+    source = write_bam(tmp_path / "in.bam", scattered_lines(rng, length), dict.fromkeys("abc", length))
+    (tmp_path / "out.bam.csi").write_text("an old index")
+    genomics.sort(source, out, index=True)
+    assert [file.name for file in tmp_path.glob("out.bam.*")] == [f"out.bam{suffix}"]
+
+    with pysam.AlignmentFile(str(out)) as file:
+        spans = [
+            (r.reference_name, r.reference_start, r.reference_end or r.reference_start + 1, r.query_name)
+            for r in file
+        ]
+    regions = [
+        (contig, max(0, start + rng.randint(-9999, 99_999)))
+        for contig, start, *_ in rng.sample(spans[:-1], 60)
+    ]
+    expected = [
+        n
+        for c, at in regions
+        for contig, start, end, n in spans
+        if contig == c and start < at + 500 and end > at
+    ]
+    found = samtools("view", str(out), *(f"{contig}:{at + 1}-{at + 500}" for contig, at in regions), "b", "*")
+    assert [row.split("\t")[0] for row in found.splitlines()] == [*expected, "unplaced"]
+    counts = samtools("idxstats", str(out))
+    (tmp_path / f"out.bam{suffix}").unlink()
+    assert counts == samtools("idxstats", str(out))
+
+
+@pytest.mark.parametrize("samtools", ORACLES)
+def test_flagstat_and_coverage_are_samtools_text(tmp_path, monkeypatch, samtools):
+    monkeypatch.setattr(merging, "_RANGE_BYTES", 20_000)
+    lines = [*scattered_lines(random.Random(1), 500_000), *crowded_pairs(1, 300)]
+    lines.append(line("past-the-end", 0, "one", 2999, "4M", "ACGT", "IIII"))
+    source = write_bam(tmp_path / "in.bam", lines, dict.fromkeys("abc", 500_000) | CONTIGS)
+    genomics.markdup(source, tmp_path / "out.bam")
+    assert (tmp_path / "out.coverage").read_text() == samtools("coverage", str(tmp_path / "out.bam"))
+    genomics.markdup(write_bam(source, awkward_lines(1)), tmp_path / "out.bam")
+    assert (tmp_path / "out.flagstat").read_text() == samtools("flagstat", str(tmp_path / "out.bam"))
+
+
+def test_a_cigar_too_long_for_its_field_counts_in_full(tmp_path):
+    lines = [line(name, 16, "two", 1, "1M1I" * 40_000, "A" * 80_000, "I" * 80_000) for name in "ab"]
+    genomics.markdup(write_bam(tmp_path / "in.bam", lines), tmp_path / "out.bam")
+    assert "two\t1\t100000\t1\t40000\t40\t0.4\t40\t30\n" in (tmp_path / "out.coverage").read_text()
+    assert pysam.view("-c", str(tmp_path / "out.bam"), "two:39999-40000") == "2\n"
