@@ -1,0 +1,26 @@
+# The image of every Airflow component and worker in docker-compose.yaml.
+FROM python:3.11.14-slim-bookworm
+
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends bwa curl fonts-dejavu-core \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 50000 --home-dir /var/lib/tailrace --create-home tailrace
+
+WORKDIR /opt/tailrace
+
+# The list is complete, so pip has nothing to resolve.
+COPY requirements-cluster.txt ./
+RUN pip install --no-cache-dir --no-deps --requirement requirements-cluster.txt
+
+COPY pyproject.toml README.md LICENSE ./
+COPY src src
+COPY dags dags
+COPY plugins plugins
+COPY include include
+RUN pip install --no-cache-dir --no-deps . && rm -r src dags plugins
+
+COPY deploy/*.py deploy/
+ENV PYTHONPATH=/opt/tailrace PYTHONUNBUFFERED=1
+
+USER 50000
+CMD ["tailrace", "--help"]

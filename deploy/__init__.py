@@ -1,0 +1,1 @@
+"""What the Compose stack runs besides Airflow and Tailrace."""
