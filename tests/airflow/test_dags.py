@@ -9,20 +9,17 @@ from tailrace.core.pipeline import get_pipeline, pipeline_names
 from tests.conftest import ROOT
 
 DESCRIBE = """
-import json, runpy, sys
-from pathlib import Path
-from airflow.sdk.definitions._internal.contextmanager import DagContext
+import json, sys
+from airflow.dag_processing.dagbag import DagBag
 from tailrace.airflow.steps import in_batches
 
-dags = {}
-for file in Path(sys.argv[1]).glob("*.py"):
-    DagContext.current_autoregister_module_name = file.stem
-    runpy.run_path(str(file))
-for dag, _ in DagContext.autoregistered_dags:
+bag, dags = DagBag(sys.argv[1]), {}
+assert not bag.import_errors, bag.import_errors
+for dag in bag.dags.values():
     tasks = {t.task_id: {"retries": t.retries, "queue": t.queue, "pool": t.pool} for t in dag.tasks}
     params = {name: dag.params.get_param(name).description for name in dag.params}
     zone = str(getattr(dag.timetable, "timezone", ""))
-    dags[dag.dag_id] = {"tags": list(dag.tags), "doc": dag.doc_md, "tasks": tasks, "params": params, "zone": zone}
+    dags[dag.dag_id] = dict(tags=list(dag.tags), doc=dag.doc_md, tasks=tasks, params=params, zone=zone)
 print(json.dumps({"dags": dags, "modules": list(sys.modules), "batches": in_batches(list(range(7)))}))
 """
 

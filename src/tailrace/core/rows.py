@@ -193,7 +193,10 @@ def _try_cast(column: pa.Array, kind: pa.DataType) -> pa.Array | None:
         if largest and largest > 2**53:  # A float this large has lost digits.
             return None
     if pa.types.is_string(column.type) and pc.min(pc.binary_length(column)).as_py() == 0:
-        column = pc.if_else(pc.equal(column, ""), None, column)
+        # Without Python scalars, which make pyarrow import pandas.
+        column = pc.if_else(
+            pc.binary_length(column).cast(pa.bool_()), column, pa.nulls(len(column), column.type)
+        )
     # Arrow formats an error for every bad cell, so a column of them is best found out early.
     for part in (column[:64], column):
         try:

@@ -147,10 +147,12 @@ class _CsvFile(TableFile):
         return None if self._has_rows_without_data(arrays, positions) else arrays
 
     def _has_rows_without_data(self, arrays: list[pa.Array], positions: list[int]) -> bool:
-        """Whether some row is blank, or repeats the header, in every column read."""
+        """Whether some row may be blank, or repeat the header, in every column read."""
         return all(
-            pc.any(pc.equal(array, self.columns[position])).as_py()
-            or pc.any(pc.or_(pc.equal(pc.binary_length(array), 0), pc.ascii_is_space(array))).as_py()
+            # Not `equal`: a Python scalar makes pyarrow import pandas. The slow parse decides anyway.
+            pc.any(pc.starts_with(array, pattern=self.columns[position])).as_py()
+            or pc.min(pc.binary_length(array)).as_py() == 0
+            or pc.any(pc.ascii_is_space(array)).as_py()
             for array, position in zip(arrays, positions, strict=True)
         )
 

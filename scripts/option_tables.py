@@ -1,0 +1,42 @@
+"""Rewrite the tables of options and settings in docs/ from their declarations. Run by `make docs`."""
+
+import re
+from pathlib import Path
+
+from tailrace.core.options import Model, OptionInfo
+from tailrace.core.pipeline import get_pipeline, pipeline_names
+from tailrace.core.settings import Settings, is_set
+
+DOCS = Path(__file__).parent.parent / "docs"
+_TABLE = re.compile(r"(?<=<!-- options -->\n).*?(?=<!-- /options -->)", re.DOTALL)
+_KINDS = {bool: "yes or no", int: "whole number", float: "number", list: "list", dict: "mapping", str: "text"}
+
+
+def _row(info: OptionInfo) -> str:
+    values = ", ".join(f"`{choice}`" for choice in info.choices) or (
+        "path" if info.is_path else _KINDS[info.kind]
+    )
+    default = {True: "yes", False: "no"}[info.default] if isinstance(info.default, bool) else None
+    default = default or (f"`{info.default}`" if is_set(info.default) else "")
+    names = ", ".join(f"`{name}`" for name in [info.name, *info.flags])
+    meaning = info.description.replace("|", "\\|") + ("" if info.in_form else " Not in the trigger form.")
+    return f"| {names} | {values} | {default} | {meaning} |\n"
+
+
+def _table(model: type[Model]) -> str:
+    return "| Name | Values | Default | Meaning |\n|---|---|---|---|\n" + "".join(map(_row, model.describe()))
+
+
+def current_pages() -> dict[Path, str]:
+    models = {"operating": Settings} | {name: get_pipeline(name).options for name in pipeline_names()}
+    pages = {}
+    for name, model in models.items():
+        page = DOCS / f"{name}.md"
+        before, after = _TABLE.split(page.read_text())
+        pages[page] = before + _table(model) + after
+    return pages
+
+
+if __name__ == "__main__":
+    for path, text in current_pages().items():
+        path.write_text(text)

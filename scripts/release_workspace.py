@@ -1,0 +1,46 @@
+"""Write the small workspace that later releases must open, as tests/releases/<version>.tar.xz."""
+
+import shutil
+import sqlite3
+import tarfile
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import tailrace
+from tailrace.core.landing import Request
+from tailrace.core.pipeline import pipeline_names
+from tailrace.core.runner import Run, new_record
+from tailrace.core.workspace import Workspace
+
+ROOT = Path(__file__).parent.parent
+DAY, INTERRUPTED_DAY = "2026-01-05", "2026-01-06"
+
+
+def write_workspace(home: Path) -> None:
+    samples = ROOT / "include" / "samples"
+    for pipeline in pipeline_names():
+        shutil.copytree(samples / pipeline / "day-2", home / "landing" / pipeline / DAY)
+        tailrace.run(pipeline, DAY, home=home)
+    tailrace.run("pods", DAY, options={"target": "kubernetes"}, home=home)
+    shutil.copytree(samples / "words" / "day-3", home / "landing" / "words" / INTERRUPTED_DAY)
+    run = Run(Workspace(home), new_record("words", INTERRUPTED_DAY))
+    run.prepare(Request(INTERRUPTED_DAY))
+    run.run_shard("count", run.plan("count")[0])
+    run.fail("stopped after its first shard.")
+    tailrace.status(home=home)
+    with closing(sqlite3.connect(home / "catalog.db")) as catalog:
+        catalog.execute("VACUUM")
+
+
+def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    return member
+
+
+if __name__ == "__main__":
+    target = ROOT / "tests" / "releases" / f"{tailrace.__version__}.tar.xz"
+    with tempfile.TemporaryDirectory() as folder:
+        write_workspace(Path(folder))
+        with tarfile.open(target, "x:xz") as archive:
+            archive.add(folder, "workspace", filter=_anonymous)
