@@ -8,6 +8,7 @@ import gzip
 import json
 import random
 import re
+import string
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +77,26 @@ def write_corpus(folder: Path, megabytes: float, files: int = 8, seed: int = 0) 
             unfinished = path.with_suffix(".tmp")
             _write_file(unfinished, int(megabytes * 1e6 / files), np.random.default_rng([seed, number]))
             unfinished.rename(path)
+
+
+def write_rotated(source: Path, target: Path, steps: int) -> None:
+    """A corpus file with its ASCII letters moved along the alphabet: the same frequencies, and other words.
+
+    That is many times quicker than drawing new text, and harder on memory, since few words are shared.
+    """
+    letters = [string.ascii_lowercase.encode(), string.ascii_uppercase.encode()]
+    rotation = bytes.maketrans(b"".join(letters), b"".join(a[steps:] + a[:steps] for a in letters))
+    parquet, unfinished = pq.ParquetFile(source), target.with_suffix(".tmp")
+    with pq.ParquetWriter(
+        unfinished, parquet.schema_arrow, compression="zstd", use_dictionary=False
+    ) as writer:
+        for group in range(parquet.num_row_groups):
+            ids, docs = (column.combine_chunks() for column in parquet.read_row_group(group).columns)
+            _, offsets, text = docs.buffers()
+            rotated = pa.py_buffer(text.to_pybytes().translate(rotation))
+            docs = pa.StringArray.from_buffers(len(docs), offsets, rotated)
+            writer.write_table(pa.table([ids, docs], schema=parquet.schema_arrow))
+    unfinished.rename(target)
 
 
 # A <name> is filled from the list of that name, whose earlier entries are the more likely.

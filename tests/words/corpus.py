@@ -1,0 +1,73 @@
+"""The rules in plain Python, and small corpora to hold the pipeline against them."""
+
+import json
+import random
+import string
+from collections import Counter
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tailrace import words
+
+SEPARATORS = [chr(code) for code in range(0x3001) if chr(code).isspace()]
+AWKWARD = [*SEPARATORS, *"ΣΣΣσςΑαİIıKȺẞßǅ𐐀ʰ\u0345\u0301\u00ad\u200b\ufeff\0\x7f’.:'^`-_aZ09語😀"]
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+
+
+def split(text):
+    return text.lower().translate(_NO_PUNCTUATION).split()
+
+
+def phrases(text, size):
+    found = split(text)
+    return [" ".join(found[start : start + size]) for start in range(len(found) - size + 1)]
+
+
+def counted(documents, keys=split):
+    """Rows of key, count and documents, in the order of words.parquet."""
+    counts, frequencies = Counter(), Counter()
+    for found in (keys(text) for text in documents if text is not None):
+        counts.update(found)
+        frequencies.update(set(found))
+    return sorted(((k, n, frequencies[k]) for k, n in counts.items()), key=lambda r: (-r[1], r[0].encode()))
+
+
+def random_documents(count, seed=0, vocabulary=1.15):
+    """Common words and a long tail of rare ones, short and long, with nulls, blanks and copies."""
+    rng = random.Random(seed)
+
+    def word():
+        rank = int(rng.paretovariate(vocabulary - 1)) % 10**30
+        return rng.choice(["w", "W", "Σ", "é"]) + f"{rank:x}" + rng.choice(["", "", ",", "Σ.", "-long" * 4])
+
+    texts = (" ".join(word() for _ in range(rng.randrange(60))) for _ in range(count))
+    return [rng.choices([text, None, "", "Same again.\n"], [30, 1, 1, 1])[0] for text in texts]
+
+
+def write_parquet(path, documents, columns=None, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    contents = documents if isinstance(documents, pa.Array) else pa.array(documents, pa.string())
+    pq.write_table(pa.table({"contents": contents, **(columns or {})}), path, **options)
+    return path
+
+
+def json_lines(documents):
+    return "".join(json.dumps({"id": 1, "contents": text}, ensure_ascii=False) + "\n" for text in documents)
+
+
+def profile(inputs, folder, **options):
+    words.profile(inputs, folder, words.WordsOptions(**options))
+    return folder
+
+
+def rows(folder, table="words"):
+    return [tuple(row.values()) for row in pq.read_table(folder / f"{table}.parquet").to_pylist()]
+
+
+def summary(folder):
+    return json.loads((folder / "summary.json").read_text())
+
+
+def contents(folder):
+    return {name: (folder / name).read_bytes() for name in summary(folder)["outputs"]}

@@ -1,0 +1,215 @@
+import csv
+import json
+import math
+from collections import Counter
+from functools import partial
+
+import pyarrow.parquet as pq
+import pytest
+
+from tailrace import UsageError, words
+from tailrace.words import runs, tally
+from tests.words.corpus import (
+    contents,
+    counted,
+    phrases,
+    profile,
+    random_documents,
+    rows,
+    split,
+    summary,
+    write_parquet,
+)
+
+DOCUMENTS = random_documents(3000)
+GROUPS = [["en", "de", None, "", "a\0b"][number % 7 % 5] for number in range(len(DOCUMENTS))]
+TEXTS = [text for text in DOCUMENTS if text is not None]
+EVERYTHING = {"ngrams": 2, "top_ngrams": 40, "group_column": "language"}
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("corpus")
+    for name, part in (("a", slice(2500)), ("b", slice(2500, None))):
+        write_parquet(
+            folder / f"{name}.parquet", DOCUMENTS[part], {"language": GROUPS[part]}, row_group_size=200
+        )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def whole(corpus, tmp_path_factory):
+    return profile(corpus, tmp_path_factory.mktemp("whole"), threads=1, **EVERYTHING)
+
+
+@pytest.mark.parametrize("name", ["sample1", "edge_cases"])
+def test_counts_equal_the_kits_but_for_its_null_document(reference_data, tmp_path, name):
+    profile(reference_data / "words" / f"{name}.parquet", tmp_path, kit_output=True)
+
+    expected = (reference_data / "words/expected" / f"{name}.csv").read_bytes().splitlines()
+    expected = [line for line in expected if (name, line) != ("edge_cases", b"none,1")]
+    assert sorted((tmp_path / "words.csv").read_bytes().split(b"\r\n")) == sorted([*expected, b""])
+    assert sorted(f"{word},{count}".encode() for word, count, _ in rows(tmp_path)) == sorted(expected)
+
+
+def test_statistics_equal_the_kits(reference_data, tmp_path):
+    profile(reference_data / "words/sample1.parquet", tmp_path, kit_output=True)
+
+    ours, theirs = (
+        json.loads(path.read_text())["job_output_stats"]
+        for path in (tmp_path / "metadata.json", reference_data / "words/expected/sample1.metadata.json")
+    )
+    measured = {"processing_time": None, "words memory, GB": None}
+    assert ours.keys() == theirs.keys()
+    assert ours | measured == theirs | measured
+
+
+def test_words_and_totals_follow_the_rule(whole):
+    expected = counted(DOCUMENTS)
+    totals = {
+        "documents": len(TEXTS),
+        "null_documents": DOCUMENTS.count(None),
+        "empty_documents": TEXTS.count(""),
+        "wordless_documents": sum(not split(text) for text in TEXTS),
+        "duplicate_documents": len(TEXTS) - len(set(TEXTS)),
+        "bytes": len("".join(TEXTS).encode()),
+        "words": sum(count for _, count, _ in expected),
+        "distinct_words": len(expected),
+        "words_seen_once": sum(count == 1 for _, count, _ in expected),
+        "distinct_groups": 5,
+        "source_files": 2,
+    }
+
+    assert rows(whole) == expected
+    assert {name: summary(whole)[name] for name in totals} == totals
+    letters = sum(len(word) * count for word, count, _ in expected)
+    assert summary(whole)["mean_word_length"] == round(letters / totals["words"], 4)
+
+
+@pytest.mark.parametrize(
+    ("measure", "length"),
+    [
+        ("bytes", lambda text: len(text.encode())),
+        ("characters", len),
+        ("lines", lambda text: len(text.splitlines())),
+        ("words", lambda text: len(split(text))),
+    ],
+)
+def test_length_quantiles_and_histograms_are_exact(whole, measure, length):
+    lengths, found = sorted(map(length, TEXTS)), summary(whole)["lengths"][measure]
+
+    for percent, value in found["quantiles"].items():
+        assert value == lengths[max(0, math.ceil(len(lengths) * int(percent) / 100) - 1)]
+    histogram = {bin["high"].bit_length(): bin["documents"] for bin in found["histogram"] if bin["documents"]}
+    assert histogram == Counter(value.bit_length() for value in lengths)
+    assert {n: docs for name, n, docs in rows(whole, "lengths") if name == measure} == Counter(lengths)
+
+
+def test_the_most_common_phrases_are_exact(whole):
+    expected = counted(DOCUMENTS, partial(phrases, size=2))
+
+    assert rows(whole, "ngrams") == expected[:40]
+    assert summary(whole)["ngrams"] == {"size": 2, "max_undercount": 0, "max_unlisted": expected[40][1]}
+
+
+def test_each_group_has_its_figures_and_words(whole):
+    assert len(rows(whole, "groups")) == 5
+    for group, *figures in rows(whole, "groups"):
+        members = [text for text, name in zip(DOCUMENTS, GROUPS, strict=True) if name == group]
+        texts, expected = [text for text in members if text is not None], counted(members)
+        size, total = len("".join(texts).encode()), sum(row[1] for row in expected)
+
+        assert figures == [len(texts), members.count(None), texts.count(""), size, total, len(expected)]
+        assert [row[1:] for row in rows(whole, "group_words") if row[0] == group] == expected
+
+
+@pytest.mark.parametrize(
+    "resources",
+    [
+        {"threads": 4},
+        {"threads": 3, "memory": "1M"},
+        {"shards": 3},
+        {"shards": 20, "memory": "8M", "skip_bad_files": True},
+    ],
+)
+def test_every_byte_is_the_same_for_any_threads_memory_or_shards(corpus, whole, tmp_path, resources):
+    assert contents(profile(corpus, tmp_path, **EVERYTHING, **resources)) == contents(whole)
+
+
+def test_a_vocabulary_larger_than_memory_spills_and_stays_exact(tmp_path, monkeypatch):
+    documents = [
+        " ".join(f"{n * 7919 % 150_000:x}" for n in range(d, d + 100)) for d in range(0, 200_000, 100)
+    ]
+    spills, spill = Counter(), runs.spill
+    for module in (runs, tally):
+        monkeypatch.setattr(
+            module, "spill", lambda *a, name=module.__name__: spills.update([name]) or spill(*a)
+        )
+
+    profile(write_parquet(tmp_path / "in.parquet", documents), tmp_path / "out", memory="2M", threads=2)
+
+    assert rows(tmp_path / "out") == counted(documents)
+    assert len(spills) == 2
+
+
+def test_very_long_words_are_counted_whole(tmp_path):
+    long = "Ab" * 1_500_000
+    documents = [f"{long} {long}c {long}", long.upper() + ".", "Σ" * 400_000]
+
+    profile(write_parquet(tmp_path / "in.parquet", documents), tmp_path / "out", memory="4M")
+
+    assert rows(tmp_path / "out") == counted(documents)
+
+
+@pytest.mark.parametrize("documents", [[], [None], ["", "..."]])
+@pytest.mark.parametrize("shards", [1, 3])
+def test_no_words_give_an_empty_table(tmp_path, documents, shards):
+    source = write_parquet(tmp_path / "in.parquet", documents, {"language": ["en"] * len(documents)})
+
+    out = profile(source, tmp_path / "out", shards=shards, kit_output=True, **EVERYTHING)
+
+    assert pq.read_schema(out / "words.parquet").names == ["word", "count", "documents"]
+    assert (rows(out), (out / "words.csv").read_bytes()) == ([], b"")
+
+
+def test_the_tokenizer_is_named_and_the_csv_keeps_its_words(tmp_path):
+    source = write_parquet(tmp_path / "in.parquet", ["1,000 =cmd() don't"])
+
+    out = profile(source, tmp_path / "out", tokenizer="unicode", kit_output=True)
+
+    assert summary(out)["tokenizer"] == "unicode"
+    assert json.loads(pq.read_schema(out / "words.parquet").metadata[b"tailrace"])["tokenizer"] == "unicode"
+    table = csv.reader((out / "words.csv").read_text().splitlines())
+    assert list(table) == [["1,000", "1"], ["cmd", "1"], ["don't", "1"]]
+
+
+def test_a_rerun_replaces_its_own_files_and_neither_counts_them_nor_removes_others(tmp_path):
+    write_parquet(tmp_path / "in.parquet", ["a b"])
+    out = profile(tmp_path, tmp_path / "out", ngrams=2, kit_output=True)
+    (out / "notes.md").write_text("mine")
+
+    result = words.profile(tmp_path, out)
+
+    assert rows(out) == [("a", 1, 1), ("b", 1, 1)]
+    kept = {"fingerprints.parquet", "lengths.parquet", "words.parquet", "summary.json", "notes.md"}
+    assert {path.name for path in out.iterdir()} == kept
+    assert result.warnings == ["1 files were not recognised as input: out/notes.md"]
+
+
+def test_top_and_lookup_answer_from_the_stored_profile(whole):
+    expected = [words.WordCount(*row, rank) for rank, row in enumerate(counted(DOCUMENTS), 1)]
+    german = counted(text for text, group in zip(DOCUMENTS, GROUPS, strict=True) if group == "de")
+
+    assert words.top(whole, 3) == expected[:3]
+    assert words.top(whole, 10**9) == expected
+    assert words.top(whole, 1, ngrams=True) == [words.WordCount(*rows(whole, "ngrams")[0], 1)]
+    assert words.top(whole, 1, group="de") == [words.WordCount(*german[0], 1)]
+    assert words.lookup(whole, german[9][0], group="de") == [words.WordCount(*german[9], 10)]
+    assert words.lookup(whole / "words.parquet", [expected[-1].word, "SAME!", "absent", "?"]) == [
+        expected[-1],
+        next(row for row in expected if row.word == "same"),
+        words.WordCount("absent", 0, 0, None),
+        words.WordCount("?", 0, 0, None),
+    ]
+    with pytest.raises(UsageError, match="no group is called 'fr'"):
+        words.top(whole, group="fr")

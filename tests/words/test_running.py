@@ -1,0 +1,148 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import tailrace as api
+from benchmarks.generators.words import write_sample
+from tailrace import words
+from tailrace.core.checks import CheckFailed, read_check
+from tailrace.core.landing import Request
+from tailrace.core.report import write_report
+from tailrace.core.runner import Run, new_record
+from tailrace.core.workspace import Workspace
+from tailrace.words.pipeline import PIPELINE
+from tests.words.corpus import contents, counted, profile, random_documents, rows, summary, write_parquet
+
+DAY = "2026-03-01"
+SAMPLE_OPTIONS = {"group_column": "language", "ngrams": 3, "top_ngrams": 1000}
+
+
+@pytest.fixture
+def no_charts(monkeypatch):
+    """Drawing takes a second for each run, and one test here does it."""
+    monkeypatch.setattr("tailrace.core.report._as_image", lambda chart: "")
+
+
+def stages(result):
+    return {stage["name"]: stage for stage in result.manifest["stages"]}
+
+
+def test_the_samples_come_from_the_generator(samples, tmp_path):
+    write_sample(tmp_path, 3)
+
+    made, kept = (profile(f, tmp_path / n) for n, f in (("a", tmp_path), ("b", samples / "words/day-3")))
+
+    assert rows(made, "fingerprints") == rows(kept, "fingerprints")
+
+
+def test_a_sharded_run_equals_the_direct_command(samples, tmp_path, no_charts):
+    source = samples / "words/day-1"
+
+    result = api.run("words", DAY, input=source, options={"shards": 3}, home=tmp_path)
+
+    assert [stage["shards"] for stage in stages(result).values()] == [3, 3, 1]
+    assert contents(result.path) == contents(profile(source, tmp_path / "direct", **SAMPLE_OPTIONS))
+    assert result.manifest["set_aside"] == {"null_documents": summary(result.path)["null_documents"]}
+
+
+def test_only_an_added_file_is_counted_and_other_options_count_again(tmp_path, no_charts):
+    landing, old, new = tmp_path / "landing/words" / DAY, random_documents(200), ["A late file, don't"]
+    write_parquet(landing / "old.parquet", old, row_group_size=20)
+    api.run("words", DAY, options={"shards": 3}, home=tmp_path)
+    added = write_parquet(landing / "added.parquet", new)
+    shutil.copy(landing / "old.parquet", landing / "copy.parquet")
+
+    result = api.run("words", DAY, home=tmp_path)
+
+    assert stages(result)["count"]["done"] == added.stat().st_size
+    assert rows(result.path) == counted(old + old + new)
+    result = api.run("words", DAY, options={"tokenizer": "unicode"}, home=tmp_path)
+    assert words.lookup(result.path, "don't")[0].count == 1
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+@pytest.mark.parametrize("harm", [lambda p: p.unlink(), lambda p: p.write_bytes(b"?" + p.read_bytes()[1:])])
+def test_a_cache_that_is_lost_or_damaged_during_a_run_is_made_again(tmp_path, no_charts, harm, shards):
+    documents = random_documents(100)
+    write_parquet(tmp_path / "landing/words" / DAY / "a.parquet", documents, row_group_size=20)
+    run = Run(Workspace(tmp_path), new_record("words", DAY))
+    run.prepare(Request(DAY, options={"shards": shards}))
+    for shard in run.plan("count"):
+        run.run_shard("count", shard)
+    cached = list((tmp_path / "cache/words").glob("*/*"))
+    for path in cached:
+        harm(path)
+
+    run.run_stages()
+    run.publish()
+
+    assert len(cached) == shards
+    assert rows(api.path("words", DAY, home=tmp_path)) == counted(documents)
+
+
+def test_drift_is_checked_against_the_latest_earlier_day_and_is_no_part_of_the_dataset(
+    samples, tmp_path, no_charts
+):
+    def run(day, sample, **options):
+        source = samples / f"words/day-{sample}"
+        return api.run("words", f"2026-03-0{day}", input=source, options=options, home=tmp_path)
+
+    alone = contents(run(5, 3, max_drift=0.05).path)
+    run(1, 1)
+    run(2, 2, max_drift=0.05)
+
+    with pytest.raises(
+        CheckFailed, match=r"divergence from 2026-03-02 is 0\.07\d+ \(above the limit of 0.05\)"
+    ):
+        run(5, 3)
+    verdict = read_check(Workspace(tmp_path), "words", "2026-03-05").verdict
+    assert "flood" in [row[0] for table in verdict.tables if table.title == "New" for row in table.rows]
+    relaxed = run(5, 3, max_drift=0.1)
+    assert (relaxed.recomputed, contents(relaxed.path)) == (False, alone)
+    assert words.top(tmp_path / "published/words/2026-03-05", 1)[0].word == "the"
+
+
+def test_the_report_has_its_charts_and_text_stays_text(tmp_path):
+    source = write_parquet(tmp_path / "a.parquet", ["a\x1b b\uffff " + "x" * 9000], {"g": ["<script>'\0"]})
+    result = words.profile(source, tmp_path / "out", words.WordsOptions(ngrams=2, group_column="g"))
+
+    write_report(tmp_path / "report.html", PIPELINE, result)
+
+    page = (tmp_path / "report.html").read_text()
+    for title in ("Top words", "Rank and frequency", "Document length in words", "Documents by g"):
+        assert f"Chart: {title}" in page
+    assert "&lt;script&gt;" in page
+    assert "<script" not in page
+    assert "x" * 81 not in page
+
+
+def test_the_commands_work_together(tailrace, tmp_path):
+    a, b = tmp_path / "it's é", tmp_path / "b"
+    (tmp_path / "a.jsonl").write_text('{"text": "River river \\u001b[31m"}\n')
+    (tmp_path / "b.txt").write_text("river flood\n")
+    profile(tmp_path / "b.txt", b)
+
+    assert (
+        "words: 3\n"
+        in tailrace("words", "profile", tmp_path / "*.jsonl", "-o", a, "--doc-column", "text").stdout
+    )
+    assert "documents: 2\n" in tailrace("words", "merge", a, b, "-o", b).stdout
+    assert [line.split() for line in tailrace("words", "top", b, "-n", "2").stdout.splitlines()[1:]] == [
+        ["river", "3", "2", "1"],
+        ["\\x1b31m", "1", "1", "2"],
+    ]
+    found = json.loads(tailrace("words", "lookup", b, "Flood!", "--json").stdout)
+    assert found == {"word": "flood", "count": 1, "documents": 1, "rank": 3}
+    assert "new words: 1" in tailrace("words", "compare", a, b, "--max-drift", "0.01", status=1).stdout
+    assert (
+        "no field 'contents'" in tailrace("words", "profile", tmp_path / "a.jsonl", "-o", a, status=2).stderr
+    )
+
+
+def test_the_pipeline_and_the_commands_import_nothing_heavy():
+    code = "import sys, tailrace.cli.words; print({'numpy', 'numba', 'pyarrow'} & set(sys.modules))"
+
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
