@@ -44,6 +44,7 @@ COMPILE := $(BIN)/uv pip compile pyproject.toml --universal --python-version 3.1
 requirements: $(BIN)/uv
 	$(COMPILE) --all-extras -o requirements-dev.txt
 	$(COMPILE) -c requirements-dev.txt -o requirements.txt
+	$(COMPILE) -c requirements-dev.txt $(addprefix --extra ,s3 postgres celery accounts) -o requirements-cluster.txt
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tailrace needs Python 3.11 or later. Name one: make PYTHON=python3.12")'

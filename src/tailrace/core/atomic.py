@@ -176,7 +176,7 @@ def update_file(target: Location, change: Callable[[bytes | None], bytes]) -> by
     for attempt in range(12):
         try:
             # Read in this order: a newer content under an older tag only loses the race.
-            tag, old = target.fs.info(target.path).get("ETag"), target.fs.cat_file(target.path)
+            tag, old = target.fs.info(target.path).get("ETag"), target.read_bytes()
         except FileNotFoundError:
             tag, old = None, None
         new = change(old)

@@ -24,8 +24,6 @@ PathLike: TypeAlias = "str | os.PathLike[str] | UPath"
 
 COPY_BYTES = 4 << 20
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
-# Each request is repeated with growing pauses, for about a minute in all: long enough for a server's restart.
-_S3_CLIENT = {"retries": {"mode": "standard", "total_max_attempts": 8}, "max_pool_connections": 32}
 _s3_options: dict[str, Any] = {}
 
 
@@ -56,12 +54,14 @@ def _remote(url: str) -> UPath:
     scheme = url.partition("://")[0]
     if re.match(r"[^/]*:[^/]*@", url.partition("://")[2]):
         raise UsageError(f"a {scheme}:// URL must not hold a password, which logs and manifests would keep.")
-    # Other processes write to the same store, so a remembered listing would be out of date.
-    options = (
-        {"use_listings_cache": False, "config_kwargs": _S3_CLIENT, **_s3_options} if scheme == "s3" else {}
-    )
+    path: UPath
     try:
-        path = UPath(url, **options)
+        if scheme == "s3":
+            from tailrace.core.s3 import StorePath
+
+            path = StorePath(url, protocol="s3", **_s3_options)
+        else:
+            path = UPath(url)
         path.fs  # noqa: B018 - fails here, with a clear message, if the driver is missing
     except (ImportError, ValueError) as error:
         fix = 'In the Tailrace folder, run: pip install ".[s3]"' if scheme == "s3" else str(error)
@@ -100,7 +100,9 @@ def list_files(folder: Location, *, recursive: bool = True) -> list[FileInfo]:
     else:
         root = folder.path.rstrip("/") + "/"
         entries = folder.fs.find(root, detail=True).values() if recursive else _entries(folder)
-        named = ((entry["name"].removeprefix(root), entry) for entry in entries if entry["type"] == "file")
+        # The listing of an object is that object, which is no file in a folder.
+        files = (entry for entry in entries if entry["type"] == "file" and entry["name"].startswith(root))
+        named = ((entry["name"].removeprefix(root), entry) for entry in files)
         found = [_remote_info(folder / name, name, e) for name, e in named if name and name[-1] != "/"]
     return sorted(found, key=lambda info: info.name)
 
