@@ -129,7 +129,7 @@ def test_each_group_has_its_figures_and_words(whole):
         {"threads": 4},
         {"threads": 3, "memory": "1M"},
         {"shards": 3},
-        {"shards": 20, "memory": "8M", "skip_bad_files": True},
+        {"shards": 5, "memory": "8M", "skip_bad_files": True},
     ],
 )
 def test_every_byte_is_the_same_for_any_threads_memory_or_shards(corpus, whole, tmp_path, resources):

@@ -42,7 +42,7 @@ def compare_profiles(
     divergence, new_words, lost_words = 0.0, 0, 0
     with direct_job(options, [], after.folder) as job:
         # In batches that are cut alike for any memory, so that the sum is rounded alike.
-        for batch in rebatch(sort_counts(side_by_side(), BY_KEY, Room.of(job)), BATCH_BYTES):
+        for batch in rebatch(sort_counts(side_by_side(), BY_KEY, Room.of(job).share(0.5)), BATCH_BYTES):
             was, now = batch.values.T
             divergence += _divergence(batch.values / np.maximum(totals, 1))
             new_words += int(np.count_nonzero(was == 0))

@@ -76,16 +76,18 @@ class ParquetSource:
             raise InputError(self._file.path, "damaged: its row groups do not add up to its rows.")
 
     def streams(self, part: int, parts: int) -> Iterator[Stream]:
-        groups = self._metadata.num_row_groups
-        return map(self._read_group, range(groups * part // parts, groups * (part + 1) // parts))
+        count = self._metadata.num_row_groups
+        groups = range(count * part // parts, count * (part + 1) // parts)
+        size, shares = self._file.size // parts, len(groups)
+        sizes = (size * (number + 1) // shares - size * number // shares for number in range(shares))
+        return map(self._read_group, groups, sizes)
 
-    def _read_group(self, group: int) -> Stream:
+    def _read_group(self, group: int, size: int) -> Stream:
         row, end = map(int, self._first_rows[group : group + 2])
         for columns in self._batches(group, end - row) if end > row else ():
-            rows, total = len(columns[0]), self._metadata.num_rows
-            size = self._file.size * (row + rows) // total - self._file.size * row // total
-            yield Block(partial(self._parse, columns, row), size)
-            row += rows
+            share = size * len(columns[0]) // max(1, end - row)
+            yield Block(partial(self._parse, columns, row), share)
+            row, size = row + len(columns[0]), size - share
         if row != end:
             raise InputError(
                 self._file.path, "damaged: rows are missing or repeated.", f"row group {group + 1}"

@@ -16,10 +16,11 @@ import pyarrow as pa
 from xxhash import xxh3_64_intdigest as checksum
 
 from tailrace.core.errors import TailraceError
-from tailrace.core.resources import map_ordered
+from tailrace.core.meter import Meter
 from tailrace.core.storage import Location, file_info, read_range
 from tailrace.words.counts import Counts, Run
 from tailrace.words.strings import Strings, offsets_of
+from tailrace.words.threads import map_batches
 
 FORMAT_VERSION = 1
 
@@ -49,7 +50,7 @@ def write_runs(runs: Iterable[tuple[str, Run]], file: BinaryIO, threads: int = 1
     position = 0
     for name, run in runs:
         index[name] = []
-        for data, block in map_ordered(_pack, run, threads):
+        for data, block in map_batches(_pack, run, threads):
             index[name].append(block._replace(start=position))
             position += file.write(data)
     text = json.dumps({"format_version": FORMAT_VERSION, "runs": index}).encode()
@@ -92,17 +93,23 @@ class RunFile:
             raise DamagedRunFile(self.path)
         return data
 
-    def run(self, name: str, low: str = "", high: str | None = None, threads: int = 1) -> Iterator[Counts]:
+    def run(
+        self, name: str, low: str = "", high: str | None = None, threads: int = 1, meter: Meter | None = None
+    ) -> Iterator[Counts]:
         """The keys from `low` up to `high`, both of which are samples."""
 
         def read(block: Block) -> Counts:
             counts = _unpack(self._read(block.start, block.start + block.size, block.checksum), block)
+            if meter:
+                meter.advance(block.rows)
             return counts[_rank(counts, low) : None if high is None else _rank(counts, high)]
 
+        return filter(None, map_batches(read, self.blocks_between(name, low, high), threads))
+
+    def blocks_between(self, name: str, low: str, high: str | None) -> list[Block]:
         firsts = [block.samples[0] for block in self.blocks[name]]
         start = max(0, bisect.bisect_left(firsts, low) - 1)
-        stop = None if high is None else bisect.bisect_left(firsts, high)
-        return filter(None, map_ordered(read, self.blocks[name][start:stop], threads))
+        return self.blocks[name][start : None if high is None else bisect.bisect_left(firsts, high)]
 
 
 def _rank(counts: Counts, sample: str) -> int:

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from tailrace.core.pipeline import Job
-from tailrace.core.resources import map_ordered
 from tailrace.words.counts import BATCH_BYTES, Counts, Order, Run
 from tailrace.words.run_files import RunFile, write_runs
+from tailrace.words.threads import map_batches
 
 _MOST_OPEN_RUNS = 64
 
@@ -61,8 +61,7 @@ class Sorter:
         self._held_bytes = 0
 
     def add(self, batch: Counts) -> None:
-        # Sorting needs about four times what is held, and whatever makes the batches needs memory too.
-        if self._held_bytes > self._room.memory // 8:
+        if self._held_bytes > self._room.memory // 4:  # Sorting needs up to four times what is held.
             self._runs.append(spill(self._drain(), self._room))
         self._held.append(batch)
         self._held_bytes += batch.nbytes
@@ -93,21 +92,25 @@ def merge_runs(runs: Sequence[Run], order: Order, room: Room) -> Run:
         runs = [spill(merge_runs(group, order, room), room) if group[1:] else group[0] for group in groups]
     if len(runs) == 1:
         return runs[0]
-    return chain.from_iterable(map_ordered(order.merge, _rounds(runs, order), room.threads))
+    return chain.from_iterable(map_batches(order.merge, _rounds(runs, order), room.threads))
 
 
 def _rounds(runs: Sequence[Run], order: Order) -> Iterator[list[Counts]]:
     """Slices of the runs, such that every row of a round comes before every row of the next."""
-    sources = [iter(run) for run in runs]
+    unfinished = {index: iter(run) for index, run in enumerate(runs)}
     heads = [Counts.empty()] * len(runs)
     while True:
-        for index, source in enumerate(sources):
+        for index in list(unfinished):
             # Topping up early keeps rounds large, however the runs' batches are cut.
-            if heads[index].nbytes < BATCH_BYTES // 2 and (more := next(source, None)):
-                heads[index] = Counts.concat([heads[index], more])
-        if not any(heads):
+            while index in unfinished and heads[index].nbytes < BATCH_BYTES // 2:
+                if more := next(unfinished[index], None):
+                    heads[index] = Counts.concat([heads[index], more])
+                else:
+                    del unfinished[index]
+        if not unfinished:
+            yield heads
             return
-        limit = min(order.position(head, len(head) - 1) for head in heads if head)
+        limit = min(order.position(heads[index], len(heads[index]) - 1) for index in unfinished)
         cuts = [bisect.bisect(range(len(head)), limit, key=partial(order.position, head)) for head in heads]
         yield [head[:cut] for head, cut in zip(heads, cuts, strict=True)]
         heads = [head[cut:] for head, cut in zip(heads, cuts, strict=True)]

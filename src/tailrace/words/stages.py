@@ -6,7 +6,7 @@ import json
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,7 @@ from tailrace.core.pipeline import Json, Results, share_out
 from tailrace.core.resources import map_ordered
 from tailrace.core.storage import Location
 from tailrace.words.counting import table_names
-from tailrace.words.counts import BATCH_BYTES, BY_KEY, Counts, Run, most_common
+from tailrace.words.counts import BATCH_BYTES, BY_KEY, Run, most_common
 from tailrace.words.run_files import DamagedRunFile, RunFile, key_ranges, write_runs
 from tailrace.words.runs import Room, merge_runs
 from tailrace.words.summary import BadFile, Ngrams, Origin
@@ -137,9 +137,7 @@ def plan_merge(job: WordsJob, results: Results) -> list[Json]:
     if count == 1:
         return []
     ranges = {name: key_ranges(files, name, count) for name in table_names(job.options)}
-    return [
-        {"number": n, "of": count, "ranges": {name: ranges[name][n] for name in ranges}} for n in range(count)
-    ]
+    return [{"number": n, "ranges": {name: ranges[name][n] for name in ranges}} for n in range(count)]
 
 
 def _merged_path(job: WordsJob, number: int) -> Location:
@@ -154,7 +152,8 @@ def merge(job: WordsJob, shard: Json) -> Json:
         return run
 
     def write(files: list[RunFile]) -> Json:
-        _start_meter(job, files, 1 / shard["of"])
+        blocks = (f.blocks_between(name, *ends) for f in files for name, ends in shard["ranges"].items())
+        job.meter.start(sum(block.rows for some in blocks for block in some), "keys")
         with atomic_write(_merged_path(job, shard["number"])) as target:
             write_runs(((name, merged(files, name)) for name in shard["ranges"]), target, job.threads)
         return {}
@@ -184,12 +183,10 @@ def write(job: WordsJob, shard: Json) -> Json:
     def write_from(files: list[RunFile]) -> Json:
         def counts(name: str) -> Run:
             if shard["merged"]:  # Their ranges of keys follow each other.
-                return (
-                    batch for file in files for batch in _metered(job, file.run(name, threads=job.threads))
-                )
+                return (batch for file in files for batch in file.run(name, "", None, job.threads, job.meter))
             return _merged(job, files, name)
 
-        _start_meter(job, files, 1)
+        job.meter.start(_keys_in(files), "keys")
         origin = Origin.model_validate(shard["origin"])
         return write_profile(
             job.output, counts, origin, job.options, Room.of(job).share(0.5), shard["started"]
@@ -204,19 +201,9 @@ def _keys_in(files: Iterable[RunFile]) -> int:
     return sum(block.rows for file in files for blocks in file.blocks.values() for block in blocks)
 
 
-def _start_meter(job: WordsJob, files: list[RunFile], share: float) -> None:
-    job.meter.start(round(_keys_in(files) * share), "keys")
-
-
-def _metered(job: WordsJob, run: Run) -> Iterator[Counts]:
-    for batch in run:
-        job.meter.advance(len(batch))
-        yield batch
-
-
 def _merged(job: WordsJob, files: list[RunFile], name: str, low: str = "", high: str | None = None) -> Run:
     threads = job.threads if len(files) == 1 else 1
-    runs = [_metered(job, file.run(name, low, high, threads)) for file in files]
+    runs = [file.run(name, low, high, threads, job.meter) for file in files]
     return merge_runs(runs, BY_KEY, Room.of(job).share(0.5))
 
 
