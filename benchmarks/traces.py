@@ -7,11 +7,12 @@ from pathlib import Path
 
 from benchmarks import harness
 from benchmarks.generators.traces import EXPORTS, make_spans, write_csv, write_export, write_id_manager
+from tailrace.core.atomic import local_output
 from tailrace.traces import TraceStore
 
 USUAL_SPANS = 1_000_000
 # A span takes twice the bytes in JSON, and the peer holds the whole document as Python objects.
-USUAL_JSON_SPANS = 250_000
+USUAL_JSON_SPANS = 100_000
 PEERS = Path(__file__).parent / "peers"
 
 
@@ -22,11 +23,13 @@ def _export(folder: Path, kind: str) -> Path:
 def prepare(folder: Path, scale: float) -> None:
     if not (folder / "train.csv").exists():
         write_id_manager(folder / "id_manager")
-        write_csv(folder / "train.csv", make_spans(round(USUAL_SPANS * scale)))
+        with local_output(folder / "train.csv") as path:
+            write_csv(path, make_spans(round(USUAL_SPANS * scale)))
     missing = [kind for kind in EXPORTS if not _export(folder, kind).exists()]
     frame = make_spans(round(USUAL_JSON_SPANS * scale)) if missing else None
     for kind in missing:
-        write_export(_export(folder, kind), frame, kind)
+        with local_output(_export(folder, kind)) as path:
+            write_export(path, frame, kind)
 
 
 def _digest(store: Path) -> str:
@@ -69,8 +72,7 @@ def run_exports(folder: Path, scale: float) -> None:
         out, repeats = Path(temporary), 2 if scale <= 1 else 1
         for kind in EXPORTS:
             rows = [harness.measure("tailrace traces csv-to-db", _convert(folder, out, kind), repeats)]
-            if scale <= 1:
-                rows.append(harness.measure("Python's json, only parsing", _only_read(_export(folder, kind))))
+            rows.append(harness.measure("Python's json, only parsing", _only_read(_export(folder, kind))))
             size = _export(folder, kind).stat().st_size >> 20
             harness.print_table(
                 f"About {round(USUAL_JSON_SPANS * scale):,} spans from {kind} JSON ({size} MiB)", rows

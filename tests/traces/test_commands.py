@@ -134,6 +134,14 @@ def test_the_pipeline_and_the_commands_import_nothing_heavy():
     assert not {"numpy", "pandas", "pyarrow", "numba", "sqlalchemy", "altair"} & set(loaded)
 
 
+def test_converting_a_table_imports_nothing_slow(samples, tmp_path):
+    code = "import sys, tailrace.traces as t; t.preprocess(*sys.argv[1:]); print(*sys.modules)"
+    command = [sys.executable, "-c", code, samples / "traces/day-1", tmp_path]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+
+    assert not {"pandas", "numba", "sqlalchemy"} & set(loaded)
+
+
 def test_the_samples_are_what_the_generator_writes(samples, tmp_path):
     def unpacked(folder):
         return {

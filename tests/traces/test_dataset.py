@@ -171,6 +171,16 @@ def test_names_that_share_an_operation_key_are_warned_of(tmp_path):
     assert any("share a key" in warning and "a/b/c" in warning for warning in summary.warnings)
 
 
+@pytest.mark.parametrize("other", ["Café/get", "café/get ", "cafe\u0301/get"])
+def test_names_that_look_alike_stay_apart_with_a_warning(other, tmp_path):
+    summary = convert(
+        write_csv(tmp_path / "spans.csv", call(1, "café/get") + call(2, other)), tmp_path / "out"
+    )
+
+    assert summary.figures["operations"] == 3
+    assert any("differ only in spelling" in warning for warning in summary.warnings)
+
+
 @pytest.fixture
 def export(tmp_path):
     """Trace n starts at second n, and its child a minute later."""

@@ -148,7 +148,13 @@ def test_otlp_takes_base64_ids_and_keeps_every_digit_of_its_times(tmp_path):
     )
     start = 1_767_225_600_000_002_500
     spans = [
-        {"traceId": trace, "spanId": root, "startTimeUnixNano": start, "endTimeUnixNano": start + 1},
+        {
+            "traceId": trace,
+            "spanId": root,
+            "name": None,
+            "startTimeUnixNano": start,
+            "endTimeUnixNano": start + 1,
+        },
         {"traceId": trace, "spanId": child, "parentSpanId": root}
         | {"startTimeUnixNano": str(start + 1), "endTimeUnixNano": str(start + 1_000_002)},
     ]

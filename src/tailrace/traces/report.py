@@ -11,6 +11,8 @@ from tailrace.traces.service_map import MAX_SERVICES, lay_out
 
 _LABEL_WIDTH = 260
 _LISTED_OPERATIONS = 12
+# The reader's font may be wider than the one that the labels were measured in.
+_PADDING = {"left": 28, "right": 16, "top": 5, "bottom": 5}
 
 
 def report(summary: Summary) -> list[Section]:
@@ -60,19 +62,20 @@ def _latencies(operations: list[Json], store: str) -> Chart:
     values = [
         {"name": f"{row['service']}/{row['operation']}", "figure": figure, "latency": row[f"{key}_latency"]}
         for row in operations
-        for figure, key in (("median", "p50"), ("99th percentile", "p99"), ("longest", "max"))
+        for figure, key in (("longest", "max"), ("99th percentile", "p99"), ("median", "p50"))
     ]
     ticks = [0, *(digit * 10**power for power in range(9) for digit in (1, 3))]
     x = alt.X("latency:Q", title="Milliseconds").scale(type="symlog", nice=False, zero=False, padding=12)
     y = alt.Y("name:N", sort=None, title=None).axis(labelLimit=_LABEL_WIDTH, grid=True)
     base = _chart(values).encode(x=x.axis(values=ticks), y=y)
-    colour = alt.Color("figure:N", sort=None, title=None).legend(orient="bottom")
+    colour = alt.Color("figure:N", sort=None, title=None).legend(orient="bottom", columnPadding=28)
     chart = alt.layer(
         base.mark_line(color="#b9c4d9").encode(detail="name:N"),
         base.mark_circle(size=70, opacity=1).encode(
-            color=colour.scale(range=["#2f6fd0", "#e08a1e", "#8a93a6"])
+            color=colour.scale(range=["#8a93a6", "#e08a1e", "#2f6fd0"])
         ),
         height=max(80, 20 * len(operations)),
+        padding=_PADDING,
     )
     return Chart(
         "Latency by operation", chart, f"The slowest operations in {store}. Logarithmic scale.", wide=True
@@ -87,7 +90,7 @@ def _bars(values: list[tuple[str, int]], title: str) -> Any:
         y=alt.Y("name:N", sort=None, title=None).axis(labelLimit=190),
     )
     numbers = base.mark_text(align="left", dx=3, color="#44506a").encode(text=alt.Text("count:Q", format=","))
-    return alt.layer(base.mark_bar(), numbers)
+    return alt.layer(base.mark_bar(), numbers, padding=_PADDING)
 
 
 def _structures(structures: list[Json], store: str) -> Chart:

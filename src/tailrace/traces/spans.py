@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tailrace.traces.arrays import Array, scramble
+from tailrace.traces.arrays import Array, number_pairs, scramble
 
 #: A service and an operation.
 Name: TypeAlias = tuple[str, str]
@@ -66,6 +66,15 @@ class SpanBatch:
 
 def trace_hash(spans: Array, seed: int = 0) -> Array:
     return scramble(scramble(spans["trace_high"] ^ scramble(np.array([seed]))) ^ spans["trace_low"])
+
+
+def number_traces(spans: Array) -> tuple[Array, int]:
+    """Number the trace ids in order of appearance. Also returns how many there are."""
+    high, low = spans["trace_high"], spans["trace_low"]
+    # A trace's rows mostly lie together, so only the first of each run is looked up.
+    firsts = np.flatnonzero(np.append(len(spans) > 0, (high[1:] != high[:-1]) | (low[1:] != low[:-1])))
+    numbers, count = number_pairs(high[firsts], low[firsts])
+    return np.repeat(numbers, np.diff(firsts, append=len(spans))), count
 
 
 def to_microseconds(nanoseconds: Array) -> Array:

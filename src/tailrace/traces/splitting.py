@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tailrace.traces.arrays import Array, last_by, lowest_by, number_pairs, records
+from tailrace.traces.arrays import Array, last_by, lowest_by, records
 from tailrace.traces.layout import NORMAL, TRAIN, UNSPLIT
 from tailrace.traces.options import TraceOptions
-from tailrace.traces.spans import trace_hash
+from tailrace.traces.spans import number_traces, trace_hash
 
 #: The cut times are exact up to this many traces, and come from a sample of this size beyond.
 SAMPLE_TRACES = 100_000
@@ -52,7 +52,7 @@ def survey(options: TraceOptions, spans: Array, split: int) -> tuple[Array, Arra
     """
     if split != UNSPLIT:
         return np.full(len(spans), _FIRST_RANK if split == TRAIN else _LAST_RANK), np.zeros(0, SAMPLED)
-    traces, count = number_pairs(spans["trace_high"], spans["trace_low"])
+    traces, count = number_traces(spans)
     starts, is_normal = lowest_by(traces, spans["start"], count), spans["label"] == NORMAL
     examples = spans.take(last_by(traces, count))
     sample = records(SAMPLED, count, hash=trace_hash(examples), start=starts)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -52,11 +53,20 @@ def describe_counts(counts: Counter[str], limit: int = 5) -> str:
     return listed + (f" and {len(counts) - limit:,} more" if len(counts) > limit else "")
 
 
-def collision_warnings(names: Sequence[Name]) -> list[str]:
-    shared = [key for key, count in Counter(map(operation_key, names)).items() if count > 1]
-    if not shared:
-        return []
-    return [
-        f"different services' operations share a key, and so an id: {', '.join(map(shown, shared[:5]))}. "
-        "Take the slash out of the service's name to keep them apart."
-    ]
+def name_warnings(names: Sequence[Name]) -> list[str]:
+    warnings = []
+    keys = Counter(map(operation_key, names))
+    if shared := [key for key, count in keys.items() if count > 1]:
+        warnings.append(
+            f"different services' operations share a key, and so an id: {', '.join(map(shown, shared[:5]))}. "
+            "Take the slash out of the service's name to keep them apart."
+        )
+    spellings: dict[tuple[str, ...], list[str]] = {}
+    for name in names:
+        plain = tuple(unicodedata.normalize("NFKC", part).casefold().strip(" \t.") for part in name)
+        spellings.setdefault(plain, []).append(operation_key(name))
+    if alike := [" and ".join(map(shown, group[:2])) for group in spellings.values() if len(group) > 1]:
+        warnings.append(
+            f"names that differ only in spelling are different operations: {', '.join(alike[:5])}."
+        )
+    return warnings

@@ -32,6 +32,7 @@ from tailrace.traces.spans import (
     TOO_LARGE,
     TOO_SMALL,
     UNKNOWN_OPERATION,
+    number_traces,
 )
 from tailrace.traces.splitting import Splitter
 from tailrace.traces.vocabulary import Vocabulary
@@ -50,7 +51,7 @@ class GraphBuilder:
         self._services = vocabulary.service_ids[spans["name"]]
         self._operations = vocabulary.operation_ids[spans["name"]]
         # One trace id in two splits' files is two traces.
-        ids, count = number_pairs(spans["trace_high"], spans["trace_low"])
+        ids, count = number_traces(spans)
         self._traces, self._trace_count = ids * len(SPLITS) + spans["split"], count * len(SPLITS)
         self.counts: Counter[str] = Counter()
         unknown = self._operations == NONE
@@ -88,6 +89,8 @@ class GraphBuilder:
     def _assign_stores(self, splitter: Splitter, trace_starts: Array) -> Array:
         """Each span's index into STORES."""
         labels, kept = self._spans["label"], ~self._is_dropped
+        if self._spans["split"].max() < TEST:
+            return self._spans["split"].copy()
         has = {
             label: self._lowest(labels, kept & (labels == label)) == label
             for label in (DROP, LATENCY, NORMAL)

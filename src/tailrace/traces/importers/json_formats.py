@@ -36,7 +36,7 @@ class _JaegerSpan(_Fields):
     spanID: str
     startTime: _Microseconds
     duration: _Duration
-    operationName: str = ""
+    operationName: str | None = None
     references: list[_JaegerReference] | None = None
     parentSpanID: str | None = None  # Older servers write this in place of a reference.
     processID: str = ""
@@ -69,7 +69,14 @@ def _jaeger_rows(spans: list[_JaegerSpan], processes: dict[str, _Service] | None
             )
         ids = span.traceID, span.spanID, span.parent()
         rows.append(
-            (*ids, span.startTime, span.duration / 1000, process.serviceName or "", span.operationName, False)
+            (
+                *ids,
+                span.startTime,
+                span.duration / 1000,
+                process.serviceName or "",
+                span.operationName or "",
+                False,
+            )
         )
     return rows
 
@@ -80,7 +87,7 @@ class _OtlpSpan(_Fields):
     startTimeUnixNano: _Nanoseconds
     endTimeUnixNano: _Nanoseconds = 0
     parentSpanId: str | None = None
-    name: str = ""
+    name: str | None = None
 
 
 class _OtlpScope(_Fields):
@@ -117,7 +124,7 @@ class _OtlpBatch(_Fields):
                 round(span.startTimeUnixNano, -3) // 1000,
                 (span.endTimeUnixNano - span.startTimeUnixNano) / 10**6 if span.endTimeUnixNano else None,
                 service,
-                span.name,
+                span.name or "",
                 False,
             )
             for scope in self.scopeSpans or self.instrumentationLibrarySpans or ()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from tailrace.traces.options import TraceOptions
 from tailrace.traces.spans import LINE_BITS, Name
 from tailrace.traces.splitting import Splitter, join_samples
 from tailrace.traces.stages.work_files import WorkFile, unique_name, write_work
-from tailrace.traces.vocabulary import Vocabulary, collision_warnings, describe_counts, join_usage
+from tailrace.traces.vocabulary import Vocabulary, describe_counts, join_usage, name_warnings
 
 REGISTRY = "ids.json"
 _LISTED_UNKNOWN = 200
@@ -85,7 +86,7 @@ def number_names(job: Job[TraceOptions], read: Sequence[Json], destination: Dest
     if counts and (judge or policy == "drop"):
         fate = "were set aside" if policy == "drop" else "were given ids"
         warnings.append(f"operations that {source} lack {fate} (spans): {describe_counts(counts)}.")
-    warnings += collision_warnings([name for _, name in order]) + _input_warnings(indexes)
+    warnings += name_warnings(sorted(compress(names, is_used))) + _input_warnings(indexes)
     listed = dict(counts.most_common(_LISTED_UNKNOWN))
     return Numbering(names, admitted, ids, splitter.cuts, sources, listed, warnings)
 

@@ -85,7 +85,7 @@ class _Reader:
         spans["name"] = self._encode(file, batch.names)[spans["name"]]
         if split >= TEST:
             self._labels.apply(spans)
-        calls = spans.compress(~spans["is_database"]) if spans["is_database"].any() else spans
+        calls = spans.compress(~spans["is_database"])
         ranks, sample = survey(self._job.options, calls, split)
         usage = records(USAGE, len(calls), spans=1, position=calls["position"], rank=ranks)
         self._usage.append(join_usage(calls["name"], usage, len(self._codes)))

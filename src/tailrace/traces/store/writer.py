@@ -67,8 +67,7 @@ def _fill(
     # NumPy and SQLite work without the interpreter lock, beside the compressing, which needs it often.
     prepared = (_prepare(store, forest, tally) for forest in _even_batches(forests))
     compressed = (
-        (forest, columns, list(map(cramjam.snappy.compress_raw, pickles)))
-        for forest, columns, pickles in prefetched(prepared, threads)
+        (forest, columns, _compress(pickles)) for forest, columns, pickles in prefetched(prepared, threads)
     )
     for forest, columns, values in prefetched(compressed, threads):
         keys = range(sizes["graphs"], sizes["graphs"] + len(values))
@@ -102,6 +101,16 @@ def _even_batches(forests: Iterable[Forest]) -> Iterator[Forest]:
 
 def _prepare(store: str, forest: Forest, tally: Tally) -> tuple[Forest, list[list[Any]], Iterator[bytes]]:
     return forest, graph_columns(forest, tally.add(forest)), pickle_graphs(forest, store)
+
+
+def _compress(pickles: Iterable[bytes]) -> list[bytearray]:
+    # Into one buffer, which takes half the time that `compress_raw` does.
+    buffer, values = bytearray(), []
+    for data in pickles:
+        if len(buffer) < 2 * len(data):
+            buffer = bytearray(4 * len(data))
+        values.append(buffer[: cramjam.snappy.compress_raw_into(data, buffer)])
+    return values
 
 
 def _insert(database: sqlite3.Connection, table: str, rows: Sequence[Sequence[object]]) -> None:
