@@ -1,0 +1,63 @@
+"""The catalog on PostgreSQL."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from tailrace.airflow.local.server import free_port
+from tailrace.core import catalog_schema
+from tailrace.core.workspace import Workspace
+from tests.cluster.lake import DAY
+
+
+def test_the_migrations_make_the_declared_tables(lake, catalog_url):
+    lake.workspace.catalog.refresh("pods")
+
+    with sa.create_engine(catalog_url, poolclass=sa.NullPool).connect() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": catalog_schema.VERSION_TABLE})
+        assert compare_metadata(context, catalog_schema.metadata) == []
+
+
+def test_an_empty_catalog_is_rebuilt_by_many_at_once(lake, catalog_url):
+    for partition in (DAY, "2026-03-31", "by hand"):
+        lake.land("pods", partition)
+        lake.run("pods", partition)
+    expected = lake.workspace.catalog.datasets("pods")
+    with sa.create_engine(catalog_url, poolclass=sa.NullPool).begin() as connection:
+        connection.exec_driver_sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    start = threading.Barrier(4)
+
+    def read(_):
+        start.wait()
+        return Workspace(lake.home).catalog.datasets("pods")
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(read, range(4))) == [expected] * 4
+
+    catalog = lake.workspace.catalog
+    assert list(catalog.datasets("pods", ("2026-02-01", "2026-03-30"))) == [DAY]
+    assert {"by hand"} <= catalog.datasets("pods", undated=True).keys() <= {"by hand", "2026-03-31"}
+    assert [run.partition for run in catalog.runs("pods", limit=2)] == ["by hand", "2026-03-31"]
+
+
+def test_a_removed_dataset_leaves_the_catalog(lake):
+    lake.land("pods")
+    lake.run("pods")
+
+    (lake.workspace.published / "pods" / f"{DAY}.current.json").unlink()
+
+    assert lake.states() == {("pods", DAY): "missing"}
+
+
+def test_a_catalog_that_fails_does_not_show_its_password(lake, tailrace, catalog_url):
+    url = sa.make_url(catalog_url).set(password="not-the-password")
+
+    for broken, cause in ((url, "authentication failed"), (url.set(port=free_port()), "refused")):
+        setting = {"TAILRACE_CATALOG": broken.render_as_string(hide_password=False)}
+        message = tailrace("status", "--home", lake.home, env=setting, status=1).stderr
+
+        assert cause in message
+        assert "not-the-password" not in message

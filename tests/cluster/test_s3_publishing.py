@@ -1,0 +1,123 @@
+"""All-or-nothing publishing on a store with no rename, and cleaning up after runs that died."""
+
+import pytest
+
+import tailrace as api
+from tailrace.core import housekeeping
+from tailrace.core.storage import list_folders
+from tests.cluster.datasets import contents
+from tests.cluster.lake import DAY, kill
+
+POINTER = r"\.current\.json$"
+
+
+def versions(lake):
+    return list_folders(lake.workspace.published / "pods" / ".versions" / DAY)
+
+
+def start_upload(lake, key):
+    lake.root.fs.call_s3("create_multipart_upload", Bucket=lake.bucket, Key=key)
+
+
+@pytest.mark.parametrize(
+    ("method", "key", "visible"),
+    [
+        ("PUT", r"/\.versions/.*/training\.yaml$", "day-1"),
+        ("PUT", r"/\.versions/.*/manifest\.json$", "day-1"),
+        ("PUT", POINTER, "day-1"),
+        ("DELETE", r"/work/.*/training\.yaml$", "day-2"),
+    ],
+    ids=["among the files", "before the manifest", "before the pointer", "while tidying up"],
+)
+def test_a_killed_run_leaves_one_whole_dataset(lake, s3, on_disk, method, key, visible):
+    lake.land("pods")
+    lake.run("pods")
+    lake.land("pods", sample="day-2")
+
+    with s3.holding(lambda request: request.matches(method, key), passes=False) as hold:
+        child = lake.start("pods", "--set", "shards=2")
+        hold.wait()
+        kill(child)
+
+    assert contents(lake.current("pods")) == on_disk("pods", visible)
+    assert api.verify(lake.current("pods"))
+
+    with s3.recording() as requests:
+        lake.run("pods", shards=2)
+
+    assert contents(lake.current("pods")) == on_disk("pods", "day-2")
+    assert not [request for request in requests if request.matches("PUT", "/results/")]
+    assert lake.keys("work") == {}
+    assert len(versions(lake)) == 2
+
+
+def test_two_runs_at_once_do_not_mix(lake, s3, on_disk):
+    lake.land("pods")
+    targets = ["kwok", "kubernetes"]
+
+    with s3.holding(lambda request: request.matches("PUT", POINTER), count=2) as hold:
+        children = [lake.start("pods", "--set", f"target={target}") for target in targets]
+        hold.wait()
+    messages = [child.communicate()[1] for child in children]
+
+    assert [child.returncode for child in children] == [0, 0], messages
+    assert contents(lake.current("pods")) in [on_disk("pods", target=target) for target in targets]
+    assert api.verify(lake.current("pods"))
+    assert lake.keys("work") == {}
+
+
+def test_a_run_outlasts_a_restart_of_the_store(lake, s3, minio, on_disk):
+    lake.land("pods")
+
+    with s3.holding(lambda request: request.matches("PUT", "/results/write/")) as hold:
+        child = lake.start("pods", "--set", "shards=2")
+        hold.wait()
+        minio.kill()
+    minio.start()
+    message = child.communicate()[1]
+
+    assert child.returncode == 0, message
+    assert contents(lake.current("pods")) == on_disk("pods")
+
+
+def test_clean_takes_what_is_dead_and_nothing_else(lake, s3, tailrace):
+    for partition in (DAY, "live", "dead"):
+        lake.land("pods", partition)
+    old, current = (lake.run("pods", force=True).path for _ in range(2))
+
+    with s3.holding(lambda request: request.matches("PUT", POINTER), count=2, passes=False) as hold:
+        live, dead = (lake.start("pods", partition=partition) for partition in ("live", "dead"))
+        hold.wait()
+        kill(dead)
+        work = {run.partition: f"work/{run.work}/" for run in lake.workspace.catalog.runs("pods")}
+        kept_uploads = {work["live"] + "files/part", "landing/pods/next/big.csv", "work/not-ours/file"}
+        for key in [*kept_uploads, work["dead"] + "files/part"]:
+            start_upload(lake, key)
+        before = lake.keys(), lake.uploads()
+
+        listed = tailrace("clean", "--keep", "1", "--dry-run", "--home", lake.home).stdout
+        assert (lake.keys(), lake.uploads()) == before
+        removed = tailrace("clean", "--keep", "1", "--home", lake.home).stdout
+
+        gone = before[0].keys() - lake.keys().keys()
+    live.communicate()
+
+    dead_folders = (work["dead"], old.path.removeprefix(f"{lake.bucket}/"), "published/pods/.versions/dead/")
+    assert gone == {key for key in before[0] if key.startswith(dead_folders)}
+    assert all(any(key.startswith(folder) for key in gone) for folder in dead_folders)
+    assert lake.uploads() == kept_uploads
+    assert removed == listed
+    assert live.returncode == 0
+    assert api.verify(current) and api.verify(lake.current("pods", "live"))
+
+
+def test_an_upload_outside_work_is_abandoned_only_once_it_is_old(lake, monkeypatch):
+    for key in ("cache/words/counts", "published/pods/file", "published/other/file", "landing/pods/file"):
+        start_upload(lake, key)
+    assert list(housekeeping.find_leftovers(lake.workspace)) == []
+
+    monkeypatch.setattr(housekeeping, "ABANDONED_SILENCE", -60)
+    for leftover in housekeeping.find_leftovers(lake.workspace):
+        leftover.remove()
+
+    assert lake.uploads() == {"published/other/file", "landing/pods/file"}
