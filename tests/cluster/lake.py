@@ -45,10 +45,15 @@ class Lake:
         return {(row["pipeline"], row["partition"]): row["state"] for row in tailrace.status(home=self.home)}
 
     def keys(self, folder=""):
-        return {file.name: file.stamp for file in list_files(self.root / folder)}
+        return {file.name for file in list_files(self.root / folder)}
 
     def uploads(self):
-        return {upload["Key"] for upload in self.root.fs.list_multipart_uploads(self.bucket)}
+        def listed(**prefix):
+            page = self.root.fs.call_s3("list_multipart_uploads", Bucket=self.bucket, **prefix)
+            return {upload["Key"] for upload in page.get("Uploads", [])}
+
+        # Unless it is given a key, MinIO lists the uploads of every bucket.
+        return {key for key in listed() if listed(Prefix=key)}
 
 
 def kill(child):

@@ -47,7 +47,7 @@ def test_a_killed_run_leaves_one_whole_dataset(lake, s3, on_disk, method, key, v
 
     assert contents(lake.current("pods")) == on_disk("pods", "day-2")
     assert not [request for request in requests if request.matches("PUT", "/results/")]
-    assert lake.keys("work") == {}
+    assert lake.keys("work") == set()
     assert len(versions(lake)) == 2
 
 
@@ -63,7 +63,7 @@ def test_two_runs_at_once_do_not_mix(lake, s3, on_disk):
     assert [child.returncode for child in children] == [0, 0], messages
     assert contents(lake.current("pods")) in [on_disk("pods", target=target) for target in targets]
     assert api.verify(lake.current("pods"))
-    assert lake.keys("work") == {}
+    assert lake.keys("work") == set()
 
 
 def test_a_run_outlasts_a_restart_of_the_store(lake, s3, minio, on_disk):
@@ -81,17 +81,19 @@ def test_a_run_outlasts_a_restart_of_the_store(lake, s3, minio, on_disk):
 
 
 def test_clean_takes_what_is_dead_and_nothing_else(lake, s3, tailrace):
-    for partition in (DAY, "live", "dead"):
+    for partition in (DAY, "live"):
         lake.land("pods", partition)
-    old, current = (lake.run("pods", force=True).path for _ in range(2))
+    lake.run("pods")
+    current = lake.run("pods", force=True).path
 
     with s3.holding(lambda request: request.matches("PUT", POINTER), count=2, passes=False) as hold:
-        live, dead = (lake.start("pods", partition=partition) for partition in ("live", "dead"))
+        live, dead = (lake.start("pods", "--force", partition=partition) for partition in ("live", DAY))
         hold.wait()
         kill(dead)
-        work = {run.partition: f"work/{run.work}/" for run in lake.workspace.catalog.runs("pods")}
+        work = {run.partition: f"work/{run.work}/" for run in lake.workspace.catalog.runs("pods", limit=2)}
+        dead_folders = (work[DAY], *(f"published/pods/.versions/{DAY}/{v}/" for v in versions(lake)[::2]))
         kept_uploads = {work["live"] + "files/part", "landing/pods/next/big.csv", "work/not-ours/file"}
-        for key in [*kept_uploads, work["dead"] + "files/part"]:
+        for key in [*kept_uploads, work[DAY] + "files/part"]:
             start_upload(lake, key)
         before = lake.keys(), lake.uploads()
 
@@ -99,10 +101,10 @@ def test_clean_takes_what_is_dead_and_nothing_else(lake, s3, tailrace):
         assert (lake.keys(), lake.uploads()) == before
         removed = tailrace("clean", "--keep", "1", "--home", lake.home).stdout
 
-        gone = before[0].keys() - lake.keys().keys()
+        gone = before[0] - lake.keys()
     live.communicate()
 
-    dead_folders = (work["dead"], old.path.removeprefix(f"{lake.bucket}/"), "published/pods/.versions/dead/")
+    assert len(dead_folders) == 3  # Its work, the version before the current one, and its own.
     assert gone == {key for key in before[0] if key.startswith(dead_folders)}
     assert all(any(key.startswith(folder) for key in gone) for folder in dead_folders)
     assert lake.uploads() == kept_uploads

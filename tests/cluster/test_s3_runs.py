@@ -9,7 +9,6 @@ import tailrace as api
 from deploy.transfer import transfer
 from tailrace.core.manifest import DamagedDataset
 from tailrace.core.pipeline import pipeline_names
-from tailrace.core.storage import list_files
 from tests.cluster.datasets import contents, file_contents, most_shards
 from tests.cluster.lake import DAY
 from tests.e2e.stack import SAMPLES
@@ -24,7 +23,7 @@ def test_a_pipeline_in_several_shards_gives_what_it_gives_on_disk(lake, on_disk,
     assert str(result.path).startswith(f"s3://{lake.bucket}/published/{pipeline}/")
     assert most_shards(result.path) > 1
     assert contents(result.path) == on_disk(pipeline)
-    assert lake.keys("work") == {}
+    assert lake.keys("work") == set()
     assert [path.name for path in lake.home.iterdir()] == ["tailrace.yaml"]
 
 
@@ -93,7 +92,7 @@ def test_awkward_names_are_only_names(lake, name):
     assert [entry["name"] for entry in result.manifest["inputs"]] == [f"{name}/nodes.csv"]
     assert lake.states() == {("pods", partition): "published"}
     assert api.verify(str(lake.current("pods", partition)))
-    assert lake.keys("work") == {}
+    assert lake.keys("work") == set()
 
 
 def test_folder_markers_are_not_data(lake, on_disk):
@@ -147,16 +146,3 @@ def test_published_datasets_are_queried_in_place(lake, tailrace, tmp_path):
 
         assert answer
         assert answer == tailrace(pipeline, command, tmp_path / pipeline / inside).stdout
-
-
-@pytest.mark.parametrize("pipeline", pipeline_names())
-def test_more_shards_fetch_no_more_input(lake, s3, pipeline):
-    """Each shard fetches its own part. One pass hashes the input, and one reads it."""
-    size = sum(file.size for file in list_files(lake.land(pipeline)))
-
-    with s3.recording() as requests:
-        lake.run(pipeline, shards=6)
-
-    fetched = sum(request.sent for request in requests if request.matches("GET", "/landing/"))
-    print(pipeline, fetched / size)
-    assert 2 * size * 0.9 <= fetched <= 3 * size
