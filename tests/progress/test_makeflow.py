@@ -161,6 +161,10 @@ def test_a_log_read_in_any_pieces_equals_its_whole_lines_read_at_once(write_log,
         assert followed.eta_seconds == pytest.approx(whole.eta_seconds, abs=0.01)
 
 
+def test_a_copy_that_lost_its_last_line_ending_says_why_it_has_not_ended(read):
+    assert "counts once the line has an ending" in read(COMPLETED.rstrip()).message
+
+
 def test_a_poll_reads_only_new_bytes(write_log):
     path = write_log(RUNNING)
     log = MakeflowLog(path)

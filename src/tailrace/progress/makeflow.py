@@ -81,7 +81,9 @@ class MakeflowLog:
             now = workflow.end.time if workflow.end else workflow.last_time
         jobs, elapsed = workflow.jobs(now), max(now - started_at, 0.0)
         failed = jobs.having(FAILED)[:MAX_LISTED].tolist()
-        gave_up = state == "failed" and not failed
+        message = "makeflow itself gave up; its output says why" if state == "failed" and not failed else ""
+        if is_running and self._tail.unended_line.startswith((b"# COMPLETED", b"# FAILED", b"# ABORTED")):
+            message = "the last line is an end marker, which counts once the line has an ending"
         return Snapshot(
             name,
             state,
@@ -100,7 +102,7 @@ class MakeflowLog:
                 for node in failed
                 if (command := workflow.commands.get(node))
             },
-            message="makeflow itself gave up; its output says why" if gave_up else "",
+            message=message,
         )
 
     def _time_left(self, jobs: Jobs, now: float) -> float | None:

@@ -30,6 +30,10 @@ class Tail:
         self._rest = b""  # A line that has no ending yet.
         self._archive_stamp: str | None = None
 
+    @property
+    def unended_line(self) -> bytes:
+        return self._rest
+
     def is_stale(self) -> bool:
         """Whether the file no longer begins with what was read: it was truncated or replaced."""
         if self._archive_stamp is not None:
