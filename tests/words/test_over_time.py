@@ -97,8 +97,8 @@ def test_the_divergence_equals_its_definition_for_any_memory(tmp_path):
 
 
 def test_shifted_words_are_ranked_by_evidence_and_not_by_ratio(tmp_path):
-    before = profile_of(tmp_path, "a", ["the " * 9000 + "flood " * 100 + "rare gone"])
-    after = profile_of(tmp_path, "b", ["the " * 9000 + "flood " * 300 + "rare " * 6])
+    before = profile_of(tmp_path, "a", ["a b c d e f g h i j " * 900 + "flood " * 100 + "rare gone"])
+    after = profile_of(tmp_path, "b", ["a b c d e f g h i j " * 900 + "flood " * 300 + "rare " * 6])
 
     first = words.compare(before, after, 1).shifted[0]
 
