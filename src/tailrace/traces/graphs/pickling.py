@@ -33,14 +33,14 @@ _FIRST_NODE = _ROOT_HOLDER + 1
 
 class _Record:
     def __init__(self, code: _Code) -> None:
-        layout: dict[str, Any] = {"names": [], "formats": [], "offsets": []}
+        layout: Any = {"names": [], "formats": [], "offsets": []}
         self._template = b""
         for piece in code:
             if not isinstance(piece, bytes):
                 for key, value in zip(layout, (*piece, len(self._template)), strict=True):
                     layout[key].append(value)
             self._template += piece if isinstance(piece, bytes) else bytes(np.dtype(piece[1]).itemsize)
-        self.kind = np.dtype({**layout, "itemsize": len(self._template)})
+        self.kind = np.dtype(layout | {"itemsize": len(self._template)})
         self.tail = self._template[layout["offsets"][-1] + np.dtype(layout["formats"][-1]).itemsize :]
 
     def fill(self, count: int, bounds: Array, **columns: Array) -> Iterator[memoryview]:
@@ -210,7 +210,7 @@ def unpickle_own(pickles: Sequence[bytes]) -> Forest | None:
 def _read_records(pickles: Sequence[bytes], graph_kind: np.dtype[Any]) -> Forest:
     tails = np.frombuffer(b"".join([data[-graph_kind.itemsize :] for data in pickles]), graph_kind)
     cuts = (len(_PROLOGUE) + tails["node_count"].astype(np.int64) * _NODE.kind.itemsize).tolist()
-    pairs = list(zip(map(memoryview, pickles), cuts, strict=True))
+    pairs = [(memoryview(data), cut) for data, cut in zip(pickles, cuts, strict=True)]
     nodes = np.frombuffer(b"".join([data[len(_PROLOGUE) : cut] for data, cut in pairs]), _NODE.kind)
     span_records = [data[cut : -graph_kind.itemsize] for data, cut in pairs]
     spans = np.frombuffer(b"".join(span_records), _SPAN.kind)

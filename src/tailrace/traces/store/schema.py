@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from sqlalchemy import Column, DateTime, Float, ForeignKey, Index, Integer, MetaData, Table, Text
 from sqlalchemy.dialects.sqlite.base import SQLiteDialect
-from sqlalchemy.schema import CreateIndex, CreateTable
+from sqlalchemy.schema import CreateIndex, CreateTable, ExecutableDDLElement
 
 from tailrace.traces.store.queries import STRUCTURES
 
@@ -63,7 +63,10 @@ _VIEWS = [
 
 def schema_sql() -> str:
     dialect = SQLiteDialect()
-    creations = [*map(CreateTable, METADATA.sorted_tables), CreateIndex(_BY_TRACE)]
+    creations: list[ExecutableDDLElement] = [
+        *map(CreateTable, METADATA.sorted_tables),
+        CreateIndex(_BY_TRACE),
+    ]
     statements = [_DATA, *(str(creation.compile(dialect=dialect)) for creation in creations), *_VIEWS]
     lines = ";\n\n".join(map(str.strip, statements)).expandtabs(4).splitlines()
     return "\n".join(["-- Written by schema.py.", *map(str.rstrip, lines)]) + ";"
