@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 
 import sqlalchemy as sa
 
 from tailrace.core.pipeline import pipeline_names
+from tailrace.core.storage import Location
 from tailrace.core.workspace import Workspace
 
 
@@ -15,17 +17,15 @@ def create_catalog(workspace: Workspace) -> None:
     engine = sa.create_engine(url.set(database="postgres"), isolation_level="AUTOCOMMIT")
     with engine.connect() as server:
         if url.database not in server.scalars(sa.text("SELECT datname FROM pg_database")).all():
-            server.exec_driver_sql(
-                f"CREATE DATABASE {engine.dialect.identifier_preparer.quote(url.database)}"
-            )
+            name = engine.dialect.identifier_preparer.quote(str(url.database))
+            server.exec_driver_sql(f"CREATE DATABASE {name}")
     for pipeline in pipeline_names():
         workspace.catalog.refresh(pipeline)
 
 
-def create_bucket(workspace: Workspace) -> None:
-    store, bucket = workspace.published.fs, workspace.published.path.partition("/")[0]
-    if not store.exists(bucket):
-        store.mkdir(bucket)
+def create_bucket(location: Location) -> None:
+    if not isinstance(location, Path) and not location.fs.exists(location.drive):
+        location.fs.mkdir(location.drive)
 
 
 def airflow(*arguments: str) -> None:
@@ -38,7 +38,7 @@ def airflow(*arguments: str) -> None:
 
 def main() -> None:
     workspace = Workspace()
-    create_bucket(workspace)
+    create_bucket(workspace.published)
     create_catalog(workspace)
     airflow("db", "migrate")
     account = ["--username", "admin", "--firstname", "Tailrace", "--lastname", "Admin"]

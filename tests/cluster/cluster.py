@@ -174,11 +174,11 @@ class DagRun(stack.DagRun):
         return super().wait(expected)
 
     def _wait_for_change(self, states):
-        def has_changed():
-            time.sleep(1)  # Asking more often would take the cores from the workers.
-            return self.states() != states or self.state() in ("success", "failed")
+        stack.wait_until(lambda: self.state() in ("success", "failed") or self.states() != states)
 
-        stack.wait_until(has_changed)
+    def tasks(self):
+        time.sleep(0.5)  # Tests ask in loops, which would take the cores from the workers.
+        return super().tasks()
 
     def log(self, task):
         """A task instance's latest log, as the UI gets it."""

@@ -14,11 +14,13 @@ from tests.cluster.proxy import Proxy
 from tests.e2e.stack import SAMPLES
 
 
+@pytest.hookimpl(tryfirst=True)  # Before xdist reads the groups, and -m the marker.
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name == "cluster":
             item.add_marker(pytest.mark.cluster)
-            item.add_marker(pytest.mark.xdist_group("cluster"))
+            # Two processes, each with its own servers: one mostly waits for Airflow, and one computes.
+            item.add_marker(pytest.mark.xdist_group("celery" if item.path.stem == "test_celery" else "s3"))
 
 
 @pytest.fixture(scope="session")

@@ -81,7 +81,7 @@ def test_a_killed_workers_shard_is_done_by_the_other(cluster, on_disk):
             hold.wait()
             victim = run.tasks()["pods.write[1]"]
             others = ("pods.write[0]", "pods.write[2]")
-            wait_until(lambda: all(run.states()[name] == "success" for name in others))
+            wait_until(lambda: set(map(run.states().get, others)) == {"success"})
             cluster.kill_worker(WORKERS[victim["hostname"]])
         wait_until(lambda: run.tasks()["pods.write[1]"]["state"] == "success" or run.state() == "failed")
         cluster.start_worker(WORKERS[victim["hostname"]])
@@ -109,7 +109,7 @@ def test_a_run_outlasts_a_restart_of_the_store(cluster, minio, on_disk):
         ) as hold:
             run = cluster.trigger("pods", partition="restarted", shards=3)
             held = hold.wait()
-            wait_until(lambda: {run.states()[f"pods.write[{shard}]"] for shard in (0, 1)} == {"success"})
+            wait_until(lambda: set(map(run.states().get, ("pods.write[0]", "pods.write[1]"))) == {"success"})
             minio.kill()
         try:  # It stays away until the shard has found it gone.
             wait_until(lambda: sum(request.call == held.call for request in cluster.proxy.requests) > 2)

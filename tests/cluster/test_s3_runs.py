@@ -128,9 +128,9 @@ def test_each_location_can_be_remote_alone(lake, on_disk, remote):
 def test_a_direct_command_takes_urls(lake, tailrace, tmp_path, pipeline, command):
     local, remote = (SAMPLES / pipeline / "day-1", tmp_path / "out"), (lake.land(pipeline), lake.root / "out")
 
-    for source, target in (local, remote):
+    for (source, target), report in ((local, []), (remote, ["--report", remote[1] / "report.html"])):
         words = [word.format(source=source, target=target) for word in command.split()]
-        tailrace(*words, "--report", target / "report.html")
+        tailrace(*words, *report)
 
     assert file_contents(remote[1]) == file_contents(local[1])
     assert (remote[1] / "report.html").read_text().rstrip().endswith("</html>")

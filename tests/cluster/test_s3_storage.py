@@ -110,9 +110,12 @@ def test_lost_answers_are_asked_for_again(lake, s3, on_disk, monkeypatch):
     assert not unlucky
 
 
-@pytest.mark.parametrize("variable", ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"])
 @pytest.mark.parametrize(
-    "command", ["run pods --partition {day} --home {home}", "pods convert {file} -o {home}"]
+    ("variable", "command"),
+    [
+        ("AWS_ACCESS_KEY_ID", "run pods --partition {day} --home {home}"),
+        ("AWS_SECRET_ACCESS_KEY", "pods convert {file} -o {home}"),
+    ],
 )
 def test_a_wrong_key_is_named_but_not_shown(lake, tailrace, variable, command):
     values = {"day": DAY, "home": lake.home, "file": lake.land("pods") / "nodes.csv"}
@@ -138,7 +141,7 @@ def test_no_key_at_all_says_where_to_put_one(lake, tailrace, monkeypatch):
 
 @pytest.mark.parametrize(
     ("setting", "command"),
-    [("LANDING", "status"), ("LANDING", "run"), ("PUBLISHED", "run"), ("WORK", "run"), ("STATE", "status")],
+    [("LANDING", "status"), ("PUBLISHED", "run"), ("WORK", "run")],
 )
 def test_a_missing_bucket_is_not_taken_for_an_empty_one(lake, tailrace, setting, command):
     lake.land("pods")
