@@ -21,8 +21,8 @@ _SLOTS = 4
 _MAX_SLOT_BYTES = 4 << 30
 _MIN_BYTES = 16 << 10
 #: Beside a record: its offset and rank, and its share of what TensorFlow needs to sort one slot.
-_ROW_BYTES = 40
-_MERGE_BYTES_A_THREAD = 24 << 20
+_ROW_BYTES = 56
+_MERGE_BYTES_A_THREAD = 48 << 20
 
 
 class _Slot:

@@ -5,6 +5,7 @@ Record bytes stay out of tensors, since strings move several times more slowly t
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 import sys
@@ -31,6 +32,8 @@ _ENVIRONMENT = {
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
 }
 _SWITCH_SECONDS = 0.0002
+#: Keys are made for this many records at a time, which keeps the tensors in between small.
+_KEY_ROWS = 1 << 16
 _loading = threading.Lock()
 
 
@@ -55,12 +58,15 @@ def _load() -> Any:
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     # Importing holds the GIL. At the usual interval, the readers would wait 5 ms after every block.
-    interval = sys.getswitchinterval()
+    interval, was_collecting = sys.getswitchinterval(), gc.isenabled()
     sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.disable()  # Otherwise the import keeps stopping to look for garbage among modules.
     try:
         import tensorflow as tf
     finally:
         sys.setswitchinterval(interval)
+        if was_collecting:
+            gc.enable()
     log.info("Ordering with TensorFlow %s on %s.", tf.__version__, _device_of(tf))
     return tf
 
@@ -84,12 +90,14 @@ def permutation(records: Records, order: Order) -> NDArray[np.int32]:
 
 
 def _coordinate_key(records: Records) -> Any:
-    fields = records[:].fields  # Of a slice, so that the copy is not kept.
-    tf = _tensorflow()
-    contig, position, flag = (
-        tf.constant(fields[name].astype(np.int64)) for name in ("contig", "position", "flag")
-    )
-    return contig % (UNPLACED + 1) * (1 << 33) + (position + 1) * 2 + flag // REVERSE % 2
+    tf, keys = _tensorflow(), []
+    for start in range(0, len(records), _KEY_ROWS):
+        fields = records[start : start + _KEY_ROWS].fields
+        contig, position, flag = (
+            tf.constant(fields[name].astype(np.int64)) for name in ("contig", "position", "flag")
+        )
+        keys.append(contig % (UNPLACED + 1) * (1 << 33) + (position + 1) * 2 + flag // REVERSE % 2)
+    return tf.concat(keys, axis=0)
 
 
 def count_below(sequences: Sequence[Ints], splitters: Ints) -> Ints:

@@ -1,0 +1,8 @@
+#!/bin/bash
+# What `tailrace genomics markdup` replaces. Usage: IN.bam OUT.bam THREADS MEMORY_A_THREAD
+set -euo pipefail
+samtools fixmate -@"$3" -m -u "$1" - |
+    samtools sort -@"$3" -m "$4" -u -T "$2.part" - |
+    samtools markdup -@"$3" - "$2"
+samtools index -@"$3" "$2"
+samtools flagstat -@"$3" "$2" > "${2%.bam}.flagstat"
