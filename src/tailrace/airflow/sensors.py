@@ -9,9 +9,10 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
-from airflow.sdk import BaseSensorOperator, Param, PokeReturnValue, conf
+from airflow.sdk import BaseSensorOperator, Param, PokeReturnValue
 from airflow.sdk.exceptions import AirflowFailException, AirflowSensorTimeout
 
+from tailrace.airflow.deferral import seconds_to_exit
 from tailrace.airflow.faults import reporting_faults
 from tailrace.airflow.triggers import MEMORY_KEY, ProgressTrigger, Wait
 from tailrace.airflow.workspace import open_workspace
@@ -100,7 +101,7 @@ class ProgressSensor(BaseSensorOperator):
                 raise
         if not self.deferrable:
             if self.reschedule:
-                self.poke_interval = max(self.poke_interval, _seconds_to_exit())
+                self.poke_interval = max(self.poke_interval, seconds_to_exit())
             return super().execute(context)
         look = self._waiter.look()
         if look.outcome == "waiting":
@@ -113,7 +114,7 @@ class ProgressSensor(BaseSensorOperator):
         ti.xcom_push(MEMORY_KEY, self._memory)
         map_index = -1 if ti.map_index is None else ti.map_index
         sensor = {"dag_id": ti.dag_id, "task_id": ti.task_id, "run_id": ti.run_id, "map_index": map_index}
-        earliest, deadline = time.time() + _seconds_to_exit(), time.time() + self.timeout
+        earliest, deadline = time.time() + seconds_to_exit(), time.time() + self.timeout
         self.defer(
             trigger=ProgressTrigger(asdict(wait), sensor, self.poke_interval, earliest, deadline),
             method_name="execute_complete",
@@ -232,11 +233,6 @@ def progress_form() -> dict[str, Param]:
             24 * 60, type="number", title="Time limit", description="Fail after so many minutes.", **limits
         ),
     }
-
-
-def _seconds_to_exit() -> float:
-    """Airflow can take a heartbeat to see a task's process end, and fails a task that runs again by then."""
-    return conf.getfloat("workers", "min_heartbeat_interval") + 2
 
 
 def _texts(values: Any) -> list[str]:
