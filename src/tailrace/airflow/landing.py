@@ -9,6 +9,7 @@ from typing import Any
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
+from tailrace.airflow.deferral import seconds_to_exit
 from tailrace.airflow.workspace import open_workspace
 from tailrace.core.errors import TailraceError
 from tailrace.core.landing import Listing
@@ -29,6 +30,7 @@ class LandingTrigger(BaseTrigger):
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         pause, logged = 0.5, None
+        await asyncio.sleep(seconds_to_exit())
         while time.time() < self.until and (reason := await asyncio.to_thread(self._reason)):
             if reason != logged:
                 self.log.info("Waiting: %s.", logged := reason)

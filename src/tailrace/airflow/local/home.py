@@ -119,6 +119,9 @@ def _adjustable() -> Config:
         ("scheduler", "scheduler_idle_sleep_time"): "0.5",
         ("scheduler", "task_instance_heartbeat_timeout"): "120",
         ("workers", "execution_api_timeout"): "30",  # Tasks and the API server share the cores.
+        # A task that has ended can hold its slot until its next heartbeat, by default for 5 s.
+        ("workers", "min_heartbeat_interval"): "1",
+        ("workers", "max_failed_heartbeats"): "15",
     }
 
 
