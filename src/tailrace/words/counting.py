@@ -96,7 +96,7 @@ class _Feed:
             if stream is None:
                 return None
             # To the back of the queue, so that the next idle thread helps with another.
-            lock = self._started[stream] = self._started.pop(stream, None) or threading.Lock()
+            lock = self._started[stream] = self._started.pop(stream, threading.Lock())
             return stream, lock
 
 

@@ -120,7 +120,9 @@ def _as_text(value: Any, path: list[str], row: int, *, is_group: bool) -> bytes 
     try:
         return None if value is None else value.encode()
     except UnicodeEncodeError as error:
-        raise BadRow(row, f"{value[error.start]!a} is half a surrogate pair, not valid in UTF-8.") from None
+        raise BadRow(
+            row, f"{error.object[error.start]!a} is half a surrogate pair, not valid in UTF-8."
+        ) from None
 
 
 def _fields(leaves: list[tuple[list[str], pa.DataType]]) -> list[tuple[str, pa.DataType]]:

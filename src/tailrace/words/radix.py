@@ -41,7 +41,7 @@ def _merge(data: Bytes, offsets: Ints, middle: int, order: Ints, differs: NDArra
             while depth == 0 or (first == second and first & 0xFF == _GOES_ON):
                 first, second = _chunk(data, offsets, left, depth), _chunk(data, offsets, right, depth)
                 depth += _CHUNK_BYTES
-            left_is_first = np.uint64(first) <= np.uint64(second)
+            left_is_first = bool(np.uint64(first) <= np.uint64(second))
             differs[np.uint64(place + 1)] = first != second
         order[np.uint64(place)] = left if left_is_first else right
         left, right = left + left_is_first, right + 1 - left_is_first
@@ -140,5 +140,5 @@ def _distribute(
         spare[target, 0], spare[target, 1] = chunk, order[np.uint64(place)]
         buckets[byte] += 1
     for index in range(high - low):
-        place, source = np.uint64(low + index), np.uint64(index)
-        chunks[place], order[place] = spare[source, 0], spare[source, 1]
+        target, source = np.uint64(low + index), np.uint64(index)
+        chunks[target], order[target] = spare[source, 0], spare[source, 1]

@@ -142,6 +142,9 @@ class Words(NamedTuple):
     stops: Ints
     bounds: Ints
 
+    def frozen(self) -> tuple[Bytes, Ints, Ints, Ints]:
+        return frozen(self.data), frozen(self.starts), frozen(self.stops), frozen(self.bounds)
+
     def strings(self) -> Strings:
         return Strings.gather(self.data, self.starts, self.stops)
 
@@ -153,7 +156,7 @@ def phrases(prefixes: Strings, words: Words, size: int) -> Words:
     word_bytes = int(words.stops.sum() - words.starts.sum())
     data = np.empty(int(each @ (prefixes.lengths + size - 1)) + word_bytes * size + PADDING, np.uint8)
     offsets = np.zeros(bounds[-1] + 1, np.int64)
-    _phrases(prefixes.data, prefixes.offsets, *map(frozen, words), size, data, offsets)
+    _phrases(prefixes.data, prefixes.offsets, *words.frozen(), size, data, offsets)
     return Words(data, offsets[:-1], offsets[1:], bounds)
 
 

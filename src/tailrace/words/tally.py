@@ -66,7 +66,7 @@ class Tally:
         while True:
             free = _capacity(self._slot_count) - self._keys
             done, added, self._arena_used = _count(
-                *map(frozen, keys),
+                *keys.frozen(),
                 done,
                 self._documents,
                 self._slots,

@@ -41,7 +41,7 @@ def write_profile(
     ngrams = writer.ngrams(origin.ngrams, options.top_ngrams) if origin.ngrams else None
     distinct_groups = writer.groups() if origin.group_column else None
     summary = ProfileSummary(
-        **dict(origin) | {"ngrams": ngrams},
+        **dict(origin.model_copy(update={"ngrams": ngrams})),
         documents=documents,
         null_documents=sum(int(batch.count.sum()) for batch in counts("nulls")),
         empty_documents=_of_length_zero(lengths["bytes"]),
