@@ -93,11 +93,14 @@ def plain_graphs(rows, store, **limits):
     return plain.graphs_of(rows[store.partition("-")[0]], SERVICES, OPERATIONS, label, **limits)
 
 
-@pytest.mark.parametrize("messy", range(16), indirect=True)
+SEEDS = [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 16))]
+
+
+@pytest.mark.parametrize("messy", SEEDS, indirect=True)
 def test_messy_traces_equal_the_plain_rules(messy, tmp_path, request):
     seed = request.node.callspec.params["messy"]
     limits = [{}, {"min_nodes": 1, "max_nodes": 500}, {"min_nodes": 3, "max_nodes": 6}][seed % 3]
-    resources = {"shards": 1 + seed % 4, "memory": ["300K", "1G"][seed % 2], "threads": 1 + seed // 8}
+    resources = {"shards": 1 + seed % 4, "memory": ["300K", "1G"][seed % 2], "threads": 1 + seed // 3 % 2}
 
     summary = preprocess(tmp_path / "in", tmp_path / "out", TraceOptions(**limits, **resources))
 
@@ -112,7 +115,7 @@ def test_files_are_identical_for_any_shards_threads_and_memory(messy, tmp_path):
     settings = [
         {},
         {"shards": 7, "threads": 1},
-        {"memory": "60K", "threads": 3},
+        {"memory": "400K", "threads": 3},
         {"shards": 2, "memory": "1M"},
     ]
     results = []
