@@ -25,7 +25,7 @@ test-slow: $(INSTALLED)-dev
 	$(PYTEST) -m "slow and not cluster" $(ARGS)
 
 test-cluster: $(INSTALLED)-dev
-	$(BIN)/pytest -m cluster $(ARGS)
+	$(PYTEST) -m cluster $(ARGS)
 
 lint: $(INSTALLED)-dev
 	$(BIN)/ruff check .
