@@ -54,8 +54,10 @@ def real_dataset(airflow, runs, pipeline):
 
 @pytest.mark.parametrize("pipeline", PIPELINES)
 def test_mapped_shards_publish_what_one_process_does(airflow, runs, tmp_path, pipeline):
-    alone = library.run(pipeline, "sample", input=SAMPLES / pipeline / "day-1", home=tmp_path).manifest
     run = runs[pipeline, "sample"].wait()
+    if pipeline == "traces":  # Its numbers for names depend on the days that the workspace saw before.
+        shutil.copytree(airflow.home / "state" / "traces", tmp_path / "state" / "traces")
+    alone = library.run(pipeline, "sample", input=SAMPLES / pipeline / "day-1", home=tmp_path).manifest
 
     def files(manifest):
         return {

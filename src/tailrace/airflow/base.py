@@ -54,7 +54,7 @@ class RunTask(BaseOperator):
         """The run's result. It also goes to the Asset, if something new was published."""
         dataset = require_current(run.workspace.published, self.pipeline, run.record.partition)
         self.published_partition = run.record.partition
-        result = {
+        result: dict[str, Any] = {
             "pipeline": self.pipeline,
             "partition": run.record.partition,
             "path": str(dataset.folder),

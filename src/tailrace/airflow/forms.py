@@ -78,11 +78,8 @@ def _field(info: OptionInfo) -> Param:
 
 def read_form(workspace: Workspace, pipeline: Pipeline[Any], context: Context) -> dict[str, Any]:
     """The fields that were filled in, with their paths checked and made absolute."""
-    declared = context["dag"].params.keys()
-    # Airflow accepts any key, which would hide a misspelling and open options that are not for the form.
-    for key in (context["dag_run"].conf or {}).keys() - set(declared):
-        raise UsageError(f"the run's configuration: {unknown_key(key, declared)}")
-    values = {key: context["params"].get(key) for key in form_params(pipeline.name)}
+    refuse_unknown_keys(context)
+    values: dict[str, Any] = {key: context["params"].get(key) for key in form_params(pipeline.name)}
     values = {
         key: value.strip() if key in ("partition", "input") and value else value
         for key, value in values.items()
@@ -94,6 +91,13 @@ def read_form(workspace: Workspace, pipeline: Pipeline[Any], context: Context) -
     if "input" in values:
         _check_options_file(workspace, Listing(locate(values["input"])), paths)
     return values
+
+
+def refuse_unknown_keys(context: Context) -> None:
+    """Airflow accepts any key, which would hide a misspelling and open options that are not for the form."""
+    declared = context["dag"].params.keys()
+    for key in (context["dag_run"].conf or {}).keys() - set(declared):
+        raise UsageError(f"the run's configuration: {unknown_key(key, declared)}")
 
 
 def _allowed_listing(workspace: Workspace, typed: str) -> Listing:

@@ -35,7 +35,7 @@ def pipeline_tasks(
     with TaskGroup(group_id or pipeline, tooltip=declared.description) as group:
         shared = _shared_arguments(pipeline, group, settings.queues.get(pipeline))
         pool = {"pool": settings.pools[pipeline]} if pipeline in settings.pools else {}
-        chosen = {"partition": partition, "input": input, "options": options, "force": force}
+        chosen: dict[str, Any] = {"partition": partition, "input": input, "options": options, "force": force}
         prepare = Prepare(task_id="prepare", use_form=use_form, **chosen, **shared)
         plan: BaseOperator = prepare
         before: list[Any] = []

@@ -14,10 +14,10 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSensorTimeout
 
 from tailrace.airflow.deferral import seconds_to_exit
 from tailrace.airflow.faults import reporting_faults
+from tailrace.airflow.forms import refuse_unknown_keys
 from tailrace.airflow.triggers import MEMORY_KEY, ProgressTrigger, Wait
 from tailrace.airflow.workspace import open_workspace
 from tailrace.core.errors import UsageError
-from tailrace.core.options import unknown_key
 from tailrace.core.pipeline import pipeline_names
 from tailrace.progress.goal import unix_time
 from tailrace.progress.snapshot import XCOM_ERROR_KEY, XCOM_KEY, Memory
@@ -194,9 +194,8 @@ class ProgressFormSensor(ProgressSensor):
     """The sensor of `tailrace_progress`. It reads the trigger form once templates are rendered."""
 
     def _describe(self, context: Context) -> Wait:
-        form, declared, allowed = context["params"], progress_form(), open_workspace().allowed
-        for key in (context["dag_run"].conf or {}).keys() - set(declared):  # Airflow accepts any key.
-            raise UsageError(f"the run's configuration: {unknown_key(key, declared)}")
+        refuse_unknown_keys(context)
+        form, allowed = context["params"], open_workspace().allowed
         typed = [path.strip() for path in [form["log"] or "", *(form["logs"] or [])] if path.strip()]
         if not typed and not form["pipeline"] and not form["partition"]:
             raise UsageError("the form names nothing to watch. Give a log, or a pipeline and a partition.")

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import hashlib
 import os
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -24,11 +27,29 @@ def kernel_with(**options: Any) -> Callable[[F], F]:
 
 
 def _compile(function: F, **options: Any) -> F:
+    decorate = numba.njit(cache=True, nogil=True, **options)
     try:
-        return cast("F", numba.njit(cache=True, nogil=True, **options)(function))
+        compiled = decorate(function)
     except RuntimeError:  # Neither the installation nor the home folder can be written to.
         numba.config.CACHE_DIR = str(_private_cache())
-        return cast("F", numba.njit(cache=True, nogil=True, **options)(function))
+        compiled = decorate(function)
+    # numba watches only the kernel's own file, and would keep code inlined from another after an upgrade.
+    if index := getattr(getattr(compiled, "_cache", None), "_cache_file", None):
+        index._source_stamp = (index._source_stamp, _kernel_sources(function.__module__))
+    return cast("F", compiled)
+
+
+def _kernel_sources(module: str) -> str:
+    """A digest of the part that a module is in: `tailrace.words` for `tailrace.words.tally`."""
+    part = ".".join(module.split(".")[:-1][:2])
+    return _digest_of(sys.modules[part].__path__[0]) if part else ""
+
+
+@functools.cache
+def _digest_of(folder: str) -> str:
+    return hashlib.sha256(
+        b"".join(file.read_bytes() for file in sorted(Path(folder).rglob("*.py")))
+    ).hexdigest()
 
 
 def _private_cache() -> Path:

@@ -86,7 +86,7 @@ def _decompressed(path: Location, file: BinaryIO) -> Iterator[bytes]:
     magic = file.read(4)
     file.seek(0)
     reader: Any
-    faults: tuple[Any, ...]
+    faults: tuple[type[Exception], ...]
     if magic.startswith(b"\x1f\x8b"):
         from isal import igzip, isal_zlib
 

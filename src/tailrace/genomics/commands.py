@@ -198,7 +198,8 @@ def _is_file(path: Location) -> bool:
 
 
 def _one_lane(files: PathLike | Sequence[PathLike]) -> list[Location]:
-    paths = [locate(file) for file in (files if isinstance(files, list | tuple) else [files])]
+    several = [files] if isinstance(files, str) or not isinstance(files, Sequence) else files
+    paths = [locate(file) for file in several]
     if len(paths) not in (1, 2) or len(set(paths)) < len(paths):
         raise UsageError("name one file of reads, or two different FASTQ files of mates.")
     return paths

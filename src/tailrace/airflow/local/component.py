@@ -8,20 +8,8 @@ import signal
 import sys
 
 _PR_SET_PDEATHSIG = 1
-# Tasks and DAG parses are forked, so what their parent has imported costs them nothing. TensorFlow is left
-# to the tasks that need it: it would hold 600 MiB for good.
-_PRELOADED = {
-    "dag-processor": ["tailrace.airflow.groups"],
-    "scheduler": [
-        "tailrace.airflow.groups",
-        "tailrace.core.catalog",
-        "tailrace.core.tables",
-        "altair",
-        "numba",
-        "pandas",
-        "pyarrow.parquet",
-    ],
-}
+# Tasks and DAG parses are forked, so what their parent has imported costs them nothing.
+_PRELOADED = {"dag-processor": "tailrace.airflow.groups", "scheduler": "tailrace.airflow.preload"}
 
 
 def main() -> None:
@@ -29,7 +17,7 @@ def main() -> None:
         prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)  # Even `kill -9` of `tailrace up` then leaves no server.
     from airflow.__main__ import main as airflow_main
 
-    for module in _PRELOADED.get(sys.argv[1], []):
+    if module := _PRELOADED.get(sys.argv[1]):
         importlib.import_module(module)
     airflow_main()
 

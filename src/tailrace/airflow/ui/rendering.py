@@ -65,7 +65,7 @@ def _as_text(value: Any) -> Any:
 
 _BASE = airflow_path(f"{MOUNT}/")
 _environment = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__),
+    loader=jinja2.ChoiceLoader([jinja2.PackageLoader(__package__), jinja2.PackageLoader("tailrace.core")]),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     finalize=_as_text,

@@ -119,7 +119,7 @@ class Records:
         kept = self.fields["flag"] & (SECONDARY | SUPPLEMENTARY) == 0
         return self if kept.all() else self.take(np.flatnonzero(kept))
 
-    def take(self, rows: Ints) -> Records:
+    def take(self, rows: NDArray[np.integer[Any]]) -> Records:
         sizes = self.sizes[rows]
         return Records(gather(self.data, self.offsets[rows], sizes), offsets_of(sizes))
 

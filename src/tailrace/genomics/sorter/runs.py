@@ -85,7 +85,7 @@ class MemoryRun(Run):
                 sizes += [len(block) for block, _ in blocks]
                 digests += [digest for _, digest in blocks]
             totals["bytes"] = sum(sizes)
-        index = {
+        index: dict[str, NDArray[Any]] = {
             "rows": self.rows,
             "places": self.places,
             "heads": self.heads.data,

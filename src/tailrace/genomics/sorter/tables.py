@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
 from tailrace.genomics.formats.records import Ints, plain_kernel
 from tailrace.genomics.workfiles import WorkDamaged
@@ -149,7 +150,7 @@ def first_difference(one: Ints, other: Ints, start: int, end: int) -> int:
 
 
 @plain_kernel
-def _first_alike(rows: Ints, first: int, last: int, slots: Ints, firsts: Ints) -> None:
+def _first_alike(rows: Ints, first: int, last: int, slots: NDArray[np.int32], firsts: Ints) -> None:
     for row in range(len(rows)):
         slot = _hash(rows[row, first:last]) & len(slots) - 1
         while slots[slot] >= 0 and first_difference(rows[row], rows[slots[slot]], first, last) < last:
