@@ -26,8 +26,6 @@ def test_a_pages_examples_run_in_order(page, tmp_path):
     for language, code in examples(page):
         command = [*INTERPRETERS[language], code]
         result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-        if "bwa" in result.stderr and "not installed" in result.stderr:
-            pytest.skip("this page's example aligns reads, and bwa is not installed")
         assert result.returncode == 0, f"{code}\n{result.stderr}"
 
 
