@@ -44,23 +44,26 @@ def main(folder, rounds, seed):
     source = write_bam(folder / "clean.bam", lines, header=["@RG\tID:g\tSM:a"])
     write_bam(folder / "other.bam", [], header=["@RG\tID:g\tSM:b"])
     header, records = split_bam(source)
-    genomics.convert(source, folder / "clean.fq", PLAIN)
+    reads = (f"@r{n // 2}/{n % 2 + 1} 1:N:0\n{'ACGTN' * n}\n+\n{'#5I~@' * n}\n" for n in range(8))
+    (folder / "clean.fq").write_text("".join(reads))
     genomics.convert(source, folder / "set.agd", PLAIN)
     for number in range(rounds):
         kind = ["blocks", "records", "records", "fastq", "agd", "agd"][number % 6]
         path = {"fastq": folder / "clean.fq", "agd": folder / "set.agd"}.get(kind, source)
         file = rng.choice(sorted(path.iterdir())) if kind == "agd" else path
         clean = file.read_bytes()
-        if kind == "records":
-            file.write_bytes(
-                bgzf.compress_whole(mutated(rng, header + b"".join(records)), 1) + bgzf.END_BLOCK
-            )
-        else:
-            file.write_bytes(mutated(rng, clean) if number > 5 else clean)
+        is_control = number < 6  # Unchanged, to show that each kind reaches every kernel.
+        if kind == "records" and not is_control:
+            content = mutated(rng, header + b"".join(records))
+            file.write_bytes(bgzf.compress_whole(content, 1) + bgzf.END_BLOCK)
+        elif not is_control:
+            file.write_bytes(mutated(rng, clean))
         try:
             use(path, folder)
             outcomes[kind, "read"] += 1
         except InputError:
+            if is_control:
+                raise
             outcomes[kind, "refused"] += 1
         file.write_bytes(clean)
     for (kind, outcome), count in sorted(outcomes.items()):

@@ -39,9 +39,9 @@ def is_temporary(name: str) -> bool:
 
 
 def temporary_path(folder: Path, prefix: str = "") -> Path:
-    """A new name in `folder`. What dead processes left there under the same prefix is removed."""
+    """A new name in `folder`. What dead processes left there is removed."""
     for entry in os.scandir(folder):
-        match = _TEMPORARY.fullmatch(entry.name) if entry.name.startswith(f"{prefix}tailrace-") else None
+        match = _TEMPORARY.fullmatch(entry.name) if "tailrace-" in entry.name else None
         if match and match["host"] == host_tag() and not process_exists(int(match["pid"])):
             with suppress(OSError):  # Another user's.
                 remove_local(Path(entry.path))
