@@ -19,7 +19,7 @@ from tailrace.genomics import GenomicsOptions
 from tailrace.genomics.pipeline import PIPELINE
 
 USUAL_READS, SMALL_READS, SHARDED_READS, SHARDS = 6_000_000, 20_000, 1_000_000, 4
-THREADS = 2
+THREADS, ROUNDS = 2, 2
 #: Our libraries need up to 1 GiB beside -m, so the peers get that for sorting.
 OUR_MEMORY, PEER_MEMORY_MIB = "2G", 2900
 MARKING_PEER = Path(__file__).parent / "peers" / "genomics_samtools.sh"
@@ -58,46 +58,47 @@ def records_digest(path: Path) -> str:
     return digest.hexdigest()
 
 
-def measure(name: str, command: list[object], output: Path) -> harness.Measurement:
-    before = psutil.Process().cpu_times()
-    row = harness.measure(name, command)
-    after = psutil.Process().cpu_times()
-    cpu = after.children_user + after.children_system - before.children_user - before.children_system
-    return replace(row, note=f"{cpu:.1f} s of CPU, {output.stat().st_size / 1e6:,.1f} MB out")
+def ours(command: str, source: Path, output: Path) -> list[object]:
+    return [*harness.TAILRACE, "genomics", command, source, "-o", output, "-@", THREADS, "-m", OUR_MEMORY]
 
 
-def ours(command: str, source: Path, output: Path) -> harness.Measurement:
-    words = [*harness.TAILRACE, "genomics", command, source, "-o", output, "-@", THREADS, "-m", OUR_MEMORY]
-    return measure(f"tailrace genomics {command}", words, output)
+def print_table(title: str, rows: list[harness.Measurement], outputs: list[Path]) -> None:
+    notes = (
+        f"{row.cpu_seconds:.1f} s of CPU, {output.stat().st_size / 1e6:,.1f} MB out"
+        for row, output in zip(rows, outputs, strict=True)
+    )
+    harness.print_table(title, [replace(row, note=note) for row, note in zip(rows, notes, strict=True)])
 
 
-def compare_sorts(title: str, source: Path, out: Path, peers: list[str]) -> None:
-    theirs = out / "theirs.bam"
+def compare_sorts(title: str, source: Path, out: Path, peers: list[str], rounds: int) -> None:
     samtools = ["samtools", "sort", "-@", THREADS, "-m", f"{PEER_MEMORY_MIB // THREADS}M"]
-    commands = {
+    known = {
         "samtools sort": samtools,
         "samtools sort -l5": [*samtools, "-l5"],
         "sambamba sort": ["sambamba", "sort", "-t", THREADS, "-m", f"{PEER_MEMORY_MIB}M", "--tmpdir", out],
     }
-    rows = [ours("sort", source, out / "ours.bam")]
-    digest = records_digest(out / "ours.bam") if peers else ""
-    for name in (name for name in peers if shutil.which(name.split()[0])):
-        rows.append(measure(name, [*commands[name], "-o", theirs, source], theirs))
+    theirs = {name: out / f"{name}.bam" for name in peers if shutil.which(name.split()[0])}
+    commands = {name: [*known[name], "-o", output, source] for name, output in theirs.items()}
+    rows = harness.in_turns(
+        rounds, {"tailrace genomics sort": ours("sort", source, out / "ours.bam")} | commands
+    )
+    digest = records_digest(out / "ours.bam")
+    for name, output in theirs.items():
         if name.startswith("samtools"):  # sambamba orders unplaced reads in another way.
-            harness.check_same("the records", digest, records_digest(theirs))
-    harness.print_table(title, rows)
+            harness.check_same("the records", digest, records_digest(output))
+    print_table(title, rows, [out / "ours.bam", *theirs.values()])
 
 
 def compare_marking(title: str, source: Path, out: Path) -> None:
-    peer = ["bash", MARKING_PEER, source, out / "theirs.bam", THREADS, f"{PEER_MEMORY_MIB // THREADS}M"]
-    rows = [
-        ours("markdup", source, out / "ours.bam"),
-        measure("samtools fixmate, sort, markdup, index, flagstat", peer, out / "theirs.bam"),
-    ]
-    harness.check_same(
-        "the flagstats", *((out / f"{who}.flagstat").read_text() for who in ("ours", "theirs"))
-    )
-    harness.print_table(title, rows)
+    outputs = [out / "ours.bam", out / "theirs.bam"]
+    peer = ["bash", MARKING_PEER, source, outputs[1], THREADS, f"{PEER_MEMORY_MIB // THREADS}M"]
+    commands = {
+        "tailrace genomics markdup": ours("markdup", source, outputs[0]),
+        "samtools fixmate, sort, markdup, index, flagstat": peer,
+    }
+    rows = harness.in_turns(ROUNDS, commands)
+    harness.check_same("the flagstats", *(output.with_suffix(".flagstat").read_text() for output in outputs))
+    print_table(title, rows, outputs)
 
 
 def show_stages(folder: Path, out: Path) -> None:
@@ -123,17 +124,15 @@ def run(folder: Path, scale: float) -> None:
     with tempfile.TemporaryDirectory(dir=folder) as temporary:
         out = Path(temporary)
         if scale > 1:
-            compare_sorts(f"Sorting {reads}", source, out, ["samtools sort"])
+            compare_sorts(f"Sorting {reads}", source, out, ["samtools sort"], 1)
             return
         show_stages(folder, out)  # First, since it also compiles the kernels.
-        compare_sorts(
-            f"Sorting {reads}", source, out, ["samtools sort", "samtools sort -l5", "sambamba sort"]
-        )
+        peers = ["samtools sort", "samtools sort -l5", "sambamba sort"]
+        compare_sorts(f"Sorting {reads}", source, out, peers, ROUNDS)
         compare_marking(f"Sorting, marking, indexing and counting {reads}", source, out)
-        compare_sorts(
-            f"Sorting {reads} with full-range qualities", folder / "full.bam", out, ["samtools sort"]
-        )
-        compare_sorts(f"Sorting {SMALL_READS:,} reads", folder / "small.bam", out, ["samtools sort"])
+        others = {f"{reads} with full-range qualities": "full.bam", f"{SMALL_READS:,} reads": "small.bam"}
+        for what, name in others.items():
+            compare_sorts(f"Sorting {what}", folder / name, out, peers[:1], ROUNDS)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,16 +21,20 @@ class Measurement:
     name: str
     seconds: float
     peak_mib: float
+    cpu_seconds: float
     note: str = ""
 
 
-def measure(name: str, command: str | Sequence[object], repeats: int = 1) -> Measurement:
-    """The fastest of `repeats` runs. A string runs in bash. Memory is summed over the process tree."""
-    argv = ["bash", "-o", "pipefail", "-c", command] if isinstance(command, str) else list(map(str, command))
-    return min((_run_once(name, argv) for _ in range(repeats)), key=lambda m: m.seconds)
+def in_turns(rounds: int, commands: Mapping[str, Sequence[object]]) -> list[Measurement]:
+    """The fastest run of each. They take turns, so that a slow spell of the machine does not fall on one."""
+    turns = [[measure(name, command) for name, command in commands.items()] for _ in range(rounds)]
+    return [min(runs, key=lambda run: run.seconds) for runs in zip(*turns, strict=True)]
 
 
-def _run_once(name: str, argv: list[str]) -> Measurement:
+def measure(name: str, command: Sequence[object]) -> Measurement:
+    """Memory is summed over the process tree."""
+    os.sync()  # The run before may have left writes that this one would wait for.
+    argv, cpu_before = list(map(str, command)), sum(os.times()[2:4])
     # Users' installations have compiled bytecode.
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
     with tempfile.TemporaryFile() as log:
@@ -47,7 +51,7 @@ def _run_once(name: str, argv: list[str]) -> Measurement:
         if process.returncode:
             log.seek(0)
             raise SystemExit(f"{name} failed:\n{log.read().decode(errors='replace')}")
-    return Measurement(name, seconds, peak / 2**20)
+    return Measurement(name, seconds, peak / 2**20, sum(os.times()[2:4]) - cpu_before)
 
 
 def _peak_bytes(process: psutil.Process) -> int:

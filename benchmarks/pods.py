@@ -30,11 +30,12 @@ def run(folder: Path, scale: float) -> None:
         out, pods, repeats = Path(temporary), folder / "pods.csv", 3 if scale <= 1 else 1
         convert = [*harness.TAILRACE, "pods", "convert", pods, folder / "nodes.csv", "-o"]
         kwok = [*convert, out / "kwok", "--target", "kwok", "--times"]
-        rows = [
-            harness.measure("`tailrace pods convert`", [*convert, out / "ours"], repeats),
-            harness.measure("PyYAML's C emitter", [sys.executable, PEER, pods, out / "peer.yaml"]),
-            harness.measure("`tailrace pods convert --target kwok --times`", kwok, repeats),
-        ]
+        commands = {
+            "`tailrace pods convert`": [*convert, out / "ours"],
+            "PyYAML's C emitter": [sys.executable, PEER, pods, out / "peer.yaml"],
+            "`tailrace pods convert --target kwok --times`": kwok,
+        }
+        rows = harness.in_turns(repeats, commands)
         harness.check_same("the manifests", digest(out / "ours/pods/pods.yaml"), digest(out / "peer.yaml"))
     harness.print_table(f"{round(USUAL_PODS * scale):,} pods to YAML", rows)
 

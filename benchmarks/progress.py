@@ -121,10 +121,7 @@ def _time_monitor(path: Path, title: str, repeats: int) -> None:
     seconds = sum(c["counts"]["complete"] * c["mean_seconds"] for c in snapshot["categories"])
     harness.check_same("Completed jobs", snapshot["counts"]["complete"], peer["complete"])
     harness.check_same("Durations", round(seconds / peer["complete"], 2), round(peer["mean_seconds"], 2))
-    rows = [
-        harness.measure("tailrace monitor, with time left", ours, repeats),
-        harness.measure("bare Python loop", loop, repeats),
-    ]
+    rows = harness.in_turns(repeats, {"tailrace monitor, with time left": ours, "bare Python loop": loop})
     harness.print_table(f"{title} ({path.stat().st_size / 1e6:.0f} MB)", rows)
 
 

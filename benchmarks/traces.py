@@ -53,11 +53,12 @@ def _only_read(path: Path) -> list[object]:
 
 def run_table(folder: Path, scale: float) -> None:
     with tempfile.TemporaryDirectory(dir=folder) as temporary:
-        out, repeats = Path(temporary), 3 if scale <= 1 else 1
-        rows = [
-            harness.measure("tailrace traces csv-to-db", _convert(folder, out, "train"), repeats),
-            harness.measure("pyarrow, only reading", _only_read(folder / "train.csv"), repeats),
-        ]
+        out = Path(temporary)
+        commands = {
+            "tailrace traces csv-to-db": _convert(folder, out, "train"),
+            "pyarrow, only reading": _only_read(folder / "train.csv"),
+        }
+        rows = harness.in_turns(5 if scale <= 1 else 2, commands)
         if scale <= 1:  # It needs over 1 GiB for each million spans.
             plain = [sys.executable, PEERS / "traces_plain.py", folder, out / "plain.db"]
             rows.append(harness.measure("plain Python and pickle", plain))
@@ -69,10 +70,13 @@ def run_table(folder: Path, scale: float) -> None:
 
 def run_exports(folder: Path, scale: float) -> None:
     with tempfile.TemporaryDirectory(dir=folder) as temporary:
-        out, repeats = Path(temporary), 2 if scale <= 1 else 1
+        out, repeats = Path(temporary), 3 if scale <= 1 else 1
         for kind in EXPORTS:
-            rows = [harness.measure("tailrace traces csv-to-db", _convert(folder, out, kind), repeats)]
-            rows.append(harness.measure("Python's json, only parsing", _only_read(_export(folder, kind))))
+            commands = {
+                "tailrace traces csv-to-db": _convert(folder, out, kind),
+                "Python's json, only parsing": _only_read(_export(folder, kind)),
+            }
+            rows = harness.in_turns(repeats, commands)
             size = _export(folder, kind).stat().st_size >> 20
             harness.print_table(
                 f"About {round(USUAL_JSON_SPANS * scale):,} spans from {kind} JSON ({size} MiB)", rows

@@ -12,13 +12,11 @@ from benchmarks.generators.words import write_corpus, write_rotated
 
 USUAL_MEGABYTES = 1000
 PEERS = Path(__file__).parent / "peers"
-# Name: (script and flags, the largest scale at which it runs).
-COUNTERS = {
-    "Polars, splitting first": (["words_polars.py", "--split-first"], math.inf),
-    "Polars, lower-casing first": (["words_polars.py"], 1),
-    "DuckDB": (["words_duckdb.py"], 1),
-    "`collections.Counter`": (["words_counter.py"], 1),
+POLARS = {
+    "Polars, lower-casing first": ["words_polars.py"],
+    "Polars, splitting first": ["words_polars.py", "--split-first"],
 }
+SLOWER = {"DuckDB": ["words_duckdb.py"], "`collections.Counter`": ["words_counter.py"]}
 
 
 def prepare(folder: Path, scale: float) -> None:
@@ -42,13 +40,17 @@ def run(folder: Path, scale: float) -> None:
         out = Path(temporary)
         profile = [*harness.TAILRACE, "words", "profile", "-o", out / "ours"]
         harness.measure("compiling the kernels", [*profile, harness.ROOT / "include/samples/words/day-1"])
-        rows = [harness.measure("tailrace words profile", [*profile, corpus], 2 if scale <= 1 else 1)]
+        peers = POLARS | SLOWER if scale <= 1 else POLARS
+        commands = {
+            name: [sys.executable, PEERS / script, corpus, out / f"{name}.parquet", *flags]
+            for name, (script, *flags) in peers.items()
+        }
+        close = {"tailrace words profile": [*profile, corpus]} | {name: commands[name] for name in POLARS}
+        rows = harness.in_turns(3 if scale <= 1 else 1, close)
+        rows += [harness.measure(name, commands[name]) for name in peers if name in SLOWER]
         ours = digest(out / "ours" / "words.parquet")
-        for name, ((script, *flags), largest) in COUNTERS.items():
-            if scale <= largest:
-                command = [sys.executable, PEERS / script, corpus, out / "peer.parquet", *flags]
-                rows.append(harness.measure(name, command, 2 if scale <= 1 and flags else 1))
-                harness.check_same(f"our counts and those of {name}", ours, digest(out / "peer.parquet"))
+        for name in peers:
+            harness.check_same(f"our counts and those of {name}", ours, digest(out / f"{name}.parquet"))
         rows.append(harness.measure("Decoding only", [sys.executable, PEERS / "words_decode.py", corpus]))
     harness.print_table(f"{USUAL_MEGABYTES * scale / 1000:g} GB of text, {ours[0]:,} distinct words", rows)
 

@@ -47,9 +47,8 @@ def _kernel_sources(module: str) -> str:
 
 @functools.cache
 def _digest_of(folder: str) -> str:
-    return hashlib.sha256(
-        b"".join(file.read_bytes() for file in sorted(Path(folder).rglob("*.py")))
-    ).hexdigest()
+    files = [*sorted(Path(folder).rglob("*.py")), Path(__file__).with_name("machine.py")]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def _private_cache() -> Path:

@@ -20,7 +20,7 @@ from tailrace.genomics.output import Output, Target
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter import tensors
 from tailrace.genomics.sorter.duplicates import find_duplicates
-from tailrace.genomics.sorter.ends import EndsWriter
+from tailrace.genomics.sorter.ends import writing_ends
 from tailrace.genomics.sorter.merging import Merger
 from tailrace.genomics.sorter.runs import Run
 from tailrace.genomics.sorter.sorting import Sorter
@@ -59,14 +59,13 @@ def sort_to_runs(
     sorter = Sorter(options.order, folder, runtime, shared=shared, with_origins=marks)
     runtime.goodput.log("sort_head")
     with runtime.goodput.step("sort") as totals, ExitStack() as stack:
-        ends = EndsWriter(stack.enter_context(atomic_write(table, durable=shared))) if table else None
+        file = stack.enter_context(atomic_write(table, durable=shared)) if table else None
+        add_ends = stack.enter_context(writing_ends(file, runtime.threads)) if file else None
         for source, records in batches:
+            if add_ends:
+                add_ends(records, source)
             sorter.add(records)
-            if ends:
-                ends.add(records, source)
             totals.update(records=len(records), bytes=records.nbytes)
-        if ends:
-            ends.flush()
         runs = sorter.finish()
     runtime.goodput.log("sort_tail", num_records=totals["records"])
     return Sorted(runs, table)

@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 import regex
 
-from tailrace.words.machine import Bytes, Ints, inline_kernel, lean_kernel
+from tailrace.core.machine import Bytes, Ints, inline_kernel, lean_kernel
 from tailrace.words.strings import Strings, Words
 from tailrace.words.utf8 import CODE_POINTS, as_text, decode
 

@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from tailrace.core.machine import Ints
 from tailrace.core.meter import Meter
 from tailrace.words.counts import BY_KEY, Counts, Run
 from tailrace.words.documents import Block, Documents, Stream
 from tailrace.words.groups import as_prefixes
 from tailrace.words.lengths import count_lengths
-from tailrace.words.machine import Ints
 from tailrace.words.measures import characters_and_lines, fingerprints
 from tailrace.words.options import WordsOptions
 from tailrace.words.runs import Room, Sorter, merge_runs

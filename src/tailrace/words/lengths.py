@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from tailrace.core.machine import Ints
 from tailrace.words.counts import Counts
-from tailrace.words.machine import Ints
 from tailrace.words.strings import Strings, ints_from_arrow, ints_to_arrow
 from tailrace.words.summary import Bin, Lengths
 

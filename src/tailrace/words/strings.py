@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tailrace.words.machine import Bytes, Ints, copy, lean_kernel, prefetch
+from tailrace.core.machine import Bytes, Ints, copy, lean_kernel, prefetch
 
 SPACE = ord(" ")
 PADDING = 64

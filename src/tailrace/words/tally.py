@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tailrace.words.counts import BATCH_BYTES, Counts, Run
-from tailrace.words.machine import (
+from tailrace.core.machine import (
     Bytes,
     Ints,
     copy,
@@ -16,6 +15,7 @@ from tailrace.words.machine import (
     prefetch,
     store_eight,
 )
+from tailrace.words.counts import BATCH_BYTES, Counts, Run
 from tailrace.words.runs import Room, spill
 from tailrace.words.strings import Strings, Words, frozen
 

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.words.machine import (
+from tailrace.core.machine import (
     WINDOW,
     Bytes,
     Ints,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.words.machine import Bytes, inline_kernel
+from tailrace.core.machine import Bytes, inline_kernel
 
 CODE_POINTS = 0x110000
 

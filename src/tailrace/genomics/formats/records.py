@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailrace.core.kernels import kernel_with
+from tailrace.core.machine import prefetch
 from tailrace.genomics.formats.header import MAX_CONTIGS, Header
 
 Bytes: TypeAlias = NDArray[np.uint8]
@@ -24,6 +25,7 @@ plain_kernel = kernel_with(_nrt=False)
 
 MAX_RECORD_BYTES = 256 << 20
 MAX_NAME_BYTES = 254
+_FETCH_AHEAD, _FETCH_BYTES = 8, 512
 
 PAIRED, PROPER, UNMAPPED, MATE_UNMAPPED, REVERSE = 0x1, 0x2, 0x4, 0x8, 0x10
 READ1, READ2, SECONDARY, QC_FAILED, DUPLICATE, SUPPLEMENTARY = 0x40, 0x80, 0x100, 0x200, 0x400, 0x800
@@ -260,4 +262,7 @@ def find_records(data: Bytes, contigs: int, offsets: Ints) -> tuple[int, int]:
 def _gather(data: Bytes, starts: Ints, sizes: Ints, out: Bytes) -> None:
     at = 0
     for row in range(len(starts)):
+        coming = min(row + _FETCH_AHEAD, len(starts) - 1)
+        for byte in range(0, min(sizes[coming] + 63, _FETCH_BYTES), 64):
+            prefetch(data, starts[coming] + byte)
         at = put_bytes(out, at, data[starts[row] : starts[row] + sizes[row]])

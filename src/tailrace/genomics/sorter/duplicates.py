@@ -26,7 +26,7 @@ from tailrace.genomics.formats.records import (
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter.ends import END, MATE_KEY, NAME_WORDS, NUMBER, PLACE, SCORE, START
 from tailrace.genomics.sorter.runs import Run
-from tailrace.genomics.sorter.tables import Table, TableWriter, first_alike, first_difference
+from tailrace.genomics.sorter.tables import Table, first_alike, first_difference, section
 
 # An entry in a contest is the read's number, the contest's key, then its rank. The lowest rank wins.
 _PAIR_KEY, _END_KEY = slice(1, 4), slice(1, 2)
@@ -49,25 +49,21 @@ def find_duplicates(ends: Sequence[tuple[Path, int]], runs: Sequence[Run], runti
         np.bitwise_or.at(bits, numbers >> 3, (128 >> (numbers & 7)).astype(np.uint8))
 
     # A first round within each group keeps a pile-up from filling one bucket of the second.
-    def first_round(buckets: tuple[int, int]) -> list[tuple[Ints, Ints]]:
+    def first_round(buckets: tuple[int, int]) -> list[tuple[list[bytes | memoryview], Ints]]:
         rows, counts = table.read(buckets)
         rows[:, NUMBER] += np.repeat(first_numbers[:-1], counts)
-        return list(map(_contest, _entries(rows), keys))
+        outcomes = zip(map(_contest, _entries(rows), keys), keys, strict=True)
+        return [(section(winners, key), losers) for (winners, losers), key in outcomes]
 
     with ExitStack() as stack:
-        writers = [
-            TableWriter(stack.enter_context(path.open("wb")), key)
-            for path, key in zip(paths, keys, strict=True)
-        ]
+        files = [stack.enter_context(path.open("wb")) for path in paths]
         groups = table.groups(_GROUP_BYTES)
         runtime.meter.start(len(groups), "groups of reads", "mark")
         for outcomes in map_ordered(first_round, groups, threads, ahead=1):
-            for writer, (winners, losers) in zip(writers, outcomes, strict=True):
-                writer.add(winners)
+            for file, (winners, losers) in zip(files, outcomes, strict=True):
+                file.writelines(winners)
                 mark(losers)
             runtime.meter.advance()
-        for writer in writers:
-            writer.flush()
     for path, key in zip(paths, keys, strict=True):
         for losers in _second_round(Table([path]), key, threads):
             mark(losers)

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import BinaryIO
 
 import numpy as np
@@ -37,23 +41,36 @@ from tailrace.genomics.sorter.tables import TableWriter
 NUMBER, START, END, PLACE, SCORE, ORIGIN, NAME_WORDS = range(7)
 MATE_KEY = slice(ORIGIN, None)
 
+_BATCHES_BEHIND = 6
 _LOWEST_SCORING_QUALITY = 15
 _READ_GROUP = int.from_bytes(b"RGZ", "little")
 
 
-class EndsWriter:
-    def __init__(self, file: BinaryIO) -> None:
-        self._table = TableWriter(file, MATE_KEY)
-        self._count = 0
+@contextmanager
+def writing_ends(file: BinaryIO, threads: int) -> Iterator[Callable[[Records, int], None]]:
+    """Yields a function that takes records and their source's number. Given a spare thread, it works there.
 
-    def add(self, records: Records, source: int) -> None:
-        """Reads of different sources or read groups are never mates, whatever their names."""
+    Reads of different sources or read groups are never mates, whatever their names.
+    """
+    table, count = TableWriter(file, MATE_KEY), 0
+    pending: deque[Future[None]] = deque()
+
+    def write(records: Records, source: int) -> None:
+        nonlocal count
         rows = np.zeros((len(records), NAME_WORDS + (longest_name(records) + 6) // 8), np.int64)
-        self._table.add(rows[: _describe(records.data, records.offsets, self._count, source, rows)])
-        self._count += len(records)
+        table.add(rows[: _describe(records.data, records.offsets, count, source, rows)])
+        count += len(records)
 
-    def flush(self) -> None:
-        self._table.flush()
+    def hand_over(records: Records, source: int) -> None:
+        pending.append(pool.submit(write, records, source))
+        if len(pending) > _BATCHES_BEHIND:
+            pending.popleft().result()
+
+    with ThreadPoolExecutor(1) as pool:
+        yield hand_over if threads > 1 else write
+    for future in pending:
+        future.result()
+    table.flush()
 
 
 @plain_kernel

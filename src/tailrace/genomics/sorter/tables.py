@@ -34,8 +34,19 @@ def _checksum(head: bytes, body: bytes | memoryview) -> bytes:
     return xxhash.xxh3_64_digest(body, seed=xxhash.xxh3_64_intdigest(head))
 
 
+def section(rows: Ints, key: slice) -> list[bytes | memoryview]:
+    """What to append to a table's file. Rows that agree in the columns `key` share a bucket, in order."""
+    if not len(rows):
+        return []
+    starts, out = np.zeros(BUCKETS + 1, np.int64), np.empty_like(rows)
+    _by_bucket(rows, *key.indices(rows.shape[1])[:2], np.empty(len(rows), np.int64), starts, out)
+    head = _HEAD.pack(rows.shape[1], 0, *starts[:-1].tolist())
+    body = out.reshape(-1).view(np.uint8).data
+    return [head, body, _checksum(head, body)]
+
+
 class TableWriter:
-    """Rows with the same values in the columns `key` land in one bucket, in the order in which they came."""
+    """Gathers rows into sections."""
 
     def __init__(self, file: BinaryIO, key: slice) -> None:
         self._file, self._key = file, key
@@ -47,16 +58,8 @@ class TableWriter:
             self.flush()
 
     def flush(self) -> None:
-        if any(map(len, self._held)):
-            rows = stacked(self._held) if len(self._held) > 1 else self._held[0]
-            starts, out = np.zeros(BUCKETS + 1, np.int64), np.empty_like(rows)
-            _by_bucket(
-                rows, *self._key.indices(rows.shape[1])[:2], np.empty(len(rows), np.int64), starts, out
-            )
-            head = _HEAD.pack(rows.shape[1], 0, *starts[:-1].tolist())
-            body = out.reshape(-1).view(np.uint8).data
-            for part in (head, body, _checksum(head, body)):
-                self._file.write(part)
+        if self._held:
+            self._file.writelines(section(stacked(self._held), self._key))
         self._held = []
 
 

@@ -10,6 +10,7 @@ import logging
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from functools import cache
@@ -45,6 +46,8 @@ def preload() -> None:
             _tensorflow()
 
     if "tensorflow" not in sys.modules:
+        # A library under it mutes this itself, but numba restores the filters as it compiles meanwhile.
+        warnings.filterwarnings("ignore", module="urllib3")
         threading.Thread(target=load, name="tensorflow-import").start()
 
 
