@@ -39,19 +39,8 @@ def _new_home(folder: Path, name: str, settings: str = "") -> Path:
 
 def _backfill(name: str, home: Path, days: list[str]) -> Measurement:
     with LocalAirflow(Workspace(home), port=0).running():
-        command = [
-            *TAILRACE,
-            "backfill",
-            PIPELINE,
-            "--from",
-            days[0],
-            "--to",
-            days[-1],
-            "--wait",
-            "--home",
-            home,
-        ]
-        return measure(name, command)
+        span = ["--from", days[0], "--to", days[-1]]
+        return measure(name, [*TAILRACE, "backfill", PIPELINE, *span, "--wait", "--home", home])
 
 
 def _results(home: Path, days: list[str]) -> list[dict[str, str]]:
@@ -63,19 +52,15 @@ def _results(home: Path, days: list[str]) -> list[dict[str, str]]:
 
 def run(folder: Path, scale: float) -> None:
     days = _days(scale)
-    homes = [
-        _new_home(folder, "whole"),
-        _new_home(folder, "staged", "one_task_below: 0"),
-        _new_home(folder, "alone"),
-    ]
+    homes = [_new_home(folder, "whole"), _new_home(folder, "alone")]
+    alone = [sys.executable, "-c", IN_ONE_PROCESS, PIPELINE, homes[1], *days]
     rows = [
         _backfill("`tailrace backfill --wait`", homes[0], days),
-        _backfill("The same with a task for each stage (`one_task_below: 0`)", homes[1], days),
-        measure(
-            "`tailrace.run` in one process, no Airflow",
-            [sys.executable, "-c", IN_ONE_PROCESS, PIPELINE, homes[2], *days],
-        ),
+        measure("`tailrace.run` in one process, no Airflow", alone),
     ]
+    if scale <= 1:
+        homes.append(_new_home(folder, "staged", "one_task_below: 0"))
+        rows.append(_backfill("With a task for each stage (`one_task_below: 0`)", homes[2], days))
     for home in homes[1:]:
         check_same("The datasets", _results(homes[0], days), _results(home, days))
     rows = [replace(row, note=f"{row.seconds / len(days):.2f} s a day") for row in rows]

@@ -24,6 +24,11 @@ _INDENT = re.compile(rb"\n[ \t]+")
 _COMMENT = re.compile(rb"\n#.*")
 _MARKER = re.compile(rb"\n#[ \t]*(STARTED|COMPLETED|FAILED|ABORTED)\b(.*)")
 _STRUCTURE = re.compile(rb"\n# (NODE|CATEGORY|SYMBOL|PARENTS)[ \t]+(\S*)[ \t]?(.*)")
+# A node's lines as makeflow writes them today. One match for all seven is several times quicker.
+_USUAL_NODE = re.compile(
+    rb"\n# NODE\t(\d{1,7})\t(.*)\n# CATEGORY\t\1\t(.*)\n# SYMBOL\t\1\t.*\n# PARENTS\t\1((?:\t\d{1,7})*+)"
+    rb"\n# SOURCES.*\n# TARGETS.*\n# COMMAND.*"
+)
 _LAST_TIMED_COMMENT = re.compile(
     rb"(?s:.*)\n# (?:FILE|GC|CACHE|MOUNT|ALLOC|EVENT|\d [^\n]*)[ \t](\d{9,17})\s"
 )
@@ -102,6 +107,17 @@ def _sections(block: bytes) -> Iterator[Section]:
 
 
 def _section(text: bytes) -> Section:
+    pieces = _USUAL_NODE.split(text)
+    section = _section_by_line(b"".join(pieces[::5]))
+    nodes, parent_lists = list(map(int, pieces[1::5])), pieces[4::5]
+    parsed = {value: tuple(set(map(int, value.split()))) for value in set(parent_lists)}
+    section.commands.update(zip(nodes, pieces[2::5], strict=True))
+    section.categories.update(zip(nodes, pieces[3::5], strict=True))
+    section.parents.update(zip(nodes, map(parsed.__getitem__, parent_lists), strict=True))
+    return section
+
+
+def _section_by_line(text: bytes) -> Section:
     section = Section(_events(_COMMENT.sub(b"", text)))
     if timed := _LAST_TIMED_COMMENT.match(text):
         section.last_comment_time = float(to_seconds(int(timed[1])))

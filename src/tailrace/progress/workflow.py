@@ -48,8 +48,11 @@ class Workflow:
         self._resize(max(self._total, last + 1))
         self.commands |= section.commands
         self._has_dependencies |= bool(section.parents)
-        names = (name.strip().strip(b'"') or b"default" for name in section.categories.values())
-        categories = [self._categories.setdefault(name, len(self._categories)) for name in names]
+        codes = {
+            name: self._categories.setdefault(name.strip().strip(b'"') or b"default", len(self._categories))
+            for name in dict.fromkeys(section.categories.values())
+        }
+        categories = list(map(codes.__getitem__, section.categories.values()))
         gates = [self._gates.setdefault(parents, len(self._gates)) for parents in section.parents.values()]
         self._nodes["category"][list(section.categories)] = categories
         self._nodes["gate"][list(section.parents)] = gates
