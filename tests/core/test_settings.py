@@ -75,7 +75,7 @@ def test_settings_are_read_as_editors_save_them(tmp_path, encoding):
     ("text", "message"),
     [
         ("a: 1\na: 2", "line 2: the key 'a' appears twice"),
-        ("a:\n\tb: 1", "line 2, column 1: not valid YAML"),
+        ("a:\n\tb: 1", "line 2, column 1: not valid YAML: .* this line's tabs"),
         ("- a", "expected lines of `key: value`"),
         ("a: " + "[" * 100_000, "line 1.*nest"),
         ("a: &x [*x]", "aliases expand without end"),

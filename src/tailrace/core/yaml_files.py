@@ -13,6 +13,7 @@ from tailrace.core.text import read_text
 MAX_DEPTH = 32
 MAX_VALUES = 5_000_000
 
+_BLANKS = {"\t": "tabs", "\xa0": "no-break spaces"}  # They look like spaces, and YAML refuses them.
 _TextLoader: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -30,7 +31,9 @@ def read_mapping(path: Location) -> dict[str, Any]:
         mark = getattr(error, "problem_mark", None)
         place = f"line {mark.line + 1}, column {mark.column + 1}" if mark else None
         cause = getattr(error, "problem", None) or getattr(error, "reason", error)
-        raise InputError(path, f"not valid YAML: {cause}.", place) from None
+        line = "".join(text.split("\n")[mark.line : mark.line + 1]) if mark else ""
+        hints = (f" Type plain spaces for this line's {name}." for c, name in _BLANKS.items() if c in line)
+        raise InputError(path, f"not valid YAML: {cause}.{next(hints, '')}", place) from None
     value = None if root is None else _Builder(path).build(root, 0)
     if value is not None and not isinstance(value, dict):
         raise InputError(path, "expected lines of `key: value`.", "line 1")
