@@ -1,13 +1,15 @@
-"""Tailrace's pages in Airflow's UI: a sidebar page and a tab on each DAG run. Also its task priorities."""
+"""Tailrace's pages in Airflow's UI: a sidebar page and a tab on each DAG run. Also priorities and macros."""
 
 from airflow.plugins_manager import AirflowPlugin
 
+from tailrace.airflow.macros import path
 from tailrace.airflow.priority import TodayFirst
 from tailrace.airflow.ui import ICON, MOUNT, airflow_path, serve
 
 
 class TailracePlugin(AirflowPlugin):
     name = "tailrace"
+    macros = [path]  # noqa: RUF012
     priority_weight_strategies = [TodayFirst]  # noqa: RUF012
     fastapi_apps = [{"name": "Tailrace", "app": serve, "url_prefix": MOUNT}]  # noqa: RUF012
     external_views = [  # noqa: RUF012

@@ -1,14 +1,17 @@
 import gzip
+import os
 import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from tailrace import InputError
 from tailrace.core.atomic import atomic_folder, atomic_write, update_file
 from tailrace.core.pipeline import share_out
+from tailrace.core.scratch import scratch_folder
 from tailrace.core.storage import find_files
 
 
@@ -94,3 +97,23 @@ def test_an_error_survives_pickling():
 def test_work_is_shared_out_evenly_and_in_order():
     assert share_out("abcde", [10, 90, 20, 30, 30], 2) == [["b"], ["a", "c", "d", "e"]]
     assert share_out("ab", [0, 0], 5) == [["a"], ["b"]]
+
+
+def test_an_output_folder_keeps_its_rights_and_the_shell_that_stands_in_it(tmp_path, monkeypatch):
+    for name, mode in (("here", 0o755), ("private", 0o710)):
+        (tmp_path / name).mkdir(mode=mode)
+    monkeypatch.chdir(tmp_path / "here")
+
+    for target in (Path(), tmp_path / "private"):
+        with atomic_folder(target) as folder:
+            (folder / "a").touch()
+
+    assert os.listdir() == os.listdir(tmp_path / "private") == ["a"]
+    assert (tmp_path / "private").stat().st_mode & 0o777 == 0o710
+
+
+def test_a_scratch_folder_is_private_and_is_removed():
+    with scratch_folder() as folder:
+        assert folder.stat().st_mode & 0o777 == 0o700
+
+    assert not folder.exists()

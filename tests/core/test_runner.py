@@ -1,14 +1,21 @@
 import dataclasses
 import hashlib
 import os
+import shutil
 import sys
+from contextlib import suppress
 
 import pytest
 
 import tailrace
-from tailrace import InputError, UsageError
+from tailrace import InputError, TransientError, UsageError
+from tailrace.core import runs
+from tailrace.core.landing import Request
 from tailrace.core.pipeline import InputChanged
+from tailrace.core.runner import Run, new_record
+from tailrace.core.status import partition_states
 from tailrace.core.work import WorkLost
+from tailrace.core.workspace import Workspace
 from tests.core.conftest import DAY
 
 
@@ -187,3 +194,60 @@ def test_a_folder_with_no_recognised_file_says_what_was_expected(lab):
 
     with pytest.raises(InputError, match=r"expected text files \(\*\.txt\)\. It holds a\.pdf"):
         lab.run("2026-01-06")
+
+
+def test_a_fault_while_claiming_dead_work_spares_other_runs(lab):
+    lab.land("2026-01-06", a="x\n")
+    live, failed = lab.begin("2026-01-06"), lab.begin()
+    failed.fail("stopped.")
+    (failed.work.folder / "recipe.json").write_text("{")
+
+    assert lab.run().recomputed  # Its damaged work is not resumed.
+
+    live.run_stages()
+    live.publish()
+    assert lab.counts("2026-01-06") == {"a.txt": 1}
+
+
+def test_a_cleared_run_leaves_its_folder_to_the_run_that_resumed_it(lab):
+    failed = lab.begin()
+    failed.fail("stopped.")
+    resumed = lab.begin()
+    cleared = type(failed)(failed.workspace, failed.record.model_copy(update={"state": "running"}))
+
+    with pytest.raises(TransientError, match="a later run is working here"):
+        cleared.prepare(Request(DAY, options={"keep_blank": True}))
+    cleared.fail(InputChanged(lab.land(), "changed"))
+
+    assert resumed.work.recipe().options["keep_blank"] is False
+
+
+def test_choices_by_hand_are_forgotten_although_the_result_is_the_same(lab, tmp_path):
+    lab.run(input=shutil.copytree(lab.land(), tmp_path / "elsewhere"), options={"keep_blank": False})
+
+    assert lab.run().manifest["source"] == f"landing/lines/{DAY}"
+    assert lab.run(reset_options=True).manifest["options_set_by_hand"] == {}
+    assert not lab.run(reset_options=True).recomputed
+
+
+def test_backfill_leaves_a_stale_day_that_was_made_from_an_input_named_by_hand(lab, tmp_path):
+    lab.run(input=shutil.copytree(lab.land(), tmp_path / "elsewhere"))
+    (tmp_path / "elsewhere" / "c.txt").write_text("new\n")
+
+    (status,) = partition_states(Workspace(lab.home), "lines")
+
+    assert (status.state, status.needs_a_run) == ("stale", False)
+    assert status.detail == f"c.txt is new; run it again with the input {tmp_path / 'elsewhere'}"
+
+
+def test_a_silent_dag_run_is_queued_unless_a_step_was_cut_short(lab, monkeypatch):
+    run = Run(Workspace(lab.home), new_record("lines", DAY, dag_id="tailrace_lines"))
+    run.prepare(Request(DAY))
+    run.run_shard("count", run.plan("count")[0])
+    monkeypatch.setattr(runs, "AIRFLOW_SILENCE", -60)
+    assert lab.states() == {DAY: "running"}
+
+    with suppress(KeyboardInterrupt), runs.beating(run.workspace, run.record, "count", 1, run.meter):
+        raise KeyboardInterrupt
+
+    assert lab.states() == {DAY: "failed"}

@@ -153,3 +153,23 @@ def test_damage_gives_rows_or_our_own_error(tmp_path, at, cut, noise):
         assert len(read(saved(tmp_path, data[:at] + noise + data[at + cut :]))) <= 3
     except InputError as error:
         assert error.file.endswith("é.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "shares"),
+    [
+        ("version\tshare\n1.2\t0,5\n1.3\t12,345\n", [0.5, 12.345]),
+        ('name,share\n"0,1",12.345\npod,1.250\nother,2.500\n', [12.345, 1.25, 2.5]),
+        ("size;share\n0,5;12,345\n", [12.345]),
+        ('gpus,share\n"0,1",12.345\n', None),
+        ("share\tname\n0,5\ta\n0.5\tb\n12,345\tc\n", None),
+    ],
+)
+def test_a_column_has_its_own_decimal_mark_and_doubt_is_refused(tmp_path, text, shares):
+    (batch,) = open_table(saved(tmp_path, text), ["share"]).batches(["share"])
+
+    if shares:
+        assert batch.floats("share").to_pylist() == shares
+    else:
+        with pytest.raises(InputError, match="decimal mark or a thousands mark"):
+            batch.floats("share")

@@ -5,6 +5,8 @@ import pytest
 import tailrace as library
 from tests.e2e.stack import SAMPLES, YESTERDAY, wait_until
 
+DAG = "tailrace_pods"
+
 
 def backfill(tailrace, airflow, first, last, *flags, **options):
     return tailrace(
@@ -77,3 +79,17 @@ def test_airflows_own_backfill_gives_the_same_datasets_and_lets_todays_run_pass(
     assert urgent.tasks()["traces.prepare"]["end_date"] < max(
         airflow.manifest("traces", d)["published_at"] for d in days
     )
+
+
+@pytest.mark.slow
+def test_the_days_of_a_cancelled_backfill_are_run(airflow, tailrace):
+    days = [f"2022-03-{day:02}" for day in range(1, 5)]
+    for day in days:
+        airflow.land("pods", day)
+    body = {"from_date": f"{days[0]}T00:00:00Z", "to_date": f"{days[-1]}T00:00:00Z", "max_active_runs": 1}
+    wait_until(lambda: all(b["completed_at"] for b in airflow.api.list("backfills", "backfills", dag_id=DAG)))
+    started = airflow.api.call("POST", "backfills", {"dag_id": DAG, **body})
+    airflow.api.call("PUT", f"backfills/{started['id']}/cancel")
+
+    assert (days[-1], "missing") in listed(backfill(tailrace, airflow, days[0], days[-1], "--wait"))
+    wait_until(lambda: all(airflow.published("pods", day).exists() for day in days))

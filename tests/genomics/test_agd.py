@@ -6,7 +6,7 @@ import zlib
 import pytest
 
 from tailrace import genomics
-from tailrace.core.errors import InputError
+from tailrace.core.errors import InputError, UsageError
 from tailrace.genomics import GenomicsOptions
 from tests.genomics.reads import (
     awkward_lines,
@@ -179,3 +179,16 @@ def test_a_failed_rewrite_leaves_the_old_dataset_and_a_good_one_leaves_no_old_ch
     genomics.convert(library / "r_1.fq", folder)
     assert genomics.verify(folder) == "an AGD dataset of 1,500 records"
     assert len(list(folder.iterdir())) == 4
+
+
+def test_the_chunks_of_an_input_are_never_written_over(library, tmp_path):
+    genomics.convert(library / "aligned.bam", tmp_path / "set.json")
+    (tmp_path / "set.json").rename(tmp_path / "metadata.json")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+    genomics.sort(tmp_path / "metadata.json", tmp_path / "set.json")
+
+    assert {path: path.read_bytes() for path in before} == before
+    (tmp_path / "copy.json").write_bytes((tmp_path / "set.json").read_bytes())
+    with pytest.raises(UsageError, match="this is an input too"):
+        genomics.sort(tmp_path / "copy.json", tmp_path / "set.json")

@@ -6,6 +6,7 @@ import pytest
 from tailrace import genomics
 from tailrace.core.errors import InputError, UsageError
 from tailrace.genomics import GenomicsOptions
+from tailrace.genomics.aligner.index import local_index
 from tests.genomics.reads import header_lines, needs, run, sam_lines
 
 pytestmark = needs("bwa")
@@ -121,3 +122,23 @@ def test_without_bwa_the_message_says_how_to_install_it(library, tmp_path, monke
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(UsageError, match="apt install bwa"):
         genomics.align(library / "genome.fa", [library / "r_1.fq"], tmp_path / "out.bam")
+
+
+def test_an_index_that_is_a_little_older_is_used_only_if_its_contigs_agree(indexed, tmp_path):
+    fasta = shutil.copytree(indexed.parent, tmp_path / "copy") / indexed.name
+    fasta.touch()
+    assert local_index(fasta, tmp_path / "cache", tmp_path) == fasta
+
+    fasta.write_text(fasta.read_text() + ">spike\nACGTTGCA\n")
+
+    assert "spike" in local_index(fasta, tmp_path / "cache", tmp_path).with_suffix(".ann").read_text()
+
+
+def test_a_sample_sheet_names_the_reads_of_an_unaligned_bam(indexed, tmp_path, run_pipeline):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "old.sam").write_text("@RG\tID:g\tSM:old\nr\t4\t*\t0\t0\t*\t*\t0\t0\tACGT\tIIII\n")
+    (tmp_path / "in" / "samples.csv").write_text("sample,file,library\nliver,old.sam,prep\n")
+
+    output, _ = run_pipeline(tmp_path / "in", reference=str(indexed))
+
+    assert "@RG\tID:old\tSM:liver\tLB:prep\tPL:ILLUMINA" in header_lines(output / "liver.bam")

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from tailrace import genomics
 from tailrace.core.errors import InputError
+from tailrace.genomics.formats import bgzf
 from tailrace.genomics.formats.fastq import read_fastq, to_fastq
 from tailrace.genomics.formats.streams import gunzipped
 from tests.genomics.reads import crowded_pairs, line, run, sam_lines, write_bam
@@ -93,3 +94,13 @@ def test_bam_to_fastq_equals_samtools_and_counts_what_it_leaves_out(tmp_path):
     ).splitlines()
     assert sorted(zip(*[iter(ours)] * 4, strict=True)) == sorted(zip(*[iter(theirs)] * 4, strict=True))
     assert summary.set_aside == {"not_primary": len(sam_lines(source)) - len(ours) // 4}
+
+
+def test_bgzf_with_no_end_block_is_whole_as_illumina_writes_it(library, tmp_path):
+    blocks = bgzf.compress_whole((library / "r_1.fq").read_bytes(), 1)
+    (tmp_path / "in.fq.gz").write_bytes(blocks)
+    (tmp_path / "cut.fq.gz").write_bytes(blocks[:-9])
+
+    assert genomics.flagstat(tmp_path / "in.fq.gz").rows_in == 1500
+    with pytest.raises(InputError, match="cut short"):
+        genomics.flagstat(tmp_path / "cut.fq.gz")

@@ -136,3 +136,11 @@ def test_a_cigar_too_long_for_its_field_counts_in_full(tmp_path):
     genomics.markdup(write_bam(tmp_path / "in.bam", lines), tmp_path / "out.bam")
     assert "two\t1\t100000\t1\t40000\t40\t0.4\t40\t30\n" in (tmp_path / "out.coverage").read_text()
     assert pysam.view("-c", str(tmp_path / "out.bam"), "two:39999-40000") == "2\n"
+
+
+def test_marking_across_samples_gives_a_warning(tmp_path):
+    source = write_bam(tmp_path / "in.bam", [], header=["@RG\tID:a\tSM:ann", "@RG\tID:b\tSM:bob"])
+
+    (warning,) = genomics.markdup(source, tmp_path / "out.bam").warnings
+
+    assert "holds reads of 2 samples ('ann', 'bob')" in warning

@@ -37,6 +37,7 @@ def lanes(partition):
         },
         {"mouse_R1": [["mouse_R1_R1.fq", "mouse_R1_R2.fq"]], "t-2": [["t-2.fq"]]},
         {"x": [["one/x.bam"], ["two/x_L002.cram"]], "x_1": [["x_1.sam.gz"]]},
+        {"p_S1": [["p_S1.bam"]], "p_S2": [["p_S2.bam"]], "q": [["q_S3_R1_001.fq", "q_S3_R2_001.fq"]]},
         {"SRR3": [["SRR3.fastq"], ["SRR3_1.fastq", "SRR3_2.fastq"]]},
     ],
 )
@@ -81,3 +82,19 @@ def test_a_sample_sheet_as_people_save_it(tmp_path, sheet):
 def test_a_bad_sample_sheet_is_refused_with_its_place(tmp_path, old, new, message):
     with pytest.raises(InputError, match=message):
         partition_of(tmp_path, FILES, SHEET.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("names", "warnings"),
+    [(["a/x.bam", "b/x.bam"], 1), (["worm_L1.bam", "worm_L4.bam"], 1), (["x_L001.bam", "x_L002.bam"], 0)],
+)
+def test_files_that_may_be_two_samples_are_joined_with_a_warning(tmp_path, names, warnings):
+    assert ["are taken for one sample" in w for w in partition_of(tmp_path, names).warnings] == [
+        True
+    ] * warnings
+
+
+def test_the_sequencers_own_sheet_is_no_sample_sheet(tmp_path):
+    assert lanes(partition_of(tmp_path, ["x.bam"], "\ufeff[Header],,\nDate,2026-01-31,\n")) == {
+        "x": [["x.bam"]]
+    }

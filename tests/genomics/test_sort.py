@@ -1,4 +1,6 @@
 import gzip
+import os
+import shutil
 
 import pysam
 import pytest
@@ -107,7 +109,10 @@ def test_sam_as_editors_save_it_and_cram_give_the_bam_files_records(library, tmp
     assert sam_lines(tmp_path / "out.sam") == expected
 
     options, before = GenomicsOptions(reference=str(library / "genome.fa")), set(library.iterdir())
-    genomics.convert(library / "aligned.bam", tmp_path / "in.cram", options)
+    copy = shutil.copy(library / "genome.fa", tmp_path)
+    genomics.convert(library / "aligned.bam", tmp_path / "in.cram", GenomicsOptions(reference=copy))
+    assert genomics.flagstat(tmp_path / "in.cram").rows_in == len(expected)  # By the path in its header.
+    os.remove(copy)
     genomics.sort(tmp_path / "in.cram", tmp_path / "out.bam", options)
     assert [row.split("\t")[:11] for row in sam_lines(tmp_path / "out.bam")] == [
         r.split("\t")[:11] for r in expected
@@ -118,6 +123,21 @@ def test_sam_as_editors_save_it_and_cram_give_the_bam_files_records(library, tmp
     (tmp_path / "cut.cram").write_bytes((tmp_path / "in.cram").read_bytes()[:-38])
     with pytest.raises(InputError, match="cut short"):
         genomics.sort(tmp_path / "cut.cram", tmp_path / "out.bam", options)
+
+
+def test_slips_in_the_arguments_are_named_before_any_work(library, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UsageError, match="this is a folder"):
+        genomics.markdup(library / "aligned.bam", ".")
+    with pytest.raises(InputError, match=r"typo\.fa: no such file"):
+        genomics.convert(library / "aligned.bam", "out.cram", GenomicsOptions(reference="typo.fa"))
+
+
+@pytest.mark.parametrize("command", ["sort", "convert"])
+def test_an_old_index_does_not_outlast_its_bam(library, tmp_path, command):
+    genomics.sort(library / "aligned.bam", tmp_path / "out.bam", index=True)
+    getattr(genomics, command)(library / "aligned.bam", tmp_path / "out.bam")
+    assert os.listdir(tmp_path) == ["out.bam"]
 
 
 def test_an_input_is_never_the_output(library):

@@ -244,3 +244,25 @@ def test_a_dictionary_is_not_expanded_all_at_once(tailrace, tmp_path):
     tailrace("words", "profile", source, "-o", tmp_path / "out", "-@2", preexec_fn=capped)
 
     assert rows(tmp_path / "out") == [("a", 2000, 2000)]
+
+
+def test_a_profile_beside_its_corpus_replaces_none_of_its_files(tmp_path):
+    (tmp_path / "a.txt").write_text("one two\n")
+    (tmp_path / "metadata.json").write_text("{}")
+
+    with pytest.raises(UsageError, match=r"metadata\.json: this would be replaced"):
+        words.profile(tmp_path, tmp_path, words.WordsOptions(kit_output=True))
+
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.txt", "metadata.json"]
+
+
+def test_a_bad_file_is_told_from_its_namesakes(tmp_path):
+    for folder, text in {"good": '{"contents": "x"}', "bad": "{"}.items():
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "part.jsonl").write_text(text)
+
+    summary = words.profile(
+        tmp_path / "*/part.jsonl", tmp_path / "out", words.WordsOptions(skip_bad_files=True)
+    )
+
+    assert str(tmp_path / "bad" / "part.jsonl") in summary.warnings[0]

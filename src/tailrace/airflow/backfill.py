@@ -34,10 +34,12 @@ class Backfill:
     def submit(self, days: Sequence[date], max_active_runs: int = 8) -> None:
         """Start a run for each of `days`, in order, that has none going on."""
         self._wait_for_dag()
-        self._follow_active(days)
+        held = self._days_of_paused_backfills()
+        self._follow_active(days, held)
         dated = self._dated_runs(days[0], days[-1])
         # A manual run may hold a day's date and yet have taken other data.
-        rerun = [d for d in days if d not in self.runs and d in dated and dated[d]["run_type"] != "manual"]
+        usable = {d for d, run in dated.items() if run["run_type"] != "manual" and not _is_held(run, d, held)}
+        rerun = [d for d in days if d not in self.runs and d in usable]
         over = [d for d in days if d not in self.runs and d not in dated and d < self._workspace.today()]
         if stretch := longest_stretch(over, dated.keys()):
             self._start_backfill(stretch, max_active_runs)
@@ -74,16 +76,26 @@ class Backfill:
     def _active_runs(self) -> Iterable[Json]:
         return self._client.runs(self.dag_id, state=_ACTIVE)
 
-    def _follow_active(self, days: Collection[date]) -> None:
+    def _days_of_paused_backfills(self) -> set[date]:
+        """Cancelling pauses a backfill for good, and Airflow then starts none of its runs, even cleared."""
+        held = set()
+        for backfill in self._client.list("backfills", "backfills", dag_id=self.dag_id):
+            first, last = (self._day_at(backfill[end]) for end in ("from_date", "to_date"))
+            if backfill["is_paused"] and first and last:
+                held |= {first + timedelta(days=n) for n in range((last - first).days + 1)}
+        return held
+
+    def _follow_active(self, days: Collection[date], held: Collection[date]) -> None:
         wanted = set(days)
         for run in self._active_runs():
             is_dated = run["run_type"] in ("scheduled", "backfill")
-            day = self._day_of(run) if is_dated else as_day(str((run["conf"] or {}).get("partition")))
-            if day and day in wanted:
+            named = str((run["conf"] or {}).get("partition"))
+            day = self._day_at(run["logical_date"]) if is_dated else as_day(named)
+            if day in wanted and day and (run["state"] == "running" or not _is_held(run, day, held)):
                 self.runs[day] = run["dag_run_id"]
 
-    def _day_of(self, run: Json) -> date | None:
-        return logical_day(self._workspace, datetime.fromisoformat(run["logical_date"]))
+    def _day_at(self, time: str) -> date | None:
+        return logical_day(self._workspace, datetime.fromisoformat(time))
 
     def _start_of(self, day: date) -> datetime:
         return datetime(day.year, day.month, day.day, tzinfo=ZoneInfo(self._workspace.settings.timezone))
@@ -96,7 +108,7 @@ class Backfill:
         }
         found = {}
         for run in self._client.runs(self.dag_id, **between):
-            day = self._day_of(run) if run["logical_date"] else None
+            day = self._day_at(run["logical_date"]) if run["logical_date"] else None
             if day and datetime.fromisoformat(run["logical_date"]) == self._start_of(day):
                 found[day] = run
         return found
@@ -126,6 +138,10 @@ class Backfill:
         except Refused as refusal:
             if refusal.status != 409:  # An earlier try went through, and its answer was lost.
                 raise
+
+
+def _is_held(run: Json, day: date, held: Collection[date]) -> bool:
+    return run["run_type"] == "backfill" and day in held
 
 
 def longest_stretch(days: Sequence[date], taken: Collection[date]) -> list[date]:

@@ -89,7 +89,7 @@ def read_form(workspace: Workspace, pipeline: Pipeline[Any], context: Context) -
     for key in values.keys() & {"input", *paths}:
         values[key] = str(_allowed_listing(workspace, values[key]).source)
     if "input" in values:
-        _check_options_file(workspace, Listing(locate(values["input"])), paths)
+        _check_options_file(workspace, Listing(locate(values["input"])), pipeline)
     return values
 
 
@@ -109,12 +109,14 @@ def _allowed_listing(workspace: Workspace, typed: str) -> Listing:
     return listing
 
 
-def _check_options_file(workspace: Workspace, listing: Listing, paths: list[str]) -> None:
+def _check_options_file(workspace: Workspace, listing: Listing, pipeline: Pipeline[Any]) -> None:
     """Outside landing, an options file is no more trusted than the form that named its folder."""
     if listing.is_file or workspace.is_landed(listing.source):
         return
     for file in listing.files:
         values: Mapping[str, Any] = read_mapping(file.path) if file.name == OPTIONS_FILE else {}
-        for key in paths:
-            if isinstance(values.get(key), str) and values[key]:
-                _allowed_listing(workspace, str(locate(values[key], listing.source)))
+        for info in (info for info in pipeline.options.describe() if is_set(values.get(info.name))):
+            if not info.in_form:
+                raise UsageError(f"{file.path}: {info.name} can be set only in landing or in the settings.")
+            if info.is_path and isinstance(values[info.name], str):
+                _allowed_listing(workspace, str(locate(values[info.name], listing.source)))

@@ -39,8 +39,11 @@ def backfill(
     if days[0] > days[1]:
         raise UsageError(f"--from {first} is after --to {last}.")
     states = partition_states(workspace, pipeline, days)
-    needed = [status for status in states if status.state in ("missing", "failed", "stale")]
+    needed = [status for status in states if status.needs_a_run]
     say(_overview(states, (days[1] - days[0]).days + 1))
+    for status in states:
+        if status.state == "stale" and not status.needs_a_run:
+            say(f"{status.partition} was made from an input named by hand, and is left: {status.detail}.")
     if needed:
         print_rows(["partition", "state", "detail"], [[s.partition, s.state, s.detail] for s in needed])
     running = [s for s in states if wait and s.state == "running" and s.run and s.run.dag_id]

@@ -91,7 +91,8 @@ def atomic_folder(target: Location) -> Iterator[Path]:
                 copy_file(info.path, target / info.name)
         return
     target = target.resolve()
-    aside = _aside(target)
+    is_fixed = target.is_dir() and (target.is_mount() or not os.access(target.parent, os.W_OK))
+    aside = temporary_path(target, ".new.") if is_fixed else _aside(target)
     aside.mkdir()
     try:
         yield aside
@@ -104,16 +105,21 @@ def atomic_folder(target: Location) -> Iterator[Path]:
 
 
 def _move_in(source: Path, target: Path, names: list[str]) -> None:
-    with suppress(OSError):
-        os.rename(source, target)  # Works only where there is nothing to keep.
-        return
-    # A swap would pull the folder from under a shell that stands in it, and could lose others' files.
-    ours = not Path.cwd().is_relative_to(target) and _holds_only(target, set(names))
-    if len(names) > 1 and ours and _exchange(source, target):
-        return
+    if not target.exists() or _may_replace(source, target, names):
+        with suppress(OSError):
+            os.rename(source, target)  # Works only where there is nothing to keep.
+            return
+        if len(names) > 1 and _may_replace(source, target, names) and _exchange(source, target):
+            return
     for name in names:
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.move(source / name, target / name)
+
+
+def _may_replace(source: Path, target: Path, names: list[str]) -> bool:
+    """Not under a shell that stands in the folder, nor where its access rights or others' files would go."""
+    rights = {(s.st_mode, s.st_uid, s.st_gid) for s in (source.stat(), target.stat())}
+    return len(rights) == 1 and not Path.cwd().is_relative_to(target) and _holds_only(target, set(names))
 
 
 def _holds_only(folder: Path, names: set[str]) -> bool:

@@ -14,6 +14,7 @@ NO_VALUE = frozenset({"", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<n
 _SPREADSHEET_TEXT = re.compile(r'="(.*)"|\'(.*)')
 _SPACE_GROUPED = re.compile(r"[-+]?\d{1,3}(?:[ \xa0\u202f'’]\d{3})+(?:[.,]\d*)?")
 _PLAIN_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?", re.ASCII)
+_NUMBER_LIKE = re.compile(r"[-+]?[\d.,'’ \xa0\u202f]+(?:[eE][-+]?\d+)?")
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _NUMERIC_DATE = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(\d{4}|\d{2})\b")
 _FRACTION = re.compile(r"(?<=:\d\d)[.,]\d+")
@@ -46,9 +47,14 @@ def _evident_mark(text: str) -> str | None:
     return None
 
 
-def find_decimal_mark(cells: Iterable[str]) -> str | None:
-    marks = {_evident_mark(cell.strip()) for cell in cells if "." in cell or "," in cell} - {None}
-    return marks.pop() if len(marks) == 1 else None
+def evident_marks(cells: Iterable[str]) -> set[str]:
+    """The decimal marks that a column shows. One of text shows none, though a cell may look like a number."""
+    marks, values = set(), [text for text in map(bare, cells) if text.lower() not in NO_VALUE]
+    texts = sum(not _NUMBER_LIKE.fullmatch(text) for text in values)
+    for text in values if 2 * texts < len(values) else []:
+        if ("." in text or "," in text) and (mark := _evident_mark(text)):
+            marks.add(mark)
+    return marks
 
 
 def _normal_number(text: str, mark: str | None) -> str:

@@ -7,12 +7,12 @@ import io
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import BinaryIO
 
 import numpy as np
 
-from tailrace.core.cells import find_decimal_mark
+from tailrace.core.cells import evident_marks
 from tailrace.core.errors import InputError
 from tailrace.core.resources import format_size
 from tailrace.core.storage import Location
@@ -42,7 +42,7 @@ class Layout:
     header: list[str]
     header_end: int  #: Lines up to and including the header.
     padded: bool  #: The header has spaces around its names, so those around cells mean nothing either.
-    decimal_mark: str | None
+    decimal_marks: dict[str, str | None]  #: By `column_key`. None where it cannot be told.
 
     def records(self, text: str, first_line: int) -> Iterator[tuple[int, list[str]]]:
         """Each record with the line on which it starts."""
@@ -83,16 +83,25 @@ def find_layout(path: Location, head: bytes, expected: Collection[str]) -> Layou
     )
     rows = list(islice(_records(text, separator, False), _TITLE_ROWS + _SAMPLE_ROWS))
     as_typed = next((cells for start, cells in rows if start == line), [])
-    # In a file with semicolons, 1.234 is as likely to mean a thousand as one.
-    usual_mark = None if separator == ";" else "."
-    mark = find_decimal_mark(cell for start, cells in rows if start > line for cell in cells)
+    columns = zip_longest(header, *(cells for start, cells in rows if start > line), fillvalue="")
+    marks = {column_key(name): evident_marks(cells) for name, *cells in columns}
     return Layout(
         separator=separator,
         header=[cell.strip() for cell in header],
         header_end=line + sum(cell.count("\n") for cell in header),
         padded=any(cell != cell.strip() for cell in as_typed),
-        decimal_mark=mark or usual_mark,
+        decimal_marks=_decimal_marks(marks, separator),
     )
+
+
+def _decimal_marks(evident: dict[str, set[str]], separator: str) -> dict[str, str | None]:
+    """A column that shows no mark of its own follows the others, if they agree."""
+    others = set().union(*evident.values())
+    # With commas between cells, a decimal comma is rare. With semicolons, 1.234 may well be a thousand.
+    if separator == "," or (separator != ";" and not others):
+        others.add(".")
+    choices = {key: marks or others for key, marks in evident.items()}
+    return {key: min(marks) if len(marks) == 1 else None for key, marks in choices.items()}
 
 
 def split_records(path: Location, stream: BinaryIO, layout: Layout, size: int) -> Iterator[tuple[int, bytes]]:

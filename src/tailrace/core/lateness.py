@@ -31,7 +31,7 @@ def late_days(workspace: Workspace) -> Iterator[LateDay]:
     days = (today - timedelta(days=workspace.settings.upkeep_days), today - timedelta(days=1))
     for pipeline in pipeline_names():
         for status in partition_states(workspace, pipeline, days):
-            if status.state in ("missing", "stale"):
+            if status.needs_a_run and status.state != "failed":
                 log.info("%s %s is %s: %s.", pipeline, status.partition, status.state, status.detail)
                 situation = repr([status.detail, status.run and (status.run.id, status.run.started)])
                 yield LateDay(pipeline, status.partition, hashlib.sha256(situation.encode()).hexdigest()[:8])

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tailrace.core import cells
+from tailrace.core.csv_layout import column_key
 from tailrace.core.errors import InputError, InputErrors, shown
 from tailrace.core.storage import Location
 
@@ -42,8 +43,11 @@ class Source:
 
     path: Location
     line_word: str  #: "line" in a CSV file, "row" in parquet.
-    decimal_mark: str | None
+    decimal_marks: Mapping[str, str | None] = field(default_factory=dict)
     day_first: dict[str, bool | None] = field(default_factory=dict)
+
+    def mark(self, name: str) -> str | None:
+        return self.decimal_marks.get(column_key(name), ".")
 
 
 @dataclass(frozen=True)
@@ -51,9 +55,8 @@ class Rows:
     """Some rows of a table. A bad cell raises at once, or, given `problems`, is noted and reads as null."""
 
     source: Source
-    columns: Mapping[
-        str, pa.Array
-    ]  #: As stored: text in a CSV file, where null means that the row was short.
+    #: As stored: text in a CSV file, where null means that the row was short.
+    columns: Mapping[str, pa.Array]
     find_lines: Callable[[], NDArray[np.int64]]
     problems: Problems | None
 
@@ -100,7 +103,7 @@ class Rows:
         """int64. With `optional`, here and below, an empty cell is null and no fault."""
         column = _try_cast(self.columns[name], pa.int64())
         if column is None:
-            column = self._parse(name, pa.int64(), cells.parse_integer, self.source.decimal_mark, optional)
+            column = self._parse(name, pa.int64(), cells.parse_integer, self.source.mark(name), optional)
         else:
             self._require(column, name, optional)
         return column
@@ -111,7 +114,7 @@ class Rows:
         if column is None and (unsigned := _try_cast(self.columns[name], pa.uint64())) is not None:
             column = unsigned.view(pa.int64())
         if column is None:
-            return self._parse(name, pa.int64(), cells.parse_id, self.source.decimal_mark, optional)
+            return self._parse(name, pa.int64(), cells.parse_id, self.source.mark(name), optional)
         self._require(column, name, optional)
         if not column.null_count:
             cause = "ends in zeros like all long ids here: a spreadsheet kept 15 digits. Export them as text"
@@ -120,7 +123,7 @@ class Rows:
 
     def floats(self, name: str, *, optional: bool = False) -> pa.Array:
         """Finite float64, parsed exactly."""
-        stored, mark = self.columns[name], self.source.decimal_mark
+        stored, mark = self.columns[name], self.source.mark(name)
         column = _try_cast(stored, pa.float64() if mark == "." else pa.int64())
         if column is None or pc.all(pc.is_finite(column)).as_py() is False:
             return self._parse(name, pa.float64(), cells.parse_float, mark, optional)

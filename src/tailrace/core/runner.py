@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from tailrace import __version__
-from tailrace.core.errors import InputError, TailraceError, explain
+from tailrace.core.errors import InputError, TailraceError, TransientError, explain
 from tailrace.core.landing import Listing, Request, Survey, hand_options, what_changed
 from tailrace.core.manifest import InputEntry, Manifest, Recipe, describe_outputs, is_complete
 from tailrace.core.meter import Meter
@@ -76,7 +76,7 @@ class Run:
     @cached_property
     def recipe(self) -> Recipe:
         recipe = self.work.recipe()
-        if recipe is None or self.work.owner() != self.record.id:
+        if recipe is None or not self._owns_work():
             raise WorkLost(self.work.folder)
         return recipe
 
@@ -106,6 +106,8 @@ class Run:
         self.recipe = recipe
         if current and current.manifest.fingerprint != recipe.fingerprint:
             log.info("The published dataset is stale: %s.", what_changed(current.manifest, recipe))
+        elif current and _drops_a_choice(current.manifest, recipe):
+            log.info("The dataset is made again, so that its manifest forgets what was set by hand.")
         elif current and not request.force and is_complete(current.folder, current.manifest):
             self.record.version = current.manifest.version
             self._end("unchanged", "already published from the same inputs and options; nothing recomputed.")
@@ -125,24 +127,34 @@ class Run:
         """Resume this run's own work, or a dead run's, if it was for the same recipe; else start afresh."""
 
         def fits(work: Work) -> bool:
-            old = work.recipe()
+            try:
+                old = work.recipe()
+            except Damaged:
+                return False
             same_split = old and old.options.get("shards") == recipe.options.get("shards")
             return bool(old and same_split and old.fingerprint == recipe.fingerprint)
 
-        if not (self.work.owner() == self.record.id and fits(self.work)):
-            if self.work.owner() == self.record.id:
+        if not (self._owns_work() and fits(self.work)):
+            if self._owns_work():
                 self.work.remove()
-            self.record.work = ""
+            resumed = None
             for work in dead_work(self.workspace, self.record.pipeline, self.record.partition):
                 owner = work.owner()
                 if not may_continue(self.workspace, owner) and work.take_over(owner, self.record.id):
-                    if resume_others and not self.record.work and fits(work):
+                    if resume_others and not resumed and fits(work):
                         log.info("Resuming the finished shards of run %s.", owner)
-                        self.record.work = work.name
+                        resumed = work.name
                     else:
                         work.remove()
-            self.record.work = self.record.work or self.record.id
+            self.record.work = resumed or self.record.id
+        if not self._owns_work():  # This run failed and was cleared, and another had resumed it meanwhile.
+            raise TransientError(
+                f"{self.work.folder}: a later run is working here. Try again when it has ended."
+            )
         self.work.save_recipe(recipe)
+
+    def _owns_work(self) -> bool:
+        return self.work.owner() == self.record.id
 
     def plan(self, name: str) -> list[int]:
         """Plan a stage, unless that was done before, and return the shards that are still to do."""
@@ -246,7 +258,7 @@ class Run:
             return
         with suppress(Exception):
             self.record.stages = read_progress(self.workspace, self.record)
-            if isinstance(error, InputChanged) or not self.work.recipe():
+            if self._owns_work() and (isinstance(error, InputChanged) or not self.work.recipe()):
                 self.work.remove()  # There is nothing to resume.
         message = error if isinstance(error, str) else explain(error) or repr(error)
         with suppress(Exception):
@@ -256,7 +268,8 @@ class Run:
                 if fault.errno not in (errno.ENOSPC, errno.EDQUOT):
                     raise
                 # Make room for the record. If there is still none, no record is better than "running".
-                self.work.remove()
+                if self._owns_work():
+                    self.work.remove()
                 record_path(self.workspace, self.record.id).unlink(missing_ok=True)
                 self.set_state("failed", message)
 
@@ -311,6 +324,12 @@ class Run:
                 for file in job.inputs:  # A file that is being replaced looks damaged, but is not.
                     file.check_unchanged()
                 raise
+
+
+def _drops_a_choice(old: Recipe, new: Recipe) -> bool:
+    """Whether an input or option that was set by hand no longer is. Status and reruns go by the manifest."""
+    has_fewer_options = bool(old.options_set_by_hand.keys() - new.options_set_by_hand.keys())
+    return has_fewer_options or (old.source_set_by_hand and not new.source_set_by_hand)
 
 
 def _recorded_options(workspace: Workspace, recipe: Recipe) -> Any:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 1.0
-#: Silence after which a run is shown as failed. Airflow's may be waiting in a queue, so they get longer.
+#: Silence after which a run is shown as failed. Airflow's may be waiting for a retry, so they get longer.
 PROCESS_SILENCE, AIRFLOW_SILENCE = 120.0, 1800.0
 #: Silence after which its files may be removed or taken over as well.
 ABANDONED_SILENCE = 24 * 3600.0
@@ -137,8 +137,7 @@ def read_progress(workspace: Workspace, record: RunRecord) -> list[StageProgress
     """Every stage of a run, in order, with its shards so far."""
     if record.is_over and any(stage.planned is not None for stage in record.stages):
         return record.stages
-    files = [f.path for f in list_files(_progress_folder(workspace, record)) if not is_temporary(f.name)]
-    beats = sorted(filter(None, map_ordered(_read_beat, files, threads=8)), key=lambda beat: beat.shard)
+    beats = _read_beats(workspace, record)
     return [
         StageProgress(
             name=stage.name,
@@ -147,6 +146,11 @@ def read_progress(workspace: Workspace, record: RunRecord) -> list[StageProgress
         )
         for stage in record.stages
     ]
+
+
+def _read_beats(workspace: Workspace, record: RunRecord) -> list[Heartbeat]:
+    files = [f.path for f in list_files(_progress_folder(workspace, record)) if not is_temporary(f.name)]
+    return sorted(filter(None, map_ordered(_read_beat, files, threads=8)), key=lambda beat: beat.shard)
 
 
 def _read_beat(path: Location) -> Heartbeat | None:
@@ -202,10 +206,19 @@ def _has_died(workspace: Workspace, record: RunRecord, silence: float) -> bool:
     return time.time() - max(signs) >= silence
 
 
+def _is_between_tasks(workspace: Workspace, record: RunRecord) -> bool:
+    """A DAG run with no step cut short may be waiting for a pool or a worker, which can take hours."""
+    steps = [beat for beat in _read_beats(workspace, record) if beat.shard >= 0]
+    are_whole = bool(steps) and all(beat.finished for beat in steps)
+    return are_whole and not _has_died(workspace, record, ABANDONED_SILENCE)
+
+
 def settle(workspace: Workspace, record: RunRecord) -> RunRecord:
     """The record as it should be shown: a run that died without a word has failed."""
     silence = PROCESS_SILENCE if record.process else AIRFLOW_SILENCE
     if record.is_over or not _has_died(workspace, record, silence):
+        return record
+    if record.dag_id and _is_between_tasks(workspace, record):
         return record
     latest = read_record(workspace, record.id)  # It may have ended well since `record` was read.
     if latest and latest.is_over:

@@ -41,7 +41,7 @@ class Settings(Model):
     retry_seconds: float = option(20, "The first pause between tries. Each next one is twice as long.", gt=0)
     one_task_below: str = option("32M", "A backfilled day with less input runs all its stages in one task.")
     queues: dict[str, str] = option(
-        {}, "The Celery queue for each pipeline's shards, such as `genomics: gpu`."
+        {}, "The Celery queue for each pipeline's tasks, such as `genomics: gpu`."
     )
     pools: dict[str, str] = option({}, "The Airflow pool for each pipeline's shards.")
     shards_per_worker: int = option(

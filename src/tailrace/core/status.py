@@ -27,6 +27,12 @@ class PartitionStatus:
     manifest: Manifest | None  #: The current dataset's, which a stale, failed or running partition may have.
     run: RunRecord | None  #: The run that is going on, or else the latest.
 
+    @property
+    def needs_a_run(self) -> bool:
+        """Whether a run on its landing folder is due. One would replace data that was named by hand."""
+        is_by_hand = self.state == "stale" and self.manifest and self.manifest.source_set_by_hand
+        return self.state in ("missing", "failed", "stale") and not is_by_hand
+
     def as_dict(self) -> dict[str, Any]:
         manifest = self.manifest
         return {
@@ -84,7 +90,8 @@ def _status(
             survey = Survey(workspace, get_pipeline(pipeline), listing, manifest.options_set_by_hand)
             recipe = survey.recipe(request, manifest)
             if recipe.fingerprint != manifest.fingerprint:
-                return status("stale", what_changed(manifest, recipe))
+                advice = f"; run it again with the input {manifest.source}" if by_hand else ""
+                return status("stale", what_changed(manifest, recipe) + advice)
     except (InputError, UsageError) as error:
         has_failed = run and run.state == "failed"
         return status("failed" if has_failed else "stale" if manifest else "missing", str(error))

@@ -95,7 +95,7 @@ class TableFile(ABC):
 class _ParquetFile(TableFile):
     def __init__(self, path: Location) -> None:
         with open_parquet(path) as file:
-            super().__init__(Source(path, "row", "."), file.schema_arrow.names)
+            super().__init__(Source(path, "row"), file.schema_arrow.names)
 
     def _read(self, positions: list[int], batch_bytes: int, problems: Problems | None) -> Iterator[_Batch]:
         names, first = [self.columns[position] for position in positions], 1
@@ -112,7 +112,7 @@ class _CsvFile(TableFile):
     def __init__(self, path: Location, expected: Collection[str]) -> None:
         with open_utf8(path) as stream:
             self._layout = find_layout(path, stream.read(HEAD_BYTES), expected)
-        super().__init__(Source(path, "line", self._layout.decimal_mark), self._layout.header)
+        super().__init__(Source(path, "line", self._layout.decimal_marks), self._layout.header)
 
     def _read(self, positions: list[int], batch_bytes: int, problems: Problems | None) -> Iterator[_Batch]:
         with open_utf8(self.path) as stream:

@@ -34,6 +34,7 @@ class FinishedShard(Stored):
 
 class Work:
     def __init__(self, workspace: Workspace, name: str) -> None:
+        assert name, "an empty name would mean the folder of all runs"
         self.name = name
         self.folder = workspace.work / name
         self.files = self.folder / "files"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import posixpath
 import re
@@ -18,6 +19,8 @@ from tailrace.core.storage import Location, PathLike, is_url, locate
 if TYPE_CHECKING:
     from tailrace.core.catalog import Catalog
 
+#: The variable in which `tailrace up` hands the roots of `--allow` to its Airflow.
+ALLOWED_BY_FLAG = "_TAILRACE_UP_ALLOW"
 DEFAULT_HOME = "tailrace-home"
 
 
@@ -73,7 +76,8 @@ class Workspace:
         )
 
     def _is_allowed(self, typed: str) -> bool:
-        extra = [self.resolve(root) for root in self.settings.allowed_roots]
+        by_flag = json.loads(os.environ.get(ALLOWED_BY_FLAG, "[]"))
+        extra = [self.resolve(root) for root in [*self.settings.allowed_roots, *by_flag]]
         roots = [self.home, self.landing, self.published, *extra]
         if is_url(typed):
             # Judged as text, since opening a URL may already contact its host.

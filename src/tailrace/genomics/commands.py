@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Collection, Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from tailrace.core.summary import Summary
 from tailrace.genomics.aligner.bwa import Aligner, read_group_of, split_arguments
 from tailrace.genomics.aligner.index import local_index, user_cache
 from tailrace.genomics.flow import sort_whole
+from tailrace.genomics.formats.agd_metadata import Dataset
 from tailrace.genomics.formats.files import (
     is_agd,
     open_reads,
@@ -85,7 +86,7 @@ def markdup(
     """
     path = locate(output)
     target = (
-        Target(path, output_kind(path) == "bam", path.with_name(stem_of(path.name)))
+        Target(path, output_kind(path) == "bam", path.parent / stem_of(path.name))
         if _is_file(path)
         else Target(path)
     )
@@ -214,6 +215,8 @@ def _runtime(
     label: str,
 ) -> Iterator[Runtime]:
     reference = locate(options.reference) if options.reference else None
+    if reference and not reference.is_file():
+        raise InputError(reference, "no such file. The reference is a FASTA file.")
     sizes, meter = [stored_size(path) for path in inputs], meter or Meter()
     for output in filter(_is_file, outputs):
         _check_output(output, [*inputs, *filter(None, [reference])])
@@ -227,16 +230,24 @@ def _runtime(
 
 
 def _check_output(output: Location, inputs: Sequence[Location]) -> None:
-    def identity(path: Location) -> str:
-        path = path.parent if path.suffix == ".json" and path.parent.name == f"{path.stem}.agd" else path
-        return os.path.realpath(path) if isinstance(path, Path) else str(path)
-
-    if identity(output) in map(identity, inputs):
+    if output.is_dir() and output.suffix.lower() != ".agd":
+        raise UsageError(f"{output}: this is a folder. Name the file to write.")
+    if output_kind(output) == "sam" and output.suffix.lower() == ".gz":
+        raise UsageError(f"{output}: compressed SAM is not written. Choose .bam, .cram or .sam.")
+    if output.exists() and any(map(_files_of(output).intersection, map(_files_of, inputs))):
         raise UsageError(
             f"{output}: this is an input too, and inputs are never changed. Choose another name."
         )
-    if output.is_dir() and output.suffix.lower() != ".agd":
-        raise UsageError(f"{output}: this is a folder. Name the file to write.")
+
+
+def _files_of(path: Location) -> set[str]:
+    """With an AGD dataset's chunks, which another JSON file may name too."""
+    files = [path]
+    with suppress(InputError):
+        if is_agd(path):
+            dataset = Dataset.open(path)
+            files += [dataset.path, *dataset.files()]
+    return {os.path.realpath(file) if isinstance(file, Path) else str(file) for file in files}
 
 
 def _sort(

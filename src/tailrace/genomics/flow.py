@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from tailrace.core.arrays import Bytes
 from tailrace.core.atomic import atomic_write
 from tailrace.core.storage import Location, local_copy
 from tailrace.genomics.formats.header import HeaderUnion, Translation
-from tailrace.genomics.formats.records import CONTIG, MATE_CONTIG, Bytes, Reads, Records
+from tailrace.genomics.formats.records import CONTIG, MATE_CONTIG, Reads, Records
 from tailrace.genomics.formats.tags import rename_ids
 from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.output import Output, Target

@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tailrace.core.atomic import write_bytes
+from tailrace.core.errors import shown
 from tailrace.core.storage import Location
 from tailrace.genomics.formats.bam import BamWriter
 from tailrace.genomics.formats.bgzf import Segment, compress_segment
-from tailrace.genomics.formats.files import output_kind, write_reads
-from tailrace.genomics.formats.header import Header
+from tailrace.genomics.formats.files import output_kind, remove_index, write_reads
+from tailrace.genomics.formats.header import Header, value_of
 from tailrace.genomics.formats.records import Reads, Records
 from tailrace.genomics.formats.streams import open_output
 from tailrace.genomics.measures.flagstat import flagstat_text
@@ -42,6 +43,10 @@ class Output:
         self._target, self._options, self._runtime = target, options, runtime
         self._header = header.sorted_by(options.order).with_program()
         by_place = options.order == "coordinate"
+        names = sorted({name for line in header.of_kind("RG") if (name := value_of(line, "SM"))})
+        if len(names) > 1 and by_place and options.mark_duplicates:
+            samples = f"{len(names)} samples ({', '.join(map(shown, names[:5]))})"
+            runtime.warnings.append(f"{target.path.name} holds reads of {samples}, marked as one library.")
         self._totals = Totals(
             header, coverage=by_place and bool(target.statistics), index=by_place and target.index
         )
@@ -69,10 +74,7 @@ class Output:
                 writer.append(Segment(head, piece["blocks"].data, piece["sizes"].tolist(), tail))
                 self._totals.add(piece)
             writer.finish()
-            if self._totals.index:
-                # An old index must never be seen beside the new file.
-                for suffix in (".bai", ".csi"):
-                    path.with_name(path.name + suffix).unlink(missing_ok=True)
+            remove_index(path)
         if self._totals.index:
             self._write_beside(path, *self._totals.index.encode(writer.block_map()))
         return self._conclude()

@@ -6,7 +6,15 @@ from tailrace.core.errors import InputError, UsageError
 from tailrace.core.pipeline import Job, Json, Results
 from tailrace.core.storage import locate
 from tailrace.genomics.options import GenomicsOptions
-from tailrace.genomics.samples import Lane, guess_names, is_sheet, read_files, samples_by_name
+from tailrace.genomics.samples import (
+    Lane,
+    guess_names,
+    is_doubtful,
+    is_sequencers_sheet,
+    is_sheet,
+    read_files,
+    samples_by_name,
+)
 
 
 def tasks_done(results: Results, stage: str) -> list[Json]:
@@ -21,7 +29,9 @@ class Partition:
             raise InputError(
                 job.inputs[0].path.parent, "no reads found: expected FASTQ, BAM, SAM, CRAM or AGD."
             )
-        own_sheets = [file.path for file in job.inputs if is_sheet(file.name)]
+        own_sheets = [
+            file.path for file in job.inputs if is_sheet(file.name) and not is_sequencers_sheet(file)
+        ]
         sheets = [locate(job.options.sample_sheet)] if job.options.sample_sheet else own_sheets
         if len(sheets) > 1:
             raise InputError(sheets[1], f"{sheets[0].name} is a sample sheet too. Keep one.")
@@ -40,6 +50,9 @@ class Partition:
             self.warnings = [
                 f"{name} has no file of second mates beside it." for name in lone if guess_names(name)[2]
             ]
+            for sample in filter(is_doubtful, self.samples):
+                names = ", ".join(lane.files[0].name for lane in sample.lanes[:10])
+                self.warnings.append(f"{names} are taken for one sample. If not, list them in samples.csv.")
 
     def check(self) -> None:
         """Refuse now what a shard would refuse after others have worked for long."""

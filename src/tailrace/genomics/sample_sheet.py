@@ -41,7 +41,7 @@ def read_sheet(path: Location, files: Sequence[FileInfo]) -> tuple[list[Sample],
                 raise InputError(path, f"{shown(name, 200)} {causes[min(len(matches), 2)]}.", f"line {line}")
             found += matches
         read_group = row["read_group"] or guess_names(found[0].name)[1]
-        lanes.append((row["sample"], Lane(found, read_group, row["library"], row["platform"])))
+        lanes.append((row["sample"], Lane(found, read_group, row["library"], row["platform"], True)))
     if not lanes:
         raise InputError(path, "it lists no samples.")
     return gather_samples(lanes), list(unused.values())

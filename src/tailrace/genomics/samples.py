@@ -18,7 +18,10 @@ _MATES = [
     re.compile(r"(?P<lane>.+)[._-]R(?:ead)?(?P<mate>[12])(?P<rest>[._-].*)?", re.IGNORECASE),
     re.compile(r"(?P<lane>.+)[._](?P<mate>[12])(?P<rest>)"),
 ]
-_LANE = re.compile(r"(?:_S\d+)?[._-](?:L|lane)\d{1,3}$|_S\d+$", re.IGNORECASE)
+_LANE = re.compile(r"(?:_S\d+)?[._-](?:L|lane)\d{1,3}$", re.IGNORECASE)
+# Illumina's number, in NAME_S1_R1_001. In other names, S1 and S2 may well be two samples.
+_SAMPLE_NUMBER = re.compile(r"_S\d+$")
+_SURE_LANE = re.compile(r"[._-](L00\d|lane\d+)([._-]|$)", re.IGNORECASE)
 _INDEX_READS = re.compile(r".+_I[12](_\d{3})?")
 # The archives put the reads without a mate in SRR1.fastq, beside SRR1_1.fastq and SRR1_2.fastq.
 _ARCHIVE_RUN = re.compile(r"[DES]RR\d+")
@@ -33,6 +36,7 @@ class Lane:
     read_group: str
     library: str = ""
     platform: str = ""
+    is_listed: bool = False  #: Whether a sample sheet gave these, and not the file's name.
 
     @property
     def kind(self) -> str:
@@ -53,6 +57,13 @@ def is_input(name: str) -> bool:
 
 def is_sheet(name: str) -> bool:
     return bool(_SHEET.fullmatch(name))
+
+
+def is_sequencers_sheet(file: FileInfo) -> bool:
+    """Illumina's SampleSheet.csv sets up a run, and names no files."""
+    return bool(
+        re.match(rb"\W*\[(Header|Data|Reads|Settings)]", read_range(file.path, 0, min(file.size, 64)))
+    )
 
 
 def read_files(inputs: Sequence[FileInfo]) -> list[FileInfo]:
@@ -85,7 +96,17 @@ def guess_names(file_name: str) -> tuple[str, str, str]:
     matches = (pattern.fullmatch(stem) for pattern in _MATES if kind_of(file_name) == "fastq")
     match = next(filter(None, matches), None)
     lane, mate, rest = (match["lane"], match["mate"], match["rest"] or "") if match else (stem, "", "")
-    return _LANE.sub("", lane) or lane, lane + ("" if rest == "_001" else rest), mate
+    sample = _LANE.sub("", lane)
+    if sample == lane and rest.startswith("_001"):
+        sample = _SAMPLE_NUMBER.sub("", lane)
+    return sample or lane, lane + ("" if rest == "_001" else rest), mate
+
+
+def is_doubtful(sample: Sample) -> bool:
+    """Whether files that their names joined may be different samples, as `a/x.bam` and `b/x.bam` may."""
+    names = [lane.files[0].name for lane in sample.lanes]
+    is_plain = len({name.rpartition("/")[0] for name in names}) == 1 and all(map(_SURE_LANE.search, names))
+    return len(names) > 1 and not is_plain and not _ARCHIVE_RUN.fullmatch(sample.name)
 
 
 def samples_by_name(files: Sequence[FileInfo]) -> list[Sample]:

@@ -206,9 +206,8 @@ class _SampleTasks:
             return None
         default = read_group_line(self._sample.name, lane, self._options.platform)
         self._runtime.goodput.fused = True
-        return Aligner(
-            self._index, read_group_of(reads, default, self._runtime), self._options, self._runtime
-        )
+        line = default if lane.is_listed else read_group_of(reads, default, self._runtime)
+        return Aligner(self._index, line, self._options, self._runtime)
 
     def _lanes(self) -> Generator[Reads]:
         for lane in self._sample.lanes:

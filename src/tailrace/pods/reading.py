@@ -59,7 +59,7 @@ def _batches(file: ListFile, names: list[str], problems: Problems) -> Iterator[R
 
 
 def _source(file: ListFile) -> Source:
-    return Source(file.path, file.line_word, ".")
+    return Source(file.path, file.line_word)
 
 
 def check_names(file: ListFile, frame: pd.DataFrame, problems: Problems) -> None:

@@ -38,6 +38,7 @@ def profile(
         direct_job(options or WordsOptions(), files, aside, meter) as job,
     ):
         summary = run_stages(PIPELINE, job)
+        _spare_corpus(files, folder, _profile_files(aside))
     if not ignored:
         return summary
     warning = f"{len(ignored):,} files were not recognised as input: {', '.join(ignored[:10])}"
@@ -133,6 +134,14 @@ def _find_corpus(places: list[Location], output: Location) -> tuple[list[FileInf
     if not files:
         raise InputError(", ".join(map(str, places)), f"no input found: expected {PIPELINE.expects}.")
     return files, ignored
+
+
+def _spare_corpus(files: list[FileInfo], output: Location, written: set[str]) -> None:
+    """A profile may lie beside its corpus, but a `metadata.json` that is there already is the corpus's."""
+    if any(f"{_identity(file.path)}/".startswith(f"{_identity(output)}/") for file in files):
+        for name in sorted(written - _profile_files(output)):
+            if (output / name).exists():
+                raise UsageError(f"{output / name}: this would be replaced. Choose another output folder.")
 
 
 def _profile_files(folder: Location) -> set[str]:

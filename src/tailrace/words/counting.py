@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from tailrace.core.machine import Ints
+from tailrace.core.arrays import Ints
 from tailrace.core.meter import Meter
 from tailrace.words.counts import BY_KEY, Counts, Run
 from tailrace.words.documents import Block, Documents, Stream

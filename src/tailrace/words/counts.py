@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.core.machine import Bytes, Ints, copy, lean_kernel, prefetch
+from tailrace.core.arrays import Bytes, Ints
+from tailrace.core.machine import copy, lean_kernel, prefetch
 from tailrace.words.radix import merge_strings, sort_strings
 from tailrace.words.strings import Strings, frozen, spans
 from tailrace.words.threads import map_batches

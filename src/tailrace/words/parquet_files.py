@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tailrace.core.arrays import offsets_of
 from tailrace.core.errors import InputError, shown
 from tailrace.core.storage import FileInfo
 from tailrace.core.tables import open_parquet
@@ -25,7 +26,7 @@ from tailrace.words.documents import (
     nested_column,
 )
 from tailrace.words.options import WordsOptions
-from tailrace.words.strings import Strings, offsets_of, spans
+from tailrace.words.strings import Strings, spans
 
 _MOST_ROWS = 1 << 15
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.null())

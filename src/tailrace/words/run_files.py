@@ -15,11 +15,12 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest as checksum
 
+from tailrace.core.arrays import offsets_of
 from tailrace.core.errors import TailraceError
 from tailrace.core.meter import Meter
 from tailrace.core.storage import Location, file_info, read_range
 from tailrace.words.counts import Counts, Run
-from tailrace.words.strings import Strings, offsets_of
+from tailrace.words.strings import Strings
 from tailrace.words.threads import map_batches
 
 FORMAT_VERSION = 1

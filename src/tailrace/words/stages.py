@@ -6,6 +6,7 @@ import json
 import logging
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -14,7 +15,7 @@ from typing import TypeVar
 
 from tailrace.core.atomic import atomic_write, write_json
 from tailrace.core.errors import InputError, InputErrors
-from tailrace.core.pipeline import Json, Results, share_out
+from tailrace.core.pipeline import InputFile, Json, Results, share_out
 from tailrace.core.resources import map_ordered
 from tailrace.core.storage import Location
 from tailrace.words.counting import table_names
@@ -162,7 +163,11 @@ def merge(job: WordsJob, shard: Json) -> Json:
 
 
 def plan_write(job: WordsJob, results: Results) -> list[Json]:
-    faults, options = _faults(job, results), job.options
+    faults, options, names = _faults(job, results), job.options, Counter(file.name for file in job.inputs)
+
+    def name_of(file: InputFile) -> str:
+        return file.name if names[file.name] == 1 else str(file.path)
+
     origin = Origin(
         tokenizer=options.tokenizer,
         unicode_version=unicode_version(options.tokenizer),
@@ -171,7 +176,9 @@ def plan_write(job: WordsJob, results: Results) -> list[Json]:
         source_files=len(job.inputs) - len(faults),
         source_bytes=sum(file.size for number, file in enumerate(job.inputs) if number not in faults),
         bad_files=[
-            BadFile(name=job.inputs[file].name, problem=": ".join(filter(None, [fault.place, fault.cause])))
+            BadFile(
+                name=name_of(job.inputs[file]), problem=": ".join(filter(None, [fault.place, fault.cause]))
+            )
             for file, fault in faults.items()
         ],
     )

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tailrace.core.machine import Bytes, Ints, copy, lean_kernel, prefetch
+from tailrace.core.arrays import Bytes, Ints, offsets_of
+from tailrace.core.machine import copy, lean_kernel, prefetch
 
 SPACE = ord(" ")
 PADDING = 64
@@ -20,12 +21,6 @@ def frozen(array: NDArray[Any]) -> NDArray[Any]:
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
-
-
-def offsets_of(lengths: Ints) -> Ints:
-    offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
-    return offsets
 
 
 def spans(offsets: Ints, size: int) -> Iterator[slice]:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from tailrace.core.arrays import Bytes, Ints
 from tailrace.core.machine import (
-    Bytes,
-    Ints,
     copy,
     inline_kernel,
     leading_zeros,

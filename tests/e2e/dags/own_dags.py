@@ -6,18 +6,21 @@ from tailrace.airflow.assets import dataset_asset
 from tailrace.airflow.groups import pipeline_tasks
 from tailrace.airflow.operators import PodsOperator
 
+PATH = "{{ macros.tailrace.path('pods', params.name) }}"
+
 
 @task
-def use(result):
+def use(result, path):
+    assert path == result["path"]
     return result["rows_out"]
 
 
 with DAG("own_operator", params={"name": Param("", type="string")}):
-    use(PodsOperator(task_id="pods", partition="{{ params.name }}", options={"target": "kwok"}).output)
+    use(PodsOperator(task_id="pods", partition="{{ params.name }}", options={"target": "kwok"}).output, PATH)
 
 with DAG("own_group", params={"name": Param("", type="string")}):
     group = pipeline_tasks("pods", group_id="convert", partition="{{ params.name }}")
-    use(group.get_child_by_label("publish").output)
+    use(group.get_child_by_label("publish").output, PATH)
 
 
 @task

@@ -16,7 +16,7 @@ from urllib.parse import quote
 
 from tailrace.core.atomic import local_output
 from tailrace.core.errors import UsageError
-from tailrace.core.resources import available_threads
+from tailrace.core.resources import available_memory, available_threads
 
 USERNAME = "admin"
 HOST = "127.0.0.1"
@@ -107,7 +107,7 @@ def _adjustable() -> Config:
     return {
         ("core", "load_examples"): "False",
         ("core", "dags_are_paused_at_creation"): "False",
-        ("core", "parallelism"): str(max(4, min(available_threads(), 16))),
+        ("core", "parallelism"): str(_parallelism()),
         ("core", "hostname_callable"): "socket.gethostname",  # The default asks DNS, which can take seconds.
         ("core", "fernet_key"): base64.urlsafe_b64encode(secrets.token_bytes(32)).decode(),
         ("api", "secret_key"): secrets.token_hex(32),
@@ -123,6 +123,11 @@ def _adjustable() -> Config:
         ("workers", "min_heartbeat_interval"): "1",
         ("workers", "max_failed_heartbeats"): "15",
     }
+
+
+def _parallelism() -> int:
+    """More tasks than cores, since they wait much; but no more than fit in memory, at 3 GiB each."""
+    return max(2, min(max(4, available_threads()), 16, available_memory() // (3 << 30)))
 
 
 def _write_private(path: Path, text: str) -> None:

@@ -24,7 +24,7 @@ from tailrace.core.packaged import packaged
 from tailrace.core.pipeline import pipeline_names
 from tailrace.core.settings import SETTINGS_FILE
 from tailrace.core.storage import locate
-from tailrace.core.workspace import Workspace, absolute
+from tailrace.core.workspace import ALLOWED_BY_FLAG, Workspace, absolute
 
 log = logging.getLogger(__name__)
 
@@ -91,10 +91,9 @@ class LocalAirflow:
 
     def _make_environment(self) -> dict[str, str]:
         no_proxy = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), HOST]))
-        roots = json.dumps([*self.workspace.settings.allowed_roots, *self._allow])
         return {
             **os.environ,
-            **({"TAILRACE_ALLOWED_ROOTS": roots} if self._allow else {}),
+            ALLOWED_BY_FLAG: json.dumps(self._allow),
             **self.home.configure(self.port),
             "TAILRACE_HOME": str(self.workspace.home),
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]),

@@ -7,7 +7,7 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -94,13 +94,15 @@ class Aligner:
     def align(self, reads: Reads) -> Iterator[Reads]:
         """All chunks, one after another."""
         chunks = in_chunks(reads, self.options)
-        with self.align_chunk(reads.source, next(chunks), 0) as first:
+        with ExitStack() as first_run:
+            first = first_run.enter_context(self.align_chunk(reads.source, next(chunks), 0))
 
             def batches() -> Generator[Records]:
                 ordinal = 0
                 for batch in first.batches:
                     ordinal += len(batch.primary())
                     yield batch
+                first_run.close()
                 for chunk in chunks:
                     with self.align_chunk(reads.source, chunk, ordinal) as aligned:
                         for batch in aligned.batches:

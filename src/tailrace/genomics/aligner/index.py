@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
 from tailrace.core.atomic import atomic_folder, copy_file, locked, write_bytes
 from tailrace.core.errors import InputError, TailraceError, UsageError
-from tailrace.core.storage import Location, checksum, file_info, local_copy
+from tailrace.core.storage import COPY_BYTES, Location, checksum, file_info, local_copy
 from tailrace.core.text import open_decompressed
 
 log = logging.getLogger(__name__)
 
 _SUFFIXES = (".amb", ".ann", ".bwt", ".pac", ".sa")
 _PREFIX, _COMPLETE = "reference", "complete"
-#: An index may be this much older than its FASTA file, as when both were just copied.
+#: An index may be this much older than its FASTA file, as after copying, if their contigs agree.
 _COPYING_SECONDS = 3600
 
 
@@ -66,10 +67,30 @@ def _has_index(reference: Location) -> bool:
     files = [_beside(reference, suffix) for suffix in _SUFFIXES]
     if not all(file.exists() for file in files):
         return False
-    if file_info(files[0]).modified + _COPYING_SECONDS < file_info(reference).modified:
+    older_by = file_info(reference).modified - file_info(files[0]).modified
+    if older_by > _COPYING_SECONDS or (older_by > 0 and _indexed_contigs(reference) != _contigs(reference)):
         log.warning("%s is newer than the bwa index beside it, so that index is not used.", reference)
         return False
     return True
+
+
+def _indexed_contigs(reference: Location) -> list[tuple[bytes, int]]:
+    """After its first line, `.ann` has two for each contig: `gi name comment` and `offset length gaps`."""
+    text = _beside(reference, ".ann").read_bytes()
+    return [(name, int(size)) for name, size in re.findall(rb"\n\d+ (\S+).*\n\d+ (\d+) \d+(?=\n)", text)]
+
+
+def _contigs(reference: Location) -> list[tuple[bytes, int]]:
+    contigs: list[tuple[bytes, int]] = []
+    with open_decompressed(reference) as fasta:
+        while block := fasta.read(COPY_BYTES) + fasta.readline():
+            for number, piece in enumerate((b"\n" + block).split(b"\n>")):
+                title, _, bases = piece.partition(b"\n")
+                if number:
+                    contigs.append((b"".join(title.split()[:1]), 0))
+                if contigs:
+                    contigs[-1] = contigs[-1][0], contigs[-1][1] + len(bases.translate(None, b"\r\n"))
+    return contigs
 
 
 def _cached(reference: Location, folder: Location) -> Location:

@@ -9,16 +9,18 @@ from __future__ import annotations
 import itertools
 import json
 import re
+import string
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from tailrace.core.arrays import offsets_of
 from tailrace.core.atomic import write_bytes
 from tailrace.core.errors import InputError
 from tailrace.core.resources import map_ordered
-from tailrace.core.storage import Location
+from tailrace.core.storage import Location, list_files
 from tailrace.genomics.formats import agd_codecs as codecs
 from tailrace.genomics.formats.agd_chunks import (
     COMPACTED,
@@ -32,14 +34,7 @@ from tailrace.genomics.formats.agd_metadata import BARE_COLUMNS, Chunk, Contig, 
 from tailrace.genomics.formats.columns import BadRow, Column, byte_set, either, require
 from tailrace.genomics.formats.fastq import bare_reads, bare_records
 from tailrace.genomics.formats.parts import Parts
-from tailrace.genomics.formats.records import (
-    RECORD_FAULTS,
-    SECONDARY,
-    Reads,
-    Records,
-    leading_records,
-    offsets_of,
-)
+from tailrace.genomics.formats.records import RECORD_FAULTS, SECONDARY, Reads, Records, leading_records
 from tailrace.genomics.runtime import Runtime
 
 _KINDS = {
@@ -161,8 +156,10 @@ def write_agd(target: Location, reads: Reads, rows: int, level: int, runtime: Ru
     old = None
     with suppress(InputError):
         old = Dataset.open(target)
-    taken = {chunk.path for chunk in old.metadata.records} if old else set()
-    prefix = next(p for p in (name + "_" * n for n in itertools.count(1)) if f"{p}0" not in taken)
+    # Not the names of the old dataset's chunks, nor of any other's in the folder, which may be the input's.
+    stems = (file.name.rpartition(".")[0] for file in list_files(target.parent, recursive=False))
+    taken = {stem.rstrip(string.digits) for stem in stems if stem[-1:].isdigit()}
+    prefix = next(p for p in (name + "_" * n for n in itertools.count(1)) if p not in taken)
     metadata = Metadata(
         name=name,
         columns=list(BARE_COLUMNS if reads.is_bare else _KINDS),

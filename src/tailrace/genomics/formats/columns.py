@@ -9,15 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.genomics.formats.records import (
-    Bytes,
-    Ints,
-    as_array,
-    gather,
-    offsets_of,
-    plain_kernel,
-    put_bytes,
-)
+from tailrace.core.arrays import Bytes, Ints, offsets_of
+from tailrace.genomics.formats.records import as_array, gather, plain_kernel, put_bytes
 from tailrace.genomics.formats.tags import same_bytes
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tailrace.core.arrays import Bytes, Ints
 from tailrace.core.errors import InputError, shown
 from tailrace.genomics.formats.columns import BadRow, Column, byte_set, require, side_by_side
 from tailrace.genomics.formats.header import Header
@@ -20,8 +21,6 @@ from tailrace.genomics.formats.records import (
     PAIRED,
     READ1,
     READ2,
-    Bytes,
-    Ints,
     Reads,
     Records,
     as_array,

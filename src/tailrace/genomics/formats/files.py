@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
 
-from tailrace.core.errors import InputError, UsageError
+from tailrace.core.errors import InputError
 from tailrace.core.storage import Location, file_info
 from tailrace.core.text import wide_encoding
 from tailrace.genomics.formats import bam, bgzf, fastq, htslib
@@ -36,9 +36,18 @@ def is_agd(path: Location) -> bool:
 
 
 def is_bam(head: bytes) -> bool:
+    return _inflated_start(head, len(bam.MAGIC)) == bam.MAGIC
+
+
+def _inflated_start(head: bytes, size: int) -> bytes:
     with suppress(InputError):
-        return bgzf.BlockReader("", iter([head])).read(len(bam.MAGIC)) == bam.MAGIC
-    return False
+        return bgzf.BlockReader("", iter([head])).read(size)
+    return b""
+
+
+def _is_bgzf_fastq(head: bytes) -> bool:
+    start = _inflated_start(head, len(b"@HD\t"))
+    return start.startswith(b"@") and not _SAM_START.match(start)
 
 
 def stored_size(path: Location) -> int | None:
@@ -78,7 +87,8 @@ def _content(path: Location, runtime: Runtime) -> tuple[str, Iterator[bytes]]:
     head, chunks = peeked(chunks_of_pipe(path) if is_pipe(path) else chunks_of(path, runtime.meter), b"")
     if is_bam(head):
         return "bam", chunks
-    if bgzf.block_size(head):
+    # Illumina's converter writes FASTQ as BGZF with no end block, so that is read as any other gzip.
+    if bgzf.block_size(head) and not _is_bgzf_fastq(head):
         blocks = bgzf.BlockReader(path, chunks).rest(runtime.threads)
         head, chunks = peeked(filter(None, map(b"".join, blocks)), b"")
     elif head.startswith(b"\x1f\x8b"):
@@ -108,11 +118,10 @@ def write_reads(target: Location, reads: Reads, options: GenomicsOptions, runtim
         metadata = target / f"{target.stem}.json" if target.suffix.lower() == ".agd" else target
         write_agd(metadata, reads, options.chunk_rows, options.level, runtime)
         return
-    if kind == "sam" and target.suffix.lower() == ".gz":
-        raise UsageError(f"{target}: compressed SAM is not written. Choose .bam, .cram or .sam.")
     with open_output(target) as file:
         if kind == "bam":
             bam.write_bam(file, reads, options.level, runtime)
+            remove_index(target)
         elif kind != "fastq":
             htslib.write_sam_or_cram(file, kind, reads, runtime)
         elif target.suffix.lower() == ".gz":
@@ -121,6 +130,12 @@ def write_reads(target: Location, reads: Reads, options: GenomicsOptions, runtim
         else:
             for text in runtime.map(fastq.to_fastq, reads.batches):
                 file.write(text.data)
+
+
+def remove_index(target: Location) -> None:
+    """Call this just before a BAM file is replaced: beside the new one, an old index gives wrong regions."""
+    for suffix in () if is_pipe(target) else (".bai", ".csi"):
+        target.with_name(target.name + suffix).unlink(missing_ok=True)
 
 
 def write_mates(targets: Sequence[Location], reads: Reads, level: int, runtime: Runtime) -> None:

@@ -131,6 +131,10 @@ def _reference(runtime: Runtime) -> Iterator[Path | None]:
 
 def write_sam_or_cram(file: BinaryIO, kind: str, reads: Reads, runtime: Runtime) -> None:
     with _reference(runtime) as fasta:
+        own = runtime.reference
+        # A CRAM file's header records this path, so it should outlast the run. htslib needs an index there.
+        if isinstance(own, Path) and (os.path.exists(f"{own}.fai") or os.access(own.parent, os.W_OK)):
+            fasta = own.absolute()
         cram = ["-C", *(["-T", str(fasta)] if fasta else ["--output-fmt-option", "no_ref=1"])]
         arguments = [*(cram if kind == "cram" else ["-h"]), "-@", str(runtime.threads - 1)]
         with _view(reads.source, arguments, stored_bam(reads), runtime) as output:

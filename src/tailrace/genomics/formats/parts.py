@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tailrace.core.arrays import Bytes, Ints, offsets_of
 from tailrace.genomics.formats.columns import Column, byte_set, either, require, side_by_side
 from tailrace.genomics.formats.records import (
     FIELDS,
@@ -16,11 +17,8 @@ from tailrace.genomics.formats.records import (
     NAME,
     REVERSE,
     UNMAPPED,
-    Bytes,
-    Ints,
     Records,
     as_array,
-    offsets_of,
     plain_kernel,
 )
 from tailrace.genomics.formats.tags import reference_ends

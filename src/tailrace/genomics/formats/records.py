@@ -8,17 +8,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tailrace.core.arrays import Bytes, Ints, offsets_of
 from tailrace.core.kernels import kernel_with
 from tailrace.core.machine import prefetch
 from tailrace.genomics.formats.header import MAX_CONTIGS, Header
-
-Bytes: TypeAlias = NDArray[np.uint8]
-Ints: TypeAlias = NDArray[np.int64]
 
 #: For kernels that allocate nothing. Without reference counting, calls between them cost nothing.
 plain_kernel = kernel_with(_nrt=False)
@@ -145,12 +143,6 @@ def in_twos(batches: Iterable[Records]) -> Iterator[Records]:
         if len(batch) > 1:
             yield batch[: len(batch) - len(odd)]
     yield from odd
-
-
-def offsets_of(sizes: NDArray[Any]) -> Ints:
-    offsets = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=offsets[1:])
-    return offsets
 
 
 def as_array(data: Any) -> Bytes:

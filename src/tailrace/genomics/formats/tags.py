@@ -6,20 +6,18 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tailrace.core.arrays import Bytes, Ints, offsets_of
 from tailrace.genomics.formats.records import (
     FLAG,
     POSITION,
     UNMAPPED,
     USES_REFERENCE,
-    Bytes,
-    Ints,
     Records,
     as_array,
     byte_at,
     cigar_length,
     int32_at,
     layout,
-    offsets_of,
     plain_kernel,
     put_bytes,
     put_int32,

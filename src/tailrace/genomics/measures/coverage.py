@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tailrace.core.arrays import Bytes, Ints, offsets_of
 from tailrace.genomics.formats.header import Header
 from tailrace.genomics.formats.records import (
     CONTIG,
@@ -18,13 +19,10 @@ from tailrace.genomics.formats.records import (
     UNMAPPED,
     USES_READ,
     USES_REFERENCE,
-    Bytes,
-    Ints,
     Records,
     byte_at,
     int32_at,
     layout,
-    offsets_of,
     plain_kernel,
     uint16_at,
     uint32_at,

@@ -6,11 +6,12 @@ import struct
 
 import numpy as np
 
+from tailrace.core.arrays import Ints
 from tailrace.genomics.formats import bgzf
 from tailrace.genomics.formats.bam import BlockMap
 from tailrace.genomics.formats.header import Header
 from tailrace.genomics.formats.parts import bin_numbers, smallest_bins
-from tailrace.genomics.formats.records import UNMAPPED, Ints, Records
+from tailrace.genomics.formats.records import UNMAPPED, Records
 from tailrace.genomics.formats.tags import reference_ends
 from tailrace.genomics.workfiles import Arrays
 

@@ -12,17 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
+from tailrace.core.arrays import Bytes, Ints
 from tailrace.core.resources import map_ordered
-from tailrace.genomics.formats.records import (
-    PAIRED,
-    QC_FAILED,
-    READ1,
-    READ2,
-    REVERSE,
-    Bytes,
-    Ints,
-    plain_kernel,
-)
+from tailrace.genomics.formats.records import PAIRED, QC_FAILED, READ1, READ2, REVERSE, plain_kernel
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter.ends import END, MATE_KEY, NAME_WORDS, NUMBER, PLACE, SCORE, START
 from tailrace.genomics.sorter.runs import Run

@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from tailrace.core.arrays import Bytes, Ints
 from tailrace.genomics.formats.records import (
     CLIPS,
     CONTIG,
@@ -21,8 +22,6 @@ from tailrace.genomics.formats.records import (
     SUPPLEMENTARY,
     UNMAPPED,
     USES_REFERENCE,
-    Bytes,
-    Ints,
     Records,
     byte_at,
     cigar_length,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tailrace.core.arrays import Bytes, Ints
 from tailrace.core.errors import InputError, shown
 from tailrace.genomics.formats.header import MAX_CONTIGS
 from tailrace.genomics.formats.records import (
@@ -18,8 +19,6 @@ from tailrace.genomics.formats.records import (
     READ2,
     SECONDARY,
     SUPPLEMENTARY,
-    Bytes,
-    Ints,
     Reads,
     Records,
     plain_kernel,

@@ -11,7 +11,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from tailrace.genomics.formats.records import DUPLICATE, FLAG, Bytes, Ints, Records, offsets_of
+from tailrace.core.arrays import Bytes, Ints, offsets_of
+from tailrace.genomics.formats.records import DUPLICATE, FLAG, Records
 from tailrace.genomics.options import Order
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter import tensors

@@ -10,9 +10,10 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from tailrace.core.arrays import Bytes, Ints, offsets_of
 from tailrace.core.atomic import atomic_write
 from tailrace.core.storage import Location, read_range
-from tailrace.genomics.formats.records import NAME, NAME_SIZE, Bytes, Ints, Records, gather, offsets_of
+from tailrace.genomics.formats.records import NAME, NAME_SIZE, Records, gather
 from tailrace.genomics.options import Order
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter import tensors

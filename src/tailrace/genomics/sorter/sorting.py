@@ -7,9 +7,10 @@ from collections import deque
 
 import numpy as np
 
+from tailrace.core.arrays import Ints
 from tailrace.core.resources import map_ordered
 from tailrace.core.storage import Location
-from tailrace.genomics.formats.records import Ints, Records
+from tailrace.genomics.formats.records import Records
 from tailrace.genomics.options import Order
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter import tensors

@@ -11,7 +11,8 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from tailrace.genomics.formats.records import Ints, plain_kernel
+from tailrace.core.arrays import Ints
+from tailrace.genomics.formats.records import plain_kernel
 from tailrace.genomics.workfiles import WorkDamaged
 
 BUCKETS = 1024
