@@ -15,15 +15,19 @@ from tailrace.core.workspace import Workspace
 
 ROOT = Path(__file__).parent.parent
 DAY, INTERRUPTED_DAY = "2026-01-05", "2026-01-06"
+#: The larger files of the samples, which would add size and no format.
+_LEFT_OUT = shutil.ignore_patterns("*.parquet", "training.csv", "*-tumour_*", "jaeger-*")
 
 
 def write_workspace(home: Path) -> None:
     samples = ROOT / "include" / "samples"
     for pipeline in pipeline_names():
-        shutil.copytree(samples / pipeline / "day-2", home / "landing" / pipeline / DAY)
+        shutil.copytree(samples / pipeline / "day-2", home / "landing" / pipeline / DAY, ignore=_LEFT_OUT)
         tailrace.run(pipeline, DAY, home=home)
     tailrace.run("pods", DAY, options={"target": "kubernetes"}, home=home)
-    shutil.copytree(samples / "words" / "day-3", home / "landing" / "words" / INTERRUPTED_DAY)
+    shutil.copytree(
+        samples / "words" / "day-3", home / "landing" / "words" / INTERRUPTED_DAY, ignore=_LEFT_OUT
+    )
     run = Run(Workspace(home), new_record("words", INTERRUPTED_DAY))
     run.prepare(Request(INTERRUPTED_DAY))
     run.run_shard("count", run.plan("count")[0])

@@ -1,0 +1,65 @@
+"""What each release stored must open, whole, in every later one."""
+
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import tailrace
+from scripts.release_workspace import DAY, INTERRUPTED_DAY
+from tailrace import traces, words
+from tailrace.core.checks import read_check
+from tailrace.core.pipeline import get_pipeline
+from tailrace.core.workspace import Workspace
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(params=sorted(HERE.glob("*.tar.xz")), ids=lambda path: path.name)
+def home(request, tmp_path):
+    with tarfile.open(request.param) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path / "workspace"
+
+
+def test_this_release_has_a_workspace():
+    assert (HERE / f"{tailrace.__version__}.tar.xz").exists()
+
+
+@pytest.mark.parametrize("with_catalog", [True, False])
+def test_every_dataset_is_found_and_whole(home, with_catalog):
+    if not with_catalog:
+        (home / "catalog.db").unlink()
+
+    states = {(s["pipeline"], s["partition"]): s["state"] for s in tailrace.status(home=home)}
+
+    assert states.pop(("words", INTERRUPTED_DAY)) == "missing"  # Unpacking gave its files new times.
+    assert len(states) == 4
+    for (pipeline, partition), state in states.items():
+        manifest = Workspace(home).catalog.datasets(pipeline)[partition]
+        is_current = manifest.logic_version == get_pipeline(pipeline).logic_version
+        assert state == ("published" if is_current else "stale")
+    versions = list(home.glob("published/*/.versions/*/2*"))
+    assert len(versions) == 5 and all(map(tailrace.verify, versions))
+
+
+def test_the_parts_read_what_they_stored(home):
+    figures = {s["pipeline"]: s["figures"] for s in tailrace.status(home=home) if s["partition"] == DAY}
+    stores = tailrace.path("traces", DAY, home=home).glob("processed/*")
+
+    assert sum(len(list(traces.TraceStore(store))) for store in stores) == figures["traces"]["graphs"]
+    assert words.top(tailrace.path("words", DAY, home=home))[0].count > 100
+    assert read_check(Workspace(home), "words", DAY).verdict.passed
+    assert all(map(tailrace.verify, bams := list(home.glob(f"published/genomics/{DAY}/*.bam")))) and bams
+
+
+def test_work_goes_on_from_the_stored_state(home):
+    def operations():
+        return (tailrace.path("traces", DAY, home=home) / "id_manager" / "operation_id.yml").read_text()
+
+    before = operations()
+
+    assert tailrace.run("words", INTERRUPTED_DAY, home=home).recomputed
+    assert tailrace.run("traces", DAY, force=True, home=home).recomputed
+    assert operations() == before
+    assert list((home / "work").iterdir()) == []
