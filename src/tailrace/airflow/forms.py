@@ -63,7 +63,7 @@ def form_params(pipeline: str) -> dict[str, Param]:
 def _field(info: OptionInfo) -> Param:
     schema: dict[str, Any] = {"type": ["null", *_JSON_TYPES[info.kind]]}
     if choices := (True, False) if info.kind is bool else info.choices:
-        schema["enum"] = [None, *choices]
+        schema |= {"enum": [None, *choices], "values_display": {"null": "As in the settings"}}
     if info.kind is list:
         schema["items"] = {"type": "string"}
     default = f" Default: {info.default}." if is_set(info.default) else ""

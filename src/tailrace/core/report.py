@@ -19,6 +19,8 @@ REPORT = "report.html"
 _INK, _GRID = "#44506a", "#e6e9f0"
 _THEME = {
     "font": "Helvetica, Arial, sans-serif",
+    # Room for labels in a browser whose font is wider than the one that they were measured in.
+    "padding": {"left": 16, "right": 5, "top": 5, "bottom": 5},
     "view": {"stroke": None},
     "mark": {"color": "#2f6fd0"},
     "axis": {"labelColor": _INK, "titleColor": _INK, "gridColor": _GRID, "domainColor": _GRID},
