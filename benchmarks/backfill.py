@@ -70,4 +70,4 @@ def run(folder: Path, scale: float) -> None:
 
 
 if __name__ == "__main__":
-    harness.main("backfill", prepare, run)
+    harness.main("backfill", prepare, run, scales=[1])

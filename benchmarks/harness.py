@@ -14,6 +14,8 @@ import psutil
 
 ROOT = Path(__file__).parent.parent
 TAILRACE = [sys.executable, "-m", "tailrace"]
+#: Takes the folder of the inputs, and their multiple of the usual size.
+Step = Callable[[Path, float], None]
 
 
 @dataclass(frozen=True)
@@ -81,10 +83,10 @@ def check_same(what: str, ours: object, theirs: object) -> None:
         )
 
 
-def main(part: str, prepare: Callable[[Path, float], None], run: Callable[[Path, float], None]) -> None:
+def main(part: str, prepare: Step, run: Step, scales: Sequence[float] = (1, 10)) -> None:
     """The command line of one part's benchmark. `prepare` makes the inputs that its folder still lacks."""
     parser = argparse.ArgumentParser(description=f"Benchmark {part} beside its peers.")
-    parser.add_argument("--scale", type=float, nargs="+", default=[1, 10], help="multiples of the usual size")
+    parser.add_argument("--scale", type=float, nargs="+", default=scales, help="multiples of the usual size")
     parser.add_argument("--data", type=Path, default=ROOT / ".bench", help="where inputs are kept")
     parser.add_argument("--prepare", action="store_true", help="only make the inputs")
     args = parser.parse_args()

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import io
 import struct
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple
 
 import deflate
+import numpy as np
+from isal import igzip, isal_zlib
 from zlib_ng import zlib_ng
 
 from tailrace.core.errors import InputError
@@ -66,7 +70,18 @@ class BlockReader:
         tasks = iter(
             lambda: [block for _, block in zip(range(_BLOCKS_A_TASK), self.blocks, strict=False)], []
         )
-        yield from map_ordered(lambda task: [self.inflate(block) for block in task], tasks, threads)
+        yield from map_ordered(self._inflate_together, tasks, threads)
+
+    def _inflate_together(self, blocks: list[tuple[int, memoryview]]) -> list[Any]:
+        """In one call: winning back the GIL after each block stalls reading while TensorFlow is imported."""
+        size = sum(min(int.from_bytes(data[-4:], "little"), MAX_BLOCK_BYTES) for _, data in blocks)
+        if not self._stop or blocks[-1][0] < self._stop >> 16:
+            content = np.empty(size + 1, np.uint8)
+            members = igzip.IGzipFile(fileobj=io.BytesIO(b"".join(data for _, data in blocks)))
+            with suppress(OSError, EOFError, isal_zlib.error):  # Block by block, the fault gets its place.
+                if members.readinto(content.data) == size:
+                    return [content[:size]]
+        return [self.inflate(block) for block in blocks]
 
     def inflate(self, block: tuple[int, memoryview]) -> bytearray:
         offset, data = block
