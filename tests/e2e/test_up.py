@@ -2,11 +2,17 @@
 
 import signal
 import socket
+import sqlite3
 import stat
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
+import httpx
 import psutil
 import pytest
 
+from tailrace.airflow.local.home import AirflowHome
 from tests.e2e.stack import Stack, wait_until
 
 
@@ -57,6 +63,20 @@ def stop_with(stack, number):
     stack.process.send_signal(number)
     assert stack.process.wait(60) == 0
     assert len(family) >= 4 and list(filter(is_alive, family)) == []
+
+
+def test_the_server_answers_while_a_trigger_waits_for_the_database(airflow):
+    file = AirflowHome(airflow.home / "airflow").database
+    with ThreadPoolExecutor(1) as pool, closing(sqlite3.connect(file, timeout=60)) as database:
+        database.execute("BEGIN IMMEDIATE")
+        waiting = pool.submit(airflow.trigger, "tailrace_pods", {"partition": "no such folder"})
+        time.sleep(2)
+
+        assert httpx.get(f"{airflow.url}/api/v2/version", timeout=10, trust_env=False).is_success
+        assert not waiting.done()
+
+    waiting.result().wait()
+    assert list(airflow.api.list("eventLogs", "event_logs", event="trigger_dag_run", dag_id="tailrace_pods"))
 
 
 @pytest.mark.slow

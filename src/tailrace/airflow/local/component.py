@@ -7,6 +7,8 @@ import importlib
 import signal
 import sys
 
+from tailrace.airflow.local import audit_log
+
 _PR_SET_PDEATHSIG = 1
 # Tasks and DAG parses are forked, so what their parent has imported costs them nothing.
 _PRELOADED = {"dag-processor": "tailrace.airflow.groups", "scheduler": "tailrace.airflow.preload"}
@@ -19,6 +21,8 @@ def main() -> None:
 
     if module := _PRELOADED.get(sys.argv[1]):
         importlib.import_module(module)
+    if sys.argv[1] == "api-server":
+        audit_log.write_off_the_event_loop()
     airflow_main()
 
 

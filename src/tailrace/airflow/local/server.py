@@ -9,10 +9,11 @@ import logging
 import os
 import signal
 import socket
+import sqlite3
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from tailrace.airflow.client import AirflowClient, Unreachable
@@ -109,6 +110,7 @@ class LocalAirflow:
 
     def _start(self) -> AirflowClient:
         self._migrate()
+        self._end_old_jobs()
         log.info("Starting Airflow. Its logs are in %s", self.home.folder / "logs")
         self._launch("api-server")
         self._launch("dag-processor")
@@ -133,6 +135,11 @@ class LocalAirflow:
             raise migration.failure()
         del self._children[migration.name]
         marker.write_text(version)
+
+    def _end_old_jobs(self) -> None:
+        """A scheduler that was killed still counts as running, and its tasks would wait minutes for it."""
+        with closing(sqlite3.connect(self.home.database)) as database, database:
+            database.execute("UPDATE job SET state = 'failed' WHERE state = 'running'")
 
     def _wait_for(self, what: str, is_ready: Callable[[], bool]) -> None:
         deadline = time.monotonic() + _START_SECONDS
