@@ -1,6 +1,7 @@
 import gzip
 import os
 import shutil
+import weakref
 
 import pysam
 import pytest
@@ -198,3 +199,20 @@ def test_merging_names_the_record_that_is_out_of_order(tmp_path):
     with pytest.raises(InputError, match=r"bad\.bam, record 2: not sorted by name \(-N\)"):
         genomics.merge([good, bad], tmp_path / "out.bam", GenomicsOptions(order="lexicographical"))
     assert not (tmp_path / "out.bam").exists()
+
+
+def test_a_spilled_run_is_freed(library, tmp_path, monkeypatch):
+    spilled, store = weakref.WeakSet(), runs.MemoryRun.store
+    alive = []
+
+    def watched(run, *arguments, **keywords):
+        alive.append(len(spilled))
+        spilled.add(run)
+        return store(run, *arguments, **keywords)
+
+    monkeypatch.setattr(runs.MemoryRun, "store", watched)
+    monkeypatch.setattr(runs, "_SPILL_TASK_BYTES", 4096)  # So that tf.data drives each spill.
+
+    genomics.sort(library / "aligned.bam", tmp_path / "out.bam", GenomicsOptions(memory="500K", threads=2))
+
+    assert len(alive) > 5 and max(alive) == 0

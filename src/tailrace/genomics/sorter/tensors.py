@@ -115,12 +115,12 @@ def drive(stage: Callable[[int], R], count: int, threads: int) -> Generator[R]:
     tf = _tensorflow()
     results: dict[int, R] = {}
     faults: list[BaseException] = []
-    stopped = threading.Event()
+    stopped, stages = threading.Event(), [stage]
 
     def run(number: np.int64) -> np.int64:
         try:
             if not stopped.is_set():
-                results[int(number)] = stage(int(number))
+                results[int(number)] = stages[0](int(number))
         except BaseException as fault:  # TensorFlow would turn it into an error of its own.
             faults.append(fault)
             stopped.set()
@@ -143,3 +143,6 @@ def drive(stage: Callable[[int], R], count: int, threads: int) -> Generator[R]:
         stopped.set()
         for _ in iterator:
             pass
+        # TensorFlow keeps `run` for good, and with it whatever that can reach, such as a whole spilled run.
+        for held in (stages, results, faults):
+            held.clear()
