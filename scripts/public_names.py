@@ -1,0 +1,120 @@
+"""List the names that users' programs rely on, one on each line.
+
+A release saves this list as `tests/releases/<version>.names`, and a test checks that none of them goes.
+"""
+
+import dataclasses
+import importlib
+import inspect
+import os
+import pkgutil
+import runpy
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+PACKAGES = ["tailrace", *(f"tailrace.{part}" for part in ("traces", "pods", "words", "genomics", "progress"))]
+PACKAGES += ["tailrace.airflow.operators", "tailrace.airflow.sensors", "tailrace.sdk", "tailrace.sdk.testing"]
+FOR_DAGS = ["groups.pipeline_tasks", "assets.dataset_asset", "defaults.daily", "forms.form_params"]
+FOR_DAGS += ["macros.path"]
+# Users' Airflow keeps these import paths in its database or configuration.
+STORED_BY_AIRFLOW = ["bundle.PackagedDags", "landing.LandingTrigger", "triggers.ProgressTrigger"]
+STORED_BY_AIRFLOW += ["priority.TodayFirst", "links.ReportLink", "links.DatasetLink", "plugin.TailracePlugin"]
+STORED_BY_AIRFLOW += ["provider.get_provider_info"]
+
+
+def public_names() -> list[str]:
+    return sorted({*_commands(), *_python(), *_settings(), *_dags(), *_routes()})
+
+
+def _commands() -> Iterator[str]:
+    import typer
+
+    from tailrace.cli.main import app
+
+    def describe(command: Any, words: str) -> Iterator[str]:
+        yield f"command {words}"
+        arguments = [p for p in command.params if p.param_type_name == "argument"]
+        yield from (f"command {words} takes argument {number}" for number in range(1, len(arguments) + 1))
+        for flag in (p for p in command.params if p not in arguments):
+            yield from (f"command {words} {spelling}" for spelling in [*flag.opts, *flag.secondary_opts])
+        for name in command.list_commands(None) if hasattr(command, "list_commands") else ():
+            yield from describe(command.get_command(None, name), f"{words} {name}")
+
+    return describe(typer.main.get_command(app), "tailrace")
+
+
+def _python() -> Iterator[str]:
+    for package in PACKAGES:
+        try:
+            module = importlib.import_module(package)
+        except ModuleNotFoundError:  # The release is older than this package.
+            continue
+        for name in module.__all__:
+            yield from _describe(f"{package}.{name}", getattr(module, name))
+    for name in (f"tailrace.airflow.{name}" for name in FOR_DAGS + STORED_BY_AIRFLOW):
+        yield from _describe(name, pkgutil.resolve_name(name))
+
+
+def _describe(name: str, value: Any) -> Iterator[str]:
+    yield f"python {name}"
+    if not inspect.isclass(value):
+        yield from _arguments(name, value)
+    elif hasattr(value, "model_fields"):
+        for option in value.describe():
+            yield f"option {name}.{option.name}"
+            yield from (f"option {name}.{option.name} may be {choice}" for choice in option.choices)
+    else:
+        if dataclasses.is_dataclass(value):
+            yield from (f"python {name}.{field.name}" for field in dataclasses.fields(value))
+        for owner in (base for base in value.__mro__ if base.__module__.startswith("tailrace")):
+            if "__init__" in vars(owner) and not dataclasses.is_dataclass(owner):
+                yield from _arguments(name, owner.__init__)
+        for member, attribute in vars(value).items() if "airflow" not in name else ():
+            if not member.startswith("_") and (inspect.isfunction(attribute) or type(attribute) is property):
+                yield from _describe(f"{name}.{member}", attribute)
+
+
+def _arguments(name: str, function: Any) -> Iterator[str]:
+    parameters = inspect.signature(function).parameters.values() if callable(function) else []
+    for position, argument in enumerate((p for p in parameters if p.name != "self"), 1):
+        if argument.kind is argument.POSITIONAL_OR_KEYWORD:
+            yield f"python {name}({argument.name}) at position {position}"
+        if argument.kind in (argument.POSITIONAL_OR_KEYWORD, argument.KEYWORD_ONLY):
+            yield f"python {name}({argument.name})"
+        if argument.default is not argument.empty:
+            yield f"python {name}({argument.name}) is optional"
+
+
+def _settings() -> Iterator[str]:
+    from tailrace.airflow.workspace import current_settings
+
+    return (f"setting {name}" for name in type(current_settings()).model_fields)
+
+
+def _dags() -> Iterator[str]:
+    from airflow.sdk.definitions._internal.contextmanager import DagContext
+
+    import tailrace
+
+    DagContext.current_autoregister_module_name = "tailrace"
+    for file in Path(tailrace.__file__).parents[2].glob("dags/*.py"):
+        runpy.run_path(str(file))
+    for dag, _ in DagContext.autoregistered_dags:
+        yield f"dag {dag.dag_id}"
+        yield from (f"dag {dag.dag_id} param {name}" for name in dag.params)
+        yield from (f"dag {dag.dag_id} task {name}" for name in dag.task_ids)
+
+
+def _routes() -> Iterator[str]:
+    from tailrace.airflow.ui.routes import app
+
+    for path, methods in app.openapi()["paths"].items():
+        yield from (f"route {method.upper()} {path}" for method in methods)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as home:
+        os.environ.update(AIRFLOW_HOME=home, TAILRACE_HOME=home, AIRFLOW__LOGGING__LOGGING_LEVEL="ERROR")
+        print("\n".join(public_names()))
