@@ -13,8 +13,8 @@ from isal import igzip
 
 from benchmarks import harness
 from benchmarks.generators.genomics import write_reads
-from tailrace.core.direct import direct_job, run_stages
-from tailrace.core.storage import find_files
+from tailrace.core.contract.direct import direct_job, run_stages
+from tailrace.core.storage.locations import find_files
 from tailrace.genomics import GenomicsOptions
 from tailrace.genomics.pipeline import PIPELINE
 

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from benchmarks import harness
 from benchmarks.generators.progress import SHAPES, chains, independent, log_lines, rerun, write_days
-from tailrace.core.status import partition_states
-from tailrace.core.workspace import Workspace
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.status import partition_states
 from tailrace.progress import MakeflowLog, Snapshot
 
 JOBS = 500_000  # Two events each.

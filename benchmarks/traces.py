@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks import harness
 from benchmarks.generators.traces import EXPORTS, make_spans, write_csv, write_export, write_id_manager
-from tailrace.core.atomic import local_output
+from tailrace.core.storage.atomic import local_output
 from tailrace.traces import TraceStore
 
 USUAL_SPANS = 1_000_000

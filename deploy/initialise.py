@@ -7,9 +7,9 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from tailrace.core.pipeline import pipeline_names
-from tailrace.core.storage import Location
-from tailrace.core.workspace import Workspace
+from tailrace.core.contract.registry import pipeline_names
+from tailrace.core.storage.locations import Location
+from tailrace.core.workspace.home import Workspace
 
 
 def create_catalog(workspace: Workspace) -> None:

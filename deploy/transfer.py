@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import sys
 
-from tailrace.core.atomic import copy_file
+from tailrace.core.compute.threads import map_ordered
 from tailrace.core.errors import InputError, explain
-from tailrace.core.landing import Listing
-from tailrace.core.resources import map_ordered
-from tailrace.core.storage import Location, locate
+from tailrace.core.storage.atomic import copy_file
+from tailrace.core.storage.locations import Location, locate
+from tailrace.core.workspace.landing import Listing
 
 
 def transfer(source: Location, target: Location) -> int:

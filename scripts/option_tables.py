@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from tailrace.core.options import Model, OptionInfo
-from tailrace.core.pipeline import get_pipeline, pipeline_names
-from tailrace.core.settings import Settings, is_set
+from tailrace.core.contract.options import Model, OptionInfo
+from tailrace.core.contract.registry import get_pipeline, pipeline_names
+from tailrace.core.workspace.settings import Settings, is_set
 
 DOCS = Path(__file__).parent.parent / "docs"
 _TABLE = re.compile(r"(?<=<!-- options -->\n).*?(?=<!-- /options -->)", re.DOTALL)

@@ -8,10 +8,10 @@ from contextlib import closing
 from pathlib import Path
 
 import tailrace
-from tailrace.core.landing import Request
-from tailrace.core.pipeline import pipeline_names
-from tailrace.core.runner import Run, new_record
-from tailrace.core.workspace import Workspace
+from tailrace.core.contract.registry import pipeline_names
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.landing import Request
+from tailrace.core.workspace.runner import Run, new_record
 
 ROOT = Path(__file__).parent.parent
 DAY, INTERRUPTED_DAY = "2026-01-05", "2026-01-06"

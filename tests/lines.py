@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import tailrace
-from tailrace.core.pipeline import pipeline_names
+from tailrace.core.contract.registry import pipeline_names
 
 
 def write_package(folder):

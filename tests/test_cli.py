@@ -32,7 +32,7 @@ def test_every_command_has_an_example_and_is_in_the_manual():
 def test_help_imports_nothing_heavy():
     script = (
         "import sys, importlib; from tailrace.cli.main import COMMANDS\n"
-        "[importlib.import_module('tailrace.cli.' + c.split(':')[0]) for c, _ in COMMANDS.values()]\n"
+        "[importlib.import_module('tailrace.' + c.split(':')[0]) for c, _ in COMMANDS.values()]\n"
         "print(*sys.modules)"
     )
     modules = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())

@@ -7,17 +7,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tailrace.core import manifest
-from tailrace.core.checks import run_check
+from tailrace.core.compute.meter import Meter
+from tailrace.core.contract.partitions import check_partition
+from tailrace.core.contract.registry import get_pipeline, pipeline_names
 from tailrace.core.errors import InputError, UsageError
-from tailrace.core.landing import Listing, Request, check_keys, name_for_input
-from tailrace.core.meter import Meter
-from tailrace.core.pipeline import get_pipeline, pipeline_names
-from tailrace.core.publishing import open_dataset, require_current
-from tailrace.core.runner import run_partition
-from tailrace.core.status import partition_states
-from tailrace.core.storage import Location, PathLike, locate
-from tailrace.core.workspace import Workspace, absolute, check_partition
+from tailrace.core.storage.locations import Location, PathLike, absolute, locate
+from tailrace.core.workspace import manifest
+from tailrace.core.workspace.checks import run_check
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.landing import Listing, Request, check_keys, name_for_input
+from tailrace.core.workspace.publishing import open_dataset, require_current
+from tailrace.core.workspace.runner import run_partition
+from tailrace.core.workspace.status import partition_states
 
 Home = str | os.PathLike[str] | None
 

@@ -3,11 +3,11 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from tailrace.airflow.backfill import longest_stretch
 from tailrace.airflow.choice import logical_day
-from tailrace.airflow.local.sqlite import CONNECT_ARGS
-from tailrace.airflow.names import is_catching_up
-from tailrace.core.workspace import Workspace
+from tailrace.airflow.compat.sqlite import CONNECT_ARGS
+from tailrace.core.workspace.home import Workspace
+from tailrace.scheduling.backfill import longest_stretch
+from tailrace.scheduling.names import is_catching_up
 
 
 def january(*days):

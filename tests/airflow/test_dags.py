@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tailrace.core.pipeline import get_pipeline, pipeline_names
+from tailrace.core.contract.registry import get_pipeline, pipeline_names
 from tests.conftest import ROOT
 
 DESCRIBE = """

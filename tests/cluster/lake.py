@@ -5,8 +5,8 @@ import sys
 
 import tailrace
 from deploy.transfer import transfer
-from tailrace.core.storage import list_files, locate
-from tailrace.core.workspace import Workspace
+from tailrace.core.storage.locations import list_files, locate
+from tailrace.core.workspace.home import Workspace
 from tests.e2e.stack import SAMPLES
 
 DAY = "2026-03-01"

@@ -8,8 +8,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from tailrace.airflow.local.server import free_port
-from tailrace.core import catalog_schema
-from tailrace.core.workspace import Workspace
+from tailrace.core.workspace import catalog_schema
+from tailrace.core.workspace.home import Workspace
 from tests.cluster.lake import DAY
 
 

@@ -11,8 +11,8 @@ import psutil
 import pytest
 import sqlalchemy as sa
 
-from tailrace.core.pipeline import pipeline_names
-from tailrace.core.storage import list_files
+from tailrace.core.contract.registry import pipeline_names
+from tailrace.core.storage.locations import list_files
 from tests.cluster import servers
 from tests.cluster.cluster import WORKERS, Cluster
 from tests.cluster.datasets import contents

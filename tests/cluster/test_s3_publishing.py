@@ -3,8 +3,8 @@
 import pytest
 
 import tailrace as api
-from tailrace.core import housekeeping
-from tailrace.core.storage import list_folders
+from tailrace.core.storage.locations import list_folders
+from tailrace.core.workspace import housekeeping
 from tests.cluster.datasets import contents
 from tests.cluster.lake import DAY, kill
 

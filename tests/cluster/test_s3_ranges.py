@@ -9,8 +9,8 @@ import pytest
 
 from benchmarks.generators.genomics import write_reads
 from deploy.transfer import transfer
-from tailrace.core.landing import Request
-from tailrace.core.runner import Run, new_record
+from tailrace.core.workspace.landing import Request
+from tailrace.core.workspace.runner import Run, new_record
 from tests.cluster.lake import DAY
 
 

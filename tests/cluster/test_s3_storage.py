@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tailrace.core.atomic import atomic_write, copy_file, remove_tree, update_file, write_bytes
-from tailrace.core.storage import find_files, list_files, list_folders, open_read, read_range
+from tailrace.core.storage.atomic import atomic_write, copy_file, remove_tree, update_file, write_bytes
+from tailrace.core.storage.locations import find_files, list_files, list_folders, open_read, read_range
 from tests.cluster.datasets import contents
 from tests.cluster.lake import DAY
 

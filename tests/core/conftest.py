@@ -3,10 +3,10 @@ import json
 import pytest
 
 import tailrace
-from tailrace.core.landing import Request
-from tailrace.core.runner import Run, new_record
-from tailrace.core.runs import Process
-from tailrace.core.workspace import Workspace
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.landing import Request
+from tailrace.core.workspace.runner import Run, new_record
+from tailrace.core.workspace.runs import Process
 
 DAY = "2026-01-05"
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from tailrace import InputError
-from tailrace.core.atomic import atomic_folder, atomic_write, update_file
-from tailrace.core.pipeline import share_out
-from tailrace.core.scratch import scratch_folder
-from tailrace.core.storage import find_files
+from tailrace.core.contract.shards import share_out
+from tailrace.core.storage.atomic import atomic_folder, atomic_write, update_file
+from tailrace.core.storage.locations import find_files
+from tailrace.core.storage.scratch import scratch_folder
 
 
 def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -27,7 +27,7 @@ def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(tmp_path):
 
 def test_what_a_killed_writer_left_is_removed_by_the_next(tmp_path):
     script = (
-        "import os, pathlib, sys; from tailrace.core.atomic import atomic_write\n"
+        "import os, pathlib, sys; from tailrace.core.storage.atomic import atomic_write\n"
         "with atomic_write(pathlib.Path(sys.argv[1])): os.kill(os.getpid(), 9)"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "out"])
@@ -74,7 +74,7 @@ def test_files_folders_and_globs_give_each_file_once(tmp_path):
 def test_a_compression_bomb_is_refused_within_a_memory_limit(tmp_path):
     (tmp_path / "bomb.gz").write_bytes(gzip.compress(bytes(1 << 24)) * 1000)  # 16 GiB
     script = (
-        "import pathlib, resource, sys; from tailrace.core.text import open_decompressed\n"
+        "import pathlib, resource, sys; from tailrace.core.reading.compressed import open_decompressed\n"
         "resource.setrlimit(resource.RLIMIT_DATA, (300 << 20,) * 2)\n"
         "resource.setrlimit(resource.RLIMIT_CPU, (20,) * 2)\n"
         "with open_decompressed(pathlib.Path(sys.argv[1])) as file:\n"
@@ -95,7 +95,7 @@ def test_an_error_survives_pickling():
 
 
 def test_work_is_shared_out_evenly_and_in_order():
-    assert share_out("abcde", [10, 90, 20, 30, 30], 2) == [["b"], ["a", "c", "d", "e"]]
+    assert share_out("abcde", [10, 90, 20, 30, 30], 2) == [["a", "b"], ["c", "d", "e"]]
     assert share_out("ab", [0, 0], 5) == [["a"], ["b"]]
 
 

@@ -14,7 +14,7 @@ def part(tmp_path):
     (folder / "__init__.py").touch()
     (folder / "inner.py").write_text("VALUE = 1\n")
     (folder / "outer.py").write_text(
-        "from tailrace.core.kernels import kernel\nfrom part.inner import VALUE\n"
+        "from tailrace.core.compute.kernels import kernel\nfrom part.inner import VALUE\n"
         "@kernel\ndef answer():\n    return VALUE\n"
     )
     return folder

@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 
 from tailrace import TailraceError
-from tailrace.core.lateness import check_data_arrives, late_days
-from tailrace.core.workspace import Workspace
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.lateness import check_data_arrives, late_days
 
 
 def ago(lab, days):

@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 
 import altair as alt
 
-from tailrace.core.report import write_report
-from tailrace.core.summary import Chart, Summary, Table
+from tailrace.core.contract.summary import Chart, Summary, Table
+from tailrace.core.report.page import write_report
 
 NASTY = '<script>alert("x")</script>\x07{{ 7 * 7 }}'
 

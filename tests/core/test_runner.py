@@ -9,13 +9,13 @@ import pytest
 
 import tailrace
 from tailrace import InputError, TransientError, UsageError
-from tailrace.core import runs
-from tailrace.core.landing import Request
-from tailrace.core.pipeline import InputChanged
-from tailrace.core.runner import Run, new_record
-from tailrace.core.status import partition_states
-from tailrace.core.work import WorkLost
-from tailrace.core.workspace import Workspace
+from tailrace.core.contract.pipeline import InputChanged
+from tailrace.core.workspace import runs
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.landing import Request
+from tailrace.core.workspace.runner import Run, new_record
+from tailrace.core.workspace.status import partition_states
+from tailrace.core.workspace.work import WorkLost
 from tests.core.conftest import DAY
 
 

@@ -7,10 +7,10 @@ from alembic.migration import MigrationContext
 
 import tailrace
 from tailrace import InputError, TailraceError, UsageError
-from tailrace.core import catalog_schema, landing
-from tailrace.core.housekeeping import find_leftovers
-from tailrace.core.status import partition_states
-from tailrace.core.workspace import Workspace
+from tailrace.core.workspace import catalog_schema, landing
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.housekeeping import find_leftovers
+from tailrace.core.workspace.status import partition_states
 from tests.core.conftest import DAY, Lab
 
 

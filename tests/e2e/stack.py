@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from tailrace.airflow.client import AirflowClient, run_path
-from tailrace.airflow.local.home import AirflowHome
 from tailrace.airflow.local.server import free_port
+from tailrace.scheduling.airflow_home import AirflowHome
+from tailrace.scheduling.client import AirflowClient, run_path
 from tests.conftest import ROOT
 
 SAMPLES = ROOT / "include" / "samples"

@@ -1,7 +1,7 @@
 import psutil
 import pytest
 
-from tailrace.airflow.client import Refused
+from tailrace.scheduling.client import Refused
 from tests.e2e.stack import wait_until
 from tests.progress.logs import COMPLETED, FAILED, RUNNING, until
 

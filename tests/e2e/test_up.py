@@ -12,7 +12,7 @@ import httpx
 import psutil
 import pytest
 
-from tailrace.airflow.local.home import AirflowHome
+from tailrace.scheduling.airflow_home import AirflowHome
 from tests.e2e.stack import Stack, wait_until
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from benchmarks.generators.genomics import write_reads
 from tailrace import genomics
-from tailrace.core.direct import direct_job, run_stages
-from tailrace.core.storage import find_files
+from tailrace.core.contract.direct import direct_job, run_stages
+from tailrace.core.storage.locations import find_files
 from tailrace.genomics.pipeline import PIPELINE
 
 

@@ -56,7 +56,7 @@ def test_flagstat_prints_samtools_text_and_bad_input_exits_with_2(tailrace, libr
 
 def test_only_ordering_imports_tensorflow_and_the_pipeline_is_light(library, tmp_path):
     script = f"""
-import sys, tailrace.cli.genomics
+import sys, tailrace.genomics.cli
 print(sorted(sys.modules.keys() & {{"numpy", "numba", "pysam", "pyarrow", "tensorflow"}}))
 import tailrace.genomics.tasks
 tailrace.genomics.convert({str(library / "aligned.bam")!r}, {str(tmp_path / "x.agd")!r})

@@ -4,10 +4,10 @@ import pysam
 import pytest
 
 from tailrace import genomics
-from tailrace.core.direct import direct_job
+from tailrace.core.contract.direct import direct_job
 from tailrace.core.errors import InputError, TailraceError, UsageError
-from tailrace.core.report import write_report
-from tailrace.core.storage import find_files
+from tailrace.core.report.page import write_report
+from tailrace.core.storage.locations import find_files
 from tailrace.genomics import GenomicsOptions
 from tailrace.genomics.pipeline import PIPELINE
 from tests.genomics.reads import (

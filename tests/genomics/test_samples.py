@@ -1,8 +1,8 @@
 import pytest
 
-from tailrace.core.direct import direct_job
+from tailrace.core.contract.direct import direct_job
 from tailrace.core.errors import InputError
-from tailrace.core.storage import find_files
+from tailrace.core.storage.locations import find_files
 from tailrace.genomics import GenomicsOptions
 from tailrace.genomics.partition import Partition
 from tailrace.genomics.pipeline import PIPELINE

@@ -4,8 +4,8 @@ import re
 import pytest
 
 from tailrace import pods
-from tailrace.core.report import write_report
-from tailrace.core.summary import Chart, Table
+from tailrace.core.contract.summary import Chart, Table
+from tailrace.core.report.page import write_report
 from tailrace.pods.pipeline import PIPELINE
 from tests.pods.lists import FULL, NODES, PODS, SHORT, SPOT_JOBS
 

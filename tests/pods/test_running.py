@@ -11,11 +11,11 @@ import pytest
 from benchmarks import harness
 from benchmarks.generators.pods import write_nodes, write_pods, write_sample
 from tailrace import pods
-from tailrace.core.atomic import remove_tree, write_bytes
-from tailrace.core.direct import direct_job, run_stages
+from tailrace.core.contract.direct import direct_job, run_stages
+from tailrace.core.contract.pipeline import Stage
 from tailrace.core.errors import InputError, UsageError
-from tailrace.core.pipeline import Stage
-from tailrace.core.storage import find_files, list_files, locate
+from tailrace.core.storage.atomic import remove_tree, write_bytes
+from tailrace.core.storage.locations import find_files, list_files, locate
 from tailrace.pods import checking
 from tailrace.pods.pipeline import PIPELINE
 from tests.pods.lists import NODES, PODS, SHORT, SPOT_JOBS, documents, files, write_family
@@ -46,7 +46,7 @@ def test_a_folder_with_no_list_and_a_file_as_output_are_refused(tmp_path):
 
 def test_declaring_the_pipeline_imports_nothing_heavy():
     code = (
-        "import sys, tailrace.cli.pods; print(*{'numpy', 'pandas', 'pyarrow', 'altair'} & set(sys.modules))"
+        "import sys, tailrace.pods.cli; print(*{'numpy', 'pandas', 'pyarrow', 'altair'} & set(sys.modules))"
     )
 
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout == b"\n"

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from benchmarks.generators.progress import START, write_sample
 from tailrace.core.errors import InputError
-from tailrace.core.storage import locate
+from tailrace.core.storage.locations import locate
 from tailrace.progress import Counts, MakeflowLog, tail
 from tests.progress.logs import ABORTED, COMPLETED, FAILED, RUNNING, at, fan, until
 

@@ -4,11 +4,11 @@ import threading
 import pytest
 
 import tailrace
+from tailrace.core.compute.meter import Meter
 from tailrace.core.errors import InputError, UsageError
-from tailrace.core.meter import Meter
-from tailrace.core.runner import new_record
-from tailrace.core.runs import Heartbeat, Process, RunRecord, StageProgress, save_record
-from tailrace.core.workspace import Workspace
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.runner import new_record
+from tailrace.core.workspace.runs import Heartbeat, Process, RunRecord, StageProgress, save_record
 from tailrace.progress import Counts, PipelineRun
 from tailrace.progress.goal import Goal, WorkFailed
 from tailrace.progress.pipeline_run import run_snapshot

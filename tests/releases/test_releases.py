@@ -8,9 +8,9 @@ import pytest
 import tailrace
 from scripts.release_workspace import DAY, INTERRUPTED_DAY
 from tailrace import traces, words
-from tailrace.core.checks import read_check
-from tailrace.core.pipeline import get_pipeline
-from tailrace.core.workspace import Workspace
+from tailrace.core.contract.registry import get_pipeline
+from tailrace.core.workspace.checks import read_check
+from tailrace.core.workspace.home import Workspace
 
 HERE = Path(__file__).parent
 

@@ -126,7 +126,7 @@ def test_an_endless_json_record_is_refused_under_a_cap(tailrace, tmp_path):
 
 
 def test_the_pipeline_and_the_commands_import_nothing_heavy():
-    code = "import sys, tailrace.traces.pipeline, tailrace.cli.traces; print(*sys.modules)"
+    code = "import sys, tailrace.traces.pipeline, tailrace.traces.cli; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import pytest
 
-from tailrace.core.direct import direct_job, run_stages
+from tailrace.core.contract.direct import direct_job, run_stages
 from tailrace.core.errors import InputError, UsageError
-from tailrace.core.storage import find_files
+from tailrace.core.storage.locations import find_files
 from tailrace.traces import TraceOptions, csv_to_db, merge, preprocess
 from tailrace.traces.id_files import read_ranges
 from tailrace.traces.id_manager import IdMaps

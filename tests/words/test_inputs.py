@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tailrace import InputError, UsageError, words
-from tailrace.core.storage import file_info
+from tailrace.core.storage.locations import file_info
 from tailrace.words import text_files
 from tailrace.words.units import open_source
 from tests.words.corpus import contents, counted, json_lines, profile, rows, summary, write_parquet

@@ -8,11 +8,11 @@ import pytest
 import tailrace as api
 from benchmarks.generators.words import write_sample
 from tailrace import words
-from tailrace.core.checks import CheckFailed, read_check
-from tailrace.core.landing import Request
-from tailrace.core.report import write_report
-from tailrace.core.runner import Run, new_record
-from tailrace.core.workspace import Workspace
+from tailrace.core.report.page import write_report
+from tailrace.core.workspace.checks import CheckFailed, read_check
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.landing import Request
+from tailrace.core.workspace.runner import Run, new_record
 from tailrace.words.pipeline import PIPELINE
 from tests.words.corpus import contents, counted, profile, random_documents, rows, summary, write_parquet
 
@@ -23,7 +23,7 @@ SAMPLE_OPTIONS = {"group_column": "language", "ngrams": 3, "top_ngrams": 1000}
 @pytest.fixture
 def no_charts(monkeypatch):
     """Drawing takes a second for each run, and one test here does it."""
-    monkeypatch.setattr("tailrace.core.report._as_image", lambda chart: "")
+    monkeypatch.setattr("tailrace.core.report.page._as_image", lambda chart: "")
 
 
 def stages(result):
@@ -143,6 +143,6 @@ def test_the_commands_work_together(tailrace, tmp_path):
 
 
 def test_the_pipeline_and_the_commands_import_nothing_heavy():
-    code = "import sys, tailrace.cli.words; print({'numpy', 'numba', 'pyarrow'} & set(sys.modules))"
+    code = "import sys, tailrace.words.cli; print({'numpy', 'numba', 'pyarrow'} & set(sys.modules))"
 
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from airflow.sdk import Asset
 
-from tailrace.core.pipeline import get_pipeline
+from tailrace.core.contract.registry import get_pipeline
 
 
 def dataset_asset(pipeline: str) -> Asset:

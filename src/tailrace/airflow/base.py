@@ -11,19 +11,19 @@ from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowSkipException
 
 from tailrace.airflow.assets import dataset_asset
-from tailrace.airflow.choice import default_partition, logical_day
+from tailrace.airflow.choice import default_partition
 from tailrace.airflow.faults import reporting_faults
 from tailrace.airflow.forms import read_form
 from tailrace.airflow.landing import LandingTrigger
 from tailrace.airflow.links import DatasetLink, ReportLink
 from tailrace.airflow.records import RunKey
 from tailrace.airflow.workspace import open_workspace
+from tailrace.core.contract.registry import get_pipeline
 from tailrace.core.errors import InputError
-from tailrace.core.landing import Listing, Request, check_keys, name_for_input
-from tailrace.core.pipeline import get_pipeline
-from tailrace.core.publishing import require_current
-from tailrace.core.runner import Run
-from tailrace.core.workspace import Workspace
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.landing import Listing, Request, check_keys, name_for_input
+from tailrace.core.workspace.publishing import require_current
+from tailrace.core.workspace.runner import Run
 
 LINKS = (ReportLink(), DatasetLink())
 
@@ -126,7 +126,8 @@ class FirstTask(RunTask):
     def _request(self, workspace: Workspace, context: Context, chosen: str) -> Request:
         pipeline, dag_run = get_pipeline(self.pipeline), context["dag_run"]
         form = read_form(workspace, pipeline, context) if self.use_form else {}
-        day = logical_day(workspace, dag_run.logical_date)
+        # Not the data interval's start: that is a day early for a manual run, even after a backfill reran it.
+        day = workspace.day_at(dag_run.logical_date)
         is_dated = day is not None and dag_run.run_type in ("scheduled", "backfill")
         partition, source = form.pop("partition", None), form.pop("input", None)
         if is_dated and (partition or source):

@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-from datetime import date, datetime
-from zoneinfo import ZoneInfo
+from datetime import date
 
 from tailrace.core.errors import InputError
-from tailrace.core.landing import landed_days
-from tailrace.core.workspace import Workspace
-
-
-def logical_day(workspace: Workspace, logical_date: datetime | None) -> date | None:
-    # Not the data interval's start: that is a day early for a manual run, even after a backfill reran it.
-    return logical_date.astimezone(ZoneInfo(workspace.settings.timezone)).date() if logical_date else None
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.landing import landed_days
 
 
 def default_partition(workspace: Workspace, pipeline: str, day: date | None) -> tuple[str, str]:

@@ -8,15 +8,16 @@ from typing import Any
 
 from airflow.sdk import Context, Param
 
+from tailrace.core.contract.options import RESOURCE_OPTIONS, OptionInfo, unknown_key
+from tailrace.core.contract.pipeline import Pipeline
+from tailrace.core.contract.registry import get_pipeline
+from tailrace.core.contract.summary import heading
 from tailrace.core.errors import UsageError
-from tailrace.core.landing import OPTIONS_FILE, Listing
-from tailrace.core.options import RESOURCE_OPTIONS, OptionInfo, unknown_key
-from tailrace.core.pipeline import Pipeline, get_pipeline
-from tailrace.core.settings import is_set
-from tailrace.core.storage import locate
-from tailrace.core.summary import heading
-from tailrace.core.workspace import Workspace
-from tailrace.core.yaml_files import read_mapping
+from tailrace.core.reading.yaml_files import read_mapping
+from tailrace.core.storage.locations import locate
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.landing import OPTIONS_FILE, Listing
+from tailrace.core.workspace.settings import is_set
 
 _JSON_TYPES: dict[type, list[str]] = {
     # With "string" first, the form draws a list that can stay empty, where a switch could not.

@@ -11,7 +11,7 @@ from tailrace.airflow.assets import dataset_asset
 from tailrace.airflow.records import RunKey
 from tailrace.airflow.steps import Check, Plan, Prepare, Publish, Shards
 from tailrace.airflow.workspace import current_settings
-from tailrace.core.pipeline import get_pipeline
+from tailrace.core.contract.registry import get_pipeline
 
 # A stage with no shards is skipped, and must not take the rest with it. A day with no data must.
 _UNLESS_ALL_SKIPPED = TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS

@@ -12,9 +12,9 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 from tailrace.airflow.deferral import seconds_to_exit
 from tailrace.airflow.workspace import open_workspace
 from tailrace.core.errors import TailraceError
-from tailrace.core.landing import Listing
-from tailrace.core.runner import Run
-from tailrace.core.runs import read_record
+from tailrace.core.workspace.landing import Listing
+from tailrace.core.workspace.runner import Run
+from tailrace.core.workspace.runs import read_record
 
 
 class LandingTrigger(BaseTrigger):

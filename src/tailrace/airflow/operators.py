@@ -7,9 +7,9 @@ from typing import Any
 from airflow.sdk import Context
 
 from tailrace.airflow.base import FirstTask
-from tailrace.core.checks import run_check
-from tailrace.core.landing import Request
-from tailrace.core.runner import Run
+from tailrace.core.workspace.checks import run_check
+from tailrace.core.workspace.landing import Request
+from tailrace.core.workspace.runner import Run
 
 __all__ = ["GenomicsOperator", "PipelineOperator", "PodsOperator", "TracesOperator", "WordsOperator"]
 

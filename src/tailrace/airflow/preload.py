@@ -5,8 +5,8 @@ import importlib
 # Not TensorFlow: it would hold 600 MiB for good, and only genomics needs it.
 for _module in (
     "tailrace.airflow.groups",
-    "tailrace.core.catalog",
-    "tailrace.core.tables",
+    "tailrace.core.workspace.catalog",
+    "tailrace.core.reading.tables",
     "altair",
     "numba",
     "pandas",

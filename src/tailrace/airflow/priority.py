@@ -6,7 +6,7 @@ from typing import Any
 
 from airflow.task.priority_strategy import PriorityWeightStrategy
 
-from tailrace.airflow.names import is_catching_up
+from tailrace.scheduling.names import is_catching_up
 
 
 class TodayFirst(PriorityWeightStrategy):

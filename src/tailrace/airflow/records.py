@@ -10,9 +10,9 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from tailrace.airflow.workspace import open_workspace
 from tailrace.core.errors import explain
-from tailrace.core.runner import Run, new_record
-from tailrace.core.runs import read_record
-from tailrace.core.workspace import Workspace
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.runner import Run, new_record
+from tailrace.core.workspace.runs import read_record
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ from tailrace.airflow.faults import reporting_faults
 from tailrace.airflow.forms import refuse_unknown_keys
 from tailrace.airflow.triggers import MEMORY_KEY, ProgressTrigger, Wait
 from tailrace.airflow.workspace import open_workspace
+from tailrace.core.contract.registry import pipeline_names
 from tailrace.core.errors import UsageError
-from tailrace.core.pipeline import pipeline_names
 from tailrace.progress.goal import unix_time
 from tailrace.progress.snapshot import XCOM_ERROR_KEY, XCOM_KEY, Memory
 from tailrace.progress.waiting import Look, Waiter

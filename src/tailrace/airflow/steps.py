@@ -9,13 +9,13 @@ from airflow.sdk import Context, SkipMixin, conf
 
 from tailrace.airflow.base import LINKS, FirstTask, RunTask
 from tailrace.airflow.faults import reporting_faults
-from tailrace.airflow.names import is_catching_up
 from tailrace.airflow.workspace import open_workspace
-from tailrace.core.checks import CheckFailed, run_check
+from tailrace.core.compute.resources import parse_size
 from tailrace.core.errors import TailraceError
-from tailrace.core.landing import Request
-from tailrace.core.resources import parse_size
-from tailrace.core.runner import Run
+from tailrace.core.workspace.checks import CheckFailed, run_check
+from tailrace.core.workspace.landing import Request
+from tailrace.core.workspace.runner import Run
+from tailrace.scheduling.names import is_catching_up
 
 
 def in_batches(shards: list[int]) -> list[list[int]]:

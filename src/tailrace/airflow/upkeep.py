@@ -7,9 +7,9 @@ from typing import Any
 from airflow.sdk import CronTriggerTimetable, task
 
 from tailrace.airflow.faults import reporting_faults
-from tailrace.airflow.names import dag_id_of
 from tailrace.airflow.workspace import current_settings, open_workspace
-from tailrace.core.lateness import check_data_arrives, late_days
+from tailrace.core.workspace.lateness import check_data_arrives, late_days
+from tailrace.scheduling.names import dag_id_of
 
 
 def hourly() -> CronTriggerTimetable:

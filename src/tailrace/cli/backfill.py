@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tailrace.cli.shared import Home, PipelineName, print_rows, progress_bar, say, show_log
 from tailrace.core.errors import TailraceError, UsageError, shown
+from tailrace.core.terminal import Home, PipelineName, print_rows, progress_bar, say, show_log
 
 if TYPE_CHECKING:
-    from tailrace.airflow.backfill import Backfill
-    from tailrace.core.status import PartitionStatus
+    from tailrace.core.workspace.status import PartitionStatus
+    from tailrace.scheduling.backfill import Backfill
 
 
 def backfill(
@@ -29,10 +29,10 @@ def backfill(
     Example:
       tailrace backfill words --from 2026-01-01 --to 2026-12-31 --wait
     """
-    from tailrace.airflow.backfill import Backfill
-    from tailrace.airflow.client import AirflowClient
     from tailrace.api import open_workspace
-    from tailrace.core.status import partition_states
+    from tailrace.core.workspace.status import partition_states
+    from tailrace.scheduling.backfill import Backfill
+    from tailrace.scheduling.client import AirflowClient
 
     show_log()
     workspace, days = open_workspace(home), (_day("--from", first), _day("--to", last))
@@ -59,7 +59,7 @@ def backfill(
 
 
 def _day(flag: str, text: str) -> date:
-    from tailrace.core.workspace import as_day
+    from tailrace.core.contract.partitions import as_day
 
     if day := as_day(text):
         return day

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 import tailrace
-from tailrace.cli.shared import Home, PipelineName, print_rows, progress_bar, say, show_log
 from tailrace.core.errors import UsageError, printable, shown
+from tailrace.core.terminal import Home, PipelineName, print_rows, progress_bar, say, show_log
 
 
 def run(
@@ -102,7 +102,7 @@ def verify(
     Example:
       tailrace verify tailrace-home/published/words/2026-01-31
     """
-    from tailrace.core.storage import locate
+    from tailrace.core.storage.locations import locate
 
     location = locate(path)
     if home and not location.exists():

@@ -16,15 +16,16 @@ from pathlib import Path
 from typing import Literal
 
 from tailrace import __version__
-from tailrace.core.atomic import write_bytes
+from tailrace.core.compute.resources import available_memory, available_threads, format_size
+from tailrace.core.compute.threads import map_ordered
+from tailrace.core.contract.registry import get_pipeline, pipeline_names
 from tailrace.core.errors import explain
-from tailrace.core.landing import merge_options
 from tailrace.core.packaged import packaged
-from tailrace.core.pipeline import get_pipeline, pipeline_names
-from tailrace.core.resources import available_memory, available_threads, format_size, map_ordered
-from tailrace.core.scratch import scratch_folder
-from tailrace.core.storage import Location, list_folders, locate
-from tailrace.core.workspace import Workspace
+from tailrace.core.storage.atomic import write_bytes
+from tailrace.core.storage.locations import Location, list_folders, locate
+from tailrace.core.storage.scratch import scratch_folder
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.landing import merge_options
 
 _REINSTALL = "Reinstall from the Tailrace folder: make install, or pip install --force-reinstall ."
 _LIBRARIES = {

@@ -15,34 +15,25 @@ from typer.core import TyperGroup
 
 from tailrace import __version__
 from tailrace.core.errors import TailraceError, explain, printable
+from tailrace.core.terminal import new_app
 
-# Name: (module and attribute under tailrace.cli, line in the overview).
+# Name: (module and attribute under tailrace, line in the overview).
 COMMANDS = {
-    "demo": ("server:demo", "Run every DAG on the samples in a real Airflow."),
-    "up": ("server:up", "Start Airflow on this machine and keep it running."),
-    "run": ("datasets:run", "Publish one landing partition, without Airflow."),
-    "status": ("datasets:status", "Show the state of each partition."),
-    "path": ("datasets:path", "Print where a partition's current dataset is."),
-    "verify": ("datasets:verify", "Check a dataset, a BAM file or an AGD dataset."),
-    "backfill": ("backfill:backfill", "Have Airflow rerun the days that need it."),
-    "clean": ("upkeep:clean", "Remove what dead runs left, and old versions."),
-    "doctor": ("upkeep:doctor", "Check the installation."),
-    "traces": ("traces:app", "Spans to TraceVAE's stores of trace graphs."),
-    "pods": ("pods:app", "GPU cluster traces to Kubernetes YAML."),
-    "words": ("words:app", "Exact word profiles of text corpora."),
-    "genomics": ("genomics:app", "Align, sort, merge and mark sequencing reads."),
-    "monitor": ("monitor:monitor", "Follow makeflow logs."),
+    "demo": ("cli.server:demo", "Run every DAG on the samples in a real Airflow."),
+    "up": ("cli.server:up", "Start Airflow on this machine and keep it running."),
+    "run": ("cli.datasets:run", "Publish one landing partition, without Airflow."),
+    "status": ("cli.datasets:status", "Show the state of each partition."),
+    "path": ("cli.datasets:path", "Print where a partition's current dataset is."),
+    "verify": ("cli.datasets:verify", "Check a dataset, a BAM file or an AGD dataset."),
+    "backfill": ("cli.backfill:backfill", "Have Airflow rerun the days that need it."),
+    "clean": ("cli.upkeep:clean", "Remove what dead runs left, and old versions."),
+    "doctor": ("cli.upkeep:doctor", "Check the installation."),
+    "traces": ("traces.cli:app", "Spans to TraceVAE's stores of trace graphs."),
+    "pods": ("pods.cli:app", "GPU cluster traces to Kubernetes YAML."),
+    "words": ("words.cli:app", "Exact word profiles of text corpora."),
+    "genomics": ("genomics.cli:app", "Align, sort, merge and mark sequencing reads."),
+    "monitor": ("cli.monitor:monitor", "Follow makeflow logs."),
 }
-
-
-def _new_app(**options: Any) -> typer.Typer:
-    # Plain help: Rich's takes longer to import than everything else, and reads [text] as markup.
-    return typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, **options)
-
-
-def command_group(description: str) -> typer.Typer:
-    """The `app` of a module with several commands."""
-    return _new_app(help=description, no_args_is_help=True, add_completion=False)
 
 
 class LazyCommands(TyperGroup):
@@ -53,9 +44,9 @@ class LazyCommands(TyperGroup):
         if cmd_name not in COMMANDS:
             return None
         module, attribute = COMMANDS[cmd_name][0].split(":")
-        target = getattr(importlib.import_module(f"tailrace.cli.{module}"), attribute)
+        target = getattr(importlib.import_module(f"tailrace.{module}"), attribute)
         if not isinstance(target, typer.Typer):
-            function, target = target, _new_app(add_completion=False)
+            function, target = target, new_app(add_completion=False)
             target.command()(function)
         command = typer.main.get_command(target)
         command.name = cmd_name
@@ -66,7 +57,7 @@ class LazyCommands(TyperGroup):
             formatter.write_dl([(name, line) for name, (_, line) in COMMANDS.items()])
 
 
-app = _new_app(cls=LazyCommands, no_args_is_help=True)
+app = new_app(cls=LazyCommands, no_args_is_help=True)
 
 
 def _print_version(wanted: bool) -> None:

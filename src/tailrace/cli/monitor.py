@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 import typer
 
-from tailrace.cli.shared import say
+from tailrace.core.terminal import say
 
 if TYPE_CHECKING:
     from tailrace.progress import Snapshot

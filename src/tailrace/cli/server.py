@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tailrace.cli.shared import Home, print_rows, say, show_log
 from tailrace.core.errors import TailraceError, printable
+from tailrace.core.terminal import Home, print_rows, say, show_log
 
 if TYPE_CHECKING:
-    from tailrace.core.workspace import Workspace
+    from tailrace.core.workspace.home import Workspace
 
 Allow = Annotated[
     list[str] | None,
@@ -29,9 +29,9 @@ def up(
     Example:
       tailrace up --home ~/etl --allow /data/exports
     """
-    from tailrace.airflow.local.home import USERNAME
     from tailrace.airflow.local.server import LocalAirflow
-    from tailrace.core.workspace import Workspace
+    from tailrace.core.workspace.home import Workspace
+    from tailrace.scheduling.airflow_home import USERNAME
 
     show_log()
     airflow = LocalAirflow(Workspace(home), port, allow or [])
@@ -67,7 +67,7 @@ def demo(
     """
     from tailrace.airflow.local.demo import land_samples, run_dags
     from tailrace.airflow.local.server import LocalAirflow
-    from tailrace.core.workspace import Workspace
+    from tailrace.core.workspace.home import Workspace
 
     show_log()
     workspace = Workspace(home)
@@ -91,8 +91,8 @@ def demo(
 def _print_results(workspace: "Workspace") -> list[str]:
     """Returns a line for each day that is not published."""
     from tailrace.airflow.local.demo import DAYS, sampled_pipelines
-    from tailrace.core.status import partition_states
-    from tailrace.core.summary import format_value, label
+    from tailrace.core.contract.summary import format_value, label
+    from tailrace.core.workspace.status import partition_states
 
     days = [
         day for name in sampled_pipelines() for day in partition_states(workspace, name, (DAYS[0], DAYS[-1]))

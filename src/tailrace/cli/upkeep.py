@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from tailrace.cli.shared import Home, print_rows, say
+from tailrace.core.compute.resources import format_size
 from tailrace.core.errors import printable
-from tailrace.core.resources import format_size
+from tailrace.core.terminal import Home, print_rows, say
 
 
 def clean(
@@ -28,7 +28,7 @@ def clean(
       tailrace clean --dry-run
     """
     from tailrace.api import open_workspace
-    from tailrace.core.housekeeping import find_leftovers
+    from tailrace.core.workspace.housekeeping import find_leftovers
 
     found = []
     # Each is removed as it is found, which leaves a run no time to resume it in between.

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tailrace.genomics.options import GenomicsOptions
+from tailrace.sdk.contract import lazy_exports
 
 if TYPE_CHECKING:
-    from tailrace.genomics.commands import align, convert, flagstat, markdup, merge, sort, verify
+    from tailrace.genomics.api import align, convert, flagstat, markdup, merge, sort, verify
 
 __all__ = ["GenomicsOptions", "align", "convert", "flagstat", "markdup", "merge", "sort", "verify"]
 
-
-def __getattr__(name: str) -> Any:
-    # The commands bring in NumPy and numba, which DAG files and --help must not pay for.
-    if name in __all__:
-        return getattr(importlib.import_module("tailrace.genomics.commands"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+# The commands bring in NumPy and numba, which DAG files and --help must not pay for.
+__getattr__ = lazy_exports("tailrace.genomics.api", __all__)

@@ -10,9 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from tailrace.core.arrays import Bytes
-from tailrace.core.atomic import atomic_write
-from tailrace.core.storage import Location, local_copy
 from tailrace.genomics.formats.header import HeaderUnion, Translation
 from tailrace.genomics.formats.records import CONTIG, MATE_CONTIG, Reads, Records
 from tailrace.genomics.formats.tags import rename_ids
@@ -25,6 +22,9 @@ from tailrace.genomics.sorter.ends import writing_ends
 from tailrace.genomics.sorter.merging import Merger
 from tailrace.genomics.sorter.runs import Run
 from tailrace.genomics.sorter.sorting import Sorter
+from tailrace.sdk import atomic_write, local_copy
+from tailrace.sdk.arrays import Bytes
+from tailrace.sdk.storage import Location
 
 
 @dataclass(frozen=True)

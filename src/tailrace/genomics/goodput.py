@@ -11,8 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from tailrace.core.atomic import write_bytes
-from tailrace.core.storage import Location
+from tailrace.sdk.storage import Location, write_bytes
 
 _WRITE_COLUMNS = ("timestamp", "duration", "bytes", "key", "id")
 COLUMNS = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, TypeAlias
 
-from tailrace.core.options import Options, option
+from tailrace.sdk import Options, option
 
 Order: TypeAlias = Literal["coordinate", "natural", "lexicographical"]
 

@@ -9,9 +9,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tailrace.core.atomic import write_bytes
-from tailrace.core.errors import shown
-from tailrace.core.storage import Location
 from tailrace.genomics.formats.bam import BamWriter
 from tailrace.genomics.formats.bgzf import Segment, compress_segment
 from tailrace.genomics.formats.files import output_kind, remove_index, write_reads
@@ -24,6 +21,8 @@ from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter.merging import Merger
 from tailrace.genomics.workfiles import Arrays
+from tailrace.sdk.contract import shown
+from tailrace.sdk.storage import Location, write_bytes
 
 R = TypeVar("R")
 

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from tailrace.core.errors import InputError, UsageError
-from tailrace.core.pipeline import Job, Json, Results
-from tailrace.core.storage import locate
 from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.samples import (
     Lane,
@@ -15,6 +12,9 @@ from tailrace.genomics.samples import (
     read_files,
     samples_by_name,
 )
+from tailrace.sdk import InputError, Job, UsageError
+from tailrace.sdk.contract import Json, Results
+from tailrace.sdk.storage import locate
 
 
 def tasks_done(results: Results, stage: str) -> list[Json]:

@@ -12,12 +12,13 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from tailrace.core.pipeline import Job, Json, Pipeline, Results, Stage
 from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.partition import Partition, tasks_done
 from tailrace.genomics.report import report
 from tailrace.genomics.samples import is_input
 from tailrace.genomics.summaries import finish
+from tailrace.sdk import Job, Pipeline, Stage
+from tailrace.sdk.contract import Json, Results
 
 #: A shard's work, as bytes of compressed BAM to sort, and as bytes of records to merge.
 _INPUT_BYTES_A_SHARD = 1 << 30

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tailrace.core.pipeline import Json
-from tailrace.core.summary import Chart, Section, Summary, Table, label
+from tailrace.sdk import Chart, Summary, Table
+from tailrace.sdk.contract import Json, Section, label
 
 #: As many as colours can tell apart. The table of samples has them all.
 _MAX_SAMPLES = 8

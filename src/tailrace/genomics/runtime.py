@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from tailrace.core.meter import Meter
-from tailrace.core.resources import map_ordered
-from tailrace.core.storage import Location
 from tailrace.genomics.goodput import Goodput
+from tailrace.sdk.contract import Meter
+from tailrace.sdk.storage import Location
+from tailrace.sdk.threads import map_ordered
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -5,10 +5,11 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator, Sequence
 
-from tailrace.core.errors import InputError, shown
-from tailrace.core.storage import FileInfo, Location
-from tailrace.core.tables import open_table
 from tailrace.genomics.samples import Lane, Sample, gather_samples, guess_names, name_fault
+from tailrace.sdk import InputError
+from tailrace.sdk.contract import shown
+from tailrace.sdk.storage import FileInfo, Location
+from tailrace.sdk.tables import open_table
 
 _COLUMNS = {
     "sample": ["sample", "sample_id", "sample_name"],

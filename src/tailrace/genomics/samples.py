@@ -7,9 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from tailrace.core.errors import InputError, printable, shown
-from tailrace.core.storage import FileInfo, read_range
 from tailrace.genomics.formats.names import kind_of, stem_of
+from tailrace.sdk import InputError
+from tailrace.sdk.contract import printable, shown
+from tailrace.sdk.storage import FileInfo, read_range
 
 _SHEET = re.compile(r"samples?[ _-]?(sheet)?\.(csv|tsv|txt)", re.IGNORECASE)
 _AGD_CHUNK = re.compile(r"\.(base|qual|metadata|results|secondary\d+|tags|original)$")

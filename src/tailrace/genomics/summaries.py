@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from tailrace.core.pipeline import Job, Json, Results
-from tailrace.core.summary import Summary
 from tailrace.genomics.goodput import throughput
 from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.partition import Partition, tasks_done
+from tailrace.sdk import Job, Summary
+from tailrace.sdk.contract import Json, Results
 
 _MAX_WARNINGS = 50
 

@@ -11,12 +11,6 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from tailrace.core.atomic import atomic_write, remove_tree
-from tailrace.core.pipeline import Job, Json
-from tailrace.core.resources import map_ordered
-from tailrace.core.scratch import scratch_folder
-from tailrace.core.storage import Location, file_info, locate, read_range
-from tailrace.core.stored import Part, Stored
 from tailrace.genomics import flow
 from tailrace.genomics.aligner.bwa import Aligner, in_chunks, read_group_of
 from tailrace.genomics.aligner.index import local_index, user_cache
@@ -44,6 +38,19 @@ from tailrace.genomics.workfiles import (
     save_arrays,
     write_frame,
 )
+from tailrace.sdk import Job, atomic_write
+from tailrace.sdk.contract import Json
+from tailrace.sdk.storage import (
+    Location,
+    Part,
+    Stored,
+    file_info,
+    locate,
+    read_range,
+    remove_tree,
+    scratch_folder,
+)
+from tailrace.sdk.threads import map_ordered
 
 _CHUNK_LEVEL = 1
 

@@ -11,9 +11,8 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from tailrace.core.atomic import atomic_write
-from tailrace.core.errors import TailraceError
-from tailrace.core.storage import Location, open_read
+from tailrace.sdk import TailraceError, atomic_write
+from tailrace.sdk.storage import Location, open_read
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 

@@ -1,6 +1,6 @@
 """GPU cluster traces to Kubernetes manifests."""
 
-from tailrace.pods.conversion import convert
+from tailrace.pods.api import convert
 from tailrace.pods.options import PodsOptions
 
 __all__ = ["PodsOptions", "convert"]

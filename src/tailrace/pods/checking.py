@@ -9,11 +9,6 @@ from dataclasses import asdict, dataclass, field
 import pandas as pd
 import pyarrow as pa
 
-from tailrace.core.atomic import atomic_write
-from tailrace.core.errors import shown
-from tailrace.core.pipeline import Job, Json
-from tailrace.core.resources import parse_size
-from tailrace.core.tables import Problems
 from tailrace.pods import figures, rules
 from tailrace.pods.fitting import fit_no_node
 from tailrace.pods.inputs import Inputs, ListFile
@@ -21,6 +16,10 @@ from tailrace.pods.layouts import Kind
 from tailrace.pods.options import ASSUMED_SIZES, GPU_MILLI, PodsOptions
 from tailrace.pods.reading import LABEL, read_list
 from tailrace.pods.shaping import GANG_LABEL, one_row_per_object, pod_counts, shape
+from tailrace.sdk import Job, atomic_write
+from tailrace.sdk.contract import Json, shown
+from tailrace.sdk.tables import Problems
+from tailrace.sdk.threads import parse_size
 
 BATCH_ROWS = 16384
 

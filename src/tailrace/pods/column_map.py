@@ -7,13 +7,13 @@ from typing import Any
 
 from pydantic import field_validator
 
-from tailrace.core.errors import InputError, shown
-from tailrace.core.options import Model, unknown_key
-from tailrace.core.storage import Location
-from tailrace.core.yaml_files import read_mapping
 from tailrace.pods import rules
 from tailrace.pods.layouts import MAPPED, Kind, Layout
 from tailrace.pods.units import UNITS
+from tailrace.sdk import InputError
+from tailrace.sdk.contract import Model, shown, unknown_key
+from tailrace.sdk.storage import Location
+from tailrace.sdk.text import read_mapping
 
 VERSION = 1
 

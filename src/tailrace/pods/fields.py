@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tailrace.core.tables import Rows
 from tailrace.pods import rules
 from tailrace.pods.layouts import Layout
 from tailrace.pods.units import DATES, QUANTITY, UNITS, parse_quantity
+from tailrace.sdk.tables import Rows
 
 #: NaN stands for an empty cell, or for one that was refused.
 Numbers: TypeAlias = NDArray[np.float64]

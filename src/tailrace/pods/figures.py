@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from tailrace.core.pipeline import Json
 from tailrace.pods.shaping import gpu_milli_requested, pod_counts
+from tailrace.sdk.contract import Json
 
 TIME_STEPS = 240
 TOP_MODELS = 10

@@ -5,12 +5,11 @@ from __future__ import annotations
 import shutil
 from collections import Counter
 
-from tailrace.core.atomic import atomic_write, write_bytes
-from tailrace.core.pipeline import Job, Json, Results
-from tailrace.core.storage import COPY_BYTES, open_read
-from tailrace.core.summary import Summary
 from tailrace.pods.inputs import CONFIG_SUFFIX
 from tailrace.pods.options import PodsOptions
+from tailrace.sdk import Job, Summary, atomic_write
+from tailrace.sdk.contract import Json, Results
+from tailrace.sdk.storage import COPY_BYTES, open_read, write_bytes
 
 _SHAPING_OPTIONS = {"start", "end", "gpu_models", "qos", "phases", "load", "seed", "speedup"}
 

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
-from tailrace.core.errors import InputError, UsageError, shown
-from tailrace.core.pipeline import InputFile, Job
-from tailrace.core.storage import Location
 from tailrace.pods.layouts import PUBLISHED, Layout, recognise
 from tailrace.pods.options import PodsOptions
+from tailrace.sdk import InputError, Job, UsageError
+from tailrace.sdk.contract import InputFile, shown
+from tailrace.sdk.storage import Location
 
 if TYPE_CHECKING:
-    from tailrace.core.tables import TableFile
+    from tailrace.sdk.tables import TableFile
 
 CONFIG_SUFFIX = ".simon.yaml"
 
@@ -72,7 +72,7 @@ class Inputs:
             self._layouts = [*read_column_map(column_map.path), *PUBLISHED]
 
     def open(self, position: int) -> ListFile:
-        from tailrace.core.tables import is_parquet, open_table
+        from tailrace.sdk.tables import is_parquet, open_table
 
         path = self.files[position].path
         table = open_table(path, {name for layout in self._layouts for name in layout.required})
@@ -80,7 +80,7 @@ class Inputs:
         return ListFile(stem, table, recognise(table, self._layouts), "row" if is_parquet(path) else "line")
 
     def open_all(self) -> list[ListFile]:
-        from tailrace.core.tables import Problems
+        from tailrace.sdk.tables import Problems
 
         lists, problems = [], Problems()
         for position in range(len(self.files)):

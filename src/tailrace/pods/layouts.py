@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
-from tailrace.core.errors import InputError, shown
+from tailrace.sdk import InputError
+from tailrace.sdk.contract import shown
 
 if TYPE_CHECKING:
-    from tailrace.core.tables import TableFile
+    from tailrace.sdk.tables import TableFile
 
 Kind = Literal["pods", "nodes"]
 

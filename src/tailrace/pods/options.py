@@ -8,10 +8,10 @@ from typing import Any, Literal, Self
 
 from pydantic import ValidationInfo, field_validator, model_validator
 
-from tailrace.core.errors import shown
-from tailrace.core.options import Options, option
-from tailrace.core.resources import parse_size
 from tailrace.pods import rules
+from tailrace.sdk import Options, option
+from tailrace.sdk.contract import shown
+from tailrace.sdk.threads import parse_size
 
 GPU_MILLI = "alibabacloud.com/gpu-milli"
 GPU_MODEL = "alibabacloud.com/gpu-card-model"

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 
-from tailrace.core.pipeline import Job, Json, Pipeline, Results, Stage, share_out
 from tailrace.pods.finishing import checked_lists, finish
 from tailrace.pods.inputs import Inputs, is_list
 from tailrace.pods.options import PodsOptions
 from tailrace.pods.report import report
+from tailrace.sdk import Job, Pipeline, Stage
+from tailrace.sdk.contract import Json, Results, share_out
 
 _BYTES_PER_SHARD = 64 << 20
 _OBJECTS_PER_SHARD = 1_000_000

@@ -15,13 +15,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tailrace.core.errors import InputError, shown
-from tailrace.core.rows import Source
-from tailrace.core.tables import Problems, Rows
 from tailrace.pods import rules
 from tailrace.pods.fields import Fields, Numbers, breaks, mismatches
 from tailrace.pods.inputs import ListFile
 from tailrace.pods.options import PodsOptions
+from tailrace.sdk import InputError
+from tailrace.sdk.contract import shown
+from tailrace.sdk.tables import Problems, Rows, Source
 
 LABEL, ANNOTATION = "label:", "annotation:"
 MAX_PODS = 20_000_000

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tailrace.core.pipeline import Json
-from tailrace.core.summary import Chart, Section, Summary, Table, format_value
+from tailrace.sdk import Chart, Summary, Table
+from tailrace.sdk.contract import Json, Section, format_value
 
 #: As many as colours can tell apart. The tables have every list.
 MAX_CHARTED_LISTS = 8

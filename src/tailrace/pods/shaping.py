@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from tailrace.core.errors import InputError, shown
-from tailrace.core.tables import Problems
 from tailrace.pods.inputs import ListFile
 from tailrace.pods.options import PodsOptions
 from tailrace.pods.reading import LABEL, MAX_PODS, check_names
+from tailrace.sdk import InputError
+from tailrace.sdk.contract import shown
+from tailrace.sdk.tables import Problems
 
 GANG_LABEL = "scheduling.x-k8s.io/pod-group"
 

@@ -6,13 +6,13 @@ import itertools
 
 import pyarrow as pa
 
-from tailrace.core.atomic import atomic_write
-from tailrace.core.pipeline import Job, Json
-from tailrace.core.resources import map_ordered
-from tailrace.core.storage import open_read
 from tailrace.pods.manifests import node_template, pod_template, preamble
 from tailrace.pods.options import PodsOptions
 from tailrace.pods.templating import SEPARATOR, render
+from tailrace.sdk import Job, atomic_write
+from tailrace.sdk.contract import Json
+from tailrace.sdk.storage import open_read
+from tailrace.sdk.threads import map_ordered
 
 #: More threads than this only wait for the one that writes, each holding megabytes of text.
 _MAX_THREADS = 4

@@ -7,7 +7,7 @@ import time
 import numpy as np
 
 from tailrace.core.errors import InputError
-from tailrace.core.storage import PathLike, locate
+from tailrace.core.storage.locations import PathLike, locate
 from tailrace.progress.estimate import time_left
 from tailrace.progress.jobs import Floats, Jobs
 from tailrace.progress.records import parse_block

@@ -8,10 +8,11 @@ import time
 from collections.abc import Sequence
 from datetime import datetime
 
-from tailrace.core.pipeline import get_pipeline
-from tailrace.core.publishing import Slot
-from tailrace.core.runs import RunRecord, StageProgress, read_progress
-from tailrace.core.workspace import Workspace, check_partition
+from tailrace.core.contract.partitions import check_partition
+from tailrace.core.contract.registry import get_pipeline
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.publishing import PartitionVersions
+from tailrace.core.workspace.runs import RunRecord, StageProgress, read_progress
 from tailrace.progress.run_history import RECENT_RUNS, expect
 from tailrace.progress.run_jobs import run_time_left, shard_share, shard_state
 from tailrace.progress.snapshot import (
@@ -65,7 +66,7 @@ class PipelineRun:
 
     def _without_a_record(self) -> Snapshot:
         name = f"{self._pipeline} {self._partition}"
-        dataset = Slot(self._workspace.published, self._pipeline, self._partition).current()
+        dataset = PartitionVersions(self._workspace.published, self._pipeline, self._partition).current()
         if dataset is None:
             return Snapshot(name, message="no run has started")
         published_at = datetime.fromisoformat(dataset.manifest.published_at).timestamp()

@@ -6,10 +6,10 @@ import codecs
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from tailrace.core.compute.resources import format_size
 from tailrace.core.errors import InputError
-from tailrace.core.resources import format_size
-from tailrace.core.storage import Location, file_info, open_read, read_range
-from tailrace.core.text import open_utf8, wide_encoding
+from tailrace.core.reading.text import detect_encoding, open_utf8
+from tailrace.core.storage.locations import Location, file_info, open_read, read_range
 
 #: A job that merges a million files names them all on one line.
 MAX_LINE = 64 << 20
@@ -51,7 +51,7 @@ class Tail:
         info = file_info(self.path)
         if self._offset < min(info.size, _SAMPLE):
             self._first = read_range(self.path, 0, _SAMPLE)
-        if self._first.startswith(_COMPRESSED) or wide_encoding(self._first):
+        if self._first.startswith(_COMPRESSED) or detect_encoding(self._first) != "utf_8":
             # Nothing appends to a compressed or re-encoded copy, and it cannot be read from the middle.
             self._archive_stamp = info.stamp
             with open_utf8(self.path) as stream:

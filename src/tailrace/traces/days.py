@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from datetime import date, timedelta
 
-from tailrace.core.errors import InputError, UsageError, shown
-from tailrace.core.publishing import list_current, require_current
-from tailrace.core.storage import Location
-from tailrace.core.workspace import Workspace, as_day, check_partition
+from tailrace.sdk import InputError, UsageError
+from tailrace.sdk.contract import shown
+from tailrace.sdk.datasets import Workspace, as_day, check_partition, list_current, require_current
+from tailrace.sdk.storage import Location
 
 
 def published_day(home: str | None, partition: str) -> Location:

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tailrace.core.errors import shown
-from tailrace.traces.arrays import Array
+from tailrace.sdk.arrays import Array
+from tailrace.sdk.contract import shown
 
 TRACE_BYTES, SPAN_BYTES = 16, 8
 _BASE64 = {

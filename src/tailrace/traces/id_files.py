@@ -11,10 +11,9 @@ import re
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from tailrace.core.atomic import write_bytes
-from tailrace.core.errors import InputError, shown
-from tailrace.core.storage import Location
-from tailrace.core.text import read_text
+from tailrace.sdk import InputError, read_text
+from tailrace.sdk.contract import shown
+from tailrace.sdk.storage import Location, write_bytes
 
 #: By operation id: `mean`, `p99` and `std`.
 Ranges: TypeAlias = dict[int, dict[str, float]]
@@ -38,7 +37,7 @@ def _plain_entries(path: Location, pattern: re.Pattern[str]) -> list[tuple[str, 
 
 
 def _read_yaml(path: Location) -> dict[str, Any]:
-    from tailrace.core.yaml_files import read_mapping
+    from tailrace.sdk.text import read_mapping
 
     return read_mapping(path)
 

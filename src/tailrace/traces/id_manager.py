@@ -6,9 +6,8 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from tailrace.core.atomic import update_file
-from tailrace.core.errors import InputError
-from tailrace.core.storage import Location
+from tailrace.sdk import InputError
+from tailrace.sdk.storage import Location, update_file
 from tailrace.traces.id_files import read_map, write_map
 from tailrace.traces.layout import OPERATION_IDS, SERVICE_IDS, SideFiles
 from tailrace.traces.spans import Name

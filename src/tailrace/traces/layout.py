@@ -7,9 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from tailrace.core.errors import InputError
-from tailrace.core.pipeline import Job
-from tailrace.core.storage import FileInfo, Location
+from tailrace.sdk import InputError, Job
+from tailrace.sdk.storage import FileInfo, Location
 from tailrace.traces.options import TraceOptions
 
 #: A span's split is an index into SPLITS, and its label an index into TEST_STORES.

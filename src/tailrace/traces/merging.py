@@ -9,14 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tailrace.core.atomic import atomic_folder
-from tailrace.core.errors import InputError
-from tailrace.core.meter import Meter
-from tailrace.core.pipeline import Json
-from tailrace.core.resources import available_threads
-from tailrace.core.storage import Location, list_folders
-from tailrace.core.summary import Summary
-from tailrace.traces.arrays import Array, offsets, ranges, records, to_arrow, to_numpy
+from tailrace.sdk import InputError, Summary
+from tailrace.sdk.arrays import Array, offsets_of, ranges, records
+from tailrace.sdk.arrow import to_arrow, to_numpy
+from tailrace.sdk.contract import Json, Meter
+from tailrace.sdk.storage import Location, atomic_folder, list_folders
+from tailrace.sdk.threads import available_threads
 from tailrace.traces.graphs.forest import NODE_SPAN, Forest, SpanTrees, add_latencies, merge_trees
 from tailrace.traces.id_files import write_ranges
 from tailrace.traces.id_manager import IdMaps, Names, names_by_id
@@ -126,8 +124,8 @@ def _renumbered(forest: Forest, services: Array, operations: Array) -> Forest:
     trees = SpanTrees(records(NODE_SPAN, len(services)), forest.parent_rows(), services, operations)
     graphs, counts = forest.graphs.copy(), forest.nodes["span_count"]
     nodes, members = merge_trees(trees, forest.node_bounds()[:-1], graphs, len(services))
-    nodes["span_count"] = np.add.reduceat(counts[members], offsets(nodes["span_count"])[:-1])
+    nodes["span_count"] = np.add.reduceat(counts[members], offsets_of(nodes["span_count"])[:-1])
     graphs["span_count"] = forest.graphs["span_count"]
-    spans = forest.spans.take(ranges(offsets(counts)[members], counts[members]))
+    spans = forest.spans.take(ranges(offsets_of(counts)[members], counts[members]))
     add_latencies(nodes, np.ascontiguousarray(spans["duration"]))
     return Forest(graphs, nodes, spans)

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from tailrace.core.options import Options, option
+from tailrace.sdk import Options, option
 
 
 class TraceOptions(Options):

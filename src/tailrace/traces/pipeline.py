@@ -7,9 +7,8 @@ from functools import partial
 from itertools import pairwise
 from typing import TypeVar
 
-from tailrace.core.errors import InputError
-from tailrace.core.pipeline import Job, Json, Pipeline, Results, Stage
-from tailrace.core.summary import Summary, label
+from tailrace.sdk import InputError, Job, Pipeline, Stage, Summary
+from tailrace.sdk.contract import Json, Results, label
 from tailrace.traces.layout import BUCKETS, SET_ASIDE, Destination, assign_splits, recognises
 from tailrace.traces.options import TraceOptions
 from tailrace.traces.report import report

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 
-from tailrace.core.pipeline import Json
-from tailrace.core.summary import Summary
+from tailrace.sdk import Summary
+from tailrace.sdk.contract import Json
 from tailrace.traces.id_files import Ranges
 
 _CHARTED_OPERATIONS = 20

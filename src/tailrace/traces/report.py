@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tailrace.core.pipeline import Json
-from tailrace.core.summary import Chart, Section, Summary, Table, label
+from tailrace.sdk import Chart, Summary, Table
+from tailrace.sdk.contract import Json, Section, label
 from tailrace.traces.service_map import MAX_SERVICES, lay_out
 
 _LABEL_WIDTH = 260

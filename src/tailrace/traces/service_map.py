@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from statistics import fmean
 
-from tailrace.core.pipeline import Json
+from tailrace.sdk.contract import Json
 
 MAX_SERVICES = 30
 _MAX_EDGES = 70

@@ -7,7 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tailrace.traces.arrays import Array, number_pairs, scramble
+from tailrace.sdk.arrays import Array, scramble
+from tailrace.sdk.arrow import number_pairs
 
 #: A service and an operation.
 Name: TypeAlias = tuple[str, str]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tailrace.traces.arrays import Array, last_by, lowest_by, records
+from tailrace.sdk.arrays import Array, last_by, lowest_by, records
 from tailrace.traces.layout import NORMAL, TRAIN, UNSPLIT
 from tailrace.traces.options import TraceOptions
 from tailrace.traces.spans import number_traces, trace_hash

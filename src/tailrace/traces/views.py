@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tailrace.core.errors import printable
-from tailrace.core.summary import format_value
+from tailrace.sdk.contract import format_value, printable
 from tailrace.traces.graphs.model import TraceGraphNode
 from tailrace.traces.store.reader import TraceStore
 

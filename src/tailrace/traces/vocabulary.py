@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tailrace.core.errors import shown
-from tailrace.traces.arrays import NONE, Array
+from tailrace.sdk.arrays import NONE, Array
+from tailrace.sdk.contract import shown
 from tailrace.traces.id_manager import IdMaps, operation_key
 from tailrace.traces.spans import Name
 

@@ -8,12 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tailrace.core.atomic import atomic_folder
-from tailrace.core.direct import direct_job, run_stages
-from tailrace.core.errors import InputError, UsageError
-from tailrace.core.meter import Meter
-from tailrace.core.storage import FileInfo, Location, PathLike, find_files, locate
-from tailrace.core.summary import Summary
+from tailrace.sdk import InputError, Summary, UsageError
+from tailrace.sdk.contract import Meter, direct_job, run_stages
+from tailrace.sdk.storage import FileInfo, Location, PathLike, atomic_folder, find_files, locate
 from tailrace.words.answers import Comparison, WordCount
 from tailrace.words.options import WordsOptions
 from tailrace.words.pipeline import PIPELINE

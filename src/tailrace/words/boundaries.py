@@ -11,8 +11,8 @@ from functools import cache
 import numpy as np
 import regex
 
-from tailrace.core.arrays import Bytes, Ints
-from tailrace.core.machine import inline_kernel, lean_kernel
+from tailrace.sdk.arrays import Bytes, Ints
+from tailrace.sdk.kernels import inline_kernel, lean_kernel
 from tailrace.words.strings import Strings, Words
 from tailrace.words.utf8 import CODE_POINTS, as_text, decode
 

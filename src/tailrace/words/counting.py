@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from tailrace.core.arrays import Ints
-from tailrace.core.meter import Meter
+from tailrace.sdk.arrays import Ints
+from tailrace.sdk.contract import Meter
 from tailrace.words.counts import BY_KEY, Counts, Run
 from tailrace.words.documents import Block, Documents, Stream
 from tailrace.words.groups import as_prefixes

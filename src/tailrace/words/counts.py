@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.core.arrays import Bytes, Ints
-from tailrace.core.machine import copy, lean_kernel, prefetch
+from tailrace.sdk.arrays import Bytes, Ints
+from tailrace.sdk.kernels import copy, lean_kernel, prefetch
+from tailrace.sdk.threads import map_ordered
 from tailrace.words.radix import merge_strings, sort_strings
 from tailrace.words.strings import Strings, frozen, spans
-from tailrace.words.threads import map_batches
 
 BATCH_BYTES = 1 << 20
 
@@ -156,7 +156,7 @@ def _merge_by_key(parts: Sequence[Counts]) -> Run:
 def _sort_by_count(counts: Counts, threads: int) -> Run:
     order = _descending(counts.count)
     pieces = np.array_split(order, min(len(order), counts.nbytes // BATCH_BYTES + 1)) if counts else []
-    return map_batches(counts.take, pieces, threads, ahead=8)
+    return map_ordered(counts.take, pieces, threads, ahead=8)
 
 
 def _descending(values: Ints) -> Ints:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from tailrace.core.csv_layout import column_key
-from tailrace.core.errors import shown
-from tailrace.core.resources import format_size
+from tailrace.sdk.contract import shown
+from tailrace.sdk.tables import column_key
+from tailrace.sdk.threads import format_size
 from tailrace.words.groups import group_keys
 from tailrace.words.strings import Strings
 

@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.core.direct import direct_job
-from tailrace.core.meter import Meter
-from tailrace.core.pipeline import Verdict
-from tailrace.core.storage import Location
-from tailrace.core.summary import Table
+from tailrace.sdk import Table
+from tailrace.sdk.contract import Meter, Verdict, direct_job
+from tailrace.sdk.storage import Location
 from tailrace.words.answers import Change, Comparison, shorten
 from tailrace.words.counts import BATCH_BYTES, BY_KEY, Best, Counts, rebatch
 from tailrace.words.merging import check_same_tokenizer

@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tailrace.core.errors import InputError, shown
-from tailrace.core.storage import Location
+from tailrace.sdk import InputError
+from tailrace.sdk.contract import shown
+from tailrace.sdk.storage import Location
 from tailrace.words.documents import (
     NOT_UTF8,
     BadRow,

@@ -6,8 +6,8 @@ import csv
 import io
 import time
 
-from tailrace.core.atomic import atomic_write, write_json
-from tailrace.core.storage import Location
+from tailrace.sdk import atomic_write, write_json
+from tailrace.sdk.storage import Location
 from tailrace.words.options import WordsOptions
 from tailrace.words.summary import ProfileSummary
 from tailrace.words.tables import read_batches

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from tailrace.core.arrays import Ints
+from tailrace.sdk.arrays import Ints
 from tailrace.words.counts import Counts
 from tailrace.words.strings import Strings, ints_from_arrow, ints_to_arrow
 from tailrace.words.summary import Bin, Lengths

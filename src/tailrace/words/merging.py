@@ -5,9 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 
-from tailrace.core.errors import InputError
-from tailrace.core.pipeline import Job
-from tailrace.core.summary import Summary
+from tailrace.sdk import InputError, Job, Summary
 from tailrace.words.counts import BY_KEY, Counts, Run
 from tailrace.words.options import WordsOptions
 from tailrace.words.report import summarise

@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import field_validator
 
-from tailrace.core.errors import shown
-from tailrace.core.options import Options, option
+from tailrace.sdk import Options, option
+from tailrace.sdk.contract import shown
 
 
 class WordsOptions(Options):

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tailrace.core.arrays import offsets_of
-from tailrace.core.errors import InputError, shown
-from tailrace.core.storage import FileInfo
-from tailrace.core.tables import open_parquet
-from tailrace.core.text import EXPANSION_ALLOWANCE, MAX_EXPANSION
+from tailrace.sdk import InputError
+from tailrace.sdk.arrays import offsets_of
+from tailrace.sdk.contract import shown
+from tailrace.sdk.storage import FileInfo
+from tailrace.sdk.tables import open_parquet
+from tailrace.sdk.text import EXPANSION_ALLOWANCE, MAX_EXPANSION
 from tailrace.words.documents import (
     BLOCK_BYTES,
     BadRow,

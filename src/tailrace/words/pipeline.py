@@ -6,8 +6,8 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from tailrace.core.pipeline import Check, Job, Pipeline, Results, Stage
-from tailrace.core.summary import Summary
+from tailrace.sdk import Job, Pipeline, Stage, Summary
+from tailrace.sdk.contract import Check, Results
 from tailrace.words.formats import EXPECTED, is_corpus_file
 from tailrace.words.options import WordsOptions
 from tailrace.words.report import report, summarise

@@ -8,7 +8,8 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tailrace.core.errors import UsageError, shown
+from tailrace.sdk import UsageError
+from tailrace.sdk.contract import shown
 from tailrace.words.answers import WordCount
 from tailrace.words.strings import Strings
 from tailrace.words.summary import Profile

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.core.arrays import Bytes, Ints
-from tailrace.core.machine import inline_kernel, lean_kernel, load, prefetch, swap_bytes
+from tailrace.sdk.arrays import Bytes, Ints
+from tailrace.sdk.kernels import inline_kernel, lean_kernel, load, prefetch, swap_bytes
 from tailrace.words.strings import Strings
 
 # A chunk is seven bytes and then how many of them are real, or `_GOES_ON`. So "a" sorts before "a\0".

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tailrace.core.pipeline import Json
-from tailrace.core.storage import Location
-from tailrace.core.summary import Chart, Section, Summary, Table
+from tailrace.sdk import Chart, Summary, Table
+from tailrace.sdk.contract import Json, Section
+from tailrace.sdk.storage import Location
 
 _FIGURES = ("words", "distinct_words", "documents", "bytes", "duplicate_documents", "empty_documents")
 _BAD_FILES_SHOWN = 20

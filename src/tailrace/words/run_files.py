@@ -15,13 +15,13 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest as checksum
 
-from tailrace.core.arrays import offsets_of
-from tailrace.core.errors import TailraceError
-from tailrace.core.meter import Meter
-from tailrace.core.storage import Location, file_info, read_range
+from tailrace.sdk import TailraceError
+from tailrace.sdk.arrays import offsets_of
+from tailrace.sdk.contract import Meter
+from tailrace.sdk.storage import Location, file_info, read_range
+from tailrace.sdk.threads import map_ordered
 from tailrace.words.counts import Counts, Run
 from tailrace.words.strings import Strings
-from tailrace.words.threads import map_batches
 
 FORMAT_VERSION = 1
 
@@ -51,7 +51,7 @@ def write_runs(runs: Iterable[tuple[str, Run]], file: BinaryIO, threads: int = 1
     position = 0
     for name, run in runs:
         index[name] = []
-        for data, block in map_batches(_pack, run, threads):
+        for data, block in map_ordered(_pack, run, threads):
             index[name].append(block._replace(start=position))
             position += file.write(data)
     text = json.dumps({"format_version": FORMAT_VERSION, "runs": index}).encode()
@@ -105,7 +105,7 @@ class RunFile:
                 meter.advance(block.rows)
             return counts[_rank(counts, low) : None if high is None else _rank(counts, high)]
 
-        return filter(None, map_batches(read, self.blocks_between(name, low, high), threads))
+        return filter(None, map_ordered(read, self.blocks_between(name, low, high), threads))
 
     def blocks_between(self, name: str, low: str, high: str | None) -> list[Block]:
         firsts = [block.samples[0] for block in self.blocks[name]]

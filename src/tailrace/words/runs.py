@@ -11,10 +11,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from tailrace.core.pipeline import Job
+from tailrace.sdk import Job
+from tailrace.sdk.threads import map_ordered
 from tailrace.words.counts import BATCH_BYTES, Counts, Order, Run
 from tailrace.words.run_files import RunFile, write_runs
-from tailrace.words.threads import map_batches
 
 _MOST_OPEN_RUNS = 64
 
@@ -92,7 +92,7 @@ def merge_runs(runs: Sequence[Run], order: Order, room: Room) -> Run:
         runs = [spill(merge_runs(group, order, room), room) if group[1:] else group[0] for group in groups]
     if len(runs) == 1:
         return runs[0]
-    return chain.from_iterable(map_batches(order.merge, _rounds(runs, order), room.threads))
+    return chain.from_iterable(map_ordered(order.merge, _rounds(runs, order), room.threads))
 
 
 def _rounds(runs: Sequence[Run], order: Order) -> Iterator[list[Counts]]:

@@ -13,11 +13,10 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from tailrace.core.atomic import atomic_write, write_json
-from tailrace.core.errors import InputError, InputErrors
-from tailrace.core.pipeline import InputFile, Json, Results, share_out
-from tailrace.core.resources import map_ordered
-from tailrace.core.storage import Location
+from tailrace.sdk import InputError, atomic_write, write_json
+from tailrace.sdk.contract import InputErrors, InputFile, Json, Results, share_out
+from tailrace.sdk.storage import Location
+from tailrace.sdk.threads import map_ordered
 from tailrace.words.counting import table_names
 from tailrace.words.counts import BATCH_BYTES, BY_KEY, Run, most_common
 from tailrace.words.run_files import DamagedRunFile, RunFile, key_ranges, write_runs

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tailrace.core.arrays import Bytes, Ints, offsets_of
-from tailrace.core.machine import copy, lean_kernel, prefetch
+from tailrace.sdk.arrays import Bytes, Ints, offsets_of
+from tailrace.sdk.kernels import copy, lean_kernel, prefetch
 
 SPACE = ord(" ")
 PADDING = 64

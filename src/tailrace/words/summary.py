@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from tailrace.core.errors import InputError
-from tailrace.core.storage import Location, PathLike, locate
-from tailrace.core.stored import Part, Stored
+from tailrace.sdk import InputError
+from tailrace.sdk.storage import Location, Part, PathLike, Stored, locate
 
 SUMMARY = "summary.json"
 
@@ -71,7 +70,7 @@ class Profile:
 
 def open_profile(path: PathLike) -> Profile:
     """From a profile's folder, a file in it, or a published partition."""
-    from tailrace.core.publishing import open_dataset
+    from tailrace.sdk.datasets import open_dataset
 
     folder = locate(path)
     if folder.name in (SUMMARY, "words.parquet") and folder.is_file():

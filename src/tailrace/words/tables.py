@@ -9,10 +9,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from tailrace.core.atomic import atomic_write
-from tailrace.core.errors import InputError
-from tailrace.core.storage import Location
-from tailrace.core.tables import open_parquet
+from tailrace.sdk import InputError, atomic_write
+from tailrace.sdk.storage import Location
+from tailrace.sdk.tables import open_parquet
 from tailrace.words.counts import Counts, rebatch
 from tailrace.words.groups import as_prefixes, group_keys, group_names, split_prefixes
 from tailrace.words.lengths import length_columns, length_keys

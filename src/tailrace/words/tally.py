@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from tailrace.core.arrays import Bytes, Ints
-from tailrace.core.machine import (
+from tailrace.sdk.arrays import Bytes, Ints
+from tailrace.sdk.kernels import (
     copy,
     inline_kernel,
     leading_zeros,

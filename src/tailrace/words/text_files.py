@@ -12,9 +12,9 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from tailrace.core.errors import InputError
-from tailrace.core.storage import FileInfo, read_range
-from tailrace.core.text import open_decompressed, open_utf8, wide_encoding
+from tailrace.sdk import InputError
+from tailrace.sdk.storage import FileInfo, read_range
+from tailrace.sdk.text import detect_encoding, open_decompressed, open_utf8
 from tailrace.words.documents import (
     BLOCK_BYTES,
     MAX_DOCUMENT_BYTES,
@@ -101,7 +101,7 @@ class TextSource:
         if self._encoding:
             with open_decompressed(path) as stream:
                 head = stream.peek(4)
-                if not (wide_encoding(head) or head.startswith(codecs.BOM_UTF8)):
+                if detect_encoding(head) == "utf_8" and not head.startswith(codecs.BOM_UTF8):
                     yield from self._decoded(partial(stream.read, BLOCK_BYTES), self._encoding)
                     return
         with open_utf8(path, legacy=False) as stream:

@@ -10,8 +10,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.core.arrays import Bytes, Ints
-from tailrace.core.machine import WINDOW, bytes_between, inline_kernel, leading_zeros, lean_kernel, lowest_bit
+from tailrace.sdk.arrays import Bytes, Ints
+from tailrace.sdk.kernels import WINDOW, bytes_between, inline_kernel, leading_zeros, lean_kernel, lowest_bit
 from tailrace.words.strings import PADDING, SPACE, Strings, Words
 from tailrace.words.utf8 import CODE_POINTS, as_codes, as_text, decode, encode, is_continuation
 

@@ -12,10 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeAlias, TypedDict
 
-from tailrace.core.atomic import atomic_write
-from tailrace.core.errors import InputError
-from tailrace.core.pipeline import InputFile, Job
-from tailrace.core.storage import Location, list_files, read_range
+from tailrace.sdk import InputError, Job, atomic_write
+from tailrace.sdk.contract import InputFile
+from tailrace.sdk.storage import Location, list_files, read_range
 from tailrace.words.counting import count_streams
 from tailrace.words.documents import Source, Stream
 from tailrace.words.formats import EXPECTED, format_of

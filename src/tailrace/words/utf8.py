@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.core.arrays import Bytes
-from tailrace.core.machine import inline_kernel
+from tailrace.sdk.arrays import Bytes
+from tailrace.sdk.kernels import inline_kernel
 
 CODE_POINTS = 0x110000
 

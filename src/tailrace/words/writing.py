@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tailrace.core.pipeline import Json
-from tailrace.core.storage import Location
+from tailrace.sdk.contract import Json
+from tailrace.sdk.storage import Location
 from tailrace.words.answers import shorten
 from tailrace.words.counts import BY_COUNT, BY_KEY, Counts, Run, most_common
 from tailrace.words.groups import NO_GROUP, split_prefixes

@@ -7,7 +7,7 @@ import importlib
 import signal
 import sys
 
-from tailrace.airflow.local import audit_log
+from tailrace.airflow.compat import audit_log
 
 _PR_SET_PDEATHSIG = 1
 # Tasks and DAG parses are forked, so what their parent has imported costs them nothing.

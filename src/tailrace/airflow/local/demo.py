@@ -9,15 +9,15 @@ from collections.abc import Callable
 from datetime import date
 from pathlib import Path
 
-from tailrace.airflow.backfill import Backfill
-from tailrace.airflow.client import AirflowClient, Json
-from tailrace.airflow.names import dag_id_of
-from tailrace.core.atomic import atomic_folder, copy_file
+from tailrace.core.contract.registry import pipeline_names
 from tailrace.core.errors import TailraceError
 from tailrace.core.packaged import packaged
-from tailrace.core.pipeline import pipeline_names
-from tailrace.core.storage import Location, list_files
-from tailrace.core.workspace import Workspace
+from tailrace.core.storage.atomic import atomic_folder, copy_file
+from tailrace.core.storage.locations import Location, list_files
+from tailrace.core.workspace.home import Workspace
+from tailrace.scheduling.backfill import Backfill
+from tailrace.scheduling.client import AirflowClient, Json
+from tailrace.scheduling.names import dag_id_of
 
 log = logging.getLogger(__name__)
 

@@ -9,23 +9,23 @@ import logging
 import os
 import signal
 import socket
-import sqlite3
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
-from tailrace.airflow.client import AirflowClient, Unreachable
-from tailrace.airflow.local.home import HOST, USERNAME, AirflowHome
+from tailrace.airflow.compat.jobs import end_old_jobs
 from tailrace.airflow.local.processes import Child, stop
-from tailrace.core.atomic import write_bytes
+from tailrace.core.contract.registry import pipeline_names
 from tailrace.core.errors import TailraceError, UsageError
 from tailrace.core.packaged import packaged
-from tailrace.core.pipeline import pipeline_names
-from tailrace.core.settings import SETTINGS_FILE
-from tailrace.core.storage import locate
-from tailrace.core.workspace import ALLOWED_BY_FLAG, Workspace, absolute
+from tailrace.core.storage.atomic import write_bytes
+from tailrace.core.storage.locations import absolute, locate
+from tailrace.core.workspace.home import ALLOWED_BY_FLAG, Workspace
+from tailrace.core.workspace.settings import SETTINGS_FILE
+from tailrace.scheduling.airflow_home import HOST, USERNAME, AirflowHome
+from tailrace.scheduling.client import AirflowClient, Unreachable
 
 log = logging.getLogger(__name__)
 
@@ -110,7 +110,7 @@ class LocalAirflow:
 
     def _start(self) -> AirflowClient:
         self._migrate()
-        self._end_old_jobs()
+        end_old_jobs(self.home.database)
         log.info("Starting Airflow. Its logs are in %s", self.home.folder / "logs")
         self._launch("api-server")
         self._launch("dag-processor")
@@ -135,11 +135,6 @@ class LocalAirflow:
             raise migration.failure()
         del self._children[migration.name]
         marker.write_text(version)
-
-    def _end_old_jobs(self) -> None:
-        """A scheduler that was killed still counts as running, and its tasks would wait minutes for it."""
-        with closing(sqlite3.connect(self.home.database)) as database, database:
-            database.execute("UPDATE job SET state = 'failed' WHERE state = 'running'")
 
     def _wait_for(self, what: str, is_ready: Callable[[], bool]) -> None:
         deadline = time.monotonic() + _START_SECONDS

@@ -10,9 +10,9 @@ from airflow.api_fastapi.core_api.security import GetUserDep
 from airflow.models.dag import DagModel
 from fastapi import Depends, HTTPException
 
-from tailrace.airflow.names import dag_id_of
+from tailrace.core.contract.registry import pipeline_names
 from tailrace.core.errors import shown
-from tailrace.core.pipeline import pipeline_names
+from tailrace.scheduling.names import dag_id_of
 
 
 class Reader:

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import get_args
 
-from tailrace.core.publishing import list_current
-from tailrace.core.status import PartitionStatus, State, partition_states
-from tailrace.core.storage import list_folders
-from tailrace.core.workspace import Workspace, as_day
+from tailrace.core.contract.partitions import as_day
+from tailrace.core.storage.locations import list_folders
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.publishing import list_current
+from tailrace.core.workspace.status import PartitionStatus, State, partition_states
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from fastapi import HTTPException
 from fastapi.responses import FileResponse, Response, StreamingResponse
 
 from tailrace.core.errors import shown
-from tailrace.core.manifest import MANIFEST
-from tailrace.core.publishing import Dataset, Slot
-from tailrace.core.report import REPORT
-from tailrace.core.storage import COPY_BYTES, Location, file_info, open_read
-from tailrace.core.workspace import Workspace
+from tailrace.core.report.page import REPORT
+from tailrace.core.storage.locations import COPY_BYTES, Location, file_info, open_read
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.manifest import MANIFEST
+from tailrace.core.workspace.publishing import Dataset, PartitionVersions
 
 _SHOWN_AS = {REPORT: "text/html", MANIFEST: "application/json"}
 # Whoever can write to the store must not thereby run scripts as the user. The origin stays, so that the
@@ -23,7 +23,7 @@ _POLICY = "sandbox allow-same-origin; default-src 'none'; img-src data:; style-s
 
 
 def current_dataset(workspace: Workspace, pipeline: str, partition: str) -> Dataset | None:
-    dataset = Slot(workspace.published, pipeline, partition).current()
+    dataset = PartitionVersions(workspace.published, pipeline, partition).current()
     return dataset if dataset and _is_inside(dataset.folder, workspace.published / pipeline) else None
 
 

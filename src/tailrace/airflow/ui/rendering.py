@@ -14,9 +14,9 @@ from markupsafe import Markup
 
 from tailrace import __version__
 from tailrace.airflow.ui import ICON, MOUNT, airflow_path
+from tailrace.core.compute.resources import format_size
+from tailrace.core.contract.summary import format_value, label
 from tailrace.core.errors import printable
-from tailrace.core.resources import format_size
-from tailrace.core.summary import format_value, label
 from tailrace.progress import views
 
 _HEADERS = {
@@ -65,7 +65,9 @@ def _as_text(value: Any) -> Any:
 
 _BASE = airflow_path(f"{MOUNT}/")
 _environment = jinja2.Environment(
-    loader=jinja2.ChoiceLoader([jinja2.PackageLoader(__package__), jinja2.PackageLoader("tailrace.core")]),
+    loader=jinja2.ChoiceLoader(
+        [jinja2.PackageLoader(__package__), jinja2.PackageLoader("tailrace.core.report")]
+    ),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     finalize=_as_text,

@@ -22,11 +22,12 @@ from tailrace.airflow.ui.files import current_dataset, serve_file
 from tailrace.airflow.ui.rendering import render
 from tailrace.airflow.ui.runs import unfinished_runs, view_run
 from tailrace.airflow.workspace import open_workspace
-from tailrace.core.checks import read_check
+from tailrace.core.contract.partitions import as_day, check_partition
+from tailrace.core.contract.registry import get_pipeline
 from tailrace.core.errors import UsageError, explain, shown
-from tailrace.core.pipeline import get_pipeline
-from tailrace.core.status import partition_states
-from tailrace.core.workspace import Workspace, as_day, check_partition
+from tailrace.core.workspace.checks import read_check
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.status import partition_states
 
 _STATIC = {path.name: path for path in (Path(__file__).parent / "static").iterdir()}
 _OVERVIEW_WEEKS, _YEAR_WEEKS = 26, 53

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tailrace.airflow.ui.caching import remembered
-from tailrace.core.runs import Heartbeat, RunRecord, StageProgress, read_progress
-from tailrace.core.workspace import Workspace
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.runs import Heartbeat, RunRecord, StageProgress, read_progress
 from tailrace.progress import Snapshot
 from tailrace.progress.pipeline_run import earlier_runs, run_snapshot, shard_states
 from tailrace.progress.run_jobs import shard_share

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 
-from tailrace.core.errors import InputError, TailraceError, UsageError, printable
 from tailrace.genomics.aligner.index import bwa_program
 from tailrace.genomics.formats.fastq import checked_pairs, to_fastq
 from tailrace.genomics.formats.header import Header, value_of
@@ -22,6 +21,8 @@ from tailrace.genomics.formats.records import PAIRED, Reads, Records, in_twos
 from tailrace.genomics.formats.streams import peeked, through_program
 from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.runtime import Runtime
+from tailrace.sdk import InputError, TailraceError, UsageError
+from tailrace.sdk.contract import printable
 
 _OUR_ARGUMENTS = {"K": "batch_bases", "t": "threads", "R": "the sample sheet", "p": "", "o": "", "f": ""}
 _SWITCHES = set("15qpaMCSPVYjuz")

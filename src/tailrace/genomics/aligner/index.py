@@ -9,10 +9,18 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from tailrace.core.atomic import atomic_folder, copy_file, locked, write_bytes
-from tailrace.core.errors import InputError, TailraceError, UsageError
-from tailrace.core.storage import COPY_BYTES, Location, checksum, file_info, local_copy
-from tailrace.core.text import open_decompressed
+from tailrace.sdk import InputError, TailraceError, UsageError, local_copy
+from tailrace.sdk.storage import (
+    COPY_BYTES,
+    Location,
+    atomic_folder,
+    checksum,
+    copy_file,
+    file_info,
+    locked,
+    write_bytes,
+)
+from tailrace.sdk.text import open_decompressed
 
 log = logging.getLogger(__name__)
 

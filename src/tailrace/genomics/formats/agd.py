@@ -16,11 +16,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from tailrace.core.arrays import offsets_of
-from tailrace.core.atomic import write_bytes
-from tailrace.core.errors import InputError
-from tailrace.core.resources import map_ordered
-from tailrace.core.storage import Location, list_files
 from tailrace.genomics.formats import agd_codecs as codecs
 from tailrace.genomics.formats.agd_chunks import (
     COMPACTED,
@@ -36,6 +31,10 @@ from tailrace.genomics.formats.fastq import bare_reads, bare_records
 from tailrace.genomics.formats.parts import Parts
 from tailrace.genomics.formats.records import RECORD_FAULTS, SECONDARY, Reads, Records, leading_records
 from tailrace.genomics.runtime import Runtime
+from tailrace.sdk import InputError
+from tailrace.sdk.arrays import offsets_of
+from tailrace.sdk.storage import Location, list_files, write_bytes
+from tailrace.sdk.threads import map_ordered
 
 _KINDS = {
     "base": COMPACTED,

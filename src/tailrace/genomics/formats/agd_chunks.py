@@ -8,10 +8,11 @@ import deflate
 import numpy as np
 from zlib_ng import zlib_ng
 
-from tailrace.core.errors import InputError, shown
 from tailrace.genomics.formats.agd_metadata import Chunk, Dataset
 from tailrace.genomics.formats.columns import Column
 from tailrace.genomics.formats.records import as_array
+from tailrace.sdk import InputError
+from tailrace.sdk.contract import shown
 
 TEXT, STRUCTURED, COMPACTED = range(3)
 MAX_CHUNK_BYTES = 1 << 30

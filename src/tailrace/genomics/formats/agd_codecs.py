@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.core.arrays import Bytes, Ints
 from tailrace.genomics.formats.columns import Column, require
 from tailrace.genomics.formats.records import FIELDS, as_array, byte_at, plain_kernel, put_int32, uint32_at
+from tailrace.sdk.arrays import Bytes, Ints
 
 _LETTERS = as_array(b"ACTGN")
 _CODES = np.array([b"ACTG".find(byte) % 5 for byte in range(256)], np.int64)

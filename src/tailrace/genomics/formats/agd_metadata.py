@@ -8,11 +8,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
-from tailrace.core.errors import InputError, shown
-from tailrace.core.storage import Location, list_files
-from tailrace.core.stored import Part
-from tailrace.core.text import read_text
 from tailrace.genomics.formats.header import MAX_HEADER_BYTES, Header
+from tailrace.sdk import InputError, read_text
+from tailrace.sdk.contract import shown
+from tailrace.sdk.storage import Location, Part, list_files
 
 BARE_COLUMNS = ("base", "qual", "metadata")
 

@@ -11,14 +11,14 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tailrace.core.arrays import Bytes, Ints, offsets_of
-from tailrace.core.errors import InputError
-from tailrace.core.storage import Location
 from tailrace.genomics.formats import bgzf
 from tailrace.genomics.formats.header import MAX_CONTIGS, MAX_HEADER_BYTES, Header
 from tailrace.genomics.formats.records import NAME, RECORD_FAULTS, Reads, Records, as_array, leading_records
 from tailrace.genomics.formats.streams import chunks_of
 from tailrace.genomics.runtime import Runtime
+from tailrace.sdk import InputError
+from tailrace.sdk.arrays import Bytes, Ints, offsets_of
+from tailrace.sdk.storage import Location
 
 MAGIC = b"BAM\x01"
 _SPLIT_SEARCH_BYTES = 512 << 10

@@ -13,8 +13,8 @@ import numpy as np
 from isal import igzip, isal_zlib
 from zlib_ng import zlib_ng
 
-from tailrace.core.errors import InputError
-from tailrace.core.resources import map_ordered
+from tailrace.sdk import InputError
+from tailrace.sdk.threads import map_ordered
 
 BLOCK_BYTES = 65280
 MAX_BLOCK_BYTES = 65536

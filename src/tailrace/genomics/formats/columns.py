@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.core.arrays import Bytes, Ints, offsets_of
 from tailrace.genomics.formats.records import as_array, gather, plain_kernel, put_bytes
 from tailrace.genomics.formats.tags import same_bytes
+from tailrace.sdk.arrays import Bytes, Ints, offsets_of
 
 
 def byte_set(members: Iterable[int]) -> NDArray[np.bool_]:

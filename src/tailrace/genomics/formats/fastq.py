@@ -8,8 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from tailrace.core.arrays import Bytes, Ints
-from tailrace.core.errors import InputError, shown
 from tailrace.genomics.formats.columns import BadRow, Column, byte_set, require, side_by_side
 from tailrace.genomics.formats.header import Header
 from tailrace.genomics.formats.parts import Parts
@@ -28,6 +26,9 @@ from tailrace.genomics.formats.records import (
     plain_kernel,
 )
 from tailrace.genomics.formats.streams import peeked
+from tailrace.sdk import InputError
+from tailrace.sdk.arrays import Bytes, Ints
+from tailrace.sdk.contract import shown
 
 _HEADER = Header(["@HD\tVN:1.6\tSO:unsorted"])
 _LINE_OF_COLUMN = {"metadata": 0, "base": 1, "plus": 2, "qual": 3}

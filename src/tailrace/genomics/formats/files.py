@@ -9,9 +9,6 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
 
-from tailrace.core.errors import InputError
-from tailrace.core.storage import Location, file_info
-from tailrace.core.text import wide_encoding
 from tailrace.genomics.formats import bam, bgzf, fastq, htslib
 from tailrace.genomics.formats.agd import read_agd, write_agd
 from tailrace.genomics.formats.agd_metadata import Dataset
@@ -27,6 +24,9 @@ from tailrace.genomics.formats.streams import (
 )
 from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.runtime import Runtime
+from tailrace.sdk import InputError
+from tailrace.sdk.storage import Location, file_info
+from tailrace.sdk.text import detect_encoding
 
 _SAM_START = re.compile(rb"@(HD|SQ|RG|PG|CO)\t|[^@\t\n]+\t\d+\t")
 
@@ -95,7 +95,7 @@ def _content(path: Location, runtime: Runtime) -> tuple[str, Iterator[bytes]]:
         head, chunks = peeked(gunzipped(path, chunks), b"")
     if head.startswith((b"CRAM\x02", b"CRAM\x03", b"CRAM\x04", bam.MAGIC)):
         return "binary", chunks
-    if encoding := wide_encoding(head):
+    if (encoding := detect_encoding(head)) != "utf_8":
         head, chunks = peeked((text.encode() for text in codecs.iterdecode(chunks, encoding, "replace")), b"")
     start = head.removeprefix(codecs.BOM_UTF8).lstrip(b"\r\n")
     if start != head:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.core.arrays import Bytes, Ints, offsets_of
 from tailrace.genomics.formats.columns import Column, byte_set, either, require, side_by_side
 from tailrace.genomics.formats.records import (
     FIELDS,
@@ -22,6 +21,7 @@ from tailrace.genomics.formats.records import (
     plain_kernel,
 )
 from tailrace.genomics.formats.tags import reference_ends
+from tailrace.sdk.arrays import Bytes, Ints, offsets_of
 
 _LETTERS = b"=ACMGRSVTWYHKDBN"
 _LETTER_OF = as_array(_LETTERS)

@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.core.arrays import Bytes, Ints, offsets_of
-from tailrace.core.kernels import kernel_with
-from tailrace.core.machine import prefetch
 from tailrace.genomics.formats.header import MAX_CONTIGS, Header
+from tailrace.sdk.arrays import Bytes, Ints, offsets_of
+from tailrace.sdk.kernels import kernel_with, prefetch
 
 #: For kernels that allocate nothing. Without reference counting, calls between them cost nothing.
 plain_kernel = kernel_with(_nrt=False)

@@ -15,11 +15,10 @@ from typing import IO, Any, BinaryIO, TypeVar
 
 from zlib_ng import zlib_ng
 
-from tailrace.core.atomic import atomic_write
-from tailrace.core.errors import InputError
-from tailrace.core.meter import Meter
-from tailrace.core.storage import COPY_BYTES, Location, file_info, open_read, read_range
-from tailrace.core.text import EXPANSION_ALLOWANCE, MAX_EXPANSION
+from tailrace.sdk import InputError, atomic_write
+from tailrace.sdk.contract import Meter
+from tailrace.sdk.storage import COPY_BYTES, Location, file_info, open_read, read_range
+from tailrace.sdk.text import EXPANSION_ALLOWANCE, MAX_EXPANSION
 
 T = TypeVar("T")
 

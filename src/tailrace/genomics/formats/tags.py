@@ -6,7 +6,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tailrace.core.arrays import Bytes, Ints, offsets_of
 from tailrace.genomics.formats.records import (
     FLAG,
     POSITION,
@@ -24,6 +23,7 @@ from tailrace.genomics.formats.records import (
     uint16_at,
     uint32_at,
 )
+from tailrace.sdk.arrays import Bytes, Ints, offsets_of
 
 _VALUE_SIZES = np.zeros(256, np.int64)
 _VALUE_SIZES[list(b"AcCsSiIfd")] = 1, 1, 1, 2, 2, 4, 4, 4, 8

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from tailrace.core.arrays import Bytes, Ints, offsets_of
 from tailrace.genomics.formats.header import Header
 from tailrace.genomics.formats.records import (
     CONTIG,
@@ -29,6 +28,7 @@ from tailrace.genomics.formats.records import (
 )
 from tailrace.genomics.formats.tags import true_cigar
 from tailrace.genomics.workfiles import Arrays
+from tailrace.sdk.arrays import Bytes, Ints, offsets_of
 
 _WINDOWS = 400
 _LISTED_CONTIGS = 50

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from tailrace.core.arrays import Ints
 from tailrace.genomics.formats import records as flag
 from tailrace.genomics.formats.records import Records
+from tailrace.sdk.arrays import Ints
 
 # Two bits above the flags, for the last two lines.
 _MATE_ELSEWHERE, _CONFIDENT = 0x1000, 0x2000

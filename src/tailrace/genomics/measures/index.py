@@ -6,7 +6,6 @@ import struct
 
 import numpy as np
 
-from tailrace.core.arrays import Ints
 from tailrace.genomics.formats import bgzf
 from tailrace.genomics.formats.bam import BlockMap
 from tailrace.genomics.formats.header import Header
@@ -14,6 +13,7 @@ from tailrace.genomics.formats.parts import bin_numbers, smallest_bins
 from tailrace.genomics.formats.records import UNMAPPED, Records
 from tailrace.genomics.formats.tags import reference_ends
 from tailrace.genomics.workfiles import Arrays
+from tailrace.sdk.arrays import Ints
 
 _WINDOW_BITS, _BAI_DEPTH = 14, 5
 _LAST_POSITION = 1 << 32

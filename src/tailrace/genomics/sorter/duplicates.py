@@ -12,13 +12,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tailrace.core.arrays import Bytes, Ints
-from tailrace.core.resources import map_ordered
 from tailrace.genomics.formats.records import PAIRED, QC_FAILED, READ1, READ2, REVERSE, plain_kernel
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter.ends import END, MATE_KEY, NAME_WORDS, NUMBER, PLACE, SCORE, START
 from tailrace.genomics.sorter.runs import Run
 from tailrace.genomics.sorter.tables import Table, first_alike, first_difference, section
+from tailrace.sdk.arrays import Bytes, Ints
+from tailrace.sdk.threads import map_ordered
 
 # An entry in a contest is the read's number, the contest's key, then its rank. The lowest rank wins.
 _PAIR_KEY, _END_KEY = slice(1, 4), slice(1, 2)

@@ -10,7 +10,6 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tailrace.core.arrays import Bytes, Ints
 from tailrace.genomics.formats.records import (
     CLIPS,
     CONTIG,
@@ -34,6 +33,7 @@ from tailrace.genomics.formats.records import (
 from tailrace.genomics.formats.tags import find_tag, true_cigar
 from tailrace.genomics.sorter.keys import longest_name
 from tailrace.genomics.sorter.tables import TableWriter
+from tailrace.sdk.arrays import Bytes, Ints
 
 # The columns. NUMBER counts records as they came. START and END are unclipped, from 1. PLACE is the
 # contig and the position, SCORE the score and the flag. Mates agree in ORIGIN and all after it: the name.

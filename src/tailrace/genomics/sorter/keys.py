@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.core.arrays import Bytes, Ints
-from tailrace.core.errors import InputError, shown
 from tailrace.genomics.formats.header import MAX_CONTIGS
 from tailrace.genomics.formats.records import (
     FLAG,
@@ -24,6 +22,9 @@ from tailrace.genomics.formats.records import (
     plain_kernel,
     uint16_at,
 )
+from tailrace.sdk import InputError
+from tailrace.sdk.arrays import Bytes, Ints
+from tailrace.sdk.contract import shown
 
 #: Stands for contig -1, which sorts last.
 UNPLACED = MAX_CONTIGS

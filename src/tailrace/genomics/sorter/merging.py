@@ -11,12 +11,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from tailrace.core.arrays import Bytes, Ints, offsets_of
 from tailrace.genomics.formats.records import DUPLICATE, FLAG, Records
 from tailrace.genomics.options import Order
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter import tensors
 from tailrace.genomics.sorter.runs import MemoryRun, Run
+from tailrace.sdk.arrays import Bytes, Ints, offsets_of
 
 R = TypeVar("R")
 

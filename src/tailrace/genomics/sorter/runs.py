@@ -10,14 +10,14 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from tailrace.core.arrays import Bytes, Ints, offsets_of
-from tailrace.core.atomic import atomic_write
-from tailrace.core.storage import Location, read_range
 from tailrace.genomics.formats.records import NAME, NAME_SIZE, Records, gather
 from tailrace.genomics.options import Order
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter import tensors
 from tailrace.genomics.workfiles import WorkDamaged, load_arrays, save_arrays
+from tailrace.sdk import atomic_write
+from tailrace.sdk.arrays import Bytes, Ints, offsets_of
+from tailrace.sdk.storage import Location, read_range
 
 _BLOCKS_A_RUN = 256
 _BLOCK_BYTES = (512, 256 << 10)

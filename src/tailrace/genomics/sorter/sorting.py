@@ -7,15 +7,15 @@ from collections import deque
 
 import numpy as np
 
-from tailrace.core.arrays import Ints
-from tailrace.core.resources import map_ordered
-from tailrace.core.storage import Location
 from tailrace.genomics.formats.records import Records
 from tailrace.genomics.options import Order
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter import tensors
 from tailrace.genomics.sorter.keys import longest_name
 from tailrace.genomics.sorter.runs import MemoryRun, Run
+from tailrace.sdk.arrays import Ints
+from tailrace.sdk.storage import Location
+from tailrace.sdk.threads import map_ordered
 
 #: Memory is used in slots, so that an input a little too large spills only a little.
 _SLOTS = 4

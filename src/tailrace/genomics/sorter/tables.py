@@ -11,9 +11,9 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from tailrace.core.arrays import Ints
 from tailrace.genomics.formats.records import plain_kernel
 from tailrace.genomics.workfiles import WorkDamaged
+from tailrace.sdk.arrays import Ints
 
 BUCKETS = 1024
 

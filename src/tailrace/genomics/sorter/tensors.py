@@ -19,10 +19,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.core.arrays import Ints
 from tailrace.genomics.formats.records import REVERSE, Records
 from tailrace.genomics.options import Order
 from tailrace.genomics.sorter.keys import UNPLACED, name_words
+from tailrace.sdk.arrays import Ints
 
 R = TypeVar("R")
 

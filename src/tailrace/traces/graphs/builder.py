@@ -7,17 +7,8 @@ from collections import Counter
 
 import numpy as np
 
-from tailrace.traces.arrays import (
-    NONE,
-    Array,
-    find_pairs,
-    follow,
-    last_by,
-    lowest_by,
-    number_pairs,
-    records,
-    scramble,
-)
+from tailrace.sdk.arrays import NONE, Array, follow, last_by, lowest_by, records, scramble
+from tailrace.sdk.arrow import find_pairs, number_pairs
 from tailrace.traces.graphs.forest import GRAPH, NODE_SPAN, Forest, SpanTrees, add_latencies, merge_trees
 from tailrace.traces.layout import DROP, LATENCY, NORMAL, SPLITS, TEST, UNSPLIT
 from tailrace.traces.options import TraceOptions

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tailrace.traces.arrays import NONE, Array, join_records, offsets, owners, ranges, records, runs
+from tailrace.sdk.arrays import NONE, Array, join_records, offsets_of, owners, ranges, records, runs
 
 GRAPH = np.dtype(
     [
@@ -45,11 +45,11 @@ class Forest:
     spans: Array
 
     def node_bounds(self) -> Array:
-        return offsets(self.graphs["node_count"])
+        return offsets_of(self.graphs["node_count"])
 
     def span_bounds(self) -> Array:
         """Where each graph's spans start, and where the last one's end."""
-        return offsets(self.graphs["span_count"])
+        return offsets_of(self.graphs["span_count"])
 
     def node_ids(self) -> Array:
         counts = self.graphs["node_count"]
@@ -115,7 +115,7 @@ def merge_trees(trees: SpanTrees, roots: Array, graphs: Array, max_nodes: int) -
     graph, parent, sizes, members = map(np.concatenate, zip(*levels, strict=True))
     graphs["span_count"] = np.bincount(graph, sizes, len(roots))
     order = np.argsort(graph, kind="stable")
-    starts = offsets(sizes)[order]
+    starts = offsets_of(sizes)[order]
     nodes = records(
         NODE,
         len(order),
@@ -130,11 +130,11 @@ def merge_trees(trees: SpanTrees, roots: Array, graphs: Array, max_nodes: int) -
 def _children(trees: SpanTrees) -> tuple[Array, Array]:
     """Spans by parent, service and start, and where each span's children begin among them."""
     order = np.lexsort((trees.spans["start"], trees.parents << 32 | trees.services))
-    return order, offsets(np.bincount(trees.parents + 1, minlength=len(order) + 1))[1:]
+    return order, offsets_of(np.bincount(trees.parents + 1, minlength=len(order) + 1))[1:]
 
 
 def add_latencies(nodes: Array, durations: Array) -> None:
-    starts = offsets(nodes["span_count"])[:-1]
+    starts = offsets_of(nodes["span_count"])[:-1]
     nodes["max_latency"] = np.maximum.reduceat(durations, starts)
     nodes["min_latency"] = np.minimum.reduceat(durations, starts)
     nodes["avg_latency"] = _running_means(durations, starts, nodes["span_count"])

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tailrace.traces.arrays import NONE, Array, offsets, records, runs
+from tailrace.sdk.arrays import NONE, Array, offsets_of, records, runs
 from tailrace.traces.graphs.forest import GRAPH, NODE, NODE_SPAN, Forest
 from tailrace.traces.graphs.model import CLASSES, GRAPH_VERSION, MODULE, SLOTS
 from tailrace.traces.layout import TEST_STORES
@@ -201,7 +201,7 @@ def unpickle_own(pickles: Sequence[bytes]) -> Forest | None:
     is_sound = (
         (np.where(ids == 0, nodes["parent"] == NONE, (nodes["parent"] >= 0) & (nodes["parent"] < ids))).all()
         and min(nodes["service"].min(), nodes["operation"].min(), nodes["span_count"].min() - 1) >= 0
-        and np.array_equal(offsets(nodes["span_count"])[forest.node_bounds()], forest.span_bounds())
+        and np.array_equal(offsets_of(nodes["span_count"])[forest.node_bounds()], forest.span_bounds())
         and FIRST_START <= starts.min() <= starts.max() <= LAST_START
     )
     return forest if is_sound and list(pickle_graphs(forest, store)) == list(pickles) else None

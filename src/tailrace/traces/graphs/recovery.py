@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from tailrace.traces.arrays import NONE
+from tailrace.sdk.arrays import NONE
 from tailrace.traces.graphs.forest import GRAPH, NODE, NODE_SPAN, Forest
 from tailrace.traces.graphs.model import TraceGraph
 from tailrace.traces.graphs.unpickling import BadGraph

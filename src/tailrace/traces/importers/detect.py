@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import Literal
 
-from tailrace.core.storage import FileInfo
-from tailrace.core.tables import is_parquet
-from tailrace.core.text import open_decompressed, wide_encoding
+from tailrace.sdk.storage import FileInfo
+from tailrace.sdk.tables import is_parquet
+from tailrace.sdk.text import detect_encoding, open_decompressed
 from tailrace.traces.layout import is_named_as_spans
 
 _HEAD_BYTES = 1 << 16
@@ -22,7 +22,7 @@ def detect_format(file: FileInfo) -> Literal["csv", "parquet", "json"] | None:
         return "parquet"
     with open_decompressed(file.path) as stream:
         data = stream.read(_HEAD_BYTES)
-    head = data.decode(wide_encoding(data) or "utf-8-sig", errors="replace")
+    head = data.decode(detect_encoding(data), errors="replace")
     if _JSON_START.match(head):
         return "json" if is_named_as_spans(file.name) or _TRACE_ID.search(head) else None
     if re.search(r"\.(nd)?json", file.name.lower()) and "traceidhigh" not in head.lower():

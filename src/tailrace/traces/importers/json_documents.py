@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tailrace.core.errors import InputError
-from tailrace.core.kernels import kernel
-from tailrace.core.resources import format_size
-from tailrace.core.storage import Location
-from tailrace.core.text import open_utf8
-from tailrace.traces.arrays import Array
+from tailrace.sdk import InputError
+from tailrace.sdk.arrays import Array
+from tailrace.sdk.kernels import kernel
+from tailrace.sdk.storage import Location
+from tailrace.sdk.text import open_utf8
+from tailrace.sdk.threads import format_size
 
 BLOCK_BYTES = 4 << 20
 MAX_RECORD_BYTES = 128 << 20

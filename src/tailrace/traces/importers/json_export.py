@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
-from tailrace.core.errors import InputError
-from tailrace.core.storage import Location
-from tailrace.traces.arrays import records
+from tailrace.sdk import InputError
+from tailrace.sdk.arrays import records
+from tailrace.sdk.storage import Location
 from tailrace.traces.hex_ids import SPAN_BYTES, TRACE_BYTES, BadId, parse_ids
 from tailrace.traces.importers.json_documents import Document, read_documents
 from tailrace.traces.importers.json_formats import Export, Row, rows_of

@@ -6,7 +6,7 @@ from typing import Annotated, TypeAlias
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from tailrace.core.errors import shown
+from tailrace.sdk.contract import shown
 from tailrace.traces.spans import LAST_START
 
 #: Trace id, span id, parent id, start in microseconds, milliseconds taken, service, operation, is shared.

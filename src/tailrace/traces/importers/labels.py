@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tailrace.core.cells import bare
-from tailrace.core.errors import InputError
-from tailrace.core.storage import Location
-from tailrace.core.tables import Rows, open_table
-from tailrace.traces.arrays import Array, last_by, number_pairs, records, to_numpy
+from tailrace.sdk import InputError
+from tailrace.sdk.arrays import Array, last_by, records
+from tailrace.sdk.arrow import number_pairs, to_numpy
+from tailrace.sdk.storage import Location
+from tailrace.sdk.tables import Rows, open_table
+from tailrace.sdk.text import bare
 from tailrace.traces.hex_ids import TRACE_BYTES, BadId, format_trace_id, parse_ids
 from tailrace.traces.layout import DROP, LATENCY, NORMAL
 from tailrace.traces.spans import trace_hash

@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from tailrace.core.errors import InputError
-from tailrace.core.resources import map_ordered
-from tailrace.core.storage import Location
-from tailrace.core.tables import Problems, Rows, TableFile, open_table
-from tailrace.traces.arrays import Array, last_by, number_pairs, records, to_numpy
+from tailrace.sdk import InputError
+from tailrace.sdk.arrays import Array, last_by, records
+from tailrace.sdk.arrow import number_pairs, to_numpy
+from tailrace.sdk.storage import Location
+from tailrace.sdk.tables import Problems, Rows, TableFile, open_table
+from tailrace.sdk.threads import map_ordered, prefetched
 from tailrace.traces.layout import DROP, LATENCY, NORMAL
-from tailrace.traces.prefetch import prefetched
 from tailrace.traces.spans import (
     FIRST_START,
     LAST_START,

@@ -6,9 +6,10 @@ from collections import Counter
 
 import numpy as np
 
-from tailrace.core.pipeline import Job, Json
-from tailrace.core.resources import map_ordered
-from tailrace.traces.arrays import Array, join_records, records, windows
+from tailrace.sdk import Job
+from tailrace.sdk.arrays import Array, join_records, records, windows
+from tailrace.sdk.contract import Json
+from tailrace.sdk.threads import map_ordered
 from tailrace.traces.graphs.builder import GraphBuilder
 from tailrace.traces.layout import SET_ASIDE, STORES
 from tailrace.traces.options import TraceOptions

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
-from tailrace.core.atomic import copy_file
-from tailrace.core.pipeline import Job, Json, Results
-from tailrace.core.summary import Summary
+from tailrace.sdk import Job, Summary
+from tailrace.sdk.contract import Json, Results
+from tailrace.sdk.storage import copy_file
 from tailrace.traces.id_files import Ranges, are_placeholders, read_ranges, write_ranges
 from tailrace.traces.id_manager import IdMaps
 from tailrace.traces.layout import (

@@ -9,10 +9,10 @@ from itertools import compress
 
 import numpy as np
 
-from tailrace.core.errors import InputError, shown
-from tailrace.core.pipeline import Job, Json
-from tailrace.core.resources import map_ordered
-from tailrace.traces.arrays import Array, join_records
+from tailrace.sdk import InputError, Job
+from tailrace.sdk.arrays import Array, join_records
+from tailrace.sdk.contract import Json, shown
+from tailrace.sdk.threads import map_ordered
 from tailrace.traces.id_manager import IdMaps, add_names, operation_key, register_names
 from tailrace.traces.importers.detect import detect_format
 from tailrace.traces.layout import Destination, SideFiles

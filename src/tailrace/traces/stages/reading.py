@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tailrace.core.errors import InputError, shown
-from tailrace.core.pipeline import InputFile, Job, Json
-from tailrace.traces.arrays import Array, join_records, offsets, records
+from tailrace.sdk import InputError, Job
+from tailrace.sdk.arrays import Array, join_records, offsets_of, records
+from tailrace.sdk.contract import InputFile, Json, shown
 from tailrace.traces.id_manager import IdMaps
 from tailrace.traces.importers.detect import detect_format, likely_expansion
 from tailrace.traces.importers.labels import Labels
@@ -111,7 +111,7 @@ class _Reader:
     def _write_chunk(self) -> None:
         spans, self._pending = join_records(self._pending), []
         buckets = (trace_hash(spans) & (BUCKETS - 1)).astype(np.uint16)
-        bounds = offsets(np.bincount(buckets, minlength=BUCKETS))
+        bounds = offsets_of(np.bincount(buckets, minlength=BUCKETS))
         spans = spans.take(np.argsort(buckets, kind="stable"))
         self._chunks.append(write_work(self._job, unique_name("spans"), spans=spans, bounds=bounds))
         codes = np.concatenate([np.arange(len(usage)) for usage in self._usage])

@@ -9,9 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tailrace.core.atomic import atomic_write
-from tailrace.core.pipeline import Job
-from tailrace.traces.arrays import Array, join_records
+from tailrace.sdk import Job, atomic_write
+from tailrace.sdk.arrays import Array, join_records
 from tailrace.traces.importers.table import ID_COLUMNS
 from tailrace.traces.layout import DROP, LATENCY, SET_ASIDE
 from tailrace.traces.spans import LINE_BITS, NO_START, REASONS, SPAN_ASIDE, Name

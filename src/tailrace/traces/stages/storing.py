@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tailrace.core.atomic import local_output
-from tailrace.core.pipeline import Job, Json
+from tailrace.sdk import Job
+from tailrace.sdk.contract import Json
+from tailrace.sdk.storage import local_output
 from tailrace.traces.graphs.forest import Forest
 from tailrace.traces.id_manager import Names
 from tailrace.traces.layout import SET_ASIDE, store_path

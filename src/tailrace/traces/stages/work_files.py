@@ -11,11 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from tailrace.core.atomic import atomic_write
-from tailrace.core.errors import TailraceError
-from tailrace.core.pipeline import Job
-from tailrace.core.storage import read_range
-from tailrace.traces.arrays import Array
+from tailrace.sdk import Job, TailraceError, atomic_write
+from tailrace.sdk.arrays import Array
+from tailrace.sdk.storage import read_range
 
 VERSION = 1
 _HEADER_BYTES = 4096

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from tailrace.core.errors import InputError
-from tailrace.core.resources import format_size
-from tailrace.core.storage import Location, local_copy, open_read
+from tailrace.sdk import InputError, local_copy
+from tailrace.sdk.storage import Location, open_read
+from tailrace.sdk.threads import format_size
 from tailrace.traces.layout import STORE_FILE
 from tailrace.traces.store.queries import APPLICATION_ID, VERSION
 

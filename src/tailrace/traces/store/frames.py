@@ -11,8 +11,8 @@ import pandas as pd
 from sqlalchemy import select
 from sqlalchemy.dialects.sqlite.base import SQLiteDialect
 
-from tailrace.core.errors import InputError
-from tailrace.traces.arrays import NONE
+from tailrace.sdk import InputError
+from tailrace.sdk.arrays import NONE
 from tailrace.traces.graphs.forest import GRAPH, NODE, NODE_SPAN, Forest
 from tailrace.traces.store.database import Database
 from tailrace.traces.store.schema import METADATA

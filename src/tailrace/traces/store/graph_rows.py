@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tailrace.traces.arrays import Array, offsets, owners, runs, to_arrow, to_arrow_text
+from tailrace.sdk.arrays import Array, offsets_of, owners, runs
+from tailrace.sdk.arrow import to_arrow, to_arrow_text
 from tailrace.traces.graphs.forest import Forest
 
 
@@ -44,5 +45,7 @@ def _operation_sets(forest: Forest) -> list[str]:
 
 def _joined_numbers(numbers: Array, counts: Array) -> list[str]:
     """Each run of numbers as text, with commas."""
-    lists = pa.LargeListArray.from_arrays(to_arrow(offsets(counts)), pc.cast(to_arrow(numbers), pa.string()))
+    lists = pa.LargeListArray.from_arrays(
+        to_arrow(offsets_of(counts)), pc.cast(to_arrow(numbers), pa.string())
+    )
     return pc.binary_join(lists, to_arrow_text(",")).to_pylist()

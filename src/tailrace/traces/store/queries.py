@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 
-from tailrace.core.pipeline import Json
+from tailrace.sdk.contract import Json
 
 #: SQLite's application id and user version, which say that the tables are ours, and of which format.
 APPLICATION_ID = int.from_bytes(b"TLRC")

@@ -9,10 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from tailrace.core.errors import UsageError
-from tailrace.core.meter import Meter
-from tailrace.core.scratch import scratch_folder
-from tailrace.core.storage import PathLike, locate
+from tailrace.sdk import UsageError
+from tailrace.sdk.contract import Meter
+from tailrace.sdk.storage import PathLike, locate, scratch_folder
 from tailrace.traces.graphs.model import TraceGraph, TraceGraphNode
 from tailrace.traces.graphs.unpickling import BadGraph, unpickle_graph
 from tailrace.traces.layout import ID_MANAGER, STORE_FILE

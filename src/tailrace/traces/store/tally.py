@@ -6,8 +6,9 @@ from collections import Counter
 
 import numpy as np
 
-from tailrace.core.pipeline import Json
-from tailrace.traces.arrays import NONE, Array, last_by, offsets, to_arrow, to_numpy
+from tailrace.sdk.arrays import NONE, Array, last_by, offsets_of
+from tailrace.sdk.arrow import to_arrow, to_numpy
+from tailrace.sdk.contract import Json
 from tailrace.traces.graphs.forest import Forest
 from tailrace.traces.id_manager import Names
 
@@ -91,7 +92,7 @@ class Tally:
         values = (self._bins << _DROPPED_BITS).astype(np.uint32).view(np.float32)
         order = np.lexsort((values, self._bins >> 32)) if np.signbit(values).any() else slice(None)
         nodes, least = self._operations.columns["nodes"], self._operations.columns["least"]
-        ranks = (offsets(nodes)[:-1] - (-nodes * percent // 100) for percent in percents)
+        ranks = (offsets_of(nodes)[:-1] - (-nodes * percent // 100) for percent in percents)
         below = np.cumsum(self._counts[order])
         return [np.maximum(values[order][np.searchsorted(below, rank)], least) for rank in ranks]
 

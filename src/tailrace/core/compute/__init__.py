@@ -1,0 +1,1 @@
+"""Threads, memory limits, progress counters, arrays and compiled kernels."""

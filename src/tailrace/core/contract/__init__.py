@@ -1,0 +1,1 @@
+"""What a pipeline is: its stages, its options and its summary."""

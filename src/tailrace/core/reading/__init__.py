@@ -1,0 +1,1 @@
+"""Readers of compressed files, text, tables and YAML, as people save them."""

@@ -1,0 +1,146 @@
+"""Find a CSV file's separator and header row, and cut the rest into runs of whole records."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+from typing import BinaryIO
+
+import numpy as np
+
+from tailrace.core.compute.resources import format_size
+from tailrace.core.errors import InputError
+from tailrace.core.reading.cells import evident_marks
+from tailrace.core.storage.locations import Location
+
+MAX_RECORD_BYTES = 16 << 20
+HEAD_BYTES = 1 << 20
+
+_SEPARATORS = ",;\t|"
+_TITLE_ROWS = 50
+_SAMPLE_ROWS = 300
+_NOT_TEXT = {
+    b"PK\x03\x04": "a spreadsheet workbook or zip archive",
+    b"\xd0\xcf\x11\xe0": "a spreadsheet workbook",
+}
+
+csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
+
+
+def column_key(name: str) -> str:
+    """What is left of a column's name once spelling is set aside: `CPU Milli` is `cpu_milli`."""
+    return re.sub(r"[\s_\-#\ufeff\u200b]+", "", name).casefold()
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    header: list[str]
+    header_end: int  #: Lines up to and including the header.
+    padded: bool  #: The header has spaces around its names, so those around cells mean nothing either.
+    decimal_marks: dict[str, str | None]  #: By `column_key`. None where it cannot be told.
+
+    def records(self, text: str, first_line: int) -> Iterator[tuple[int, list[str]]]:
+        """Each record with the line on which it starts."""
+        return _records(text, self.separator, self.padded, first_line)
+
+
+def _records(text: str, separator: str, padded: bool, first_line: int = 1) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=padded)
+    line = first_line
+    for cells in reader:
+        yield line, cells
+        line = first_line + reader.line_num
+
+
+def find_layout(path: Location, head: bytes, expected: Collection[str]) -> Layout:
+    """The header is the first row with the most `expected` names; failing that, the first of the widest."""
+    for magic, kind in _NOT_TEXT.items():
+        if head.startswith(magic):
+            raise InputError(path, f"this is {kind}. Save the table as CSV.")
+    text = head.decode(errors="replace")
+    if not text.strip():
+        raise InputError(path, "the file is empty: expected a header row.")
+    declared = re.match(r'"?sep=(.)"?[,;\t]*[\r\n]', text, re.IGNORECASE)
+    keys = {column_key(name) for name in expected}
+
+    def merit(candidate: tuple[str, int, list[str]]) -> tuple[int, int]:
+        names = {column_key(cell) for cell in candidate[2]} - {""}
+        return len(names & keys), 0 if names & keys else len(names)
+
+    separator, line, header = max(
+        (
+            (separator, line, cells)
+            for separator in (declared[1] if declared else _SEPARATORS)
+            for line, cells in islice(_records(text, separator, True), bool(declared), _TITLE_ROWS)
+        ),
+        key=merit,
+        default=(",", 1, []),
+    )
+    rows = list(islice(_records(text, separator, False), _TITLE_ROWS + _SAMPLE_ROWS))
+    as_typed = next((cells for start, cells in rows if start == line), [])
+    columns = zip_longest(header, *(cells for start, cells in rows if start > line), fillvalue="")
+    marks = {column_key(name): evident_marks(cells) for name, *cells in columns}
+    return Layout(
+        separator=separator,
+        header=[cell.strip() for cell in header],
+        header_end=line + sum(cell.count("\n") for cell in header),
+        padded=any(cell != cell.strip() for cell in as_typed),
+        decimal_marks=_decimal_marks(marks, separator),
+    )
+
+
+def _decimal_marks(evident: dict[str, set[str]], separator: str) -> dict[str, str | None]:
+    """A column that shows no mark of its own follows the others, if they agree."""
+    others = set().union(*evident.values())
+    # With commas between cells, a decimal comma is rare. With semicolons, 1.234 may well be a thousand.
+    if separator == "," or (separator != ";" and not others):
+        others.add(".")
+    choices = {key: marks or others for key, marks in evident.items()}
+    return {key: min(marks) if len(marks) == 1 else None for key, marks in choices.items()}
+
+
+def split_records(path: Location, stream: BinaryIO, layout: Layout, size: int) -> Iterator[tuple[int, bytes]]:
+    """Yield what follows the header as runs of whole records, each with its first line's number."""
+    pending = stream.read(HEAD_BYTES)
+    newline = b"\r" if pending.count(b"\r") > 2 * pending.count(b"\n") else b"\n"
+    line = layout.header_end + 1
+    pending = b"".join(pending.splitlines(keepends=True)[layout.header_end :]) if pending else b""
+    while True:
+        block = stream.read(size)
+        pending += block
+        end = _last_record_end(pending if block else pending + newline, layout, newline)
+        if not block and end <= len(pending):
+            place = f"line {line + pending.count(newline, 0, end)}"
+            raise InputError(path, "a quoted cell starts in this row and is never closed.", place)
+        if len(pending) - end > MAX_RECORD_BYTES:
+            cause = (
+                f"a row is longer than {format_size(MAX_RECORD_BYTES)}, or has a quote that is never closed."
+            )
+            raise InputError(path, cause, f"line {line + pending.count(newline, 0, end)}")
+        records, pending = pending[:end], pending[end:]
+        if records:
+            yield line, records
+            line += count_byte(records, newline)
+        if not block:
+            return
+
+
+def count_byte(data: bytes, byte: bytes) -> int:
+    """`data.count(byte)`, five times as fast and without the GIL."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == byte[0]))
+
+
+def _last_record_end(data: bytes, layout: Layout, newline: bytes) -> int:
+    end = data.rfind(newline) + 1
+    if b'"' not in data or data.count(b'"', 0, end) % 2 == 0:
+        return end
+    # A line break lies inside quotes, or a quote inside plain text: only a real scan can tell which.
+    separator = re.escape(layout.separator.encode())
+    cell = b'(?:%s"(?:[^"]++|"")*+"|(?!%s"))[^%s%s]*+' % (*[b" *" * layout.padded] * 2, separator, newline)
+    whole_records = re.match(b"(?:%s(?:%s%s)*+%s)*+" % (cell, separator, cell, newline), data)
+    return whole_records.end() if whole_records else 0

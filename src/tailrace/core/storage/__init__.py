@@ -1,0 +1,1 @@
+"""Paths and URLs, and writes that a reader sees whole or not at all."""

@@ -1,0 +1,224 @@
+"""Locations, which are local paths or fsspec URLs, and reading from them."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import os
+import posixpath
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, cast
+
+from tailrace.core.errors import InputError, UsageError
+from tailrace.core.storage.scratch import scratch_folder
+
+if TYPE_CHECKING:
+    from upath import UPath
+
+Location: TypeAlias = "Path | UPath"
+PathLike: TypeAlias = "str | os.PathLike[str] | UPath"
+
+COPY_BYTES = 4 << 20
+_URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
+_s3_options: dict[str, Any] = {}
+
+
+def set_s3_options(**options: Any) -> None:
+    """Give this process its S3 credentials, which then never have to travel with a path."""
+    _s3_options.clear()
+    _s3_options.update(options)
+
+
+def is_url(text: str) -> bool:
+    return bool(_URL.match(text)) and not text.startswith("file://")
+
+
+def locate(value: PathLike, base: Location | None = None) -> Location:
+    """Turn a path or URL into a location. A relative path starts at `base`, if there is one."""
+    if not isinstance(value, str | Path) and hasattr(value, "storage_options"):
+        return cast("UPath", value)
+    text = os.fspath(cast("str", value))
+    if is_url(text):
+        return _remote(text)
+    path = Path(os.path.expanduser(text.removeprefix("file://")))
+    return path if base is None or path.is_absolute() else base / str(path)
+
+
+def _remote(url: str) -> UPath:
+    from upath import UPath
+
+    scheme = url.partition("://")[0]
+    if re.match(r"[^/]*:[^/]*@", url.partition("://")[2]):
+        raise UsageError(f"a {scheme}:// URL must not hold a password, which logs and manifests would keep.")
+    path: UPath
+    try:
+        if scheme == "s3":
+            from tailrace.core.storage.s3 import StorePath
+
+            path = StorePath(url, protocol="s3", **_s3_options)
+        else:
+            path = UPath(url)
+        path.fs  # noqa: B018 - fails here, with a clear message, if the driver is missing
+    except (ImportError, ValueError) as error:
+        fix = 'In the Tailrace folder, run: pip install ".[s3]"' if scheme == "s3" else str(error)
+        raise UsageError(f"{url}: no driver for {scheme}:// is installed. {fix}") from error
+    return path
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    """A file as a listing shows it. `stamp` changes whenever the file is written."""
+
+    path: Location
+    name: str
+    size: int
+    stamp: str
+    modified: float
+
+
+def file_info(path: Location, name: str | None = None) -> FileInfo:
+    if isinstance(path, Path):
+        stat = path.stat()
+        return FileInfo(path, name or path.name, stat.st_size, str(stat.st_mtime_ns), stat.st_mtime)
+    return _remote_info(path, name or path.name, path.fs.info(path.path))
+
+
+def _remote_info(path: Location, name: str, entry: dict[str, Any]) -> FileInfo:
+    when = entry.get("LastModified") or entry.get("mtime") or entry.get("created") or 0
+    modified = when.timestamp() if hasattr(when, "timestamp") else float(when)
+    return FileInfo(path, name, entry["size"], str(entry.get("ETag") or modified).strip('"'), modified)
+
+
+def list_files(folder: Location, *, recursive: bool = True) -> list[FileInfo]:
+    """The files in a folder, sorted and named relative to it. A missing folder has none."""
+    if isinstance(folder, Path):
+        found = list(_walk(folder, "", recursive, frozenset()))
+    else:
+        root = folder.path.rstrip("/") + "/"
+        entries = folder.fs.find(root, detail=True).values() if recursive else _entries(folder)
+        # The listing of an object is that object, which is no file in a folder.
+        files = (entry for entry in entries if entry["type"] == "file" and entry["name"].startswith(root))
+        named = ((entry["name"].removeprefix(root), entry) for entry in files)
+        found = [_remote_info(folder / name, name, e) for name, e in named if name and name[-1] != "/"]
+    return sorted(found, key=lambda info: info.name)
+
+
+def _walk(folder: Path, prefix: str, recursive: bool, above: frozenset[str]) -> Iterator[FileInfo]:
+    try:
+        entries = list(os.scandir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    for entry in entries:
+        path = folder / entry.name
+        if entry.is_file():
+            with suppress(FileNotFoundError):  # Renamed since the listing, as uploads are.
+                yield file_info(path, prefix + entry.name)
+        elif entry.is_dir():
+            real = os.path.realpath(path)
+            if recursive and real not in above:
+                yield from _walk(path, f"{prefix}{entry.name}/", recursive, above | {real})
+        elif entry.is_symlink() and recursive and not is_hidden(entry.name) and not path.exists():
+            raise InputError(path, f"this link points to {os.readlink(path)}, which does not exist.")
+
+
+def _entries(folder: UPath) -> list[dict[str, Any]]:
+    try:
+        return folder.fs.ls(folder.path, detail=True)
+    except FileNotFoundError:
+        return []
+
+
+def list_folders(folder: Location) -> list[str]:
+    """The names of a folder's sub-folders, sorted. A missing folder has none."""
+    if isinstance(folder, Path):
+        return sorted(entry.name for entry in os.scandir(folder) if entry.is_dir()) if folder.is_dir() else []
+    folders = (entry["name"] for entry in _entries(folder) if entry["type"] == "directory")
+    return sorted(name.rstrip("/").rpartition("/")[2] for name in folders)
+
+
+def is_hidden(name: str) -> bool:
+    """Whether a relative name is a marker or an editor's or system's side file, and so not data."""
+    parts = name.split("/")
+    return any(p.startswith((".", "~$", "__MACOSX")) for p in parts) or parts[-1] in ("_SUCCESS", "Thumbs.db")
+
+
+def find_files(values: Iterable[PathLike]) -> list[FileInfo]:
+    """Expand files, folders, globs and URLs into files, each once, in the order given."""
+    found: dict[str, FileInfo] = {}
+    for value in values:
+        location = locate(value)
+        for match in [location] if location.exists() else _glob(location):
+            files = list_files(match) if match.is_dir() else [file_info(match)]
+            for info in files:
+                if info.path == match or not is_hidden(info.name):
+                    key = os.path.realpath(info.path) if isinstance(info.path, Path) else str(info.path)
+                    found.setdefault(key, info)
+    return list(found.values())
+
+
+def _glob(pattern: Location) -> list[Location]:
+    matches: list[Location]
+    if isinstance(pattern, Path):
+        matches = [Path(name) for name in sorted(glob.glob(str(pattern), recursive=True))]
+    else:
+        matches = [locate(pattern.fs.unstrip_protocol(n)) for n in sorted(pattern.fs.glob(pattern.path))]
+    if not matches:
+        raise InputError(pattern, "no such file or folder.")
+    return matches
+
+
+def open_read(path: Location, *, read_ahead: bool = True) -> BinaryIO:
+    """Open a file for reading. It can seek, and a remote one fetches only the ranges that are read."""
+    try:
+        if isinstance(path, Path):
+            return path.open("rb")
+        return path.fs.open(
+            path.path, "rb", block_size=COPY_BYTES, cache_type="readahead" if read_ahead else "none"
+        )
+    except FileNotFoundError:
+        raise InputError(path, "no such file.") from None
+    except (IsADirectoryError, NotADirectoryError):
+        raise InputError(path, "expected a file here, not a folder.") from None
+    except PermissionError as error:
+        raise InputError(path, f"not allowed to read it ({error.strerror or error}).") from None
+
+
+def read_range(path: Location, start: int, end: int) -> bytes:
+    """The bytes from `start` up to `end`, with no read-ahead."""
+    if not isinstance(path, Path):
+        return path.fs.cat_file(path.path, start=start, end=end) if end > start else b""
+    with open_read(path) as file:
+        file.seek(start)
+        return file.read(end - start)
+
+
+def checksum(path: Location) -> str:
+    """The file's SHA-256 in hexadecimal, as `sha256sum` prints it."""
+    digest = hashlib.sha256()
+    with open_read(path) as file:
+        while block := file.read(COPY_BYTES):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+@contextmanager
+def local_copy(path: Location) -> Iterator[Path]:
+    """A local path to read, for libraries and programs that need one. Local files are not copied."""
+    if isinstance(path, Path):
+        yield path
+        return
+    with scratch_folder() as scratch:
+        copy = scratch / path.name
+        with open_read(path) as source, copy.open("wb") as target:
+            shutil.copyfileobj(source, target, COPY_BYTES)
+        yield copy
+
+
+def absolute(location: Location) -> Location:
+    """Without `..` and without following links, so that a link in landing keeps its place there."""
+    return Path(posixpath.normpath(location.absolute())) if isinstance(location, Path) else location

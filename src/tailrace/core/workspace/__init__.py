@@ -1,0 +1,1 @@
+"""A workspace at work: settings, feeds, runs, checks, publishing and the catalog."""

@@ -1,0 +1,180 @@
+"""An index of manifests and run records. The files are the truth, and each query catches up with them."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from tailrace.core.compute.threads import map_ordered
+from tailrace.core.contract.registry import pipeline_names
+from tailrace.core.errors import InputError, TransientError
+from tailrace.core.storage.locations import list_files
+from tailrace.core.workspace import catalog_schema as schema
+from tailrace.core.workspace.manifest import Manifest
+from tailrace.core.workspace.publishing import PartitionVersions, list_current
+from tailrace.core.workspace.runs import RunRecord, read_record, records_folder, settle
+
+if TYPE_CHECKING:
+    from tailrace.core.workspace.home import Workspace
+
+log = logging.getLogger(__name__)
+
+FileKey = tuple[str, int, str]  #: Path, size and stamp.
+_KEYS_PER_QUERY = 500
+
+
+class Catalog:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._engine = schema.engine_for(workspace.settings.catalog, workspace.home)
+
+    def datasets(
+        self, pipeline: str, between: tuple[str, str] | None = None, *, undated: bool = False
+    ) -> dict[str, Manifest]:
+        """Each partition's current manifest; or only those `between` two names, or not named like a day."""
+        self._refresh_datasets(pipeline)
+        table = schema.datasets.c
+        chosen = _partitions(table.partition, between, undated)
+        query = sa.select(table.partition, table.manifest).where(table.pipeline == pipeline, chosen)
+        with self._connect() as connection:
+            rows = sorted(map(tuple, connection.execute(query)))
+        return {name: Manifest.from_json(text, "the catalog") for name, text in rows}
+
+    def runs(
+        self,
+        pipeline: str | None = None,
+        *,
+        partition: str | None = None,
+        between: tuple[str, str] | None = None,
+        undated: bool = False,
+        dag_run: tuple[str, str] | None = None,
+        states: Collection[str] | None = None,
+        limit: int | None = None,
+    ) -> list[RunRecord]:
+        """Settled records, newest first. `dag_run` is a DAG's id and a run's; `states` are as recorded."""
+        names = [pipeline] if pipeline else list(pipeline_names())
+        for name in names:
+            self._refresh_runs(name)
+        runs = schema.runs.c
+        query = sa.select(runs.record).where(runs.pipeline.in_(names)).order_by(runs.started.desc())
+        if partition is not None:
+            query = query.where(runs.partition == partition)
+        query = query.where(_partitions(runs.partition, between, undated))
+        if dag_run:
+            query = query.where(runs.dag_id == dag_run[0], runs.dag_run_id == dag_run[1])
+        if states is not None:
+            query = query.where(runs.state.in_(states))
+        with self._connect() as connection:
+            texts = connection.scalars(query.limit(limit)).all()
+        return [settle(self._workspace, RunRecord.from_json(text, "the catalog")) for text in texts]
+
+    def refresh(self, pipeline: str) -> None:
+        self._refresh_datasets(pipeline)
+        self._refresh_runs(pipeline)
+
+    def checksums(self, keys: Sequence[FileKey]) -> dict[FileKey, str]:
+        table, found = schema.checksums, {}
+        with self._connect() as connection:
+            for start in range(0, len(keys), _KEYS_PER_QUERY):
+                paths = [_storable(path) for path, _, _ in keys[start : start + _KEYS_PER_QUERY]]
+                for path, size, stamp, sha256 in connection.execute(
+                    table.select().where(table.c.path.in_(paths))
+                ):
+                    found[path, size, stamp] = sha256
+        return found
+
+    def remember_checksums(self, hashed: Mapping[FileKey, str]) -> None:
+        rows = [
+            {"path": _storable(k[0]), "size": k[1], "stamp": k[2], "sha256": v} for k, v in hashed.items()
+        ]
+        self._upsert(schema.checksums, rows)
+
+    def _refresh_datasets(self, pipeline: str) -> None:
+        def read(partition: str) -> dict[str, Any] | None:
+            dataset = PartitionVersions(self._workspace.published, pipeline, partition).current()
+            return {"partition": partition, "manifest": dataset.manifest.to_json()} if dataset else None
+
+        stamps = list_current(self._workspace.published / pipeline)
+        self._catch_up(schema.datasets.c.partition, pipeline, stamps, read)
+
+    def _refresh_runs(self, pipeline: str) -> None:
+        def read(run_id: str) -> dict[str, Any] | None:
+            record = read_record(self._workspace, run_id)
+            indexed = {"id", "partition", "state", "started", "dag_id", "dag_run_id"}
+            return {**record.model_dump(include=indexed), "record": record.to_json()} if record else None
+
+        files = list_files(records_folder(self._workspace, pipeline), recursive=False)
+        stamps = {f.name.removesuffix(".json"): f"{f.stamp}/{f.size}" for f in files if f.name[0] != "."}
+        self._catch_up(schema.runs.c.id, pipeline, stamps, read)
+
+    def _catch_up(
+        self,
+        key: sa.Column[str],
+        pipeline: str,
+        stamps: Mapping[str, str],
+        read: Callable[[str], dict[str, Any] | None],
+    ) -> None:
+        """Make a table's rows for one pipeline match the files, reading only those whose stamp changed."""
+
+        def row_for(name: str) -> dict[str, Any] | None:
+            try:
+                row = read(name)
+            except InputError as error:  # One damaged file must not hide all the others.
+                log.warning("%s", error)
+                return None
+            return row and {**row, "pipeline": pipeline, "stamp": stamps[name]}
+
+        table, mine = key.table, key.table.c.pipeline == pipeline
+        with self._connect() as connection:
+            known = dict(connection.execute(sa.select(key, table.c.stamp).where(mine)).all())
+        changed = [name for name, stamp in stamps.items() if known.get(name) != stamp]
+        rows = dict(
+            zip(changed, map_ordered(row_for, changed, threads=8 if len(changed) > 8 else 1), strict=True)
+        )
+        self._upsert(table, [row for row in rows.values() if row])
+        if gone := [name for name in known if name not in stamps or rows.get(name, True) is None]:
+            with self._connect() as connection:
+                connection.execute(
+                    table.delete().where(mine, key == sa.bindparam("gone")), [{"gone": n} for n in gone]
+                )
+
+    def _upsert(self, table: sa.Table, rows: list[dict[str, Any]]) -> None:
+        if not rows:
+            return
+        dialect: Any = sqlite if self._engine.name == "sqlite" else postgresql
+        insert = dialect.insert(table)
+        others = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
+        # In one order, so that two processes cannot deadlock on each other's rows.
+        rows.sort(key=lambda row: [row[column.name] for column in table.primary_key])
+        with self._connect() as connection:
+            connection.execute(
+                insert.on_conflict_do_update(index_elements=table.primary_key, set_=others), rows
+            )
+
+    @contextmanager
+    def _connect(self) -> Iterator[sa.Connection]:
+        try:
+            schema.migrate(self._engine)
+            with self._engine.begin() as connection:
+                yield connection
+        except sa.exc.DBAPIError as error:
+            advice = " If it is damaged, delete it: it is rebuilt." if self._engine.name == "sqlite" else ""
+            raise TransientError(f"the catalog {self._engine.url} failed: {error.orig}.{advice}") from None
+
+
+def _partitions(
+    name: sa.Column[str], between: tuple[str, str] | None, undated: bool
+) -> sa.ColumnElement[bool]:
+    if undated:  # With the ends of months, which `as_day` has to judge.
+        return ~name.regexp_match(r"^[12][0-9]{3}-(0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])$")
+    return name.between(*between) if between else sa.true()
+
+
+def _storable(path: str) -> str:
+    """A name that is not UTF-8 cannot be stored as it is. It then never matches, and is hashed again."""
+    return path.encode(errors="backslashreplace").decode()

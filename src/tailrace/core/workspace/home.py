@@ -1,0 +1,95 @@
+"""A workspace: its settings, and where its parts are."""
+
+from __future__ import annotations
+
+import json
+import os
+from datetime import date, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
+
+from tailrace.core.errors import UsageError, shown
+from tailrace.core.storage.locations import Location, PathLike, absolute, is_url, locate
+from tailrace.core.workspace.settings import SETTINGS_FILE, read_settings
+
+if TYPE_CHECKING:
+    from tailrace.core.workspace.catalog import Catalog
+
+#: The variable in which `tailrace up` hands the roots of `--allow` to its Airflow.
+ALLOWED_BY_FLAG = "_TAILRACE_UP_ALLOW"
+DEFAULT_HOME = "tailrace-home"
+
+
+def find_home(home: str | os.PathLike[str] | None = None) -> Path:
+    text = os.fspath(home or os.environ.get("TAILRACE_HOME") or DEFAULT_HOME)
+    if is_url(text):
+        raise UsageError(f"{text}: the workspace is a local folder. Set landing, work or published to a URL.")
+    return Path(text).expanduser().resolve()
+
+
+class Workspace:
+    """Reads the settings and creates nothing. `home` defaults to $TAILRACE_HOME, then ./tailrace-home."""
+
+    def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
+        self.home = find_home(home)
+        self.settings, self.option_layers = read_settings(self.home)
+        self.landing = self.resolve(self.settings.landing)
+        self.work = self.resolve(self.settings.work)
+        self.published = self.resolve(self.settings.published)
+        self.cache = self.resolve(self.settings.cache)
+        self.state = self.resolve(self.settings.state)
+        self.airflow_home = self.home / "airflow"
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        from tailrace.core.workspace.catalog import Catalog
+
+        return Catalog(self)
+
+    def today(self) -> date:
+        return datetime.now(ZoneInfo(self.settings.timezone)).date()
+
+    def day_at(self, moment: datetime | None) -> date | None:
+        """The day on which a moment falls in the workspace's time zone."""
+        return moment.astimezone(ZoneInfo(self.settings.timezone)).date() if moment else None
+
+    def resolve(self, path: PathLike) -> Location:
+        """The location of a path from the settings or a manifest."""
+        return absolute(locate(path, self.home))
+
+    def portable(self, location: Location) -> str:
+        """The opposite of `resolve`: relative inside the workspace, so that it can be moved."""
+        if isinstance(location, Path) and location.is_relative_to(self.home):
+            return location.relative_to(self.home).as_posix()
+        return str(location)
+
+    def is_landed(self, location: Location) -> bool:
+        return f"{location}/".startswith(f"{self.landing}".rstrip("/") + "/")
+
+    def allowed(self, typed: str) -> Location:
+        """The location of a path typed into a trigger form, if it lies where a form may read."""
+        if "\0" not in typed and "::" not in typed and self._is_allowed(typed):
+            return self.resolve(typed)
+        raise UsageError(
+            f"{shown(typed, 300)} is outside the workspace's data and the allowed roots. An administrator can"
+            f" allow its folder with `tailrace up --allow DIR`, or under allowed_roots in {SETTINGS_FILE}."
+        )
+
+    def _is_allowed(self, typed: str) -> bool:
+        by_flag = json.loads(os.environ.get(ALLOWED_BY_FLAG, "[]"))
+        extra = [self.resolve(root) for root in [*self.settings.allowed_roots, *by_flag]]
+        roots = [self.home, self.landing, self.published, *extra]
+        if is_url(typed):
+            # Judged as text, since opening a URL may already contact its host.
+            url = typed.rstrip("/") + "/"
+            return ".." not in url.split("/") and any(url.startswith(f"{r}".rstrip("/") + "/") for r in roots)
+        path = Path(str(self.resolve(typed)))
+        if self.is_landed(path):
+            return True  # Links in landing are the administrator's.
+        real = path.resolve()
+        private = [self.airflow_home, self.home / SETTINGS_FILE, self.home / self.settings.catalog]
+        if any(real.is_relative_to(p.resolve()) or p.resolve().is_relative_to(real) for p in private):
+            return False
+        return any(isinstance(root, Path) and real.is_relative_to(root.resolve()) for root in roots)

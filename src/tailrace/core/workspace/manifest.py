@@ -1,0 +1,127 @@
+"""`manifest.json`: what a dataset was made from, what it holds, and whether it still does."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import field_validator
+
+from tailrace.core.compute.resources import available_threads
+from tailrace.core.compute.threads import map_ordered
+from tailrace.core.errors import TailraceError
+from tailrace.core.storage.locations import FileInfo, Location, checksum, is_hidden, list_files
+from tailrace.core.storage.stored import Part, Stored
+
+MANIFEST = "manifest.json"
+
+
+class OutputEntry(Part):
+    path: str  #: Relative to the dataset.
+    size: int
+    sha256: str
+
+    @field_validator("path")
+    @classmethod
+    def _stays_inside(cls, path: str) -> str:
+        # Pruning removes these paths, and the UI serves them.
+        if {"", ".", ".."} & set(path.split("/")):
+            raise ValueError("the path leads outside the dataset")
+        return path
+
+
+class InputEntry(Part):
+    path: str  #: Relative to the workspace, if it lies there.
+    name: str  #: Relative to the partition's folder.
+    size: int
+    sha256: str
+    stamp: str  #: The time or ETag, which spares a second hashing.
+
+
+class Recipe(Stored):
+    """Everything that decides a dataset."""
+
+    pipeline: str
+    partition: str
+    logic_version: int
+    source: str
+    source_set_by_hand: bool
+    inputs: list[InputEntry]
+    side_inputs: dict[str, list[InputEntry]]
+    not_recognised: list[str]
+    options: dict[str, Any]
+    options_set_by_hand: dict[str, Any]
+    fingerprint: str
+
+    def all_inputs(self) -> list[InputEntry]:
+        return [*self.inputs, *(entry for entries in self.side_inputs.values() for entry in entries)]
+
+
+class StageEntry(Part):
+    name: str
+    shards: int
+    seconds: float  #: Summed over the shards.
+    start_seconds: float
+    end_seconds: float
+    done: int
+    unit: str
+    per_second: float
+
+
+class Manifest(Recipe):
+    version: str
+    run_id: str
+    published_at: str
+    tailrace_version: str
+    outputs: list[OutputEntry]
+    unit: str
+    rows_in: int
+    rows_out: int
+    set_aside: dict[str, int]
+    figures: dict[str, int | float]
+    details: dict[str, Any]
+    warnings: list[str]
+    stages: list[StageEntry]
+
+    def published_since(self, unix_seconds: float) -> bool:
+        return datetime.fromisoformat(self.published_at).timestamp() >= unix_seconds
+
+
+class DamagedDataset(TailraceError):
+    def __init__(self, folder: Location, faults: list[str]) -> None:
+        self.faults = faults
+        advice = "To make it again, run its partition with --force."
+        super().__init__("\n  ".join([f"{folder} does not match its manifest:", *faults]) + f"\n{advice}")
+
+
+def describe_outputs(files: list[FileInfo]) -> list[OutputEntry]:
+    def describe(file: FileInfo) -> OutputEntry:
+        return OutputEntry(path=file.name, size=file.size, sha256=checksum(file.path))
+
+    return list(map_ordered(describe, files, available_threads()))
+
+
+def is_complete(folder: Location, manifest: Manifest) -> bool:
+    """Whether every output is there at its size. This only lists; `verify` reads."""
+    sizes = {file.name: file.size for file in list_files(folder)}
+    return all(sizes.get(entry.path) == entry.size for entry in manifest.outputs)
+
+
+def verify(folder: Location, manifest: Manifest) -> None:
+    expected = {entry.path: entry for entry in manifest.outputs}
+    files = [file for file in list_files(folder) if file.name != MANIFEST]
+    found = {entry.path: entry for entry in describe_outputs([f for f in files if f.name in expected])}
+    faults = [
+        f"{f.name}: not in the manifest" for f in files if f.name not in found and not is_hidden(f.name)
+    ]
+    for name, entry in expected.items():
+        if name not in found:
+            faults.append(f"{name}: missing")
+        elif found[name].size != entry.size:
+            faults.append(f"{name}: {found[name].size:,} bytes, not {entry.size:,}")
+        elif found[name] != entry:
+            faults.append(f"{name}: the checksum differs")
+    if manifest.rows_in != manifest.rows_out + sum(manifest.set_aside.values()):
+        faults.append(f"{MANIFEST}: rows in are not rows out plus rows set aside")
+    if faults:
+        raise DamagedDataset(folder, faults)

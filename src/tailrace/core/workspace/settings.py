@@ -1,0 +1,136 @@
+"""A workspace's settings, from `tailrace.yaml` and the environment."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import field_validator
+
+from tailrace.core.compute.resources import parse_size
+from tailrace.core.contract.options import Model, option, unknown_key
+from tailrace.core.contract.registry import pipeline_names
+from tailrace.core.errors import UsageError
+from tailrace.core.reading.yaml_files import read_mapping
+from tailrace.core.storage.locations import Location
+
+SETTINGS_FILE = "tailrace.yaml"
+_PREFIX = "TAILRACE_"
+
+
+class Settings(Model):
+    landing: str = option("landing", "Where files are dropped. Like the next four, a path or a URL.")
+    work: str = option("work", "Files between stages, and progress.")
+    published: str = option("published", "The datasets.")
+    cache: str = option("cache", "Files that can be made again, such as aligner indexes.")
+    state: str = option("state", "Files that cannot: trace ids, run records and check results.")
+    catalog: str = option("catalog.db", "A SQLite file, or a SQLAlchemy URL for PostgreSQL.", repr=False)
+    keep_versions: int = option(2, "Versions of a dataset to keep, the current one included.", ge=2)
+    allowed_roots: list[str] = option([], "Folders and URLs, outside the workspace, that a form may name.")
+    timezone: str = option("UTC", "The time zone in which a day starts and ends.")
+    quiet_seconds: float = option(
+        10, "A DAG run waits until no landing file has changed for this long.", ge=0
+    )
+    require_success: bool = option(False, "Whether a run also needs a `_SUCCESS` file in its folder.")
+    wait_minutes: float = option(360, "How long a DAG run waits for its folder before it fails.", gt=0)
+    retries: int = option(3, "How often Airflow retries a task after a passing fault.", ge=0)
+    retry_seconds: float = option(20, "The first pause between tries. Each next one is twice as long.", gt=0)
+    one_task_below: str = option("32M", "A backfilled day with less input runs all its stages in one task.")
+    queues: dict[str, str] = option(
+        {}, "The Celery queue for each pipeline's tasks, such as `genomics: gpu`."
+    )
+    pools: dict[str, str] = option({}, "The Airflow pool for each pipeline's shards.")
+    shards_per_worker: int = option(
+        1, "Shards that share one worker's threads and memory in a DAG run.", ge=1
+    )
+    s3_connection: str | None = option(None, "The Airflow connection that holds S3's address and keys.")
+    upkeep_days: int = option(3, "How many recent days `tailrace_upkeep` looks after.", ge=0)
+    max_days_without_data: dict[str, int] = option(
+        {}, "`tailrace_upkeep` fails when a pipeline has had no data for longer, such as `words: 2`."
+    )
+    notifiers: dict[str, dict[str, Any] | None] = option(
+        {},
+        "Airflow notifiers that report a failed run: each class's import path, with its arguments.",
+        repr=False,
+    )
+    airflow_url: str | None = option(
+        None, "Airflow's address, for `tailrace backfill`. Default: the local one."
+    )
+    airflow_username: str = option("admin", "The login for `airflow_url`.")
+    airflow_password: str | None = option(None, "Its password. Best set in the environment.", repr=False)
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f"{name!r} is not a time zone such as UTC or Europe/Zurich") from None
+        return name
+
+    @field_validator("one_task_below")
+    @classmethod
+    def _is_size(cls, size: str) -> str:
+        if size != "0":
+            parse_size(size)
+        return size
+
+    @field_validator("queues", "pools", "max_days_without_data")
+    @classmethod
+    def _names_pipelines(cls, values: dict[str, Any]) -> dict[str, Any]:
+        for name in values.keys() - set(pipeline_names()):
+            raise ValueError(unknown_key(name, pipeline_names()))
+        return values
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Values from one source. Relative paths among them start at `base`."""
+
+    values: dict[str, Any]
+    source: str
+    base: Location
+
+
+def is_set(value: Any) -> bool:
+    """An empty value inherits."""
+    return value not in (None, "", [], {})
+
+
+def read_settings(home: Path) -> tuple[Settings, dict[str, list[Layer]]]:
+    """The settings, and each pipeline's layers of options, earliest first."""
+    file = home / SETTINGS_FILE
+    values: dict[str, Any] = {}
+    sources: dict[str, str] = {}
+    layers: dict[str, list[Layer]] = {name: [] for name in pipeline_names()}
+    from_file = [Layer(read_mapping(file), str(file), home)] if file.exists() else []
+    for layer in from_file + _from_environment(home):
+        for key, value in layer.values.items():
+            if key not in layers and key not in Settings.model_fields:
+                raise UsageError(f"{layer.source}: {unknown_key(key, [*Settings.model_fields, *layers])}")
+            if not is_set(value):
+                continue
+            if key not in layers:
+                values[key], sources[key] = value, layer.source
+            elif isinstance(value, dict):
+                layers[key].append(Layer(value, layer.source, home))
+            else:
+                raise UsageError(f"{layer.source}: put the options of {key} below it, as `name: value`.")
+    return Settings.parse(values, sources), layers
+
+
+def _from_environment(home: Path) -> list[Layer]:
+    """`TAILRACE_TIMEZONE` is a setting, and `TAILRACE_WORDS__DOC_COLUMN` a pipeline's option."""
+    layers = []
+    for name, value in sorted(os.environ.items()):
+        if not name.startswith(_PREFIX):
+            continue
+        key, _, option_name = name.removeprefix(_PREFIX).lower().partition("__")
+        # Other programs use the prefix too (Kubernetes sets TAILRACE_PORT), so only near misses are errors.
+        if option_name or difflib.get_close_matches(key, Settings.model_fields, cutoff=0.8):
+            layers.append(Layer({key: {option_name: value} if option_name else value}, f"${name}", home))
+    return layers

@@ -1,0 +1,1 @@
+"""Have an Airflow run things, through its REST API. Nothing here imports Airflow."""

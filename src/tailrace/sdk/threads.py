@@ -1,0 +1,14 @@
+"""Threads and memory."""
+
+from tailrace.core.compute.resources import available_threads, default_memory, format_size, parse_size
+from tailrace.core.compute.threads import in_background, map_ordered, prefetched
+
+__all__ = [
+    "available_threads",
+    "default_memory",
+    "format_size",
+    "in_background",
+    "map_ordered",
+    "parse_size",
+    "prefetched",
+]

@@ -1,0 +1,147 @@
+"""The pipeline with no workspace: spans to a dataset root, and several roots to one."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tailrace.sdk import InputError, Summary, UsageError
+from tailrace.sdk.contract import Meter, shown
+from tailrace.sdk.storage import FileInfo, Location, PathLike, find_files, is_hidden, list_files, locate
+from tailrace.traces.layout import (
+    ENDINGS,
+    ID_MANAGER,
+    SPLITS,
+    TEST,
+    TEST_STORES,
+    UNSPLIT,
+    Destination,
+    assign_splits,
+    is_side_file,
+    recognises,
+)
+from tailrace.traces.options import TraceOptions
+from tailrace.traces.pipeline import EXPECTS, pipeline_to
+
+
+def preprocess(
+    inputs: PathLike | Sequence[PathLike],
+    output: PathLike,
+    options: TraceOptions | None = None,
+    *,
+    meter: Meter | None = None,
+) -> Summary:
+    """Write `output/id_manager/` and the five stores under `output/processed/`.
+
+    `inputs` are files, folders, globs or URLs: train, val and test files, or an export that is then split.
+    """
+    sources = inputs if isinstance(inputs, list | tuple) else [inputs]
+    named = {str(locate(source)) for source in sources}  # type: ignore[arg-type]
+    found = find_files(sources)  # type: ignore[arg-type]
+    files = [file for file in found if recognises(file.name) or str(file.path) in named]
+    splits = set(assign_splits(files).values())
+    if not splits:
+        raise InputError(", ".join(sorted(named)), f"no input found: expected {EXPECTS}.")
+    missing = [name for split, name in enumerate(SPLITS[:UNSPLIT]) if split not in splits]
+    if missing and splits not in ({UNSPLIT}, {TEST}):
+        advice = "Add it, use csv-to-db for one file, or rename the files to have them split."
+        raise InputError(", ".join(sorted(named)), f"no {'.csv or '.join(missing)}.csv here. {advice}")
+    return _convert(files, locate(output), options or TraceOptions(), Destination(), meter)
+
+
+def csv_to_db(
+    folder: PathLike,
+    output: PathLike,
+    name: str,
+    options: TraceOptions | None = None,
+    *,
+    test: bool | None = None,
+    meter: Meter | None = None,
+) -> Summary:
+    """Write `folder/NAME.csv` as the store `output/processed/NAME`, and keep the other stores there.
+
+    A `test` file goes to test, test-drop and test-latency by its labels. By default only `test` is one.
+    """
+    if not name or name.startswith(".") or "/" in name:
+        raise UsageError(f"{shown(name)} cannot name a store. Give the file's name without .csv.")
+    source = locate(folder)
+    beside = [file for file in list_files(source, recursive=False) if not is_hidden(file.name)]
+    matches = [file for file in beside if file.name == f"{name}.csv"]
+    matches = matches or [file for file in beside if re.fullmatch(re.escape(name) + ENDINGS, file.name)]
+    if not matches:
+        raise InputError(source / f"{name}.csv", "no such file.")
+    is_test = name == "test" if test is None else test
+    split = "test" if is_test else "train" if name == "train" else "val"
+    files = [replace(file, name=f"{split}/{file.name}") for file in matches]
+    files += [file for file in beside if is_side_file(file.name) and file not in matches]
+    files += [
+        replace(f, name=f"{ID_MANAGER}/{f.name}") for f in list_files(source / ID_MANAGER, recursive=False)
+    ]
+    stores = {store: store for store in TEST_STORES} if is_test else {split: name}
+    files = [file for file in files if recognises(file.name)]
+    summary = _convert(files, locate(output), options or TraceOptions(), Destination(stores), meter)
+    if test is None and not is_test and "test" in name:
+        note = f"{shown(name)} went to one store, whatever its labels. Add --test if it is a test file."
+        return replace(summary, warnings=[*summary.warnings, note])
+    return summary
+
+
+def merge(
+    datasets: Sequence[PathLike],
+    output: PathLike,
+    *,
+    score: PathLike | None = None,
+    meter: Meter | None = None,
+) -> Summary:
+    """Join dataset roots store by store, in the order given, with new latency ranges.
+
+    With `score`, the `datasets` give only train and val, and all of its graphs go to the test stores.
+    """
+    from tailrace.traces.merging import merge_roots
+
+    roots = {_real(root): root for root in map(_dataset_root, datasets)}
+    scored = None if score is None else _dataset_root(score)
+    if _real(locate(output)) in [*roots, *([_real(scored)] if scored else [])]:
+        raise UsageError(f"{output}: this is one of the datasets to merge. Choose another folder.")
+    if scored:
+        roots.pop(_real(scored), None)
+    if not roots:
+        raise UsageError("there is no dataset to merge" + " but the one to score" * bool(scored) + ".")
+    return merge_roots(list(roots.values()), scored, locate(output), meter or Meter())
+
+
+def _dataset_root(path: PathLike) -> Location:
+    """For a published partition its current version, which stays whole whatever is published meanwhile."""
+    from tailrace.sdk.datasets import open_dataset
+
+    dataset = open_dataset(locate(path))
+    return dataset.folder if dataset else locate(path)
+
+
+def _convert(
+    files: list[FileInfo],
+    output: Location,
+    options: TraceOptions,
+    destination: Destination,
+    meter: Meter | None,
+) -> Summary:
+    from tailrace.sdk.contract import direct_job, run_stages
+    from tailrace.sdk.storage import atomic_folder
+
+    by_option = {_real(file.path) for file in find_files(options.paths().values())}
+    files = [file for file in files if _real(file.path) not in by_option]
+    if not assign_splits(files):
+        raise UsageError(f"no input is left beside the side files: expected {EXPECTS}.")
+    given = [locate(options.id_manager)] if options.id_manager else []
+    given = given or [file.path.parent for file in files if file.name.startswith(f"{ID_MANAGER}/")]
+    in_place = _real(output / ID_MANAGER) in map(_real, given)
+    destination = replace(destination, earlier=output / ID_MANAGER, in_place=in_place)
+    with atomic_folder(output) as folder, direct_job(options, files, folder, meter) as job:
+        return run_stages(pipeline_to(destination), job)
+
+
+def _real(path: Location) -> str:
+    return os.path.realpath(path) if isinstance(path, Path) else str(path)

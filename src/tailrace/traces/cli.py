@@ -1,0 +1,252 @@
+"""`tailrace traces`."""
+
+from __future__ import annotations
+
+import json
+from typing import Annotated
+
+import typer
+
+from tailrace import traces
+from tailrace.sdk import InputError, Summary, UsageError
+from tailrace.sdk.cli import (
+    Home,
+    ReportFile,
+    command_group,
+    conclude,
+    print_rows,
+    progress_bar,
+    say,
+    with_options,
+)
+from tailrace.sdk.contract import Json, format_value, printable, shown
+from tailrace.sdk.storage import Location, list_folders, locate
+from tailrace.traces.pipeline import PIPELINE
+from tailrace.traces.views import tree_lines
+
+app = command_group(
+    "Spans to TraceVAE's stores of trace graphs.\n\n\b\nExample:\n"
+    "  tailrace traces preprocess -i exports/ -o dataset"
+)
+
+Output = Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The dataset root to write.")]
+Stores = Annotated[
+    str, typer.Argument(metavar="DIR", help="A store, or a dataset root for all of its stores.")
+]
+IdManager = Annotated[
+    str | None,
+    typer.Option(metavar="DIR", help="The id maps of a store of TraceVAE's. Default: its dataset's."),
+]
+
+
+def _conclude(output: str, summary: Summary, report: str | None) -> None:
+    for store, sizes in summary.details["stores"].items():
+        print(printable(f"{locate(output) / 'processed' / store}\t{sizes['graphs']} graphs"))
+    conclude(PIPELINE, summary, report)
+
+
+@app.command()
+@with_options(traces.TraceOptions)
+def preprocess(
+    inputs: Annotated[
+        list[str],
+        typer.Option("--input", "-i", metavar="PATH", help="A folder, file or glob. May be repeated."),
+    ],
+    output: Output,
+    options: traces.TraceOptions,
+    report: ReportFile = None,
+) -> None:
+    """Write a complete dataset: id_manager/ and the five stores under processed/.
+
+    The input is train.csv, val.csv and test.csv, or else any export, which is then split. Span tables
+    (CSV, parquet) and Jaeger, Zipkin v2 and OTLP JSON are told by their content.
+
+    \b
+    Example:
+      tailrace traces preprocess -i sample_dataset -o dataset
+      tailrace traces preprocess -i 'exports/*.json.gz' -o dataset --labels incidents.csv
+    """
+    with progress_bar() as meter:
+        summary = traces.preprocess(inputs, output, options, meter=meter)
+    _conclude(output, summary, report)
+
+
+@app.command("csv-to-db")
+@with_options(traces.TraceOptions, without=["split_by", "val_share", "test_share", "seed"])
+def csv_to_db(
+    folder: Annotated[
+        str, typer.Option("--input", "-i", metavar="DIR", help="Holds NAME.csv and id_manager/.")
+    ],
+    output: Output,
+    name: Annotated[str, typer.Option("--name", "-n", metavar="NAME", help="The file's name without .csv.")],
+    options: traces.TraceOptions,
+    test: Annotated[
+        bool | None,
+        typer.Option(
+            "--test/--no-test",
+            help="Write test, test-drop and test-latency by the rows' labels. Default: only if NAME is test.",
+        ),
+    ] = None,
+    report: ReportFile = None,
+) -> None:
+    """Write one file of spans as the store processed/NAME, and keep the other stores.
+
+    \b
+    Example:
+      tailrace traces csv-to-db -i sample_dataset -o dataset -n train
+    """
+    with progress_bar() as meter:
+        summary = traces.csv_to_db(folder, output, name, options, test=test, meter=meter)
+    _conclude(output, summary, report)
+
+
+@app.command()
+def merge(
+    output: Output,
+    datasets: Annotated[
+        list[str] | None, typer.Argument(metavar="[DIR]...", help="Dataset roots, in place of days.")
+    ] = None,
+    first: Annotated[
+        str | None, typer.Option("--from", metavar="DAY", help="The first published day.")
+    ] = None,
+    last: Annotated[str | None, typer.Option("--to", metavar="DAY", help="The last one, included.")] = None,
+    score: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DAY|DIR", help="Fill the test stores with all of this one's graphs, and with no others."
+        ),
+    ] = None,
+    home: Home = None,
+    report: ReportFile = None,
+) -> None:
+    """Join a workspace's days, or any dataset roots, into one dataset with new latency ranges.
+
+    \b
+    Example:
+      tailrace traces merge --from 2026-01-01 --to 2026-01-31 --score 2026-02-01 -o january
+      tailrace traces merge monday tuesday -o both
+    """
+    from tailrace.traces.days import published_day, published_days
+
+    if bool(datasets) == bool(first or last) or bool(first) != bool(last):
+        raise UsageError("give either dataset folders, or both --from and --to.")
+    roots, missing = (
+        published_days(home, first, last) if first and last else (list(map(locate, datasets or ())), [])
+    )
+    if missing:
+        say(f"warning: {len(missing):,} days of the range are not published: {', '.join(missing[:10])}")
+    scored = score if score is None or (datasets and locate(score).exists()) else published_day(home, score)
+    with progress_bar() as meter:
+        summary = traces.merge(roots, output, score=scored, meter=meter)
+    _conclude(output, summary, report)
+
+
+@app.command()
+def dump(store: Annotated[str, typer.Argument(metavar="STORE_DIR", help="Ours or TraceVAE's.")]) -> None:
+    """Print a store's graphs as JSON Lines, in key order.
+
+    \b
+    Example:
+      tailrace traces dump dataset/processed/train
+    """
+    encode = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+    with traces.TraceStore(store) as graphs:
+        for graph in graphs:
+            print(encode(graph.as_dict()))
+
+
+def _stores(path: str) -> list[Location]:
+    processed = locate(path) / "processed"
+    names = sorted(list_folders(processed), key=lambda name: (name not in ("train", "val"), name))
+    return [processed / name for name in names if not name.startswith(".")] or [locate(path)]
+
+
+@app.command()
+def show(
+    path: Stores,
+    trace_id: Annotated[
+        str | None,
+        typer.Argument(metavar="[TRACE_ID]", help="In hexadecimal, or HIGH,LOW as in a span table."),
+    ] = None,
+    key: Annotated[
+        int,
+        typer.Option(metavar="N", min=0, help="With no trace id, the graph to show (in train, of a root)."),
+    ] = 0,
+    id_manager: IdManager = None,
+) -> None:
+    """Print one trace as a tree, with each call's start and latency.
+
+    \b
+    Example:
+      tailrace traces show dataset 4bf92f3577b34da6a3ce929d0e0e4736
+      tailrace traces show dataset/processed/test-latency --key 3
+    """
+    trees = []
+    for folder in _stores(path):
+        with traces.TraceStore(folder, id_manager) as store:
+            keys = store.find(_trace_id(trace_id)) if trace_id else [key] * (key < len(store))
+            trees += ["\n".join(tree_lines(store, found, folder.name)) for found in keys]
+            if len(store) and not trace_id:
+                break
+    if not trees:
+        raise InputError(
+            path, f"no graph has {f'the trace id {shown(trace_id)}' if trace_id else f'key {key}'}."
+        )
+    print(printable("\n\n".join(trees)))
+
+
+def _trace_id(text: str) -> str | tuple[int, int]:
+    try:
+        high, low = map(int, text.split(","))
+    except ValueError:
+        return text
+    return high, low
+
+
+@app.command()
+def stats(
+    path: Stores,
+    top: Annotated[int, typer.Option(metavar="N", min=1, max=10**9, help="Rows in each table.")] = 10,
+    as_json: Annotated[bool, typer.Option("--json", help="One object for each store and line.")] = False,
+    id_manager: IdManager = None,
+) -> None:
+    """Print the commonest structures and the slowest operations. Latencies are in milliseconds.
+
+    \b
+    Example:
+      tailrace traces stats dataset/processed/train --top 5
+    """
+    for number, folder in enumerate(_stores(path)):
+        with traces.TraceStore(folder, id_manager) as store:
+            found = store.stats(top)
+        if as_json:
+            print(json.dumps({"store": folder.name, **found}))
+            continue
+        sizes = ", ".join(f"{found[name]:,} {name}" for name in ("graphs", "nodes", "spans"))
+        print("\n" * bool(number) + printable(f"{folder.name}: {sizes}"))
+        if found["graphs"]:
+            _print_stats(found)
+
+
+def _print_stats(found: Json) -> None:
+    print("\nCommonest structures")
+    rows = [
+        [
+            row["graphs"],
+            row["root"],
+            row["depth"],
+            len(row["operations"]),
+            row["mean_latency"],
+            row["first_key"],
+        ]
+        for row in found["structures"]
+    ]
+    columns = ["graphs", "root", "depth", "operations", "mean", "first key"]
+    print_rows(columns, [list(map(format_value, row)) for row in rows])
+    print("\nSlowest operations")
+    figures = ["mean", "p50", "p99", "max"]
+    rows = [
+        [row["service"], row["operation"], row["spans"], *(row[f"{name}_latency"] for name in figures)]
+        for row in found["operations"]
+    ]
+    print_rows(["service", "operation", "spans", *figures], [list(map(format_value, row)) for row in rows])
