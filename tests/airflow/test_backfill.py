@@ -3,7 +3,6 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from tailrace.airflow.choice import logical_day
 from tailrace.airflow.compat.sqlite import CONNECT_ARGS
 from tailrace.core.workspace.home import Workspace
 from tailrace.scheduling.backfill import longest_stretch
@@ -30,7 +29,7 @@ def test_only_backfills_and_old_scheduled_runs_give_way():
 def test_a_runs_day_is_that_of_the_workspaces_time_zone(tmp_path):
     (tmp_path / "tailrace.yaml").write_text("timezone: Asia/Tokyo")
 
-    assert logical_day(Workspace(tmp_path), datetime(2026, 1, 4, 15, tzinfo=UTC)) == date(2026, 1, 5)
+    assert Workspace(tmp_path).day_at(datetime(2026, 1, 4, 15, tzinfo=UTC)) == date(2026, 1, 5)
 
 
 def test_a_savepoint_holds_off_other_writers_until_it_is_released(tmp_path):

@@ -129,6 +129,9 @@ class Pipeline(Generic[OptionsT]):
     version: int | str | None = None
     #: The number that manifests record. It follows from `version`, or else from the pipeline's source.
     logic_version: int = 0
+    #: Says why a dataset that release 1.0 made would come out differently today, or returns None. It gets the
+    #: manifest as a dict. Unlike a new `version`, this leaves the other datasets current.
+    outdated: Callable[[Json], str | None] | None = None
     options: type[OptionsT] = Options  # type: ignore[assignment]
     #: Whether a file, by its relative name, is an input. The others are listed in a warning.
     recognises: Callable[[str], bool] = lambda name: True
