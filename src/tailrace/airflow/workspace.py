@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from tailrace.core.errors import UsageError
-from tailrace.core.storage.locations import set_s3_options
+from tailrace.core.storage.object_stores import set_s3_options
 from tailrace.core.workspace.home import DEFAULT_HOME, Workspace, find_home
 from tailrace.core.workspace.settings import SETTINGS_FILE, Settings, read_settings
 

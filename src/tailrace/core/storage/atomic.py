@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import ctypes
-import errno
 import fcntl
 import json
 import os
-import random
 import shutil
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from tailrace.core.compute.threads import map_ordered
-from tailrace.core.errors import TransientError
+from tailrace.core.storage.conditional import NoConditionalWrites as NoConditionalWrites
+from tailrace.core.storage.conditional import update_object
 from tailrace.core.storage.locations import COPY_BYTES, Location, list_files, open_read
 from tailrace.core.storage.scratch import remove_local, scratch_folder, temporary_path
 
@@ -168,10 +166,12 @@ def remove_tree(path: Location) -> None:
         list(map_ordered(path.fs.rm_file, path.fs.find(path.path), threads=8))
 
 
-def update_file(target: Location, change: Callable[[bytes | None], bytes]) -> bytes:
+def update_file(target: Location, change: Callable[[bytes | None], bytes], *, required: bool = True) -> bytes:
     """Replace a small file by `change(its content, or None)`, losing no other writer's update.
 
     Returns the new content. `change` may be called again if another writer came first.
+    An object store without conditional writes raises `NoConditionalWrites`. With `required=False`,
+    it gets a plain read and write instead, so the later of two writers wins.
     """
     if isinstance(target, Path):
         with locked(target.with_name(f".{target.name}.lock")):
@@ -180,30 +180,7 @@ def update_file(target: Location, change: Callable[[bytes | None], bytes]) -> by
             if new != old:
                 write_bytes(target, new)
             return new
-    for attempt in range(12):
-        try:
-            # Read in this order: a newer content under an older tag only loses the race.
-            tag, old = target.fs.info(target.path).get("ETag"), target.read_bytes()
-        except FileNotFoundError:
-            tag, old = None, None
-        new = change(old)
-        if new == old or _put_if(target, new, tag):
-            return new
-        time.sleep(random.uniform(0, 0.05 * 1.6**attempt))
-    raise TransientError(f"{target}: other writers kept changing it. Try again.")
-
-
-def _put_if(target: Any, data: bytes, tag: str | None) -> bool:
-    # Not pipe_file, which ignores the condition once an upload has several parts.
-    mode, condition = ("wb", {"IfMatch": tag}) if tag else ("xb", {})
-    try:
-        with target.fs.open(target.path, mode, **condition) as file:
-            file.write(data)
-    except OSError as error:
-        if isinstance(error, FileExistsError) or error.errno in (errno.EINVAL, errno.EBUSY):
-            return False
-        raise
-    return True
+    return update_object(target, change, required=required)
 
 
 @contextmanager

@@ -14,7 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, cast
 
-from tailrace.core.errors import InputError, UsageError
+from tailrace.core.errors import InputError
+from tailrace.core.storage.object_stores import open_url, stamp_and_time
 from tailrace.core.storage.scratch import scratch_folder
 
 if TYPE_CHECKING:
@@ -25,13 +26,6 @@ PathLike: TypeAlias = "str | os.PathLike[str] | UPath"
 
 COPY_BYTES = 4 << 20
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
-_s3_options: dict[str, Any] = {}
-
-
-def set_s3_options(**options: Any) -> None:
-    """Give this process its S3 credentials, which then never have to travel with a path."""
-    _s3_options.clear()
-    _s3_options.update(options)
 
 
 def is_url(text: str) -> bool:
@@ -44,30 +38,9 @@ def locate(value: PathLike, base: Location | None = None) -> Location:
         return cast("UPath", value)
     text = os.fspath(cast("str", value))
     if is_url(text):
-        return _remote(text)
+        return open_url(text)
     path = Path(os.path.expanduser(text.removeprefix("file://")))
     return path if base is None or path.is_absolute() else base / str(path)
-
-
-def _remote(url: str) -> UPath:
-    from upath import UPath
-
-    scheme = url.partition("://")[0]
-    if re.match(r"[^/]*:[^/]*@", url.partition("://")[2]):
-        raise UsageError(f"a {scheme}:// URL must not hold a password, which logs and manifests would keep.")
-    path: UPath
-    try:
-        if scheme == "s3":
-            from tailrace.core.storage.s3 import StorePath
-
-            path = StorePath(url, protocol="s3", **_s3_options)
-        else:
-            path = UPath(url)
-        path.fs  # noqa: B018 - fails here, with a clear message, if the driver is missing
-    except (ImportError, ValueError) as error:
-        fix = 'In the Tailrace folder, run: pip install ".[s3]"' if scheme == "s3" else str(error)
-        raise UsageError(f"{url}: no driver for {scheme}:// is installed. {fix}") from error
-    return path
 
 
 @dataclass(frozen=True)
@@ -89,9 +62,7 @@ def file_info(path: Location, name: str | None = None) -> FileInfo:
 
 
 def _remote_info(path: Location, name: str, entry: dict[str, Any]) -> FileInfo:
-    when = entry.get("LastModified") or entry.get("mtime") or entry.get("created") or 0
-    modified = when.timestamp() if hasattr(when, "timestamp") else float(when)
-    return FileInfo(path, name, entry["size"], str(entry.get("ETag") or modified).strip('"'), modified)
+    return FileInfo(path, name, entry["size"], *stamp_and_time(entry))
 
 
 def list_files(folder: Location, *, recursive: bool = True) -> list[FileInfo]:
