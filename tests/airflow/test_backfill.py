@@ -1,9 +1,5 @@
-import sqlite3
 from datetime import UTC, date, datetime, timedelta
 
-import pytest
-
-from tailrace.airflow.compat.sqlite import CONNECT_ARGS
 from tailrace.core.workspace.home import Workspace
 from tailrace.scheduling.backfill import longest_stretch
 from tailrace.scheduling.names import is_catching_up
@@ -30,19 +26,3 @@ def test_a_runs_day_is_that_of_the_workspaces_time_zone(tmp_path):
     (tmp_path / "tailrace.yaml").write_text("timezone: Asia/Tokyo")
 
     assert Workspace(tmp_path).day_at(datetime(2026, 1, 4, 15, tzinfo=UTC)) == date(2026, 1, 5)
-
-
-def test_a_savepoint_holds_off_other_writers_until_it_is_released(tmp_path):
-    other = sqlite3.connect(tmp_path / "db", timeout=0, isolation_level=None)
-    other.executescript("PRAGMA journal_mode=WAL; CREATE TABLE backfill (id)")
-    cursor = sqlite3.connect(tmp_path / "db", **CONNECT_ARGS).cursor()
-
-    cursor.execute("SAVEPOINT one").execute("SELECT * FROM backfill").fetchall()
-    with pytest.raises(sqlite3.OperationalError, match="locked"):
-        other.execute("INSERT INTO backfill VALUES (1)")
-    cursor.execute("INSERT INTO backfill VALUES (2)").execute("RELEASE one")
-
-    assert other.execute("INSERT INTO backfill VALUES (3)").execute("SELECT * FROM backfill").fetchall() == [
-        (2,),
-        (3,),
-    ]

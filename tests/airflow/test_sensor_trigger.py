@@ -22,7 +22,7 @@ def test_a_slow_read_does_not_block_the_event_loop(tmp_path, monkeypatch):
 
     monkeypatch.setattr(MakeflowLog, "poll", held_poll)
     # No triggerer is here to ask for XComs. tests/e2e/test_sensor.py has one.
-    monkeypatch.setattr(triggers.XCom, "aget_one", lambda **_: asyncio.sleep(0))
+    monkeypatch.setattr(triggers.execution_api, "pull_xcom", lambda *_: asyncio.sleep(0))
     trigger = triggers.ProgressTrigger(
         asdict(triggers.Wait(logs=["a.makeflowlog"])), {}, 1, 0, time.time() + 60
     )

@@ -9,11 +9,9 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any
 
-from airflow.sdk.exceptions import AirflowRuntimeError
-from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
-from airflow.sdk.execution_time.xcom import XCom
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
+from tailrace.airflow.compat import execution_api
 from tailrace.airflow.workspace import open_workspace
 from tailrace.core.errors import TransientError
 from tailrace.progress.dag_run import DagRunTasks
@@ -58,19 +56,10 @@ class Wait:
         return [MakeflowLog(workspace.resolve(log), history=history) for log in self.logs]
 
     def _fetch_states(self) -> tuple[str | None, Mapping[str, str | None]]:
-        # Airflow has no public way to ask this from a trigger; these are its task runner's own calls.
-        ask, dag_id, run_id = RuntimeTaskInstance, self.dag_id or "", self.run_id
-        try:
-            if run_id is None:
-                dates = [datetime.fromisoformat(self.logical_date or "")]
-                run_id = next(iter(ask.get_task_states(dag_id, logical_dates=dates)), None)
-            if run_id is None or not ask.get_dr_count(dag_id, run_ids=[run_id]):
-                return None, {}
-            # The run first: once it has ended, the tasks read after it are final.
-            state = ask.get_dagrun_state(dag_id, run_id)
-            return state, ask.get_task_states(dag_id, run_ids=[run_id]).get(run_id, {})
-        except AirflowRuntimeError as error:
-            raise TransientError(f"Airflow's API server failed: {error}") from error
+        dag_id, run_id = self.dag_id or "", self.run_id
+        if run_id is None:
+            run_id = execution_api.find_run(dag_id, datetime.fromisoformat(self.logical_date or ""))
+        return (None, {}) if run_id is None else execution_api.states_of_run(dag_id, run_id)
 
 
 class ProgressTrigger(BaseTrigger):
@@ -90,7 +79,7 @@ class ProgressTrigger(BaseTrigger):
         return f"{__name__}.ProgressTrigger", arguments
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        published = {MEMORY_KEY: await XCom.aget_one(key=MEMORY_KEY, **self.sensor) or {}}
+        published = {MEMORY_KEY: await execution_api.pull_xcom(self.sensor, MEMORY_KEY) or {}}
         memory = dict(published[MEMORY_KEY])
         waiter = Wait(**self.wait).waiter(memory, self.log)
         while True:
@@ -108,8 +97,8 @@ class ProgressTrigger(BaseTrigger):
 
     async def _publish(self, key: str, value: Any) -> bool:
         try:
-            await XCom.aset(key, value, **self.sensor)
-        except AirflowRuntimeError as error:
+            await execution_api.push_xcom(self.sensor, key, value)
+        except TransientError as error:
             self.log.warning("Could not publish the progress: %s", error)
             return False
         return True

@@ -23,7 +23,8 @@ def write_off_the_event_loop() -> None:
 
         @functools.wraps(log_action)
         async def on_a_thread(**arguments: Any) -> None:
-            await arguments["request"].body()  # Read now and kept, since only this loop can receive it.
+            # Only this event loop can receive the body. The request keeps it for the thread to read.
+            await arguments["request"].body()
             await run_in_threadpool(asyncio.run, log_action(**arguments))
 
         return on_a_thread

@@ -16,7 +16,8 @@ class _Cursor(sqlite3.Cursor):
         begins_transaction = sql.startswith("SAVEPOINT") and not self.connection.in_transaction
         super().execute(sql, parameters)
         if begins_transaction:
-            super().execute("DELETE FROM backfill WHERE 0")  # BEGIN IMMEDIATE would outlast the savepoint.
+            # An empty write takes the lock. BEGIN IMMEDIATE would keep it after the savepoint is released.
+            super().execute("DELETE FROM backfill WHERE 0")
         return self
 
 

@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import json
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from airflow.models.dagrun import DagRun
-from airflow.models.taskinstance import TaskInstance
-from airflow.models.xcom import XComModel
-from airflow.utils.session import create_session
 from pydantic import TypeAdapter, ValidationError
-from sqlalchemy import and_, select
 
+from tailrace.airflow.compat import database
 from tailrace.progress import Snapshot
 from tailrace.progress.dag_run import DagRunTasks
 from tailrace.progress.snapshot import XCOM_ERROR_KEY, XCOM_KEY
 
 _WAITING_STATES = ("running", "deferred", "up_for_reschedule")
+_XCOM_KEYS = (XCOM_KEY, XCOM_ERROR_KEY)
 _SNAPSHOTS = TypeAdapter(list[Snapshot])
 
 
@@ -35,38 +30,20 @@ class SensorView:
 
 
 def waiting_sensors() -> list[SensorView]:
-    return _sensors(TaskInstance.state.in_(_WAITING_STATES))
+    return _sensors(database.xcoms_of_tasks_in(_WAITING_STATES, _XCOM_KEYS))
 
 
 def sensors_of(dag_id: str, run_id: str) -> list[SensorView]:
-    return _sensors(and_(TaskInstance.dag_id == dag_id, TaskInstance.run_id == run_id))
+    return _sensors(database.xcoms_of_run(dag_id, run_id, _XCOM_KEYS))
 
 
-def _sensors(condition: Any) -> list[SensorView]:
-    names = ("dag_id", "run_id", "task_id", "map_index")
-    key = [getattr(TaskInstance, name) for name in names]
-    query = (
-        select(*key, TaskInstance.state, XComModel.key, XComModel.value)
-        .join(XComModel, and_(*(getattr(XComModel, name) == getattr(TaskInstance, name) for name in names)))
-        .where(condition, XComModel.key.in_([XCOM_KEY, XCOM_ERROR_KEY]))
-        .order_by(*key)
-    )
-    published: dict[tuple[Any, ...], dict[str, Any]] = defaultdict(dict)
-    with create_session(scoped=False) as session:
-        for *task, xcom_key, value in session.execute(query):
-            published[tuple(task)][xcom_key] = _decoded(value)
-    sensors = (
-        SensorView(dag, run, task, state, _snapshots(xcoms.get(XCOM_KEY)), str(xcoms.get(XCOM_ERROR_KEY, "")))
-        for (dag, run, task, _, state), xcoms in published.items()
-    )
-    return [sensor for sensor in sensors if sensor.snapshots or sensor.error]
-
-
-def _decoded(value: Any) -> Any:
-    """Airflow keeps some XComs as JSON text inside its JSON column."""
-    with suppress(TypeError, ValueError):
-        return json.loads(value)
-    return value
+def _sensors(tasks: Iterable[database.TaskXComs]) -> list[SensorView]:
+    sensors = []
+    for task in tasks:
+        snapshots, error = _snapshots(task.values.get(XCOM_KEY)), str(task.values.get(XCOM_ERROR_KEY, ""))
+        if snapshots or error:
+            sensors.append(SensorView(task.dag_id, task.run_id, task.task_id, task.state, snapshots, error))
+    return sensors
 
 
 def _snapshots(value: Any) -> list[Snapshot]:
@@ -79,17 +56,11 @@ def _snapshots(value: Any) -> list[Snapshot]:
 
 def tasks_of(dag_id: str, run_id: str) -> Snapshot | None:
     """None if there is no such DAG run."""
-    with create_session(scoped=False) as session:
-        run = session.execute(
-            select(DagRun.state, DagRun.start_date, DagRun.end_date).filter_by(dag_id=dag_id, run_id=run_id)
-        ).one_or_none()
-        columns = TaskInstance.task_id, TaskInstance.map_index, TaskInstance.state
-        rows = session.execute(select(*columns).filter_by(dag_id=dag_id, run_id=run_id))
-        tasks = {task if index < 0 else f"{task}_{index}": state for task, index, state in rows}
+    run = database.states_of_run(dag_id, run_id)
     if run is None:
         return None
-    # Watched from its start, when nothing was complete, the run has its true rate.
-    memory = {"first_seen": run.start_date.timestamp(), "complete_at_first": 0} if run.start_date else {}
-    source = DagRunTasks(dag_id, lambda: (run.state, tasks), memory)
-    snapshot = source.poll(run.end_date.timestamp() if run.end_date else None)
+    # The source is told that nothing was complete at the run's start, so that it gives the true rate.
+    memory = {"first_seen": run.started.timestamp(), "complete_at_first": 0} if run.started else {}
+    source = DagRunTasks(dag_id, lambda: (run.state, run.tasks), memory)
+    snapshot = source.poll(run.ended.timestamp() if run.ended else None)
     return replace(snapshot, started_at=memory.get("first_seen"), idle_seconds=None)

@@ -1,0 +1,86 @@
+"""Each of these fails when Airflow changes an internal that `tailrace.airflow.compat` leans on."""
+
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tailrace.airflow.compat.sqlite import CONNECT_ARGS
+
+
+@pytest.fixture(scope="module")
+def found(tmp_path_factory):
+    environment = os.environ | {"AIRFLOW_HOME": str(tmp_path_factory.mktemp("airflow"))}
+    probe = Path(__file__).with_name("compat_probe.py")
+    output = subprocess.check_output([sys.executable, "-P", probe], env=environment, text=True)
+    return json.loads(output.splitlines()[-1])
+
+
+def test_the_audit_log_is_written_off_the_event_loop_only_with_the_patch(found):
+    # If Airflow no longer writes it on the loop, the patch can go.
+    assert found["audit_entries"] == {
+        "on_the_loop": [True, False],
+        "entries": [["unpatched", "d"], ["patched", "d"]],
+        "routes_use_the_patch": True,
+    }
+
+
+def test_the_queries_read_what_airflows_models_wrote(found):
+    watch = {"dag_id": "d", "run_id": "r", "task_id": "watch", "map_index": -1, "state": "deferred"}
+
+    assert found["queries"] == {
+        "deferred": [watch | {"values": {"progress": {"of": "watch"}}}],
+        "of_run": [{"progress": {"of": "shard"}}, {"progress": {"of": "watch"}}],
+        "run": ["running", True, None, {"watch": "deferred", "shard_0": "success"}],
+        "absent": None,
+        "team": None,
+    }
+
+
+def test_airflow_takes_a_killed_scheduler_for_alive_until_its_job_is_ended(found):
+    assert found["old_jobs"] == [True, False]
+
+
+def test_a_trigger_can_make_the_task_runners_calls(found):
+    assert found["trigger_calls"] == {
+        "xcom": {"seen": 3},
+        "by_date": ["r", None],
+        "states": [["running", {"watch": "deferred", "shard_0": "success"}], [None, {}]],
+        "refused_by_the_triggerer": [],
+    }
+
+
+def test_airflow_still_makes_a_backfills_runs_in_savepoints(found):
+    assert found["backfill_savepoints"] == {"uses_a_savepoint": True, "table": "backfill"}
+
+
+def test_plain_sqlite_fails_a_savepoint_that_another_writer_overtakes(tmp_path):
+    other = sqlite3.connect(tmp_path / "db", timeout=0, isolation_level=None)
+    other.executescript("PRAGMA journal_mode=WAL; CREATE TABLE backfill (id)")
+    cursor = sqlite3.connect(tmp_path / "db", timeout=60).cursor()
+
+    cursor.execute("SAVEPOINT one").execute("SELECT * FROM backfill").fetchall()
+    other.execute("INSERT INTO backfill VALUES (1)")
+
+    with pytest.raises(sqlite3.OperationalError, match="locked"):
+        cursor.execute("INSERT INTO backfill VALUES (2)")
+
+
+def test_a_savepoint_holds_off_other_writers_until_it_is_released(tmp_path):
+    other = sqlite3.connect(tmp_path / "db", timeout=0, isolation_level=None)
+    other.executescript("PRAGMA journal_mode=WAL; CREATE TABLE backfill (id)")
+    cursor = sqlite3.connect(tmp_path / "db", **CONNECT_ARGS).cursor()
+
+    cursor.execute("SAVEPOINT one").execute("SELECT * FROM backfill").fetchall()
+    with pytest.raises(sqlite3.OperationalError, match="locked"):
+        other.execute("INSERT INTO backfill VALUES (1)")
+    cursor.execute("INSERT INTO backfill VALUES (2)").execute("RELEASE one")
+
+    assert other.execute("INSERT INTO backfill VALUES (3)").execute("SELECT * FROM backfill").fetchall() == [
+        (2,),
+        (3,),
+    ]
