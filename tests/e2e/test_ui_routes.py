@@ -58,7 +58,7 @@ def test_a_partitions_name_stays_text_and_its_link_leads_to_it(viewer):
         assert f'href="{DATASET}' in page
 
 
-def test_files_are_downloads_and_a_report_cannot_run_scripts(viewer, dataset):
+def test_files_are_downloads_and_a_report_cannot_act_as_the_viewer(viewer, dataset):
     name = next(entry["path"] for entry in dataset.manifest["outputs"] if entry["path"].endswith(".yaml"))
 
     whole = viewer.get(f"{DATASET}/files/{name}")
@@ -67,7 +67,7 @@ def test_files_are_downloads_and_a_report_cannot_run_scripts(viewer, dataset):
     assert whole.content == (dataset.path / name).read_bytes() and part.content == whole.content[10:20]
     assert whole.headers["Content-Disposition"].startswith("attachment")
     policy = viewer.get(f"{DATASET}/files/report.html").headers["Content-Security-Policy"]
-    assert policy.startswith("sandbox") and "allow-scripts" not in policy
+    assert policy.startswith("sandbox") and "allow-same-origin" not in policy
 
 
 def test_nothing_outside_a_dataset_is_served(airflow, viewer, dataset):

@@ -13,7 +13,7 @@ from tailrace.core.contract.direct import (
 from tailrace.core.contract.options import Model, unknown_key
 from tailrace.core.contract.pipeline import Check, InputFile, Json, Results, Verdict
 from tailrace.core.contract.shards import share_out
-from tailrace.core.contract.summary import Section, format_value, label
+from tailrace.core.contract.summary import Section, counted, format_figure, format_value, label
 from tailrace.core.errors import InputErrors, printable, shown
 from tailrace.core.lazy import import_extra, lazy, lazy_exports
 from tailrace.core.notices import collecting_warnings, warn_about
@@ -31,8 +31,10 @@ __all__ = [
     "__version__",
     "as_locations",
     "collecting_warnings",
+    "counted",
     "direct_job",
     "find_inputs",
+    "format_figure",
     "format_value",
     "import_extra",
     "label",

@@ -17,9 +17,12 @@ from tailrace.core.workspace.manifest import MANIFEST
 from tailrace.core.workspace.publishing import Dataset, PartitionVersions
 
 _SHOWN_AS = {REPORT: "text/html", MANIFEST: "application/json"}
-# Whoever can write to the store must not thereby run scripts as the user. The origin stays, so that the
-# dataset page can measure the report.
-_POLICY = "sandbox allow-same-origin; default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+# Whoever can write to the store must not thereby act as the viewer. Without `allow-same-origin`, a report's
+# scripts get no cookies, storage or access to the page around it, and they can load and send nothing.
+_POLICY = (
+    "sandbox allow-scripts; default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
+    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
+)
 
 
 def current_dataset(workspace: Workspace, pipeline: str, partition: str) -> Dataset | None:
