@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from tailrace import pods
 from tailrace.core.errors import InputError, InputErrors, TailraceError
-from tailrace.pods import rules
-from tailrace.pods.fitting import fit_no_node
+from tailrace.pods.manifests import rules
+from tailrace.pods.workload.fitting import fit_no_node
 from tests.pods.lists import (
     AWKWARD,
     DLRM,

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tailrace.core.errors import InputError, TailraceError
-from tailrace.pods.units import parse_quantity
+from tailrace.pods.readers.units import parse_quantity
 from tests.pods.lists import PODS, A, annotations, files, name, resources
 
 MAP = """\

@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.generators.pods import write_nodes, write_pods
 from tailrace import pods
-from tailrace.pods import rules
+from tailrace.pods.manifests import rules
 from tests.pods.control_plane import ControlPlane, require, wait_for
 from tests.pods.lists import (
     AWKWARD,

@@ -16,8 +16,8 @@ from tailrace.core.contract.pipeline import Stage
 from tailrace.core.errors import InputError, UsageError
 from tailrace.core.storage.atomic import remove_tree, write_bytes
 from tailrace.core.storage.locations import find_files, list_files, locate
-from tailrace.pods import checking
 from tailrace.pods.pipeline import PIPELINE
+from tailrace.pods.stages import check
 from tests.pods.lists import NODES, PODS, SHORT, SPOT_JOBS, documents, files, write_family
 
 
@@ -82,7 +82,7 @@ def test_shards_threads_batches_and_reruns_do_not_change_the_result(tmp_path, mo
     lists = write_family(family, tmp_path / "in", 40)
     options = {"target": target, "times": True, "load": 1.5}
     whole = pods.convert(lists, tmp_path / "whole", pods.PodsOptions(threads=1, **options))
-    monkeypatch.setattr(checking, "BATCH_ROWS", 16)
+    monkeypatch.setattr(check, "BATCH_ROWS", 16)
     ran = []
 
     def twice(stage):

@@ -6,7 +6,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tailrace.pods.templating import SEPARATOR, Where, render, strings
+from tailrace.pods.manifests.templating import SEPARATOR, Where, render, strings
 from tests.pods.lists import AWKWARD, SHORT, A, annotations, as_csv
 
 TEXTS = st.sampled_from(AWKWARD) | st.text("aeyN01-:.'#| \n", max_size=5) | st.text(max_size=12)

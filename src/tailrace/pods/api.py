@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import cast
 
 from tailrace.pods.options import PodsOptions
 from tailrace.pods.pipeline import PIPELINE
-from tailrace.sdk import InputError, Summary, UsageError
-from tailrace.sdk.contract import Meter, direct_job, run_stages
-from tailrace.sdk.storage import FileInfo, Location, PathLike, atomic_folder, find_files, list_files, locate
+from tailrace.sdk import Summary
+from tailrace.sdk.contract import Meter, find_inputs, run_direct, unread_warning
+from tailrace.sdk.storage import Location, PathLike, list_files, locate
+
+_YAML = (".yaml", ".yml")
 
 
 def convert(
@@ -24,29 +25,23 @@ def convert(
 
     `inputs` are files, folders, globs or URLs. Files in `output` that this run does not write are kept.
     """
-    files, folder = _find_lists(inputs), locate(output)
-    if folder.is_file():
-        raise UsageError(f"{folder}: the output must be a folder, and this is a file.")
-    with atomic_folder(folder) as aside, direct_job(options or PodsOptions(), files, aside, meter) as job:
-        summary = run_stages(PIPELINE, job)
-        written = {info.name for info in list_files(aside)}
-    return replace(summary, warnings=[*summary.warnings, *_strays(folder, written)])
+    options = options or PodsOptions()
+    files, unread = find_inputs(PIPELINE, inputs)
+    summary = run_direct(PIPELINE, options, files, output, meter)
+    # A YAML file among the inputs is a column map or an earlier result, and never a list that was missed.
+    named = {locate(path).name for path in options.paths().values()}
+    missed = [name for name in unread if not name.endswith(_YAML) and name.rpartition("/")[2] not in named]
+    warnings = [*summary.warnings, *unread_warning(missed), *_leftover_warnings(locate(output), summary)]
+    return replace(summary, warnings=warnings)
 
 
-def _find_lists(inputs: Iterable[PathLike] | PathLike) -> list[FileInfo]:
-    """A file that is named is taken whatever its ending; from a folder, only the lists are."""
-    several = isinstance(inputs, Iterable) and not isinstance(inputs, str)
-    places = [locate(value) for value in cast("Iterable[PathLike]", inputs if several else [inputs])]
-    named = {str(file.path) for file in find_files(place for place in places if not place.is_dir())}
-    lists = [file for file in find_files(places) if str(file.path) in named or PIPELINE.recognises(file.name)]
-    if not lists:
-        raise InputError(", ".join(map(str, places)), f"no input found: expected {PIPELINE.expects}.")
-    return lists
-
-
-def _strays(output: Location, written: set[str]) -> Iterator[str]:
+def _leftover_warnings(output: Location, summary: Summary) -> Iterator[str]:
     """A consumer loads a whole folder, so an earlier run's node list would double the cluster."""
-    for folder in sorted({name.partition("/")[0] for name in written if "/" in name}):
-        for file in list_files(output / folder):
-            if file.name.endswith((".yaml", ".yml")) and f"{folder}/{file.name}" not in written:
+    has_nodes_beside_pods = summary.details["target"] != "kubernetes"
+    for record in (*summary.details["pod_lists"], *summary.details["node_lists"]):
+        written = {f"{record['name']}.yaml"}
+        if has_nodes_beside_pods and "node_list" in record:
+            written.add(f"{record['node_list']}.yaml")
+        for file in list_files(output / record["name"]):
+            if file.name.endswith(_YAML) and file.name not in written:
                 yield f"{file.path} is not from this run, but would be loaded with its folder."

@@ -8,8 +8,8 @@ from typing import Any, Literal, Self
 
 from pydantic import ValidationInfo, field_validator, model_validator
 
-from tailrace.pods import rules
-from tailrace.sdk import Options, option
+from tailrace.pods.manifests import rules
+from tailrace.sdk import TextOptions, option
 from tailrace.sdk.contract import shown
 from tailrace.sdk.threads import parse_size
 
@@ -55,7 +55,7 @@ _CHECKS: dict[str, Any] = {
 }
 
 
-class PodsOptions(Options):
+class PodsOptions(TextOptions):
     """The defaults give what the converter published with the v2023 trace gives, byte for byte."""
 
     target: Literal["simulator", "kwok", "kubernetes"] = option(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from tailrace.pods.charts import colour_by_series, distribution, quantity, step_lines, time_unit
 from tailrace.sdk import Chart, Summary, Table
 from tailrace.sdk.contract import Json, Section, format_value
 
@@ -12,8 +13,6 @@ from tailrace.sdk.contract import Json, Section, format_value
 MAX_CHARTED_LISTS = 8
 
 _RESOURCES = {"gpus": "GPUs", "cpu_cores": "CPU cores", "memory_gib": "Memory (GiB)"}
-_TIME_UNITS = {"Days": 86400, "Hours": 3600, "Minutes": 60, "Seconds": 1}
-_DURATIONS = {0: "0", 10: "10 s", 60: "1 min", 600: "10 min", 3600: "1 h", 86400: "1 d", 2592000: "30 d"}
 
 
 def report(summary: Summary) -> list[Section]:
@@ -33,27 +32,17 @@ class _Charts:
     """Each method yields one chart, or none if no list has the data for it."""
 
     def __init__(self, records: list[Json], points: Mapping[str, Json]) -> None:
-        import altair
-
-        self.alt, self.records = altair, records
+        self.records = records
         self.points = {record["name"]: points[record["name"]] for record in records}
-        legend = altair.Legend(
-            orient="bottom", columns=2, labelLimit=190, columnPadding=24, symbolType="square"
-        )
-        scale = altair.Scale(domain=list(self.points))
-        self.colour = altair.Color("list:N", title=None, scale=scale, legend=legend)
-
-    def _chart(self, values: list[Json]) -> Any:
-        return self.alt.Chart(self.alt.Data(values=values))
+        self.colour = colour_by_series(list(self.points))
 
     def demand(self, resource: str) -> Iterator[Chart]:
         series = {name: p["demand"] for name, p in self.points.items() if resource in (p["demand"] or {})}
         if not series:
             return
-        span = max(demand["seconds"][-1] - demand["seconds"][0] for demand in series.values())
-        unit = next((unit for unit, seconds in _TIME_UNITS.items() if span >= 3 * seconds), "Seconds")
+        unit, unit_seconds = time_unit(max(d["seconds"][-1] - d["seconds"][0] for d in series.values()))
         values = [
-            {"list": name, "time": (seconds - demand["seconds"][0]) / _TIME_UNITS[unit], "amount": amount}
+            {"series": name, "time": (seconds - demand["seconds"][0]) / unit_seconds, "amount": amount}
             for name, demand in series.items()
             for seconds, amount in zip(demand["seconds"], demand[resource], strict=True)
         ]
@@ -65,49 +54,46 @@ class _Charts:
         # On a linear scale, a trace that is a thin sample of its cluster would lie flat on the axis.
         lowest_peak = min(max(demand[resource]) for demand in series.values())
         is_dwarfed = max(capacities.values(), default=0) > 10 * lowest_peak > 0
-        y = self.alt.Y("amount:Q", title=_RESOURCES[resource])
+        y = quantity("amount", _RESOURCES[resource])
         if is_dwarfed:
-            y = y.scale(type="symlog").axis(values=[0, *(10**power for power in range(1, 10))])
-        x = self.alt.X("time:Q", title=f"{unit} since the first event", scale=self.alt.Scale(nice=False))
-        lines = self._chart(values).mark_line(interpolate="step-after", strokeWidth=1.5)
-        limits = self._chart([{"text": f"capacity of {n}", "amount": a} for n, a in capacities.items()])
-        chart = self.alt.layer(
-            lines.encode(x=x, y=y, color=self.colour),
-            limits.mark_rule(strokeDash=[5, 4], color="#44506a").encode(y=y),
-            limits.mark_text(align="left", x=4, dy=-7, color="#44506a").encode(y=y, text="text:N"),
-        )
+            y |= {"scale": {"type": "symlog"}, "axis": {"values": [0, *(10**n for n in range(1, 10))]}}
+        limits = {"values": [{"text": f"capacity of {name}", "amount": a} for name, a in capacities.items()]}
+        caption = {"type": "text", "align": "left", "x": 4, "dy": -7}
+        layers = [
+            step_lines(values, f"{unit} since the first event", y, self.colour),
+            {"data": limits, "mark": {"type": "rule", "strokeDash": [5, 4]}, "encoding": {"y": y}},
+            {"data": limits, "mark": caption, "encoding": {"y": y, "text": {"field": "text"}}},
+        ]
+        title = f"{_RESOURCES[resource]} requested over time"
         note = "The most requested at once, waiting pods included." + " Logarithmic scale." * is_dwarfed
-        yield Chart(f"{_RESOURCES[resource]} requested over time", chart, note, wide=resource == "gpus")
+        yield Chart(title, {"layer": layers}, note, wide=resource == "gpus")
 
     def mix(self, key: str, title: str, note: str) -> Iterator[Chart]:
         classes = dict.fromkeys(name for points in self.points.values() for name in points[key])
         values = [
-            {"list": name, "class": kind, "pods": points[key][kind]}
+            {"series": name, "class": kind, "pods": points[key][kind]}
             for kind in classes
             for name, points in self.points.items()
             if points[key].get(kind)
         ]
+        encoding = {
+            "x": quantity("pods", "Pods", axis={"tickCount": 5}),
+            "y": {"field": "class", "sort": None, "title": None},
+            "yOffset": {"field": "series"},
+            "color": self.colour,
+        }
         if values:
-            bars = self._chart(values).mark_bar()
-            y = self.alt.Y("class:N", sort=None, title=None)
-            x = self.alt.X("pods:Q", title="Pods").axis(tickCount=5)
-            yield Chart(title, bars.encode(x=x, y=y, yOffset="list:N", color=self.colour), note)
+            bars = {
+                "data": {"values": values},
+                "mark": {"type": "bar", "tooltip": True},
+                "encoding": encoding,
+            }
+            yield Chart(title, bars, note)
 
     def durations(self, key: str, title: str, note: str) -> Iterator[Chart]:
-        values = [
-            {"list": name, "seconds": seconds, "share": percent / 100}
-            for name, points in self.points.items()
-            for percent, seconds in enumerate(points[key])
-        ]
-        if values:
-            names = "".join(f"datum.value == {at} ? '{text}' : " for at, text in _DURATIONS.items()) + "''"
-            axis = self.alt.Axis(values=list(_DURATIONS), labelExpr=names)
-            x = self.alt.X(
-                "seconds:Q", title=None, scale=self.alt.Scale(type="symlog", nice=False), axis=axis
-            )
-            y = self.alt.Y("share:Q", title="Pods at or below", axis=self.alt.Axis(format="%"))
-            lines = self._chart(values).mark_line(strokeWidth=1.5)
-            yield Chart(title, lines.encode(x=x, y=y, order="share:Q", color=self.colour), note)
+        percentiles = {name: points[key] for name, points in self.points.items()}
+        if any(percentiles.values()):
+            yield Chart(title, distribution(percentiles, self.colour), note)
 
 
 def _tables(summary: Summary) -> Iterator[Table]:

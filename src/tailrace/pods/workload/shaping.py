@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from tailrace.pods.inputs import ListFile
 from tailrace.pods.options import PodsOptions
-from tailrace.pods.reading import LABEL, MAX_PODS, check_names
+from tailrace.pods.readers.inputs import ListFile
+from tailrace.pods.readers.lists import LABEL, MAX_PODS, check_names
 from tailrace.sdk import InputError
 from tailrace.sdk.contract import shown
 from tailrace.sdk.tables import Problems

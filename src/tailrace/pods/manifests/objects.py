@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tailrace.pods.manifests.templating import SEPARATOR, Where, join, sequences, strings
+from tailrace.pods.manifests.yaml_text import dump
 from tailrace.pods.options import GPU_MILLI, GPU_MODEL, PodsOptions
-from tailrace.pods.reading import ANNOTATION, LABEL
-from tailrace.pods.templating import SEPARATOR, Where, join, sequences, strings
-from tailrace.pods.yaml_text import dump
+from tailrace.pods.readers.lists import ANNOTATION, LABEL
 
 Template = dict[str, Any]
 

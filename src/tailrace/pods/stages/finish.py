@@ -5,8 +5,8 @@ from __future__ import annotations
 import shutil
 from collections import Counter
 
-from tailrace.pods.inputs import CONFIG_SUFFIX
 from tailrace.pods.options import PodsOptions
+from tailrace.pods.readers.inputs import CONFIG_SUFFIX
 from tailrace.sdk import Job, Summary, atomic_write
 from tailrace.sdk.contract import Json, Results
 from tailrace.sdk.storage import COPY_BYTES, open_read, write_bytes
@@ -39,7 +39,7 @@ def _join(job: Job[PodsOptions], file: Json) -> None:
 
 def _write_config(job: Job[PodsOptions], folder: str) -> None:
     """Beside the folder, since the simulator loads every YAML file in it as part of the cluster."""
-    from tailrace.pods.yaml_text import dump
+    from tailrace.pods.manifests.yaml_text import dump
 
     config = {
         "apiVersion": "simon/v1alpha1",

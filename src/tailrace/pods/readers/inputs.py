@@ -4,29 +4,28 @@ from __future__ import annotations
 
 import difflib
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
-from tailrace.pods.layouts import PUBLISHED, Layout, recognise
 from tailrace.pods.options import PodsOptions
+from tailrace.pods.readers.layouts import PUBLISHED, Layout, recognise
 from tailrace.sdk import InputError, Job, UsageError
 from tailrace.sdk.contract import InputFile, shown
 from tailrace.sdk.storage import Location
+from tailrace.sdk.text import without_compression
 
 if TYPE_CHECKING:
     from tailrace.sdk.tables import TableFile
 
 CONFIG_SUFFIX = ".simon.yaml"
 
-_COMPRESSED = re.compile(r"\.(gz|zst)$", re.IGNORECASE)
 _DATASET_FILES = ("manifest.json", "report.html")
 
 
 def is_list(name: str) -> bool:
-    return _COMPRESSED.sub("", name).lower().endswith((".csv", ".tsv", ".parquet"))
+    return without_compression(name).lower().endswith((".csv", ".tsv", ".parquet"))
 
 
 @dataclass(frozen=True)
@@ -59,6 +58,7 @@ class Inputs:
 
     def __init__(self, job: Job[PodsOptions]) -> None:
         self.files = list(job.inputs)
+        self._encoding = job.options.encoding
         self._chosen_nodes: int | None = None
         if nodes := _side_input(job, "nodes"):
             places = [_identity(file.path) for file in self.files]
@@ -67,7 +67,7 @@ class Inputs:
                 self.files.append(nodes)
         self._layouts: Sequence[Layout] = PUBLISHED
         if column_map := _side_input(job, "column_map"):
-            from tailrace.pods.column_map import read_column_map
+            from tailrace.pods.readers.column_map import read_column_map
 
             self._layouts = [*read_column_map(column_map.path), *PUBLISHED]
 
@@ -75,8 +75,10 @@ class Inputs:
         from tailrace.sdk.tables import is_parquet, open_table
 
         path = self.files[position].path
-        table = open_table(path, {name for layout in self._layouts for name in layout.required})
-        stem = PurePosixPath(_COMPRESSED.sub("", path.name)).stem
+        table = open_table(
+            path, {name for layout in self._layouts for name in layout.required}, encoding=self._encoding
+        )
+        stem = PurePosixPath(without_compression(path.name)).stem
         return ListFile(stem, table, recognise(table, self._layouts), "row" if is_parquet(path) else "line")
 
     def open_all(self) -> list[ListFile]:

@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import field_validator
 
-from tailrace.pods import rules
-from tailrace.pods.layouts import MAPPED, Kind, Layout
-from tailrace.pods.units import UNITS
+from tailrace.pods.manifests import rules
+from tailrace.pods.readers.layouts import MAPPED, Kind, Layout
+from tailrace.pods.readers.units import UNITS
 from tailrace.sdk import InputError
 from tailrace.sdk.contract import Model, shown, unknown_key
 from tailrace.sdk.storage import Location

@@ -15,10 +15,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tailrace.pods import rules
-from tailrace.pods.fields import Fields, Numbers, breaks, mismatches
-from tailrace.pods.inputs import ListFile
+from tailrace.pods.manifests import rules
 from tailrace.pods.options import PodsOptions
+from tailrace.pods.readers.fields import Fields, Numbers, breaks, mismatches
+from tailrace.pods.readers.inputs import ListFile
 from tailrace.sdk import InputError
 from tailrace.sdk.contract import shown
 from tailrace.sdk.tables import Problems, Rows, Source

@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tailrace.pods.fields import mismatches
-from tailrace.pods.yaml_text import BARE, KEYWORD, NEEDS_NO_ESCAPE, Verbatim, dump, inline
+from tailrace.pods.manifests.yaml_text import BARE, KEYWORD, NEEDS_NO_ESCAPE, Verbatim, dump, inline
+from tailrace.pods.readers.fields import mismatches
 
 SEPARATOR = "\n---\n\n"
 _TEXT = pa.large_string()

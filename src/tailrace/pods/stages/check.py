@@ -9,13 +9,14 @@ from dataclasses import asdict, dataclass, field
 import pandas as pd
 import pyarrow as pa
 
-from tailrace.pods import figures, rules
-from tailrace.pods.fitting import fit_no_node
-from tailrace.pods.inputs import Inputs, ListFile
-from tailrace.pods.layouts import Kind
+from tailrace.pods.manifests import rules
 from tailrace.pods.options import ASSUMED_SIZES, GPU_MILLI, PodsOptions
-from tailrace.pods.reading import LABEL, read_list
-from tailrace.pods.shaping import GANG_LABEL, one_row_per_object, pod_counts, shape
+from tailrace.pods.readers.inputs import Inputs, ListFile
+from tailrace.pods.readers.layouts import Kind
+from tailrace.pods.readers.lists import LABEL, read_list
+from tailrace.pods.workload import figures
+from tailrace.pods.workload.fitting import fit_no_node
+from tailrace.pods.workload.shaping import GANG_LABEL, one_row_per_object, pod_counts, shape
 from tailrace.sdk import Job, atomic_write
 from tailrace.sdk.contract import Json, shown
 from tailrace.sdk.tables import Problems

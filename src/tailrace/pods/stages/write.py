@@ -6,9 +6,9 @@ import itertools
 
 import pyarrow as pa
 
-from tailrace.pods.manifests import node_template, pod_template, preamble
+from tailrace.pods.manifests.objects import node_template, pod_template, preamble
+from tailrace.pods.manifests.templating import SEPARATOR, render
 from tailrace.pods.options import PodsOptions
-from tailrace.pods.templating import SEPARATOR, render
 from tailrace.sdk import Job, atomic_write
 from tailrace.sdk.contract import Json
 from tailrace.sdk.storage import open_read

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from tailrace.pods.shaping import gpu_milli_requested, pod_counts
+from tailrace.pods.workload.shaping import gpu_milli_requested, pod_counts
 from tailrace.sdk.contract import Json
 
 TIME_STEPS = 240

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tailrace.pods import rules
-from tailrace.pods.layouts import Layout
-from tailrace.pods.units import DATES, QUANTITY, UNITS, parse_quantity
+from tailrace.pods.manifests import rules
+from tailrace.pods.readers.layouts import Layout
+from tailrace.pods.readers.units import DATES, QUANTITY, UNITS, parse_quantity
 from tailrace.sdk.tables import Rows
 
 #: NaN stands for an empty cell, or for one that was refused.

@@ -1,0 +1,1 @@
+"""Read job traces and node lists, whatever their layout, into checked batches of rows."""

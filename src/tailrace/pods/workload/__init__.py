@@ -1,0 +1,1 @@
+"""Cut, scale and measure a list of pods."""
