@@ -10,8 +10,8 @@ import pytest
 
 from tailrace import InputError, UsageError, words
 from tailrace.core.storage.locations import file_info
-from tailrace.words import text_files
-from tailrace.words.units import open_source
+from tailrace.words.readers import text_files
+from tailrace.words.stages.units import open_source
 from tests.words.corpus import contents, counted, json_lines, profile, rows, summary, write_parquet
 
 LINES = ["Café au lait", "", 'Say "grüß dich"', "Café au lait", "€5 x"]
@@ -148,7 +148,6 @@ GOOD = b'{"contents": "a"}\r\n' * 300
         ("a.jsonl", b'{"text": "a", "url": 1}', "no field 'contents'. It has: 'text', 'url'"),
         ("a.json", b'[{"contents": "a"}]', "line 1: .*To convert a JSON array"),
         ("a.parquet", b"", "damaged or cut short"),
-        ("a.csv", b"contents\na\n", "does not tell its format"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -9,13 +9,13 @@ import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tailrace.words.counts import BY_COUNT, BY_KEY, Counts
-from tailrace.words.measures import characters_and_lines, fingerprints
-from tailrace.words.run_files import DamagedRunFile, RunFile, key_ranges, write_runs
-from tailrace.words.runs import Room, merge_runs, sort_counts
-from tailrace.words.strings import PADDING, Strings, phrases
-from tailrace.words.tally import Tally
-from tailrace.words.tokenizer import tokenize
+from tailrace.words.counting.counts import BY_COUNT, BY_KEY, Counts
+from tailrace.words.counting.counts_file import CountsDamaged, CountsFile, key_ranges, write_counts
+from tailrace.words.counting.sorting import ResourceBudget, merge_runs, sort_counts
+from tailrace.words.counting.tally import Tally
+from tailrace.words.text.measures import characters_and_lines, fingerprints
+from tailrace.words.text.strings import PADDING, Strings, phrases
+from tailrace.words.text.tokenizer import tokenize
 from tests.conftest import ROOT
 from tests.words.corpus import AWKWARD, SEPARATORS, counted, split
 
@@ -78,12 +78,12 @@ def test_words_are_the_same_wherever_the_window_ends():
 @settings(max_examples=150)
 @given(corpora)
 def test_counts_and_document_frequencies_follow_the_rule(tmp_path_factory, documents):
-    room = Room(tmp_path_factory.getbasetemp(), 1, 1)  # So little that each document spills.
-    tally = Tally(room)
+    budget = ResourceBudget(tmp_path_factory.getbasetemp(), 1, 1)  # So little that each document spills.
+    tally = Tally(budget)
     for some in (documents[:1], documents[1:3], documents[3:]):
         tally.add(tokenize(as_strings(some), "kit"))
 
-    run = sort_counts(merge_runs(tally.finish(), BY_KEY, room), BY_COUNT, room)
+    run = sort_counts(merge_runs(tally.finish(), BY_KEY, budget), BY_COUNT, budget)
 
     assert [(key.decode(), *values) for key, *values in listed(run)] == counted(documents)
 
@@ -140,49 +140,49 @@ def test_characters_and_lines_are_counted():
 
 
 @pytest.fixture
-def run_file(tmp_path):
+def counts_file(tmp_path):
     names = sorted(b"%s%d" % (b"p" * (number % 3 * 20), number) for number in range(3000))
     counts = Counts.of(Strings.of(names), np.arange(3000) ** 5)
     with (tmp_path / "run").open("wb") as file:
-        write_runs([("words", counts.split(4000))], file)
+        write_counts([("words", counts.split(4000))], file)
     return tmp_path / "run", listed([counts])
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 200])
-def test_key_ranges_hold_every_key_once(run_file, count):
-    file = RunFile(run_file[0])
+def test_key_ranges_hold_every_key_once(counts_file, count):
+    file = CountsFile(counts_file[0])
 
     ranges = key_ranges([file], "words", count)
 
-    assert listed(batch for ends in ranges for batch in file.run("words", *ends)) == run_file[1]
+    assert listed(batch for ends in ranges for batch in file.read("words", *ends)) == counts_file[1]
 
 
-def test_any_damage_to_a_run_file_is_noticed(run_file):
-    path, rng = run_file[0], random.Random(0)
+def test_any_damage_to_a_counts_file_is_noticed(counts_file):
+    path, rng = counts_file[0], random.Random(0)
     whole = path.read_bytes()
     for at in [0, 5, *range(len(whole) - 17, len(whole)), *rng.sample(range(len(whole)), 30)]:
         for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]):
             path.write_bytes(damaged)
-            with pytest.raises(DamagedRunFile):
-                list(RunFile(path).run("words"))
+            with pytest.raises(CountsDamaged):
+                list(CountsFile(path).read("words"))
 
 
 def fuzz(scratch):
-    rng, room = random.Random(0), Room(scratch, 1, 1 << 20)
+    rng, budget = random.Random(0), ResourceBudget(scratch, 1, 1 << 20)
     alphabet = [*(c.encode() for c in AWKWARD), b"a ", b"a" * 70, b"\xc8", b"\xf7", b"\xff", b"\x80"]
     worst = [["Ⱥ".encode() * 99], [b"a " * 99 + b"a"], [b"a"] * 99, [b""] * 99]
     for documents in [
         *worst,
         *([b"".join(rng.choices(alphabet, k=k)) for k in (1, 30, 3)] for _ in range(300)),
     ]:
-        strings, tally = Strings.of(documents), Tally(room)
+        strings, tally = Strings.of(documents), Tally(budget)
         characters_and_lines(strings), fingerprints(strings)
         for tokenizer in ("kit", "unicode"):
             found = tokenize(strings, tokenizer)
             for words in (found, phrases(Strings.repeated(b"g", len(strings)), found, 2)):
                 assert (words.stops + PADDING <= len(words.data)).all()  # Wide loads are not checked.
                 tally.add(words)
-        assert listed(merge_runs([*tally.finish(), [Counts.of(Strings.of([b"a"]), 1, 1)]], BY_KEY, room))
+        assert listed(merge_runs([*tally.finish(), [Counts.of(Strings.of([b"a"]), 1, 1)]], BY_KEY, budget))
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tailrace import UsageError, words
-from tailrace.words import runs, tally
+from tailrace.words.counting import sorting, tally
 from tests.words.corpus import (
     contents,
     counted,
@@ -140,8 +140,8 @@ def test_a_vocabulary_larger_than_memory_spills_and_stays_exact(tmp_path, monkey
     documents = [
         " ".join(f"{n * 7919 % 150_000:x}" for n in range(d, d + 100)) for d in range(0, 200_000, 100)
     ]
-    spills, spill = Counter(), runs.spill
-    for module in (runs, tally):
+    spills, spill = Counter(), sorting.spill
+    for module in (sorting, tally):
         monkeypatch.setattr(
             module, "spill", lambda *a, name=module.__name__: spills.update([name]) or spill(*a)
         )
@@ -193,7 +193,7 @@ def test_a_rerun_replaces_its_own_files_and_neither_counts_them_nor_removes_othe
     assert rows(out) == [("a", 1, 1), ("b", 1, 1)]
     kept = {"fingerprints.parquet", "lengths.parquet", "words.parquet", "summary.json", "notes.md"}
     assert {path.name for path in out.iterdir()} == kept
-    assert result.warnings == ["1 files were not recognised as input: out/notes.md"]
+    assert result.warnings == ["1 file was not recognised as input, and not read: out/notes.md"]
 
 
 def test_top_and_lookup_answer_from_the_stored_profile(whole):

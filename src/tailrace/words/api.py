@@ -1,20 +1,34 @@
-"""The functions behind `tailrace words`. Each imports its work when it is called, to keep start-up quick."""
+"""The functions behind `tailrace words`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from tailrace.sdk import InputError, Summary, UsageError
-from tailrace.sdk.contract import Meter, direct_job, run_stages
-from tailrace.sdk.storage import FileInfo, Location, PathLike, atomic_folder, find_files, locate
-from tailrace.words.answers import Comparison, WordCount
+from tailrace.sdk import InputError, Job, Summary, UsageError
+from tailrace.sdk.contract import (
+    Meter,
+    as_locations,
+    find_inputs,
+    lazy,
+    run_direct,
+    run_stages,
+    unread_warning,
+)
+from tailrace.sdk.storage import FileInfo, Location, PathLike, locate
 from tailrace.words.options import WordsOptions
 from tailrace.words.pipeline import PIPELINE
-from tailrace.words.summary import SUMMARY, ProfileSummary, open_profile
+from tailrace.words.profiles.answers import Comparison, WordCount
+from tailrace.words.profiles.summary import SUMMARY, ProfileSummary, open_profile
+
+# These load numba and Arrow, which `--help` must not wait for.
+_merge_profiles = lazy("tailrace.words.profiles.merging:merge_profiles")
+_compare_profiles = lazy("tailrace.words.profiles.drift:compare_profiles")
+_most_common_words = lazy("tailrace.words.profiles.queries:most_common_words")
+_look_up = lazy("tailrace.words.profiles.queries:look_up")
 
 
 def profile(
@@ -29,17 +43,9 @@ def profile(
     After an error, nothing is written. An earlier profile there is replaced; other files are kept.
     """
     folder = locate(output)
-    files, ignored = _find_corpus([locate(value) for value in _as_list(inputs)], folder)
-    with (
-        _replacing_profile(folder) as aside,
-        direct_job(options or WordsOptions(), files, aside, meter) as job,
-    ):
-        summary = run_stages(PIPELINE, job)
-        _spare_corpus(files, folder, _profile_files(aside))
-    if not ignored:
-        return summary
-    warning = f"{len(ignored):,} files were not recognised as input: {', '.join(ignored[:10])}"
-    return replace(summary, warnings=[*summary.warnings, warning])
+    files, unread = _find_corpus(as_locations(inputs), folder)
+    summary = _write_profile(folder, options or WordsOptions(), files, meter, partial(run_stages, PIPELINE))
+    return replace(summary, warnings=[*summary.warnings, *unread_warning(unread)])
 
 
 def merge(
@@ -53,19 +59,14 @@ def merge(
 
     Of the options, `top_ngrams`, `kit_output`, `threads` and `memory` apply.
     """
-    from tailrace.words.merging import merge_profiles
-
-    opened = [open_profile(path) for path in _as_list(profiles)]
+    opened = [open_profile(path) for path in as_locations(profiles)]
     places = [_identity(profile.folder) for profile in opened]
     if not opened:
         raise UsageError("name the profiles to merge.")
     if twice := next((place for place in places if places.count(place) > 1), None):
         raise UsageError(f"{twice}: named twice, which would double its counts.")
-    with (
-        _replacing_profile(locate(output)) as aside,
-        direct_job(options or WordsOptions(), [], aside, meter) as job,
-    ):
-        return merge_profiles(job, opened)
+    work = partial(_merge_profiles, profiles=opened)
+    return _write_profile(locate(output), options or WordsOptions(), [], meter, work)
 
 
 def compare(
@@ -80,30 +81,20 @@ def compare(
 
     Of the options, `threads` and `memory` apply.
     """
-    from tailrace.words.drift import compare_profiles
-
     profiles = open_profile(before), open_profile(after)
-    return compare_profiles(*profiles, _checked(limit), options or WordsOptions(), meter or Meter())
+    return _compare_profiles(*profiles, _checked(limit), options or WordsOptions(), meter or Meter())
 
 
 def top(
     profile: PathLike, limit: int = 20, *, group: str | None = None, ngrams: bool = False
 ) -> list[WordCount]:
     """A stored profile's most common words, those of one group, or its most common phrases."""
-    from tailrace.words.queries import most_common_words
-
-    return most_common_words(open_profile(profile), _checked(limit), group, ngrams=ngrams)
+    return _most_common_words(open_profile(profile), _checked(limit), group, ngrams=ngrams)
 
 
 def lookup(profile: PathLike, words: Iterable[str] | str, *, group: str | None = None) -> list[WordCount]:
     """The counts of words, which are first put through the profile's tokenizer."""
-    from tailrace.words.queries import look_up
-
-    return look_up(open_profile(profile), _as_list(words), group)
-
-
-def _as_list(values: Any) -> list[Any]:
-    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    return _look_up(open_profile(profile), [words] if isinstance(words, str) else list(words), group)
 
 
 def _checked(limit: int) -> int:
@@ -117,28 +108,46 @@ def _identity(path: Location) -> str:
 
 
 def _find_corpus(places: list[Location], output: Location) -> tuple[list[FileInfo], list[str]]:
-    """The files to count, and the names of the others. A file that is named is taken whatever its name."""
-    earlier = {_identity(output / name) for name in _profile_files(output)}
-    named = {_identity(place) for place in places if place.is_file()}
-    files, ignored = [], []
-    for file in find_files(places):
-        if _identity(file.path) in earlier:
-            continue
-        if _identity(file.path) in named or PIPELINE.recognises(file.name):
-            files.append(file)
-        else:
-            ignored.append(file.name)
+    """The files to count, and the names of the others. An earlier profile in `output` is in neither list."""
+    files, unread = find_inputs(PIPELINE, places)
+    earlier = _profile_files(output)
+    paths = {_identity(output / name) for name in earlier}
+
+    def is_earlier(path: Location) -> bool:
+        return path.name in earlier and _identity(path) in paths
+
+    files = [file for file in files if not is_earlier(file.path)]
     if not files:
         raise InputError(", ".join(map(str, places)), f"no input found: expected {PIPELINE.expects}.")
-    return files, ignored
+    return files, [name for name in unread if not any(is_earlier(place / name) for place in places)]
 
 
-def _spare_corpus(files: list[FileInfo], output: Location, written: set[str]) -> None:
-    """A profile may lie beside its corpus, but a `metadata.json` that is there already is the corpus's."""
-    if any(f"{_identity(file.path)}/".startswith(f"{_identity(output)}/") for file in files):
-        for name in sorted(written - _profile_files(output)):
-            if (output / name).exists():
-                raise UsageError(f"{output / name}: this would be replaced. Choose another output folder.")
+def _write_profile(
+    folder: Location,
+    options: WordsOptions,
+    files: Sequence[FileInfo],
+    meter: Meter | None,
+    work: Callable[[Job[WordsOptions]], Summary],
+) -> Summary:
+    """Run `work` into `folder`, then remove the files of the earlier profile that it did not replace."""
+    earlier = _profile_files(folder)
+
+    def work_and_check(job: Job[WordsOptions]) -> Summary:
+        summary = work(job)
+        _protect_corpus(files, folder, _profile_files(job.output) - earlier)
+        return summary
+
+    summary = run_direct(PIPELINE, options, files, folder, meter, work=work_and_check)
+    for name in earlier - _profile_files(folder):
+        (folder / name).unlink(missing_ok=True)
+    return summary
+
+
+def _protect_corpus(files: Sequence[FileInfo], output: Location, new_names: set[str]) -> None:
+    """A profile may lie beside its corpus, but must not replace a file of it, such as `metadata.json`."""
+    taken = [output / name for name in sorted(new_names) if (output / name).exists()]
+    if taken and any(f"{_identity(file.path)}/".startswith(f"{_identity(output)}/") for file in files):
+        raise UsageError(f"{taken[0]}: this would be replaced. Choose another output folder.")
 
 
 def _profile_files(folder: Location) -> set[str]:
@@ -146,15 +155,3 @@ def _profile_files(folder: Location) -> set[str]:
         if summary := ProfileSummary.read(folder / SUMMARY):
             return {name for name in summary.outputs if Path(name).name == name}
     return set()
-
-
-@contextmanager
-def _replacing_profile(folder: Location) -> Iterator[Path]:
-    if folder.is_file():
-        raise UsageError(f"{folder}: the output must be a folder, and this is a file.")
-    earlier = _profile_files(folder)
-    with atomic_folder(folder) as aside:
-        yield aside
-        outdated = earlier - _profile_files(aside)
-    for name in outdated:
-        (folder / name).unlink(missing_ok=True)

@@ -13,8 +13,8 @@ from tailrace import words
 from tailrace.sdk import Summary
 from tailrace.sdk.cli import ReportFile, command_group, conclude, print_rows, progress_bar, say, with_options
 from tailrace.sdk.contract import label
-from tailrace.words.answers import shorten
 from tailrace.words.pipeline import PIPELINE
+from tailrace.words.profiles.answers import shorten
 
 app = command_group(
     "Exact word profiles of text corpora.\n\n\b\nExample:\n  tailrace words profile corpus/ -o profile"

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from typing import Literal
 
-from pydantic import field_validator
-
-from tailrace.sdk import Options, option
-from tailrace.sdk.contract import shown
+from tailrace.sdk import TextOptions, option
 
 
-class WordsOptions(Options):
+class WordsOptions(TextOptions):
     """What to count, and how."""
 
     doc_column: str = option(
@@ -45,12 +42,3 @@ class WordsOptions(Options):
         ge=0,
         le=1,
     )
-
-    @field_validator("encoding")
-    @classmethod
-    def _is_encoding(cls, name: str | None) -> str | None:
-        try:
-            b"\0\0\0\0".decode(name or "utf-8")
-        except (LookupError, ValueError):
-            raise ValueError(f"{shown(name)} is not an encoding such as cp1252 or gb18030") from None
-        return name

@@ -2,21 +2,13 @@
 
 from __future__ import annotations
 
-import importlib
-from collections.abc import Callable
-from typing import Any
-
 from tailrace.sdk import Job, Pipeline, Stage, Summary
-from tailrace.sdk.contract import Check, Results
-from tailrace.words.formats import EXPECTED, is_corpus_file
+from tailrace.sdk.contract import Check, Results, lazy
 from tailrace.words.options import WordsOptions
+from tailrace.words.readers.formats import EXPECTED, is_corpus_file
 from tailrace.words.report import report, summarise
 
-
-def _on_call(module: str, function: str) -> Callable[..., Any]:
-    return lambda *arguments: getattr(importlib.import_module(f"tailrace.words.{module}"), function)(
-        *arguments
-    )
+_TABLES = ("words", "lengths", "fingerprints", "ngrams", "groups", "group_words")
 
 
 def _finish(job: Job[WordsOptions], results: Results) -> Summary:
@@ -26,15 +18,21 @@ def _finish(job: Job[WordsOptions], results: Results) -> Summary:
 PIPELINE = Pipeline(
     name="words",
     description="Count the words of a text corpus exactly, and measure its drift from day to day.",
-    logic_version=1,
+    version=1,
     options=WordsOptions,
     recognises=is_corpus_file,
     expects=EXPECTED,
     stages=[
-        Stage(name, _on_call("stages", f"plan_{name}"), _on_call("stages", name))
+        Stage(
+            name,
+            lazy(f"tailrace.words.stages.steps:plan_{name}"),
+            lazy(f"tailrace.words.stages.steps:{name}"),
+        )
         for name in ("count", "merge", "write")
     ],
     finish=_finish,
     report=report,
-    check=Check("drift", _on_call("drift", "check_drift")),
+    check=Check("drift", lazy("tailrace.words.profiles.drift:check_drift")),
+    tables={name: f"{name}.parquet" for name in _TABLES},
+    commands="tailrace.words.cli:app",
 )

@@ -15,7 +15,7 @@ _BARS = 20
 
 
 def summarise(folder: Location, charts: Json, warnings: Sequence[str] = ()) -> Summary:
-    from tailrace.words.summary import SUMMARY, ProfileSummary
+    from tailrace.words.profiles.summary import SUMMARY, ProfileSummary
 
     profile = ProfileSummary.from_json((folder / SUMMARY).read_bytes(), folder / SUMMARY)
     bad = profile.bad_files
@@ -43,40 +43,61 @@ def report(summary: Summary) -> list[Section]:
 
 
 def _charts(summary: Summary) -> Iterator[Chart]:
-    import altair as alt
-
     data, details = summary.chart_data, summary.details
-
-    def chart(values: list[Json]) -> Any:
-        return alt.Chart(alt.Data(values=values))
-
-    def bars(rows: list[list[Any]], title: str) -> Any:
-        values = [{"name": _name(name), "value": value} for name, value, *_ in rows[:_BARS]]
-        x, y = alt.X("value:Q", title=title).axis(tickCount=5), alt.Y("name:N", sort=None, title=None)
-        return chart(values).mark_bar().encode(x=x, y=y).properties(height=max(60, 16 * len(values)))
-
     share = sum(row[1] for row in data["words"][:_BARS]) / summary.figures["words"]
-    yield Chart("Top words", bars(data["words"], "Occurrences"), f"These are {share:.1%} of all words.")
-    powers = alt.Axis(values=[10**power for power in range(13)], format="~s")
-    curve = chart([{"rank": rank, "count": count} for rank, count in data["ranks"]]).mark_line()
-    curve = curve.encode(
-        x=alt.X("rank:Q", title="Rank", axis=powers).scale(type="log", nice=False),
-        y=alt.Y("count:Q", title="Occurrences", axis=powers).scale(type="log", nice=False),
+    yield Chart(
+        "Top words", _bars(data["words"], "Word", "Occurrences"), f"These are {share:.1%} of all words."
     )
     note = f"Natural text falls in a nearly straight line. {details['words_seen_once']:,} words occur once."
-    yield Chart("Rank and frequency", curve.properties(height=16 * _BARS), note)
-    for measure in ("words", "bytes"):
-        lengths = data["lengths"][measure]
-        values = [{"range": _range(bin), "documents": bin["documents"]} for bin in lengths["histogram"]]
-        x = alt.X("range:N", sort=None, title=measure.capitalize()).axis(labelAngle=-40)
-        histogram = chart(values).mark_bar().encode(x=x, y=alt.Y("documents:Q", title="Documents"))
-        yield Chart(
-            f"Document length in {measure}", histogram, f"The median is {lengths['quantiles']['50']:,}."
-        )
+    yield Chart("Rank and frequency", _rank_curve(data["ranks"]), note)
+    for measure in ("words", "bytes", "tokens"):
+        if lengths := data["lengths"].get(measure):
+            median = f"The median is {lengths['quantiles']['50']:,}."
+            yield Chart(f"Document length in {measure}", _histogram(lengths["histogram"], measure), median)
     if data["ngrams"]:
-        yield Chart(f"Top phrases of {details['ngrams']['size']} words", bars(data["ngrams"], "Occurrences"))
+        title = f"Top phrases of {details['ngrams']['size']} words"
+        yield Chart(title, _bars(data["ngrams"], "Phrase", "Occurrences"))
     if data["groups"]:
-        yield Chart(f"Documents by {details['group_column']}", bars(data["groups"], "Documents"))
+        yield Chart(f"Documents by {details['group_column']}", _bars(data["groups"], "Group", "Documents"))
+
+
+def _spec(mark: str, values: list[Json], x: Json, y: Json, **more: Any) -> Json:
+    """A Vega-Lite chart, whose tooltip gives the values on both axes."""
+    tooltip = [
+        {"field": axis["field"], "type": axis["type"]}
+        | ({"format": ","} if axis["type"] == "quantitative" else {})
+        for axis in (x, y)
+    ]
+    return {
+        "data": {"values": values},
+        "mark": mark,
+        "encoding": {"x": x, "y": y, "tooltip": tooltip},
+        **more,
+    }
+
+
+def _bars(rows: list[list[Any]], name: str, measure: str) -> Json:
+    values = [{name: _name(key), measure: value} for key, value, *_ in rows[:_BARS]]
+    x = {"field": measure, "type": "quantitative", "axis": {"tickCount": 5}}
+    y = {"field": name, "type": "nominal", "sort": None, "title": None}
+    return _spec("bar", values, x, y, height=max(60, 16 * len(values)))
+
+
+def _rank_curve(points: list[list[int]]) -> Json:
+    logarithmic = {
+        "type": "quantitative",
+        "scale": {"type": "log", "nice": False},
+        "axis": {"values": [10**power for power in range(13)], "format": "~s"},
+    }
+    values = [{"Rank": rank, "Occurrences": count} for rank, count in points]
+    x, y = ({"field": field, **logarithmic} for field in ("Rank", "Occurrences"))
+    return _spec("line", values, x, y, height=16 * _BARS)
+
+
+def _histogram(bins: list[Json], measure: str) -> Json:
+    values = [{measure.capitalize(): _range(bin), "Documents": bin["documents"]} for bin in bins]
+    x = {"field": measure.capitalize(), "type": "nominal", "sort": None, "axis": {"labelAngle": -40}}
+    return _spec("bar", values, x, {"field": "Documents", "type": "quantitative"})
 
 
 def _name(key: str | None) -> str:

@@ -13,8 +13,8 @@ import regex
 
 from tailrace.sdk.arrays import Bytes, Ints
 from tailrace.sdk.kernels import inline_kernel, lean_kernel
-from tailrace.words.strings import Strings, Words
-from tailrace.words.utf8 import CODE_POINTS, as_text, decode
+from tailrace.words.text.strings import Strings, Words
+from tailrace.words.text.utf8 import CODE_POINTS, as_text, decode
 
 _PROPERTIES = {
     (_LETTER := 1 << 0): r"\p{WB=ALetter}\p{WB=Hebrew_Letter}",

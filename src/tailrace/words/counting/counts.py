@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from tailrace.sdk.arrays import Bytes, Ints
 from tailrace.sdk.kernels import copy, lean_kernel, prefetch
 from tailrace.sdk.threads import map_ordered
-from tailrace.words.radix import merge_strings, sort_strings
-from tailrace.words.strings import Strings, frozen, spans
+from tailrace.words.counting.radix import merge_strings, sort_strings
+from tailrace.words.text.strings import Strings, frozen, spans
 
 BATCH_BYTES = 1 << 20
 
@@ -85,8 +85,7 @@ class Counts:
         """Cut into batches of at most `size` bytes, or of one larger row."""
         if self.nbytes <= size:
             return [self] if self else []
-        ends = self.keys.offsets + self._row_bytes * np.arange(len(self) + 1)
-        return [self[rows] for rows in spans(ends, size)]
+        return [self[rows] for rows in spans(self.keys.lengths + self._row_bytes, size)]
 
 
 @lean_kernel
@@ -120,8 +119,8 @@ def _gather_rows(
             sums[np.uint64(made), np.uint64(column)] += values[np.uint64(row), np.uint64(column)]
 
 
-#: Batches that are not empty, in one order throughout, with each key once. A run can be read only once.
-Run: TypeAlias = Iterable[Counts]
+#: A sorted run: batches that are not empty, in one order throughout, with each key once. Read it only once.
+SortedCounts: TypeAlias = Iterable[Counts]
 
 
 def rebatch(batches: Iterable[Counts], size: int) -> Iterator[Counts]:
@@ -141,19 +140,19 @@ def rebatch(batches: Iterable[Counts], size: int) -> Iterator[Counts]:
 
 @dataclass(frozen=True)
 class Order:
-    """`sort` makes a run of a batch, on some threads. `position` is a value that grows along such a run."""
+    """`sort` takes a batch and a number of threads. `position` gives a row's sort key, for merging."""
 
-    sort: Callable[[Counts, int], Run]
-    merge: Callable[[Sequence[Counts]], Run]
+    sort: Callable[[Counts, int], SortedCounts]
+    merge: Callable[[Sequence[Counts]], SortedCounts]
     position: Callable[[Counts, int], Any]
 
 
-def _merge_by_key(parts: Sequence[Counts]) -> Run:
+def _merge_by_key(parts: Sequence[Counts]) -> SortedCounts:
     merged = parts[0].merged_with(parts[1]) if len(parts) == 2 else Counts.concat(parts).summed()
     return merged.split(BATCH_BYTES)
 
 
-def _sort_by_count(counts: Counts, threads: int) -> Run:
+def _sort_by_count(counts: Counts, threads: int) -> SortedCounts:
     order = _descending(counts.count)
     pieces = np.array_split(order, min(len(order), counts.nbytes // BATCH_BYTES + 1)) if counts else []
     return map_ordered(counts.take, pieces, threads, ahead=8)
@@ -183,7 +182,7 @@ BY_COUNT = Order(
 )
 
 
-class Best:
+class TopRows:
     """Keeps the rows with the highest scores above zero. Of equal ones, the earlier wins."""
 
     def __init__(self, limit: int) -> None:
@@ -213,8 +212,8 @@ class Best:
         return self._rows[0]
 
 
-def most_common(run: Run, limit: int) -> Counts:
-    best = Best(limit)
+def most_common(run: SortedCounts, limit: int) -> Counts:
+    best = TopRows(limit)
     for batch in run:
         best.add(batch, batch.count)
     return best.rows()

@@ -17,7 +17,8 @@ import pyarrow as pa
 from tailrace.sdk import InputError
 from tailrace.sdk.contract import shown
 from tailrace.sdk.storage import Location
-from tailrace.words.documents import (
+from tailrace.words.options import WordsOptions
+from tailrace.words.readers.documents import (
     NOT_UTF8,
     BadRow,
     Documents,
@@ -26,8 +27,7 @@ from tailrace.words.documents import (
     missing_field,
     nested_column,
 )
-from tailrace.words.options import WordsOptions
-from tailrace.words.strings import Strings
+from tailrace.words.text.strings import Strings
 
 #: A file must show its fields within this many lines. After that, a record without one has a null there.
 FIRST_LINES = 10_000

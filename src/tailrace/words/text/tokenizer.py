@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from tailrace.sdk.arrays import Bytes, Ints
 from tailrace.sdk.kernels import WINDOW, bytes_between, inline_kernel, leading_zeros, lean_kernel, lowest_bit
-from tailrace.words.strings import PADDING, SPACE, Strings, Words
-from tailrace.words.utf8 import CODE_POINTS, as_codes, as_text, decode, encode, is_continuation
+from tailrace.words.text.strings import PADDING, SPACE, Strings, Words
+from tailrace.words.text.utf8 import CODE_POINTS, as_codes, as_text, decode, encode, is_continuation
 
 Forms: TypeAlias = NDArray[np.int32]
 
@@ -38,7 +38,7 @@ def tokenize(documents: Strings, tokenizer: str) -> Words:
     if tokenizer == "kit":
         _split(data, ends, _kit_forms(), _casing(), starts, stops, bounds)
         return Words(data, starts[: bounds[-1]], stops[: bounds[-1]], bounds)
-    from tailrace.words.boundaries import split_at_boundaries
+    from tailrace.words.text.boundaries import split_at_boundaries
 
     _lower(data, ends, _lower_forms(), _casing(), starts, stops, bounds)
     return split_at_boundaries(Strings(data, bounds))

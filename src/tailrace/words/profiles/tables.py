@@ -10,13 +10,14 @@ from typing import Any
 import pyarrow as pa
 
 from tailrace.sdk import InputError, atomic_write
+from tailrace.sdk.arrow import to_arrow, to_numpy
 from tailrace.sdk.storage import Location
 from tailrace.sdk.tables import open_parquet
-from tailrace.words.counts import Counts, rebatch
-from tailrace.words.groups import as_prefixes, group_keys, group_names, split_prefixes
-from tailrace.words.lengths import length_columns, length_keys
-from tailrace.words.strings import Strings, ints_from_arrow, ints_to_arrow
-from tailrace.words.summary import Origin
+from tailrace.words.counting.counts import Counts, rebatch
+from tailrace.words.counting.groups import as_prefixes, group_keys, group_names, split_prefixes
+from tailrace.words.counting.lengths import length_columns, length_keys
+from tailrace.words.profiles.summary import Origin
+from tailrace.words.text.strings import Strings
 
 _ROW_GROUP_BYTES = 8 << 20
 
@@ -89,7 +90,7 @@ def write_table(folder: Location, name: str, batches: Iterable[Counts], origin: 
         pq.ParquetWriter(file, schema, **options) as writer,
     ):
         for batch in rebatch(batches, _ROW_GROUP_BYTES):
-            columns = [*layout.to_columns(batch.keys), *map(ints_to_arrow, batch.values.T)]
+            columns = [*layout.to_columns(batch.keys), *map(to_arrow, batch.values.T)]
             writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=schema))
 
 
@@ -109,4 +110,4 @@ def read_table(folder: Location, name: str) -> Iterator[Counts]:
     layout = _LAYOUTS[name]
     for batch in read_batches(folder, name):
         keys = layout.to_keys(*(batch[column] for column in layout.keys))
-        yield Counts.of(keys, *(ints_from_arrow(batch[column]) for column in layout.values))
+        yield Counts.of(keys, *(to_numpy(batch[column]) for column in layout.values))

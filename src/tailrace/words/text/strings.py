@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tailrace.sdk.arrays import Bytes, Ints, offsets_of
+from tailrace.sdk.arrays import Bytes, Ints, offsets_of, windows
 from tailrace.sdk.kernels import copy, lean_kernel, prefetch
 
 SPACE = ord(" ")
@@ -23,22 +24,9 @@ def frozen(array: NDArray[Any]) -> NDArray[Any]:
     return view
 
 
-def spans(offsets: Ints, size: int) -> Iterator[slice]:
-    """Cut the items that `offsets` bound into ranges of at most `size` bytes, or of one larger item."""
-    start = 0
-    while start < len(offsets) - 1:
-        stop = max(start + 1, int(np.searchsorted(offsets, offsets[start] + size, "right")) - 1)
-        yield slice(start, stop)
-        start = stop
-
-
-# These two use the buffers because pa.array and to_numpy import pandas, which takes 0.2 s.
-def ints_to_arrow(values: Ints) -> pa.Array:
-    return pa.Array.from_buffers(pa.int64(), len(values), [None, pa.py_buffer(np.ascontiguousarray(values))])
-
-
-def ints_from_arrow(array: pa.Array) -> Ints:
-    return np.frombuffer(array.buffers()[1], np.int64, len(array), array.offset * 8)
+def spans(sizes: Ints, limit: int) -> Iterator[slice]:
+    """Cut items into slices of at most `limit` bytes. A larger item is a slice by itself."""
+    return starmap(slice, windows(sizes, limit))
 
 
 class Strings:
@@ -82,7 +70,7 @@ class Strings:
     def gather(cls, data: Bytes, starts: Ints, stops: Ints) -> Strings:
         offsets = offsets_of(stops - starts)
         gathered = np.empty(offsets[-1], np.uint8)
-        _gather(frozen(data), frozen(starts), offsets, gathered)
+        _copy_ranges(frozen(data), frozen(starts), offsets, gathered)
         return cls(gathered, offsets)
 
     def __len__(self) -> int:
@@ -120,7 +108,7 @@ class Strings:
 
 
 @lean_kernel
-def _gather(data: Bytes, starts: Ints, offsets: Ints, gathered: Bytes) -> None:
+def _copy_ranges(data: Bytes, starts: Ints, offsets: Ints, gathered: Bytes) -> None:
     for row in range(len(starts)):
         prefetch(data, starts[min(row + 16, len(starts) - 1)])
         copy(data, starts[row], starts[row] + offsets[row + 1] - offsets[row], gathered, offsets[row])

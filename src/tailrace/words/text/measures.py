@@ -8,7 +8,7 @@ import numpy as np
 
 from tailrace.sdk.arrays import Bytes, Ints
 from tailrace.sdk.kernels import inline_kernel, lean_kernel, load, load_eight
-from tailrace.words.strings import Strings
+from tailrace.words.text.strings import Strings
 
 _C1, _C2 = np.uint64(0x87C37B91114253D5), np.uint64(0x4CF5AD432745937F)
 _F1, _F2 = np.uint64(0xFF51AFD7ED558CCD), np.uint64(0xC4CEB9FE1A85EC53)

@@ -10,17 +10,17 @@ import numpy as np
 
 from tailrace.sdk.arrays import Ints
 from tailrace.sdk.contract import Meter
-from tailrace.words.counts import BY_KEY, Counts, Run
-from tailrace.words.documents import Block, Documents, Stream
-from tailrace.words.groups import as_prefixes
-from tailrace.words.lengths import count_lengths
-from tailrace.words.measures import characters_and_lines, fingerprints
+from tailrace.words.counting.counts import BY_KEY, Counts, SortedCounts
+from tailrace.words.counting.groups import as_prefixes
+from tailrace.words.counting.lengths import count_lengths
+from tailrace.words.counting.sorting import ResourceBudget, Sorter, merge_runs
+from tailrace.words.counting.tally import Tally
 from tailrace.words.options import WordsOptions
-from tailrace.words.runs import Room, Sorter, merge_runs
-from tailrace.words.strings import Strings, phrases, spans
-from tailrace.words.tables import count_nulls, group_figures
-from tailrace.words.tally import Tally
-from tailrace.words.tokenizer import tokenize
+from tailrace.words.profiles.tables import count_nulls, group_figures
+from tailrace.words.readers.documents import Block, Documents, Stream
+from tailrace.words.text.measures import characters_and_lines, fingerprints
+from tailrace.words.text.strings import Strings, phrases, spans
+from tailrace.words.text.tokenizer import tokenize
 
 # So much text and its words stay in a core's own cache between the tokenizer and the tally.
 _SLICE_BYTES = 256 << 10
@@ -43,34 +43,38 @@ def table_names(options: WordsOptions) -> list[str]:
 
 
 def count_streams(
-    streams: Iterable[Stream], options: WordsOptions, room: Room, meter: Meter, stop: threading.Event
-) -> Iterator[tuple[str, Run]]:
+    streams: Iterable[Stream],
+    options: WordsOptions,
+    budget: ResourceBudget,
+    meter: Meter,
+    stop: threading.Event,
+) -> Iterator[tuple[str, SortedCounts]]:
     """Counts everything before it returns. Once `stop` is set, it ends soon, with an error."""
-    feed = _Feed(streams)
+    queue = _BlockQueue(streams)
 
-    def work() -> dict[str, list[Run]]:
-        counters = _Counters(options, room.for_one_thread())
+    def work() -> dict[str, list[SortedCounts]]:
+        counters = _Counters(options, budget.for_one_thread())
         try:
-            for block in feed.blocks():
+            for block in queue.blocks():
                 if stop.is_set():
                     raise InterruptedError
                 counters.add(block.parse())
                 meter.advance(block.size)
         except BaseException:
-            feed.is_closed = True
+            queue.is_closed = True
             raise
-        return {} if feed.is_closed else counters.finish()
+        return {} if queue.is_closed else counters.finish()
 
-    with ThreadPoolExecutor(room.threads) as pool:
-        others = [pool.submit(work) for _ in range(room.threads - 1)]
+    with ThreadPoolExecutor(budget.threads) as pool:
+        others = [pool.submit(work) for _ in range(budget.threads - 1)]
         results = [work(), *(other.result() for other in others)]
     return (
-        (name, merge_runs([run for result in results for run in result.pop(name)], BY_KEY, room))
+        (name, merge_runs([run for result in results for run in result.pop(name)], BY_KEY, budget))
         for name in table_names(options)
     )
 
 
-class _Feed:
+class _BlockQueue:
     """Gives each thread a stream of its own while there are any, then lets threads share the last ones."""
 
     def __init__(self, streams: Iterable[Stream]) -> None:
@@ -103,18 +107,18 @@ class _Feed:
 class _Counters:
     """One thread's counts."""
 
-    def __init__(self, options: WordsOptions, room: Room) -> None:
+    def __init__(self, options: WordsOptions, budget: ResourceBudget) -> None:
         self._options = options
         names = table_names(options)
-        rooms = {name: room.share(_WEIGHTS[name] / sum(_WEIGHTS[n] for n in names)) for name in names}
-        self._tallies = {name: Tally(rooms[name]) for name in names if name in _TALLIED}
-        self._sorters = {name: Sorter(BY_KEY, rooms[name]) for name in names if name not in _TALLIED}
+        budgets = {name: budget.share(_WEIGHTS[name] / sum(_WEIGHTS[n] for n in names)) for name in names}
+        self._tallies = {name: Tally(budgets[name]) for name in names if name in _TALLIED}
+        self._sorters = {name: Sorter(BY_KEY, budgets[name]) for name in names if name not in _TALLIED}
 
     def add(self, documents: Documents) -> None:
         texts, groups = documents.texts, documents.groups
         prefixes = as_prefixes(groups) if groups else None
         words = np.empty(len(texts), np.int64)
-        for rows in spans(texts.offsets, _SLICE_BYTES):
+        for rows in spans(texts.lengths, _SLICE_BYTES):
             words[rows] = self._add_words(texts[rows], prefixes[rows] if prefixes else None)
         sizes, (characters, lines) = texts.lengths, characters_and_lines(texts)
         self._sorters["lengths"].add(
@@ -141,6 +145,6 @@ class _Counters:
             self._tallies["group_words"].add(phrases(prefixes, words, 1))
         return np.diff(words.bounds)
 
-    def finish(self) -> dict[str, list[Run]]:
+    def finish(self) -> dict[str, list[SortedCounts]]:
         counters: dict[str, Tally | Sorter] = {**self._tallies, **self._sorters}
         return {name: counter.finish() for name, counter in counters.items()}

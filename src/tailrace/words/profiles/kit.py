@@ -9,8 +9,8 @@ import time
 from tailrace.sdk import atomic_write, write_json
 from tailrace.sdk.storage import Location
 from tailrace.words.options import WordsOptions
-from tailrace.words.summary import ProfileSummary
-from tailrace.words.tables import read_batches
+from tailrace.words.profiles.summary import ProfileSummary
+from tailrace.words.profiles.tables import read_batches
 
 KIT_FILES = (_CSV := "words.csv", _METADATA := "metadata.json")
 

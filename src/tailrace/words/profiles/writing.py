@@ -10,16 +10,16 @@ import numpy as np
 
 from tailrace.sdk.contract import Json
 from tailrace.sdk.storage import Location
-from tailrace.words.answers import shorten
-from tailrace.words.counts import BY_COUNT, BY_KEY, Counts, Run, most_common
-from tailrace.words.groups import NO_GROUP, split_prefixes
-from tailrace.words.kit import KIT_FILES, write_kit_files
-from tailrace.words.lengths import describe_lengths
-from tailrace.words.measures import characters_and_lines
+from tailrace.words.counting.counts import BY_COUNT, BY_KEY, Counts, SortedCounts, most_common
+from tailrace.words.counting.groups import NO_GROUP, split_prefixes
+from tailrace.words.counting.lengths import describe_lengths
+from tailrace.words.counting.sorting import ResourceBudget, Sorter, merge_runs, sort_counts
 from tailrace.words.options import WordsOptions
-from tailrace.words.runs import Room, Sorter, merge_runs, sort_counts
-from tailrace.words.summary import SUMMARY, Lengths, Ngrams, Origin, ProfileSummary
-from tailrace.words.tables import group_figures, write_table
+from tailrace.words.profiles.answers import shorten
+from tailrace.words.profiles.kit import KIT_FILES, write_kit_files
+from tailrace.words.profiles.summary import SUMMARY, Lengths, Ngrams, Origin, ProfileSummary
+from tailrace.words.profiles.tables import group_figures, write_table
+from tailrace.words.text.measures import characters_and_lines
 
 _SHOWN_ROWS = 50
 _CHARTED_RANKS = np.unique(np.geomspace(1, 1e12, 241).round().astype(np.int64))
@@ -27,14 +27,14 @@ _CHARTED_RANKS = np.unique(np.geomspace(1, 1e12, 241).round().astype(np.int64))
 
 def write_profile(
     folder: Location,
-    counts: Callable[[str], Run],
+    counts: Callable[[str], SortedCounts],
     origin: Origin,
     options: WordsOptions,
-    room: Room,
+    budget: ResourceBudget,
     started: float,
 ) -> Json:
     """`counts` gives a table's rows in order of their keys. Returns the data of the report's charts."""
-    writer = _Writer(folder, counts, origin, room)
+    writer = _Writer(folder, counts, origin, budget)
     lengths = writer.lengths()
     documents, distinct_documents = writer.fingerprints()
     vocabulary = writer.words()
@@ -77,12 +77,14 @@ def _shown_rows(counts: Counts, rows_before: int = 0) -> list[list[Any]]:
 class _Writer:
     """Each method writes a table, and returns what the summary says of it."""
 
-    def __init__(self, folder: Location, counts: Callable[[str], Run], origin: Origin, room: Room) -> None:
-        self._folder, self._counts, self._origin, self._room = folder, counts, origin, room
+    def __init__(
+        self, folder: Location, counts: Callable[[str], SortedCounts], origin: Origin, budget: ResourceBudget
+    ) -> None:
+        self._folder, self._counts, self._origin, self._budget = folder, counts, origin, budget
         self.written: list[str] = []
         self.charts: Json = {"words": [], "ranks": [], "ngrams": [], "groups": []}
 
-    def _write(self, name: str, run: Run) -> None:
+    def _write(self, name: str, run: SortedCounts) -> None:
         write_table(self._folder, name, run, self._origin)
         self.written.append(f"{name}.parquet")
 
@@ -108,7 +110,7 @@ class _Writer:
 
         def watched() -> Iterator[Counts]:
             last_point = []
-            for batch in sort_counts(self._counts("words"), BY_COUNT, self._room):
+            for batch in sort_counts(self._counts("words"), BY_COUNT, self._budget):
                 before, count = totals["distinct"], batch.count
                 self.charts["words"] += _shown_rows(batch, before)
                 ranks = _CHARTED_RANKS[(before < _CHARTED_RANKS) & (before + len(batch) >= _CHARTED_RANKS)]
@@ -131,7 +133,7 @@ class _Writer:
 
     def groups(self) -> int:
         """The number of groups."""
-        figures, room = Sorter(BY_KEY, self._room.share(0.25)), self._room.share(0.75)
+        figures, budget = Sorter(BY_KEY, self._budget.share(0.25)), self._budget.share(0.75)
         total = 0
 
         def counting_distinct_words() -> Iterator[Counts]:
@@ -139,14 +141,14 @@ class _Writer:
                 figures.add(group_figures(split_prefixes(batch.keys)[0], distinct_words=1).summed())
                 yield batch
 
-        def watched(run: Run) -> Iterator[Counts]:
+        def watched(run: SortedCounts) -> Iterator[Counts]:
             nonlocal total
             for batch in run:
                 self.charts["groups"] += _shown_rows(batch, total)
                 total += len(batch)
                 yield batch
 
-        self._write("group_words", sort_counts(counting_distinct_words(), BY_COUNT, room))
-        by_name = merge_runs([self._counts("groups"), *figures.finish()], BY_KEY, room)
-        self._write("groups", watched(sort_counts(by_name, BY_COUNT, room)))
+        self._write("group_words", sort_counts(counting_distinct_words(), BY_COUNT, budget))
+        by_name = merge_runs([self._counts("groups"), *figures.finish()], BY_KEY, budget)
+        self._write("groups", watched(sort_counts(by_name, BY_COUNT, budget)))
         return total

@@ -15,7 +15,8 @@ from tailrace.sdk.contract import shown
 from tailrace.sdk.storage import FileInfo
 from tailrace.sdk.tables import open_parquet
 from tailrace.sdk.text import EXPANSION_ALLOWANCE, MAX_EXPANSION
-from tailrace.words.documents import (
+from tailrace.words.options import WordsOptions
+from tailrace.words.readers.documents import (
     BLOCK_BYTES,
     BadRow,
     Block,
@@ -26,8 +27,7 @@ from tailrace.words.documents import (
     missing_field,
     nested_column,
 )
-from tailrace.words.options import WordsOptions
-from tailrace.words.strings import Strings, spans
+from tailrace.words.text.strings import Strings, spans
 
 _MOST_ROWS = 1 << 15
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.null())
@@ -106,7 +106,7 @@ class ParquetSource:
             for batch in parquet.iter_batches(batch_rows, [group], self._names, use_threads=False):
                 columns = [nested_column(batch, path) for path in self._paths]
                 sizes = np.sum([_expanded_sizes(column) for column in columns], axis=0)
-                for piece in spans(offsets_of(sizes), BLOCK_BYTES):
+                for piece in spans(sizes, BLOCK_BYTES):
                     yield [column[piece] for column in columns]
 
     def _parse(self, columns: list[pa.Array], first_row: int) -> Documents:

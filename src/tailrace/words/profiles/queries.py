@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 
 from tailrace.sdk import UsageError
 from tailrace.sdk.contract import shown
-from tailrace.words.answers import WordCount
-from tailrace.words.strings import Strings
-from tailrace.words.summary import Profile
-from tailrace.words.tables import read_batches
-from tailrace.words.tokenizer import tokenize
+from tailrace.words.profiles.answers import WordCount
+from tailrace.words.profiles.summary import Profile
+from tailrace.words.profiles.tables import read_batches
+from tailrace.words.text.strings import Strings
+from tailrace.words.text.tokenizer import tokenize
 
 
 def _ranked(profile: Profile, group: str | None, *, ngrams: bool = False) -> Iterator[pa.RecordBatch]:

@@ -15,16 +15,16 @@ from typing import TypeAlias, TypedDict
 from tailrace.sdk import InputError, Job, atomic_write
 from tailrace.sdk.contract import InputFile
 from tailrace.sdk.storage import Location, list_files, read_range
-from tailrace.words.counting import count_streams
-from tailrace.words.documents import Source, Stream
-from tailrace.words.formats import EXPECTED, format_of
+from tailrace.words.counting.counters import count_streams
+from tailrace.words.counting.counts_file import KIND, write_counts
+from tailrace.words.counting.sorting import ResourceBudget
 from tailrace.words.options import WordsOptions
-from tailrace.words.parquet_files import ParquetSource
 from tailrace.words.pipeline import PIPELINE
-from tailrace.words.run_files import FORMAT_VERSION, write_runs
-from tailrace.words.runs import Room
-from tailrace.words.text_files import TextSource
-from tailrace.words.tokenizer import unicode_version
+from tailrace.words.readers.documents import Source, Stream
+from tailrace.words.readers.formats import EXPECTED, format_of
+from tailrace.words.readers.parquet_files import ParquetSource
+from tailrace.words.readers.text_files import TextSource
+from tailrace.words.text.tokenizer import unicode_version
 
 WordsJob: TypeAlias = Job[WordsOptions]
 
@@ -62,7 +62,7 @@ def _cache_folder(job: WordsJob, cache: Location, file: int) -> Location:
     options, source = job.options, job.inputs[file]
     rules = [
         PIPELINE.logic_version,
-        FORMAT_VERSION,
+        KIND,
         unicode_version(options.tokenizer),
         format_of(source.name),
     ]
@@ -70,7 +70,7 @@ def _cache_folder(job: WordsJob, cache: Location, file: int) -> Location:
     return cache / f"{source.checksum}-{hashlib.sha256(recipe).hexdigest()[:16]}"
 
 
-def run_file_of(job: WordsJob, unit: Unit) -> Location:
+def counts_path(job: WordsJob, unit: Unit) -> Location:
     first = unit[0]
     folder = _cache_folder(job, job.cache, first["file"]) if job.cache else job.work / str(first["file"])
     return folder / f"{first['part']}-of-{first['parts']}.counts"
@@ -87,30 +87,30 @@ def cached_parts(job: WordsJob, file: int) -> int | None:
 
 def count_units(job: WordsJob, units: Sequence[Unit]) -> list[InputError | None]:
     """Write each unit's run file. Returns the faults that `skip_bad_files` let pass."""
-    room, stop = Room.of(job), threading.Event()
+    budget, stop = ResourceBudget.of(job), threading.Event()
     total = sum(size_of(job, unit) for unit in units)
     job.meter.start(total, "bytes")
     # A thread to each small unit spares merging the threads' counts; all threads share each large one.
-    is_small = [size_of(job, unit) * 2 * room.threads <= total for unit in units]
+    is_small = [size_of(job, unit) * 2 * budget.threads <= total for unit in units]
     small = [unit for unit, chosen in zip(units, is_small, strict=True) if chosen]
 
-    def count(unit: Unit, room: Room) -> InputError | None:
+    def count(unit: Unit, budget: ResourceBudget) -> InputError | None:
         try:
-            _count_unit(job, unit, room, stop)
+            _count_unit(job, unit, budget, stop)
         except InputError as error:
             if not job.options.skip_bad_files:
                 raise
-            return (_first_fault(job, unit) if room.threads > 1 else None) or error
+            return (_first_fault(job, unit) if budget.threads > 1 else None) or error
         return None
 
-    with ThreadPoolExecutor(room.threads) as pool:
+    with ThreadPoolExecutor(budget.threads) as pool:
         try:
-            faults = iter(list(pool.map(partial(count, room=room.for_one_thread()), small)))
+            faults = iter(list(pool.map(partial(count, budget=budget.for_one_thread()), small)))
         except BaseException:
             stop.set()
             raise
     return [
-        next(faults) if chosen else count(unit, room) for unit, chosen in zip(units, is_small, strict=True)
+        next(faults) if chosen else count(unit, budget) for unit, chosen in zip(units, is_small, strict=True)
     ]
 
 
@@ -119,17 +119,17 @@ def _streams(job: WordsJob, unit: Unit) -> Iterator[Stream]:
         yield from open_source(job.inputs[piece["file"]], job.options).streams(piece["part"], piece["parts"])
 
 
-def _count_unit(job: WordsJob, unit: Unit, room: Room, stop: threading.Event) -> None:
-    target = run_file_of(job, unit)
+def _count_unit(job: WordsJob, unit: Unit, budget: ResourceBudget, stop: threading.Event) -> None:
+    target = counts_path(job, unit)
     if target.exists():
         job.meter.advance(size_of(job, unit))
         return
-    runs = count_streams(_streams(job, unit), job.options, room, job.meter, stop)
+    runs = count_streams(_streams(job, unit), job.options, budget, job.meter, stop)
     for piece in unit:
         job.inputs[piece["file"]].check_unchanged()
     # Not durable: what a power cut leaves of it fails its checksums, and is counted again.
     with atomic_write(target, durable=False) as file:
-        write_runs(runs, file, room.threads)
+        write_counts(runs, file, budget.threads)
 
 
 def _first_fault(job: WordsJob, unit: Unit) -> InputError | None:

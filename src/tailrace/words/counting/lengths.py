@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from tailrace.sdk.arrays import Ints
-from tailrace.words.counts import Counts
-from tailrace.words.strings import Strings, ints_from_arrow, ints_to_arrow
-from tailrace.words.summary import Bin, Lengths
+from tailrace.sdk.arrow import to_arrow, to_numpy
+from tailrace.words.counting.counts import Counts
+from tailrace.words.profiles.summary import Bin, Lengths
+from tailrace.words.text.strings import Strings
 
 MEASURES = ("bytes", "characters", "lines", "words")
 
@@ -36,12 +37,12 @@ def _from_keys(keys: Strings) -> tuple[Ints, Ints]:
 def length_columns(keys: Strings) -> list[pa.Array]:
     measures, lengths = _from_keys(keys)
     names = Strings.of([measure.encode() for measure in MEASURES]).take(measures)
-    return [names.to_arrow(pa.string()), ints_to_arrow(lengths)]
+    return [names.to_arrow(pa.string()), to_arrow(lengths)]
 
 
 def length_keys(measures: pa.Array, lengths: pa.Array) -> Strings:
     indices = np.searchsorted(MEASURES, measures.to_pylist())
-    return _as_keys(indices << _LENGTH_BITS | ints_from_arrow(lengths))
+    return _as_keys(indices << _LENGTH_BITS | to_numpy(lengths))
 
 
 def describe_lengths(counts: Counts) -> dict[str, Lengths]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from itertools import pairwise
@@ -14,8 +14,9 @@ import pyarrow as pa
 
 from tailrace.sdk import InputError
 from tailrace.sdk.storage import FileInfo, read_range
-from tailrace.sdk.text import detect_encoding, open_decompressed, open_utf8
-from tailrace.words.documents import (
+from tailrace.sdk.text import open_decompressed, open_utf8
+from tailrace.words.options import WordsOptions
+from tailrace.words.readers.documents import (
     BLOCK_BYTES,
     MAX_DOCUMENT_BYTES,
     NOT_UTF8,
@@ -26,9 +27,8 @@ from tailrace.words.documents import (
     Stream,
     check_text,
 )
-from tailrace.words.json_lines import Records
-from tailrace.words.options import WordsOptions
-from tailrace.words.strings import Strings
+from tailrace.words.readers.json_records import Records
+from tailrace.words.text.strings import Strings
 
 _STREAM_BYTES = 64 << 20
 _PEEK_BYTES = 1 << 16
@@ -40,7 +40,9 @@ class TextSource:
     """A position counts the bytes of the file's text as UTF-8, without a byte-order mark."""
 
     def __init__(self, file: FileInfo, options: WordsOptions, *, is_json: bool) -> None:
-        self._file, self._encoding = file, options.encoding
+        with open_decompressed(file.path) as stream:
+            is_marked = stream.read(4).startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        self._file, self._encoding = file, None if is_marked else options.encoding
         self._is_one_document = options.text_document == "file" and not is_json
         self._records: Records | None = None
         raw = read_range(file.path, 0, min(file.size, _PEEK_BYTES))
@@ -97,22 +99,8 @@ class TextSource:
         raise self._fault(position, 0, TOO_LONG)
 
     def _chunks(self) -> Generator[bytes, None, None]:
-        path = self._file.path
-        if self._encoding:
-            with open_decompressed(path) as stream:
-                head = stream.peek(4)
-                if detect_encoding(head) == "utf_8" and not head.startswith(codecs.BOM_UTF8):
-                    yield from self._decoded(partial(stream.read, BLOCK_BYTES), self._encoding)
-                    return
-        with open_utf8(path, legacy=False) as stream:
+        with open_utf8(self._file.path, encoding=self._encoding, legacy=False) as stream:
             yield from iter(partial(stream.read, BLOCK_BYTES), b"")
-
-    def _decoded(self, read: Callable[[], bytes], encoding: str) -> Iterator[bytes]:
-        try:
-            yield from map(str.encode, codecs.iterdecode(iter(read, b""), encoding))
-        except UnicodeError as error:
-            cause = f"not valid {encoding}, which the encoding option names ({error})."
-            raise InputError(self._file.path, cause) from None
 
     def _whole_lines(self, chunks: Iterable[bytes], position: int) -> Iterator[tuple[int, bytes]]:
         held: list[bytes | memoryview] = []

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 
-from tailrace.words.strings import Strings
+from tailrace.words.text.strings import Strings
 
 NO_GROUP, _WORD_FOLLOWS = b"\xfe", b"\xff"
 

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from tailrace.sdk import Table
 from tailrace.sdk.contract import Meter, Verdict, direct_job
 from tailrace.sdk.storage import Location
-from tailrace.words.answers import Change, Comparison, shorten
-from tailrace.words.counts import BATCH_BYTES, BY_KEY, Best, Counts, rebatch
-from tailrace.words.merging import check_same_tokenizer
+from tailrace.words.counting.counts import BATCH_BYTES, BY_KEY, Counts, TopRows, rebatch
+from tailrace.words.counting.sorting import ResourceBudget, sort_counts
 from tailrace.words.options import WordsOptions
-from tailrace.words.runs import Room, sort_counts
-from tailrace.words.summary import Profile, open_profile
-from tailrace.words.tables import read_table
+from tailrace.words.profiles.answers import Change, Comparison, shorten
+from tailrace.words.profiles.merging import check_same_tokenizer
+from tailrace.words.profiles.summary import Profile, open_profile
+from tailrace.words.profiles.tables import read_table
 
 _SMOOTHING = 0.5
 _CHECK_ROWS = 20
@@ -36,11 +36,13 @@ def compare_profiles(
                 meter.advance(len(batch))
                 yield Counts(batch.keys, np.outer(batch.count, column))
 
-    new, lost, shifted = Best(limit), Best(limit), Best(limit)
+    new, lost, shifted = TopRows(limit), TopRows(limit), TopRows(limit)
     divergence, new_words, lost_words = 0.0, 0, 0
-    with direct_job(options, [], after.folder) as job:
-        # In batches that are cut alike for any memory, so that the sum is rounded alike.
-        for batch in rebatch(sort_counts(side_by_side(), BY_KEY, Room.of(job).share(0.5)), BATCH_BYTES):
+    with direct_job(options, []) as job:
+        # Batches are cut at the same rows whatever the memory, so that the sum is rounded the same way.
+        for batch in rebatch(
+            sort_counts(side_by_side(), BY_KEY, ResourceBudget.of(job).share(0.5)), BATCH_BYTES
+        ):
             was, now = batch.values.T
             divergence += _divergence(batch.values / np.maximum(totals, 1))
             new_words += int(np.count_nonzero(was == 0))
@@ -74,9 +76,7 @@ def _changes(counts: Counts, totals: NDArray[Any]) -> list[Change]:
     return [Change(counts.keys.item(number).decode(), *row) for number, row in enumerate(rows)]
 
 
-def check_drift(options: WordsOptions, folder: Location, earlier: tuple[str, Location] | None) -> Verdict:
-    if earlier is None:
-        return Verdict(True, "there is no earlier day to compare with.")
+def check_drift(options: WordsOptions, folder: Location, earlier: tuple[str, Location]) -> Verdict:
     day, limit = earlier[0], options.max_drift
     before, after = open_profile(earlier[1]), open_profile(folder)
     if before.summary.tokenizer != after.summary.tokenizer:
@@ -88,7 +88,12 @@ def check_drift(options: WordsOptions, folder: Location, earlier: tuple[str, Loc
     bound = (
         "no limit is set" if limit is None else f"{'within' if passed else 'above'} the limit of {limit:g}"
     )
-    figures = {"divergence": found.divergence, "new_words": found.new_words, "lost_words": found.lost_words}
+    figures = {
+        "drift": found.divergence,
+        "divergence": found.divergence,
+        "new_words": found.new_words,
+        "lost_words": found.lost_words,
+    }
     columns = ["Word", f"Count on {day}", "Count now", "z"]
     tables = [
         Table(title, columns, [[shorten(c.word), c.before, c.after, round(c.z, 1)] for c in changes])

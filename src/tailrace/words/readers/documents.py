@@ -12,8 +12,8 @@ import pyarrow as pa
 from tailrace.sdk.contract import shown
 from tailrace.sdk.tables import column_key
 from tailrace.sdk.threads import format_size
-from tailrace.words.groups import group_keys
-from tailrace.words.strings import Strings
+from tailrace.words.counting.groups import group_keys
+from tailrace.words.text.strings import Strings
 
 MAX_DOCUMENT_BYTES = 256 << 20
 MAX_GROUP_BYTES = 1024

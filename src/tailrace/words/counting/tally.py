@@ -14,9 +14,9 @@ from tailrace.sdk.kernels import (
     prefetch,
     store_eight,
 )
-from tailrace.words.counts import BATCH_BYTES, Counts, Run
-from tailrace.words.runs import Room, spill
-from tailrace.words.strings import Strings, Words, frozen
+from tailrace.words.counting.counts import BATCH_BYTES, Counts, SortedCounts
+from tailrace.words.counting.sorting import ResourceBudget, spill
+from tailrace.words.text.strings import Strings, Words, frozen
 
 # A slot is four numbers, half a cache line. Unsigned indices spare numba's check for negative ones.
 #   _HEAD   a short key's first 8 bytes, or a long key's hash
@@ -39,9 +39,9 @@ _MULTIPLIERS = (0x2545F4914F6CDD1D, 0x5851F42D4C957F2D)
 class Tally:
     """Counts how often each key occurs, and in how many documents. No key is empty."""
 
-    def __init__(self, room: Room) -> None:
-        self._room = room
-        self._runs: list[Run] = []
+    def __init__(self, budget: ResourceBudget) -> None:
+        self._budget = budget
+        self._runs: list[SortedCounts] = []
         self._ahead = np.empty(_LOOKAHEAD * _SLOT_NUMBERS, np.int64)
         self._reset(_FEWEST_SLOTS)
 
@@ -59,7 +59,7 @@ class Tally:
         # Spilling within a document would count it twice, so the worst case is weighed beforehand.
         if self._keys and self._might_outgrow(keys):
             slots = self._slot_count
-            self._runs.append(spill(self._drain(), self._room))
+            self._runs.append(spill(self._drain(), self._budget))
             self._reset(max(_FEWEST_SLOTS, slots // 2))
         done = 0
         while True:
@@ -80,7 +80,7 @@ class Tally:
             self._grow(int(keys.stops[done] - keys.starts[done]))
         self._documents += len(keys.bounds) - 1
 
-    def finish(self) -> list[Run]:
+    def finish(self) -> list[SortedCounts]:
         return [*self._runs, self._drain()]
 
     def _might_outgrow(self, keys: Words) -> bool:
@@ -89,7 +89,7 @@ class Tally:
             slots *= 2
         arena = self._arena_used + len(keys.data)
         # Sorting the keys takes about twice the table's memory, beside the table's own.
-        too_large = slots * _SLOT_BYTES + arena > self._room.memory // 3
+        too_large = slots * _SLOT_BYTES + arena > self._budget.memory // 3
         return too_large or arena > _MOST_ARENA_BYTES or self._documents > _MOST_DOCUMENTS
 
     def _grow(self, key_size: int) -> None:
@@ -102,7 +102,7 @@ class Tally:
             arena[: self._arena_used] = self._arena[: self._arena_used]
             self._arena = arena
 
-    def _drain(self) -> Run:
+    def _drain(self) -> SortedCounts:
         data = np.empty(self._keys * _SHORT_KEY + 1 + self._arena_used, np.uint8)
         offsets, values = np.zeros(self._keys + 1, np.int64), np.empty((self._keys, 2), np.int64)
         _extract(self._slots, frozen(self._arena), data, offsets, values)

@@ -13,89 +13,91 @@ from typing import Any
 
 from tailrace.sdk import Job
 from tailrace.sdk.threads import map_ordered
-from tailrace.words.counts import BATCH_BYTES, Counts, Order, Run
-from tailrace.words.run_files import RunFile, write_runs
+from tailrace.words.counting.counts import BATCH_BYTES, Counts, Order, SortedCounts
+from tailrace.words.counting.counts_file import CountsFile, write_counts
 
 _MOST_OPEN_RUNS = 64
 
 
 @dataclass(frozen=True)
-class Room:
-    """What a piece of work may use."""
+class ResourceBudget:
+    """The scratch folder, threads and memory that a piece of work may use."""
 
     scratch: Path
     threads: int
     memory: int
 
     @classmethod
-    def of(cls, job: Job[Any]) -> Room:
+    def of(cls, job: Job[Any]) -> ResourceBudget:
         return cls(job.scratch, job.threads, job.memory)
 
-    def for_one_thread(self) -> Room:
+    def for_one_thread(self) -> ResourceBudget:
         return replace(self, threads=1, memory=self.memory // self.threads)
 
-    def share(self, fraction: float) -> Room:
+    def share(self, fraction: float) -> ResourceBudget:
         return replace(self, memory=int(self.memory * fraction))
 
 
-def spill(run: Run, room: Room) -> Run:
+def spill(run: SortedCounts, budget: ResourceBudget) -> SortedCounts:
     """Move a run from memory to the scratch folder."""
-    path = room.scratch / f"{secrets.token_hex(12)}.run"
+    path = budget.scratch / f"{secrets.token_hex(12)}.counts"
     with path.open("wb") as file:
-        write_runs([("", run)], file, room.threads)
+        write_counts([("", run)], file, budget.threads)
     return _read_and_remove(path)
 
 
 def _read_and_remove(path: Path) -> Iterator[Counts]:
-    yield from RunFile(path).run("")
+    yield from CountsFile(path).read("")
     path.unlink()
 
 
 class Sorter:
     """Takes any amount of counts, and gives them back as sorted runs."""
 
-    def __init__(self, order: Order, room: Room) -> None:
-        self._order, self._room = order, room
-        self._runs: list[Run] = []
+    def __init__(self, order: Order, budget: ResourceBudget) -> None:
+        self._order, self._budget = order, budget
+        self._runs: list[SortedCounts] = []
         self._held: list[Counts] = []
         self._held_bytes = 0
 
     def add(self, batch: Counts) -> None:
-        if self._held_bytes > self._room.memory // 4:  # Sorting needs up to four times what is held.
-            self._runs.append(spill(self._drain(), self._room))
+        if self._held_bytes > self._budget.memory // 4:  # Sorting needs up to four times what is held.
+            self._runs.append(spill(self._drain(), self._budget))
         self._held.append(batch)
         self._held_bytes += batch.nbytes
 
-    def finish(self) -> list[Run]:
+    def finish(self) -> list[SortedCounts]:
         return [*self._runs, self._drain()]
 
-    def _drain(self) -> Run:
+    def _drain(self) -> SortedCounts:
         unsorted = Counts.concat(self._held)
         self._held, self._held_bytes = [], 0
-        return self._order.sort(unsorted, self._room.threads)
+        return self._order.sort(unsorted, self._budget.threads)
 
 
-def sort_counts(batches: Iterable[Counts], order: Order, room: Room) -> Run:
+def sort_counts(batches: Iterable[Counts], order: Order, budget: ResourceBudget) -> SortedCounts:
     """The batches are all read before this returns."""
-    sorter = Sorter(order, room)
+    sorter = Sorter(order, budget)
     for batch in batches:
         sorter.add(batch)
-    return merge_runs(sorter.finish(), order, room)
+    return merge_runs(sorter.finish(), order, budget)
 
 
-def merge_runs(runs: Sequence[Run], order: Order, room: Room) -> Run:
+def merge_runs(runs: Sequence[SortedCounts], order: Order, budget: ResourceBudget) -> SortedCounts:
     """Merge runs, in several passes if memory does not hold a few batches of each."""
     # Each thread has two rounds in flight, and needs about five times the size of the one that it sorts.
-    most = max(2, min(_MOST_OPEN_RUNS, room.memory // (16 * BATCH_BYTES * room.threads)))
+    most = max(2, min(_MOST_OPEN_RUNS, budget.memory // (16 * BATCH_BYTES * budget.threads)))
     while len(runs) > most:
         groups = [runs[start : start + most] for start in range(0, len(runs), most)]
-        runs = [spill(merge_runs(group, order, room), room) if group[1:] else group[0] for group in groups]
+        runs = [
+            spill(merge_runs(group, order, budget), budget) if group[1:] else group[0] for group in groups
+        ]
     if len(runs) == 1:
         return runs[0]
-    return chain.from_iterable(map_ordered(order.merge, _rounds(runs, order), room.threads))
+    return chain.from_iterable(map_ordered(order.merge, _rounds(runs, order), budget.threads))
 
 
-def _rounds(runs: Sequence[Run], order: Order) -> Iterator[list[Counts]]:
+def _rounds(runs: Sequence[SortedCounts], order: Order) -> Iterator[list[Counts]]:
     """Slices of the runs, such that every row of a round comes before every row of the next."""
     unfinished = {index: iter(run) for index, run in enumerate(runs)}
     heads = [Counts.empty()] * len(runs)

@@ -6,13 +6,13 @@ import time
 from collections.abc import Iterator, Sequence
 
 from tailrace.sdk import InputError, Job, Summary
-from tailrace.words.counts import BY_KEY, Counts, Run
+from tailrace.words.counting.counts import BY_KEY, Counts, SortedCounts
+from tailrace.words.counting.sorting import ResourceBudget, sort_counts
 from tailrace.words.options import WordsOptions
+from tailrace.words.profiles.summary import Ngrams, Origin, Profile, ProfileSummary
+from tailrace.words.profiles.tables import GROUP_FIGURES, count_nulls, read_table
+from tailrace.words.profiles.writing import write_profile
 from tailrace.words.report import summarise
-from tailrace.words.runs import Room, sort_counts
-from tailrace.words.summary import Ngrams, Origin, Profile, ProfileSummary
-from tailrace.words.tables import GROUP_FIGURES, count_nulls, read_table
-from tailrace.words.writing import write_profile
 
 
 def check_same_tokenizer(profiles: Sequence[Profile]) -> None:
@@ -28,7 +28,7 @@ def check_same_tokenizer(profiles: Sequence[Profile]) -> None:
 
 def merge_profiles(job: Job[WordsOptions], profiles: Sequence[Profile]) -> Summary:
     check_same_tokenizer(profiles)
-    summaries, room = [profile.summary for profile in profiles], Room.of(job).share(0.5)
+    summaries, budget = [profile.summary for profile in profiles], ResourceBudget.of(job).share(0.5)
     origin = _merged_origin(summaries)
     job.meter.start(sum(summary.distinct_words for summary in summaries), "words")
 
@@ -43,10 +43,10 @@ def merge_profiles(job: Job[WordsOptions], profiles: Sequence[Profile]) -> Summa
                 job.meter.advance(len(batch) if name == "words" else 0)
                 yield batch
 
-    def counts(name: str) -> Run:
-        return sort_counts(rows(name), BY_KEY, room)
+    def counts(name: str) -> SortedCounts:
+        return sort_counts(rows(name), BY_KEY, budget)
 
-    charts = write_profile(job.output, counts, origin, job.options, room, time.time())
+    charts = write_profile(job.output, counts, origin, job.options, budget, time.time())
     return summarise(job.output, charts, list(_differences(summaries, origin)))
 
 

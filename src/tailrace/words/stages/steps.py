@@ -17,23 +17,23 @@ from tailrace.sdk import InputError, atomic_write, write_json
 from tailrace.sdk.contract import InputErrors, InputFile, Json, Results, share_out
 from tailrace.sdk.storage import Location
 from tailrace.sdk.threads import map_ordered
-from tailrace.words.counting import table_names
-from tailrace.words.counts import BATCH_BYTES, BY_KEY, Run, most_common
-from tailrace.words.run_files import DamagedRunFile, RunFile, key_ranges, write_runs
-from tailrace.words.runs import Room, merge_runs
-from tailrace.words.summary import BadFile, Ngrams, Origin
-from tailrace.words.tokenizer import unicode_version
-from tailrace.words.units import (
+from tailrace.words.counting.counters import table_names
+from tailrace.words.counting.counts import BATCH_BYTES, BY_KEY, SortedCounts, most_common
+from tailrace.words.counting.counts_file import CountsDamaged, CountsFile, key_ranges, write_counts
+from tailrace.words.counting.sorting import ResourceBudget, merge_runs
+from tailrace.words.profiles.summary import BadFile, Ngrams, Origin
+from tailrace.words.profiles.writing import write_profile
+from tailrace.words.stages.units import (
     Unit,
     WordsJob,
     cached_parts,
     count_units,
+    counts_path,
     open_source,
     pieces_of,
-    run_file_of,
     size_of,
 )
-from tailrace.words.writing import write_profile
+from tailrace.words.text.tokenizer import unicode_version
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -125,9 +125,9 @@ def _good_units(job: WordsJob, results: Results) -> list[Unit]:
 
 
 def plan_merge(job: WordsJob, results: Results) -> list[Json]:
-    def open_if_whole(unit: Unit) -> RunFile | None:
-        with suppress(FileNotFoundError, DamagedRunFile):  # The shards will count it again.
-            return RunFile(run_file_of(job, unit))
+    def open_if_whole(unit: Unit) -> CountsFile | None:
+        with suppress(FileNotFoundError, CountsDamaged):  # The shards will count it again.
+            return CountsFile(counts_path(job, unit))
         return None
 
     units = _good_units(job, results)
@@ -145,17 +145,17 @@ def _merged_path(job: WordsJob, number: int) -> Location:
 
 
 def merge(job: WordsJob, shard: Json) -> Json:
-    def merged(files: list[RunFile], name: str) -> Run:
+    def merged(files: list[CountsFile], name: str) -> SortedCounts:
         run = _merged(job, files, name, *shard["ranges"][name])
         if name == "ngrams":  # No other shard has these keys, so the rest cannot be among the most common.
             return most_common(run, job.options.top_ngrams + 1).summed().split(BATCH_BYTES)
         return run
 
-    def write(files: list[RunFile]) -> Json:
+    def write(files: list[CountsFile]) -> Json:
         blocks = (f.blocks_between(name, *ends) for f in files for name, ends in shard["ranges"].items())
         job.meter.start(sum(block.rows for some in blocks for block in some), "keys")
         with atomic_write(_merged_path(job, shard["number"])) as target:
-            write_runs(((name, merged(files, name)) for name in shard["ranges"]), target, job.threads)
+            write_counts(((name, merged(files, name)) for name in shard["ranges"]), target, job.threads)
         return {}
 
     return _with_counts(job, write)
@@ -186,37 +186,41 @@ def plan_write(job: WordsJob, results: Results) -> list[Json]:
 
 
 def write(job: WordsJob, shard: Json) -> Json:
-    def write_from(files: list[RunFile]) -> Json:
-        def counts(name: str) -> Run:
+    def write_from(files: list[CountsFile]) -> Json:
+        def counts(name: str) -> SortedCounts:
             if shard["merged"]:  # Their ranges of keys follow each other.
-                return (batch for file in files for batch in file.run(name, "", None, job.threads, job.meter))
+                return (
+                    batch for file in files for batch in file.read(name, "", None, job.threads, job.meter)
+                )
             return _merged(job, files, name)
 
         job.meter.start(_keys_in(files), "keys")
         origin = Origin.model_validate(shard["origin"])
         return write_profile(
-            job.output, counts, origin, job.options, Room.of(job).share(0.5), shard["started"]
+            job.output, counts, origin, job.options, ResourceBudget.of(job).share(0.5), shard["started"]
         )
 
     if shard["merged"]:
-        return write_from(_look_up(job, RunFile, [_merged_path(job, n) for n in range(shard["merged"])]))
+        return write_from(_look_up(job, CountsFile, [_merged_path(job, n) for n in range(shard["merged"])]))
     return _with_counts(job, write_from)
 
 
-def _keys_in(files: Iterable[RunFile]) -> int:
+def _keys_in(files: Iterable[CountsFile]) -> int:
     return sum(block.rows for file in files for blocks in file.blocks.values() for block in blocks)
 
 
-def _merged(job: WordsJob, files: list[RunFile], name: str, low: str = "", high: str | None = None) -> Run:
+def _merged(
+    job: WordsJob, files: list[CountsFile], name: str, low: str = "", high: str | None = None
+) -> SortedCounts:
     threads = job.threads if len(files) == 1 else 1
-    runs = [file.run(name, low, high, threads, job.meter) for file in files]
-    return merge_runs(runs, BY_KEY, Room.of(job).share(0.5))
+    runs = [file.read(name, low, high, threads, job.meter) for file in files]
+    return merge_runs(runs, BY_KEY, ResourceBudget.of(job).share(0.5))
 
 
-def _with_counts(job: WordsJob, use: Callable[[list[RunFile]], Json]) -> Json:
+def _with_counts(job: WordsJob, use: Callable[[list[CountsFile]], Json]) -> Json:
     """Call `use` with the units' run files. Any that the cache has lost or damaged are counted again."""
     units = json.loads((job.work / _UNITS).read_bytes())
-    paths = [run_file_of(job, unit) for unit in units]
+    paths = [counts_path(job, unit) for unit in units]
     repaired: set[Location] = set()
     while True:
         present = _look_up(job, lambda path: path.exists(), paths)
@@ -225,8 +229,8 @@ def _with_counts(job: WordsJob, use: Callable[[list[RunFile]], Json]) -> Json:
             if faults := list(filter(None, count_units(job, lost))):
                 raise _as_one(faults)
         try:
-            return use(_look_up(job, RunFile, paths))
-        except DamagedRunFile as damage:
+            return use(_look_up(job, CountsFile, paths))
+        except CountsDamaged as damage:
             if damage.path in repaired or damage.path not in paths:
                 raise
             repaired.add(damage.path)

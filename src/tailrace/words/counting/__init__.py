@@ -1,0 +1,1 @@
+"""Count keys exactly in bounded memory: hash tables, sorting and spilling to disk."""

@@ -1,0 +1,1 @@
+"""Stored profiles: their files, and writing, merging, comparing and querying them."""

@@ -1,0 +1,1 @@
+"""Read each form of corpus file as blocks of documents."""

@@ -1,0 +1,1 @@
+"""The stages: `count` takes files, `merge` takes ranges of keys if there are many, and `write` the rest."""

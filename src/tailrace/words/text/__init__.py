@@ -1,0 +1,1 @@
+"""Columns of text, and the kernels that split and measure them."""
