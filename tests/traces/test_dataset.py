@@ -10,7 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tailrace.core.errors import InputError, UsageError
-from tailrace.traces import TraceOptions, csv_to_db, id_files, preprocess, splitting
+from tailrace.traces import TraceOptions, csv_to_db, preprocess
+from tailrace.traces.graphs import splitting
+from tailrace.traces.ids import yaml_files
 from tests.traces.helpers import (
     STORES,
     by_name,
@@ -318,8 +320,8 @@ def test_id_files_mean_the_same_to_us_and_to_a_yaml_library(tmp_path_factory, id
     path, ranges = tmp_path_factory.getbasetemp() / "ids.yml", {3: {"mean": figure, "p99": 2.5, "std": 1e-7}}
 
     for value, write, read in (
-        (ids, id_files.write_map, id_files.read_map),
-        (ranges, id_files.write_ranges, id_files.read_ranges),
+        (ids, yaml_files.write_map, yaml_files.read_map),
+        (ranges, yaml_files.write_ranges, yaml_files.read_ranges),
     ):
         write(path, value)
         assert yaml.safe_load(path.read_bytes()) == read(path) == value

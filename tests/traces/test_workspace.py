@@ -11,8 +11,8 @@ from tailrace.core.contract.direct import direct_job, run_stages
 from tailrace.core.errors import InputError, UsageError
 from tailrace.core.storage.locations import find_files
 from tailrace.traces import TraceOptions, csv_to_db, merge, preprocess
-from tailrace.traces.id_files import read_ranges
-from tailrace.traces.id_manager import IdMaps
+from tailrace.traces.ids.maps import IdMaps
+from tailrace.traces.ids.yaml_files import read_ranges
 from tailrace.traces.pipeline import PIPELINE
 from tests.traces.helpers import (
     OPERATIONS,

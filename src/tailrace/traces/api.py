@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tailrace.sdk import InputError, Summary, UsageError
-from tailrace.sdk.contract import Meter, shown
+from tailrace.sdk.contract import Meter, as_locations, find_inputs, run_direct, shown
 from tailrace.sdk.storage import FileInfo, Location, PathLike, find_files, is_hidden, list_files, locate
 from tailrace.traces.layout import (
     ENDINGS,
@@ -24,7 +24,7 @@ from tailrace.traces.layout import (
     recognises,
 )
 from tailrace.traces.options import TraceOptions
-from tailrace.traces.pipeline import EXPECTS, pipeline_to
+from tailrace.traces.pipeline import EXPECTS, PIPELINE, pipeline_to
 
 
 def preprocess(
@@ -38,17 +38,15 @@ def preprocess(
 
     `inputs` are files, folders, globs or URLs: train, val and test files, or an export that is then split.
     """
-    sources = inputs if isinstance(inputs, list | tuple) else [inputs]
-    named = {str(locate(source)) for source in sources}  # type: ignore[arg-type]
-    found = find_files(sources)  # type: ignore[arg-type]
-    files = [file for file in found if recognises(file.name) or str(file.path) in named]
+    source = ", ".join(map(str, as_locations(inputs)))
+    files, _ = find_inputs(PIPELINE, inputs)
     splits = set(assign_splits(files).values())
     if not splits:
-        raise InputError(", ".join(sorted(named)), f"no input found: expected {EXPECTS}.")
+        raise InputError(source, f"no input found: expected {EXPECTS}.")
     missing = [name for split, name in enumerate(SPLITS[:UNSPLIT]) if split not in splits]
     if missing and splits not in ({UNSPLIT}, {TEST}):
         advice = "Add it, use csv-to-db for one file, or rename the files to have them split."
-        raise InputError(", ".join(sorted(named)), f"no {'.csv or '.join(missing)}.csv here. {advice}")
+        raise InputError(source, f"no {'.csv or '.join(missing)}.csv here. {advice}")
     return _convert(files, locate(output), options or TraceOptions(), Destination(), meter)
 
 
@@ -100,7 +98,7 @@ def merge(
 
     With `score`, the `datasets` give only train and val, and all of its graphs go to the test stores.
     """
-    from tailrace.traces.merging import merge_roots
+    from tailrace.traces.datasets.merging import merge_roots
 
     roots = {_real(root): root for root in map(_dataset_root, datasets)}
     scored = None if score is None else _dataset_root(score)
@@ -114,7 +112,7 @@ def merge(
 
 
 def _dataset_root(path: PathLike) -> Location:
-    """For a published partition its current version, which stays whole whatever is published meanwhile."""
+    """A published partition resolves to its current version, which a later run cannot change."""
     from tailrace.sdk.datasets import open_dataset
 
     dataset = open_dataset(locate(path))
@@ -128,9 +126,6 @@ def _convert(
     destination: Destination,
     meter: Meter | None,
 ) -> Summary:
-    from tailrace.sdk.contract import direct_job, run_stages
-    from tailrace.sdk.storage import atomic_folder
-
     by_option = {_real(file.path) for file in find_files(options.paths().values())}
     files = [file for file in files if _real(file.path) not in by_option]
     if not assign_splits(files):
@@ -139,8 +134,7 @@ def _convert(
     given = given or [file.path.parent for file in files if file.name.startswith(f"{ID_MANAGER}/")]
     in_place = _real(output / ID_MANAGER) in map(_real, given)
     destination = replace(destination, earlier=output / ID_MANAGER, in_place=in_place)
-    with atomic_folder(output) as folder, direct_job(options, files, folder, meter) as job:
-        return run_stages(pipeline_to(destination), job)
+    return run_direct(pipeline_to(destination), options, files, output, meter)
 
 
 def _real(path: Location) -> str:

@@ -22,7 +22,7 @@ from tailrace.sdk.cli import (
 from tailrace.sdk.contract import Json, format_value, printable, shown
 from tailrace.sdk.storage import Location, list_folders, locate
 from tailrace.traces.pipeline import PIPELINE
-from tailrace.traces.views import tree_lines
+from tailrace.traces.store.tree_text import tree_lines
 
 app = command_group(
     "Spans to TraceVAE's stores of trace graphs.\n\n\b\nExample:\n"
@@ -33,6 +33,7 @@ Output = Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The 
 Stores = Annotated[
     str, typer.Argument(metavar="DIR", help="A store, or a dataset root for all of its stores.")
 ]
+Feed = Annotated[str, typer.Option("--feed", metavar="NAME", help="The feed whose published days are meant.")]
 IdManager = Annotated[
     str | None,
     typer.Option(metavar="DIR", help="The id maps of a store of TraceVAE's. Default: its dataset's."),
@@ -116,6 +117,7 @@ def merge(
             metavar="DAY|DIR", help="Fill the test stores with all of this one's graphs, and with no others."
         ),
     ] = None,
+    feed: Feed = "traces",
     home: Home = None,
     report: ReportFile = None,
 ) -> None:
@@ -126,16 +128,18 @@ def merge(
       tailrace traces merge --from 2026-01-01 --to 2026-01-31 --score 2026-02-01 -o january
       tailrace traces merge monday tuesday -o both
     """
-    from tailrace.traces.days import published_day, published_days
+    from tailrace.traces.datasets.days import published_day, published_days
 
     if bool(datasets) == bool(first or last) or bool(first) != bool(last):
         raise UsageError("give either dataset folders, or both --from and --to.")
     roots, missing = (
-        published_days(home, first, last) if first and last else (list(map(locate, datasets or ())), [])
+        published_days(home, feed, first, last) if first and last else (list(map(locate, datasets or ())), [])
     )
     if missing:
         say(f"warning: {len(missing):,} days of the range are not published: {', '.join(missing[:10])}")
-    scored = score if score is None or (datasets and locate(score).exists()) else published_day(home, score)
+    scored = (
+        score if score is None or (datasets and locate(score).exists()) else published_day(home, feed, score)
+    )
     with progress_bar() as meter:
         summary = traces.merge(roots, output, score=scored, meter=meter)
     _conclude(output, summary, report)

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 
 from tailrace.sdk import InputError, Job
 from tailrace.sdk.storage import FileInfo, Location
+from tailrace.sdk.text import COMPRESSED_ENDINGS
 from tailrace.traces.options import TraceOptions
 
 #: A span's split is an index into SPLITS, and its label an index into TEST_STORES.
@@ -29,8 +30,9 @@ SET_ASIDE = "set_aside"
 
 _ID_FILES = (SERVICE_IDS, OPERATION_IDS, LATENCY_RANGES, STATUS_IDS)
 _SPAN_SUFFIXES = {".csv", ".tsv", ".parquet", ".pq", ".json", ".jsonl", ".ndjson"}
+_COMPRESSED = "|".join(map(re.escape, COMPRESSED_ENDINGS))
 #: What may follow the name of a file of spans, as a pattern.
-ENDINGS = rf"(?:\.(?:txt|{'|'.join(suffix[1:] for suffix in _SPAN_SUFFIXES)}))?(?:\.gz|\.zst)?"
+ENDINGS = rf"(?:\.(?:txt|{'|'.join(suffix[1:] for suffix in _SPAN_SUFFIXES)}))?(?:{_COMPRESSED})?"
 _OTHER_SUFFIXES = {".db", ".yml", ".yaml", ".md", ".html", ".pdf", ".png", ".svg", ".py", ".sh", ".ipynb"}
 _SPLIT_NAME = re.compile(rf"(train|val|test)(?:[-_]\d+)*(?:/|{ENDINGS}$)", re.IGNORECASE)
 _LABELS_NAME = re.compile(r"labels\.[^/]+", re.IGNORECASE)

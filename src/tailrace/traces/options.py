@@ -6,10 +6,10 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from tailrace.sdk import Options, option
+from tailrace.sdk import TextOptions, option
 
 
-class TraceOptions(Options):
+class TraceOptions(TextOptions):
     """With the defaults, valid input gives the graphs that TraceVAE's own preprocessor gives."""
 
     id_manager: str | None = option(

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
-from typing import TypeVar
 
-from tailrace.sdk import InputError, Job, Pipeline, Stage, Summary
-from tailrace.sdk.contract import Json, Results, label
+from tailrace.sdk import InputError, Job, Pipeline, Stage
+from tailrace.sdk.contract import Json, Results, label, lazy, share_out
 from tailrace.traces.layout import BUCKETS, SET_ASIDE, Destination, assign_splits, recognises
 from tailrace.traces.options import TraceOptions
 from tailrace.traces.report import report
 
-T = TypeVar("T")
-
 EXPECTS = "spans as CSV, parquet, or Jaeger, Zipkin or OTLP JSON"
+
+_read_table = lazy("tailrace.traces.datasets.tables:read_table")
 
 _BYTES_PER_SHARD = 256 << 20
 _SPANS_PER_SHARD = 5_000_000
@@ -30,20 +28,6 @@ _ADVICE = {
 }
 
 
-def _consecutive_groups(items: Sequence[T], sizes: Sequence[int], count: int) -> list[list[T]]:
-    """At most `count` groups of about equal size, which keep the items in order."""
-    groups: list[list[T]] = []
-    left, room = sum(sizes), 0.0
-    for index, (item, size) in enumerate(zip(items, sizes, strict=True)):
-        unopened = count - len(groups)
-        if not groups or (unopened and (size / 2 > room or len(items) - index <= unopened)):
-            groups.append([])
-            room = left / unopened
-        groups[-1].append(item)
-        left, room = left - size, room - size
-    return groups
-
-
 def _source(job: Job[TraceOptions]) -> str:
     paths = [str(job.inputs[index].path) for index in assign_splits(job.inputs) or range(len(job.inputs))]
     return paths[0] if len(paths) == 1 else f"{paths[0]} and {len(paths) - 1:,} more"
@@ -52,14 +36,8 @@ def _source(job: Job[TraceOptions]) -> str:
 def _plan_read(job: Job[TraceOptions], results: Results) -> list[Json]:
     splits = assign_splits(job.inputs)
     sizes = [job.inputs[index].size for index in splits]
-    groups = _consecutive_groups(list(splits.items()), sizes, job.shard_count(sum(sizes), _BYTES_PER_SHARD))
+    groups = share_out(list(splits.items()), sizes, job.shard_count(sum(sizes), _BYTES_PER_SHARD))
     return [{"files": group} for group in groups]
-
-
-def _read(job: Job[TraceOptions], shard: Json) -> Json:
-    from tailrace.traces.stages.reading import read_files
-
-    return read_files(job, shard)
 
 
 def _plan_build(destination: Destination, job: Job[TraceOptions], results: Results) -> list[Json]:
@@ -72,12 +50,6 @@ def _plan_build(destination: Destination, job: Job[TraceOptions], results: Resul
     count = min(BUCKETS, job.shard_count(spans, _SPANS_PER_SHARD))
     bounds = (BUCKETS * shard // count for shard in range(count + 1))
     return [{"numbering": numbering, "buckets": buckets} for buckets in pairwise(bounds)]
-
-
-def _build(job: Job[TraceOptions], shard: Json) -> Json:
-    from tailrace.traces.stages.building import build_graphs
-
-    return build_graphs(job, shard)
 
 
 def _plan_store(destination: Destination, job: Job[TraceOptions], results: Results) -> list[Json]:
@@ -97,37 +69,35 @@ def _plan_store(destination: Destination, job: Job[TraceOptions], results: Resul
         for store, name in names.items()
     ]
     sizes = [counts[store] for store in names]
-    groups = _consecutive_groups(tasks, sizes, job.shard_count(sum(sizes), _SPANS_PER_SHARD))
+    groups = share_out(tasks, sizes, job.shard_count(sum(sizes), _SPANS_PER_SHARD))
     return [{"numbering": results["build"][0]["numbering"], "tasks": group} for group in groups]
-
-
-def _store(job: Job[TraceOptions], shard: Json) -> Json:
-    from tailrace.traces.stages.storing import write_stores
-
-    return write_stores(job, shard)
-
-
-def _finish(destination: Destination, job: Job[TraceOptions], results: Results) -> Summary:
-    from tailrace.traces.stages.finishing import finish
-
-    return finish(job, results, destination)
 
 
 def pipeline_to(destination: Destination) -> Pipeline[TraceOptions]:
     return Pipeline(
         name="traces",
         description="Turn spans from Jaeger, Zipkin, OpenTelemetry or a table into a TraceVAE dataset.",
-        logic_version=1,
+        version=1,
         options=TraceOptions,
         recognises=recognises,
         expects=EXPECTS,
         stages=[
-            Stage("read", _plan_read, _read),
-            Stage("build", partial(_plan_build, destination), _build),
-            Stage("store", partial(_plan_store, destination), _store),
+            Stage("read", _plan_read, lazy("tailrace.traces.stages.reading:read_files")),
+            Stage(
+                "build",
+                partial(_plan_build, destination),
+                lazy("tailrace.traces.stages.building:build_graphs"),
+            ),
+            Stage(
+                "store",
+                partial(_plan_store, destination),
+                lazy("tailrace.traces.stages.storing:write_stores"),
+            ),
         ],
-        finish=partial(_finish, destination),
+        finish=partial(lazy("tailrace.traces.stages.finishing:finish"), destination=destination),
         report=report,
+        tables={name: partial(_read_table, name) for name in ("graphs", "operations", "edges")},
+        commands="tailrace.traces.cli:app",
     )
 
 

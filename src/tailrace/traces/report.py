@@ -1,4 +1,4 @@
-"""The report's charts and tables."""
+"""The report's charts, as Vega-Lite specifications, and its tables."""
 
 from __future__ import annotations
 
@@ -7,12 +7,10 @@ from typing import Any
 
 from tailrace.sdk import Chart, Summary, Table
 from tailrace.sdk.contract import Json, Section, label
-from tailrace.traces.service_map import MAX_SERVICES, lay_out
+from tailrace.traces.datasets.service_map import MAX_SERVICES, lay_out
 
 _LABEL_WIDTH = 260
 _LISTED_OPERATIONS = 12
-# The reader's font may be wider than the one that the labels were measured in.
-_PADDING = {"left": 28, "right": 16, "top": 5, "bottom": 5}
 
 
 def report(summary: Summary) -> list[Section]:
@@ -26,71 +24,104 @@ def report(summary: Summary) -> list[Section]:
     ]
 
 
-def _chart(values: list[Json], **properties: Any) -> Any:
-    import altair as alt
+def _number(field: str, **more: Any) -> Json:
+    return {"field": field, "type": "quantitative", **more}
 
-    return alt.Chart(alt.Data(values=values), **properties)
+
+def _text(field: str, **more: Any) -> Json:
+    return {"field": field, "type": "nominal", **more}
 
 
 def _service_map(spans: dict[str, int], calls: list[tuple[str, str, int]]) -> Chart:
-    import altair as alt
-
     services, curves, rows = lay_out(spans, calls)
     columns = max(service["x"] for service in services)
-    x = alt.X("x:Q", axis=None, scale=alt.Scale(domain=[-0.4, columns + 0.4], nice=False))
-    y = alt.Y("y:Q", axis=None, scale=alt.Scale(domain=[1, 0], nice=False))
-    width = alt.StrokeWidth("calls:Q", legend=None, scale=alt.Scale(type="sqrt", range=[0.5, 7]))
-    size = alt.Size("spans:Q", legend=None, scale=alt.Scale(range=[60, 600]))
-    lines = _chart(curves).mark_line(interpolate="basis", color="#8fa6cc", opacity=0.65)
-    chart = alt.layer(
-        lines.encode(x=x, y=y, detail="edge:N", order="step:Q", strokeWidth=width),
-        _chart(services).mark_circle(opacity=1).encode(x=x, y=y, size=size),
-        _chart(services)
-        .mark_text(dy=-20, fontSize=12, limit=150, color="#1c2536")
-        .encode(x=x, y=y, text="name:N"),
-        height=max(200, 62 * rows),
-    )
+    place = {
+        "x": _number("x", axis=None, scale={"domain": [-0.4, columns + 0.4], "nice": False}),
+        "y": _number("y", axis=None, scale={"domain": [1, 0], "nice": False}),
+    }
+    lines = {
+        "data": {"values": curves},
+        "mark": {"type": "line", "interpolate": "basis", "color": "#8fa6cc", "opacity": 0.65},
+        "encoding": {
+            **place,
+            "detail": _text("edge"),
+            "order": _number("step"),
+            "strokeWidth": _number("calls", legend=None, scale={"type": "sqrt", "range": [0.5, 7]}),
+            "tooltip": [_text("caller"), _text("callee"), _number("calls", format=",")],
+        },
+    }
+    tooltip = [_text("name", title="service"), _number("spans", format=",")]
+    size = _number("spans", legend=None, scale={"range": [60, 600]})
+    circles = {
+        "data": {"values": services},
+        "mark": {"type": "circle", "opacity": 1},
+        "encoding": {**place, "size": size, "tooltip": tooltip},
+    }
+    names = {
+        "data": {"values": services},
+        "mark": {"type": "text", "dy": -20, "fontSize": 12, "limit": 150},
+        "encoding": {**place, "text": _text("name"), "tooltip": tooltip},
+    }
     note = "Calls go from left to right. Circles grow with spans, and lines with calls."
     if len(spans) > MAX_SERVICES:
-        note += f" The {MAX_SERVICES} busiest of {len(spans):,} services."
+        note += f" These are the {MAX_SERVICES} busiest of {len(spans):,} services."
+    chart = {"layer": [lines, circles, names], "height": max(200, 62 * rows)}
     return Chart("Service map", chart, note, wide=True)
 
 
 def _latencies(operations: list[Json], store: str) -> Chart:
-    import altair as alt
-
     values = [
         {"name": f"{row['service']}/{row['operation']}", "figure": figure, "latency": row[f"{key}_latency"]}
         for row in operations
         for figure, key in (("longest", "max"), ("99th percentile", "p99"), ("median", "p50"))
     ]
     ticks = [0, *(digit * 10**power for power in range(9) for digit in (1, 3))]
-    x = alt.X("latency:Q", title="Milliseconds").scale(type="symlog", nice=False, zero=False, padding=12)
-    y = alt.Y("name:N", sort=None, title=None).axis(labelLimit=_LABEL_WIDTH, grid=True)
-    base = _chart(values).encode(x=x.axis(values=ticks), y=y)
-    colour = alt.Color("figure:N", sort=None, title=None).legend(orient="bottom", columnPadding=28)
-    chart = alt.layer(
-        base.mark_line(color="#b9c4d9").encode(detail="name:N"),
-        base.mark_circle(size=70, opacity=1).encode(
-            color=colour.scale(range=["#8a93a6", "#e08a1e", "#2f6fd0"])
-        ),
-        height=max(80, 20 * len(operations)),
-        padding=_PADDING,
+    scale = {"type": "symlog", "nice": False, "zero": False, "padding": 12}
+    colour = _text(
+        "figure",
+        sort=None,
+        title=None,
+        scale={"range": ["#8a93a6", "#e08a1e", "#2f6fd0"]},
+        legend={"orient": "bottom", "columnPadding": 28},
     )
-    return Chart(
-        "Latency by operation", chart, f"The slowest operations in {store}. Logarithmic scale.", wide=True
-    )
+    tooltip = [
+        _text("name", title="operation"),
+        _text("figure"),
+        _number("latency", title="ms", format=",.4~r"),
+    ]
+    chart = {
+        "data": {"values": values},
+        "encoding": {
+            "x": _number("latency", title="Milliseconds", scale=scale, axis={"values": ticks}),
+            "y": _text("name", sort=None, title=None, axis={"labelLimit": _LABEL_WIDTH, "grid": True}),
+        },
+        "layer": [
+            {"mark": {"type": "line", "color": "#b9c4d9"}, "encoding": {"detail": _text("name")}},
+            {
+                "mark": {"type": "circle", "size": 70, "opacity": 1},
+                "encoding": {"color": colour, "tooltip": tooltip},
+            },
+        ],
+        "height": max(80, 20 * len(operations)),
+    }
+    note = f"The slowest operations in {store}, on a logarithmic scale."
+    return Chart("Latency by operation", chart, note, wide=True)
 
 
-def _bars(values: list[tuple[str, int]], title: str) -> Any:
-    import altair as alt
-
-    base = _chart([{"name": name, "count": count} for name, count in values]).encode(
-        x=alt.X("count:Q", title=title).axis(tickCount=4, tickMinStep=1),
-        y=alt.Y("name:N", sort=None, title=None).axis(labelLimit=190),
-    )
-    numbers = base.mark_text(align="left", dx=3, color="#44506a").encode(text=alt.Text("count:Q", format=","))
-    return alt.layer(base.mark_bar(), numbers, padding=_PADDING)
+def _bars(values: list[tuple[str, int]], title: str) -> Json:
+    numbers = {
+        "mark": {"type": "text", "align": "left", "dx": 3},
+        "encoding": {"text": _number("count", format=",")},
+    }
+    return {
+        "data": {"values": [{"name": name, "count": count} for name, count in values]},
+        "encoding": {
+            "x": _number("count", title=title, axis={"tickCount": 4, "tickMinStep": 1}),
+            "y": _text("name", sort=None, title=None, axis={"labelLimit": 190}),
+            "tooltip": [_text("name"), _number("count", title=title.lower(), format=",")],
+        },
+        "layer": [{"mark": "bar"}, numbers],
+    }
 
 
 def _structures(structures: list[Json], store: str) -> Chart:

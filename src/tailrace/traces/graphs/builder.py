@@ -10,6 +10,8 @@ import numpy as np
 from tailrace.sdk.arrays import NONE, Array, follow, last_by, lowest_by, records, scramble
 from tailrace.sdk.arrow import find_pairs, number_pairs
 from tailrace.traces.graphs.forest import GRAPH, NODE_SPAN, Forest, SpanTrees, add_latencies, merge_trees
+from tailrace.traces.graphs.splitting import Splitter
+from tailrace.traces.ids.vocabulary import Vocabulary
 from tailrace.traces.layout import DROP, LATENCY, NORMAL, SPLITS, TEST, UNSPLIT
 from tailrace.traces.options import TraceOptions
 from tailrace.traces.spans import (
@@ -25,8 +27,6 @@ from tailrace.traces.spans import (
     UNKNOWN_OPERATION,
     number_traces,
 )
-from tailrace.traces.splitting import Splitter
-from tailrace.traces.vocabulary import Vocabulary
 
 
 class GraphBuilder:

@@ -11,12 +11,12 @@ from tailrace.sdk.arrays import Array, join_records, records, windows
 from tailrace.sdk.contract import Json
 from tailrace.sdk.threads import map_ordered
 from tailrace.traces.graphs.builder import GraphBuilder
+from tailrace.traces.graphs.splitting import Splitter
 from tailrace.traces.layout import SET_ASIDE, STORES
 from tailrace.traces.options import TraceOptions
 from tailrace.traces.spans import REASONS, SPAN, SPAN_ASIDE, STORED
-from tailrace.traces.splitting import Splitter
 from tailrace.traces.stages.numbering import Numbering
-from tailrace.traces.stages.work_files import WorkFile, unique_name, write_work
+from tailrace.traces.stages.record_files import RecordFile, write_records
 
 _MEMORY_PER_SPAN = 800
 # Small windows stay in the processor's cache; few windows spare the store stage many small reads.
@@ -43,9 +43,9 @@ class _Shard:
         self._job, self._vocabulary = job, numbering.vocabulary()
         self._splitter = Splitter(job.options, numbering.cuts)
         first, end = shard["buckets"]
-        self._chunks: list[tuple[WorkFile, Array, Array]] = []
+        self._chunks: list[tuple[RecordFile, Array, Array]] = []
         for names, codes in numbering.sources:
-            files, recoded = (WorkFile(job, name) for name in names), np.array(codes)
+            files, recoded = (RecordFile(job, name) for name in names), np.array(codes)
             self._chunks += [(file, file.read("bounds", first, end + 1), recoded) for file in files]
         #: The spans in each of this shard's buckets.
         self.sizes = np.sum([np.diff(bounds) for _, bounds, _ in self._chunks], axis=0)
@@ -60,14 +60,14 @@ class _Shard:
         written = {}
         for index, store in enumerate(STORES):
             if forest := builder.forest(index):
-                written[store] = write_work(self._job, unique_name(store), **vars(forest))
+                written[store] = write_records(self._job, store, **vars(forest))
                 builder.counts[store] = len(forest.spans)
         if as_read is not None:
             rows = np.flatnonzero(builder.fates != STORED)
             rows = rows[np.argsort(spans["position"][rows])]
             columns = {field: as_read[field][rows] for field in SPAN.fields or ()}
             aside = records(SPAN_ASIDE, len(rows), reason=builder.fates[rows], **columns)
-            written[SET_ASIDE] = write_work(self._job, unique_name(SET_ASIDE), spans=aside)
+            written[SET_ASIDE] = write_records(self._job, SET_ASIDE, spans=aside)
         builder.counts.update(dict(zip(REASONS, np.bincount(builder.fates).tolist(), strict=False)))
         self._job.meter.advance(len(spans))
         return written, builder.counts

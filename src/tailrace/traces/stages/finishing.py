@@ -9,8 +9,9 @@ from dataclasses import replace
 from tailrace.sdk import Job, Summary
 from tailrace.sdk.contract import Json, Results
 from tailrace.sdk.storage import copy_file
-from tailrace.traces.id_files import Ranges, are_placeholders, read_ranges, write_ranges
-from tailrace.traces.id_manager import IdMaps
+from tailrace.traces.datasets.profiles import latency_ranges, summarise
+from tailrace.traces.ids.maps import IdMaps
+from tailrace.traces.ids.yaml_files import Ranges, are_placeholders, read_ranges, write_ranges
 from tailrace.traces.layout import (
     ID_MANAGER,
     LATENCY_RANGES,
@@ -22,10 +23,9 @@ from tailrace.traces.layout import (
     is_side_file,
 )
 from tailrace.traces.options import TraceOptions
-from tailrace.traces.profiles import latency_ranges, summarise
 from tailrace.traces.spans import REASONS
 from tailrace.traces.stages.numbering import Numbering
-from tailrace.traces.stages.work_files import WorkFile
+from tailrace.traces.stages.record_files import RecordFile
 
 
 def count_spans(results: Results) -> Counter[str]:
@@ -38,7 +38,7 @@ def count_spans(results: Results) -> Counter[str]:
 def finish(job: Job[TraceOptions], results: Results, destination: Destination) -> Summary:
     numbering = Numbering.load(job, results["build"][0]["numbering"])
     files = {store: name for result in results["store"] for store, name in result["profiles"].items()}
-    profiles = {store: WorkFile(job, files[store]).notes for store in STORES if store in files}
+    profiles = {store: RecordFile(job, files[store]).notes for store in STORES if store in files}
     warnings = [*numbering.warnings, *_write_id_manager(job, destination, numbering.ids, profiles)]
     counts = count_spans(results)
     counts["untimed"] = sum(result["untimed"] for result in results["read"])

@@ -13,14 +13,14 @@ from tailrace.sdk import InputError, Job
 from tailrace.sdk.arrays import Array, join_records
 from tailrace.sdk.contract import Json, shown
 from tailrace.sdk.threads import map_ordered
-from tailrace.traces.id_manager import IdMaps, add_names, operation_key, register_names
-from tailrace.traces.importers.detect import detect_format
+from tailrace.traces.graphs.splitting import Splitter, join_samples
+from tailrace.traces.ids.maps import IdMaps, add_names, operation_key, register_names
+from tailrace.traces.ids.vocabulary import Vocabulary, describe_counts, join_usage, name_warnings
 from tailrace.traces.layout import Destination, SideFiles
 from tailrace.traces.options import TraceOptions
+from tailrace.traces.readers.detect import detect_format
 from tailrace.traces.spans import LINE_BITS, Name
-from tailrace.traces.splitting import Splitter, join_samples
-from tailrace.traces.stages.work_files import WorkFile, unique_name, write_work
-from tailrace.traces.vocabulary import Vocabulary, describe_counts, join_usage, name_warnings
+from tailrace.traces.stages.record_files import RecordFile, write_records
 
 REGISTRY = "ids.json"
 _LISTED_UNKNOWN = 200
@@ -40,11 +40,11 @@ class Numbering:
     warnings: list[str]
 
     def save(self, job: Job[TraceOptions]) -> str:
-        return write_work(job, unique_name("numbering"), vars(self) | {"ids": vars(self.ids)})
+        return write_records(job, "numbering", vars(self) | {"ids": vars(self.ids)})
 
     @classmethod
     def load(cls, job: Job[TraceOptions], name: str) -> Numbering:
-        notes = WorkFile(job, name).notes
+        notes = RecordFile(job, name).notes
         return cls(**notes | {"ids": IdMaps(**notes["ids"]), "names": list(map(tuple, notes["names"]))})
 
     def vocabulary(self) -> Vocabulary:
@@ -52,7 +52,7 @@ class Numbering:
 
 
 def number_names(job: Job[TraceOptions], read: Sequence[Json], destination: Destination) -> Numbering:
-    indexes = list(map_ordered(lambda result: WorkFile(job, result["index"]), read, job.threads))
+    indexes = list(map_ordered(lambda result: RecordFile(job, result["index"]), read, job.threads))
     codes: dict[Name, int] = {}
     sources = [
         (index.notes["chunks"], [codes.setdefault(tuple(name), len(codes)) for name in index.notes["names"]])
@@ -117,12 +117,12 @@ def _refusal(
     first = min(unknown, key=lambda code: usage["position"][code])
     index, line = divmod(int(usage["position"][first]), 1 << LINE_BITS)
     file = job.inputs[index]
-    word = {"json": "span", "parquet": "row"}.get(detect_format(file) or "", "line")
+    word = {"json": "span", "parquet": "row"}.get(detect_format(file, job.options.encoding) or "", "line")
     cause = f"the operation {shown(operation_key(names[first]))} is {why}."
     return InputError(file.path, f"{cause} Set unknown_operations to extend or drop.", f"{word} {line}")
 
 
-def _input_warnings(indexes: Sequence[WorkFile]) -> list[str]:
+def _input_warnings(indexes: Sequence[RecordFile]) -> list[str]:
     warnings = []
     if strays := [name for index in indexes for name in index.notes["strays"]]:
         warnings.append(f"{len(strays):,} files hold no spans and were not read: {', '.join(strays[:10])}")

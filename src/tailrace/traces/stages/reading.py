@@ -9,16 +9,16 @@ import numpy as np
 from tailrace.sdk import InputError, Job
 from tailrace.sdk.arrays import Array, join_records, offsets_of, records
 from tailrace.sdk.contract import InputFile, Json, shown
-from tailrace.traces.id_manager import IdMaps
-from tailrace.traces.importers.detect import detect_format, likely_expansion
-from tailrace.traces.importers.labels import Labels
-from tailrace.traces.importers.table import read_table
+from tailrace.traces.graphs.splitting import SAMPLED, join_samples, survey
+from tailrace.traces.ids.maps import IdMaps
+from tailrace.traces.ids.vocabulary import MAX_NAME_LENGTH, MAX_NAMES, USAGE, join_usage
 from tailrace.traces.layout import BUCKETS, TEST, UNSPLIT, SideFiles
 from tailrace.traces.options import TraceOptions
+from tailrace.traces.readers.detect import detect_format, likely_expansion
+from tailrace.traces.readers.labels import Labels
+from tailrace.traces.readers.table import read_table
 from tailrace.traces.spans import LINE_BITS, Name, SpanBatch, trace_hash
-from tailrace.traces.splitting import SAMPLED, join_samples, survey
-from tailrace.traces.stages.work_files import unique_name, write_work
-from tailrace.traces.vocabulary import MAX_NAME_LENGTH, MAX_NAMES, USAGE, join_usage
+from tailrace.traces.stages.record_files import write_records
 
 # A chunk is held twice while it is sorted, and the readers need room beside it.
 _MEMORY_PER_SPAN = 400
@@ -41,7 +41,7 @@ class _Reader:
     def __init__(self, job: Job[TraceOptions], chunk_spans: int) -> None:
         self._job, self._chunk_spans = job, chunk_spans
         side = SideFiles.of(job)
-        self._labels, self._has_label_file = Labels(side.labels), bool(side.labels)
+        self._labels, self._has_label_file = Labels(side.labels, job.options.encoding), bool(side.labels)
         self._given = IdMaps.given(side)
         self._codes: dict[Name, int] = {}
         self._pending: list[Array] = []
@@ -63,15 +63,16 @@ class _Reader:
         self._job.meter.advance(left)
 
     def _batches(self, file: InputFile, split: int) -> Iterator[SpanBatch]:
-        kind = detect_format(file)
+        encoding = self._job.options.encoding
+        kind = detect_format(file, encoding)
         if kind == "json":
-            from tailrace.traces.importers.json_export import read_export
+            from tailrace.traces.readers.json_export import read_export
 
-            yield from read_export(file.path)
+            yield from read_export(file.path, encoding)
         elif kind or split != UNSPLIT:
             labels = False if split < TEST else True if split == TEST and not self._has_label_file else None
             yield from read_table(
-                file.path, labels=labels, is_dropped=self._is_dropped, threads=self._job.threads
+                file.path, encoding, labels=labels, is_dropped=self._is_dropped, threads=self._job.threads
             )
         else:
             self._strays.append(file.name)
@@ -113,7 +114,7 @@ class _Reader:
         buckets = (trace_hash(spans) & (BUCKETS - 1)).astype(np.uint16)
         bounds = offsets_of(np.bincount(buckets, minlength=BUCKETS))
         spans = spans.take(np.argsort(buckets, kind="stable"))
-        self._chunks.append(write_work(self._job, unique_name("spans"), spans=spans, bounds=bounds))
+        self._chunks.append(write_records(self._job, "spans", spans=spans, bounds=bounds))
         codes = np.concatenate([np.arange(len(usage)) for usage in self._usage])
         self._usage = [join_usage(codes, join_records(self._usage), len(self._codes))]
         self._samples = [join_samples(self._samples)]
@@ -121,9 +122,9 @@ class _Reader:
     def finish(self) -> Json:
         if self._pending:
             self._write_chunk()
-        index = write_work(
+        index = write_records(
             self._job,
-            unique_name("index"),
+            "index",
             {"names": list(self._codes), "chunks": self._chunks, "strays": self._strays},
             usage=self._usage[0],
             sample=self._samples[0],

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 
 from tailrace.sdk import Job, atomic_write
 from tailrace.sdk.arrays import Array, join_records
-from tailrace.traces.importers.table import ID_COLUMNS
 from tailrace.traces.layout import DROP, LATENCY, SET_ASIDE
+from tailrace.traces.readers.table import ID_COLUMNS
 from tailrace.traces.spans import LINE_BITS, NO_START, REASONS, SPAN_ASIDE, Name
 
 VERSION = 1

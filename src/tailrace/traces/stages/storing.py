@@ -10,11 +10,11 @@ from tailrace.sdk import Job
 from tailrace.sdk.contract import Json
 from tailrace.sdk.storage import local_output
 from tailrace.traces.graphs.forest import Forest
-from tailrace.traces.id_manager import Names
+from tailrace.traces.ids.maps import Names
 from tailrace.traces.layout import SET_ASIDE, store_path
 from tailrace.traces.options import TraceOptions
 from tailrace.traces.stages.numbering import Numbering
-from tailrace.traces.stages.work_files import WorkFile, advance_together, unique_name, write_work
+from tailrace.traces.stages.record_files import RecordFile, advance_together, write_records
 from tailrace.traces.store.writer import write_store
 
 _MEMORY_PER_SPAN = 1000
@@ -26,7 +26,7 @@ def write_stores(job: Job[TraceOptions], shard: Json) -> Json:
     job.meter.start(sum(task["spans"] for task in shard["tasks"]), "spans")
     profiles = {}
     for task in shard["tasks"]:
-        parts = [WorkFile(job, name) for name in task["parts"]]
+        parts = [RecordFile(job, name) for name in task["parts"]]
         spans = min(max(_SMALL_ROUND, _SPANS_PER_READ * len(parts)), job.memory // _MEMORY_PER_SPAN)
         if task["store"] == SET_ASIDE:
             from tailrace.traces.stages.set_aside import write_set_aside
@@ -36,11 +36,11 @@ def write_stores(job: Job[TraceOptions], shard: Json) -> Json:
         with local_output(store_path(job.output, task["name"]), durable=False) as path:
             forests = _in_order(parts, spans)
             profile = write_store(path, task["store"], forests, Names(numbering.ids), job.threads, job.meter)
-        profiles[task["store"]] = write_work(job, unique_name("profile"), profile)
+        profiles[task["store"]] = write_records(job, "profile", profile)
     return {"profiles": profiles}
 
 
-def _in_order(parts: Sequence[WorkFile], spans: int) -> Iterator[Forest]:
+def _in_order(parts: Sequence[RecordFile], spans: int) -> Iterator[Forest]:
     done = [{"nodes": 0, "spans": 0} for _ in parts]
     for heads in advance_together(parts, "graphs", spans):
         forests = []

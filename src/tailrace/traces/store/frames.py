@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from sqlalchemy import select
 from sqlalchemy.dialects.sqlite.base import SQLiteDialect
 
@@ -17,13 +18,14 @@ from tailrace.traces.graphs.forest import GRAPH, NODE, NODE_SPAN, Forest
 from tailrace.traces.store.database import Database
 from tailrace.traces.store.schema import METADATA
 
-_KINDS = {int: "int64", float: "float64", str: "str", datetime: "M8[us]"}
+_PANDAS_TYPES = {int: "int64", float: "float64", str: "str", datetime: "M8[us]"}
+_ARROW_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string(), datetime: pa.timestamp("us")}
 
 
 def table_frame(database: Database, name: str) -> pd.DataFrame:
     table = METADATA.tables[name]
     query = select(table).order_by(*table.primary_key).compile(dialect=SQLiteDialect())
-    kinds: dict[str, Any] = {column.name: _KINDS[column.type.python_type] for column in table.columns}
+    kinds: dict[str, Any] = {column.name: _PANDAS_TYPES[column.type.python_type] for column in table.columns}
     frame = pd.DataFrame(
         database.connection.execute(str(query)).fetchall(), columns=list(kinds), dtype=object
     )
@@ -31,6 +33,12 @@ def table_frame(database: Database, name: str) -> pd.DataFrame:
         return frame.astype(kinds).set_index(frame.columns[0])
     except (ValueError, TypeError, OverflowError) as error:
         raise InputError(database.file, f"the table {name} is damaged ({str(error)[:100]}).") from None
+
+
+def arrow_table(database: Database, name: str) -> pa.Table:
+    columns = METADATA.tables[name].columns
+    schema = pa.schema({column.name: _ARROW_TYPES[column.type.python_type] for column in columns})
+    return pa.Table.from_pandas(table_frame(database, name).reset_index(), schema).replace_schema_metadata()
 
 
 def _whole(forests: Iterable[Forest]) -> Forest:

@@ -21,7 +21,7 @@ from tailrace.traces.store.database import Database, store_file
 if TYPE_CHECKING:
     import pandas as pd
 
-    from tailrace.traces.id_manager import Names
+    from tailrace.traces.ids.maps import Names
 
 
 class TraceStore:
@@ -63,7 +63,7 @@ class TraceStore:
 
     def find(self, trace_id: str | tuple[int, int]) -> list[int]:
         """The keys of a trace's graphs. The id is hexadecimal, or its high and low halves."""
-        from tailrace.traces.hex_ids import TRACE_BYTES, BadId, format_trace_id, parse_ids
+        from tailrace.traces.readers.hex_ids import TRACE_BYTES, BadId, format_trace_id, parse_ids
 
         try:
             halves = parse_ids([trace_id], TRACE_BYTES)[0].tolist() if isinstance(trace_id, str) else trace_id
@@ -127,7 +127,7 @@ class TraceStore:
 
     @cached_property
     def _names(self) -> Names:
-        from tailrace.traces.id_manager import IdMaps, Names
+        from tailrace.traces.ids.maps import IdMaps, Names
 
         if self._id_manager is not None:
             return Names(IdMaps.read(self._id_manager))

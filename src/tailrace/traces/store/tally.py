@@ -10,7 +10,7 @@ from tailrace.sdk.arrays import NONE, Array, last_by, offsets_of
 from tailrace.sdk.arrow import to_arrow, to_numpy
 from tailrace.sdk.contract import Json
 from tailrace.traces.graphs.forest import Forest
-from tailrace.traces.id_manager import Names
+from tailrace.traces.ids.maps import Names
 
 # Percentiles come from counts of latencies cut to ten binary places, so they are at most 0.1 % low.
 _DROPPED_BITS = 13

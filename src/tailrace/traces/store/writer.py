@@ -18,7 +18,7 @@ from tailrace.sdk.contract import Json, Meter
 from tailrace.sdk.threads import prefetched
 from tailrace.traces.graphs.forest import Forest
 from tailrace.traces.graphs.pickling import pickle_graphs
-from tailrace.traces.id_manager import Names
+from tailrace.traces.ids.maps import Names
 from tailrace.traces.store.graph_rows import graph_columns
 from tailrace.traces.store.queries import APPLICATION_ID, VERSION, commonest_structures
 from tailrace.traces.store.tally import Tally

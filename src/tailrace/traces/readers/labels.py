@@ -12,8 +12,8 @@ from tailrace.sdk.arrow import number_pairs, to_numpy
 from tailrace.sdk.storage import Location
 from tailrace.sdk.tables import Rows, open_table
 from tailrace.sdk.text import bare
-from tailrace.traces.hex_ids import TRACE_BYTES, BadId, format_trace_id, parse_ids
 from tailrace.traces.layout import DROP, LATENCY, NORMAL
+from tailrace.traces.readers.hex_ids import TRACE_BYTES, BadId, format_trace_id, parse_ids
 from tailrace.traces.spans import trace_hash
 
 LABELLED = np.dtype([("trace_high", "i8"), ("trace_low", "i8"), ("label", "u1")])
@@ -26,8 +26,8 @@ _HALVES = ["traceIdHigh", "traceIdLow"]
 class Labels:
     """`seen` says which of the labelled traces `apply` has met."""
 
-    def __init__(self, paths: Sequence[Location]) -> None:
-        labelled = _read_labels(paths)
+    def __init__(self, paths: Sequence[Location], encoding: str | None) -> None:
+        labelled = _read_labels(paths, encoding)
         hashes = trace_hash(labelled)
         order = np.argsort(hashes)
         self._labelled, self._hashes = labelled[order], hashes[order]
@@ -43,11 +43,11 @@ class Labels:
         self.seen[places[named]] = True
 
 
-def _read_labels(paths: Sequence[Location]) -> Array:
+def _read_labels(paths: Sequence[Location], encoding: str | None) -> Array:
     """One LABELLED record for each trace."""
     labelled = np.zeros(0, LABELLED)
     for path in paths:
-        table = open_table(path, ["traceId", "label", *_HALVES])
+        table = open_table(path, ["traceId", "label", *_HALVES], encoding=encoding)
         id_columns = _HALVES if table.has(_HALVES[0]) else ["traceId"]
         labelled = np.concatenate([labelled, *map(_convert, table.batches([*id_columns, "label"]))])
         traces, count = number_pairs(labelled["trace_high"], labelled["trace_low"])

@@ -11,7 +11,7 @@ from tailrace.traces.store.reader import TraceStore
 
 def tree_lines(store: TraceStore, key: int, store_name: str) -> Iterator[str]:
     """A heading, then a line for each node: its name, when it began, and how long it took."""
-    from tailrace.traces.hex_ids import format_trace_id
+    from tailrace.traces.readers.hex_ids import format_trace_id
 
     graph = store[key]
     starts = [span.start_time for span in graph.root.spans]

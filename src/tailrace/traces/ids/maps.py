@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from tailrace.sdk import InputError
 from tailrace.sdk.storage import Location, update_file
-from tailrace.traces.id_files import read_map, write_map
+from tailrace.traces.ids.yaml_files import read_map, write_map
 from tailrace.traces.layout import OPERATION_IDS, SERVICE_IDS, SideFiles
 from tailrace.traces.spans import Name
 

@@ -47,13 +47,18 @@ _LABEL_COLUMNS = ["graphStructureLabel", "graphLatencyLabel"]
 
 
 def read_table(
-    path: Location, *, labels: bool | None, is_dropped: Callable[[Name], bool], threads: int
+    path: Location,
+    encoding: str | None,
+    *,
+    labels: bool | None,
+    is_dropped: Callable[[Name], bool],
+    threads: int,
 ) -> Iterator[SpanBatch]:
     """`labels` says whether the label columns are needed, ignored, or (None) read if they are there.
 
     Database rows, and rows whose name `is_dropped`, are set aside later and so need not be valid.
     """
-    table, problems = open_table(path, _COLUMNS), Problems()
+    table, problems = open_table(path, _COLUMNS, encoding=encoding), Problems()
     columns = _COLUMNS + _label_columns(table, labels)
     batches = prefetched(table.batches(columns, problems=problems), threads)
     for rows, batch, is_clean in map_ordered(_try_convert, batches, min(threads - 1, _MAX_CONVERTERS)):

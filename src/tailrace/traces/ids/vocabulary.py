@@ -11,7 +11,7 @@ import numpy as np
 
 from tailrace.sdk.arrays import NONE, Array
 from tailrace.sdk.contract import shown
-from tailrace.traces.id_manager import IdMaps, operation_key
+from tailrace.traces.ids.maps import IdMaps, operation_key
 from tailrace.traces.spans import Name
 
 MAX_NAMES = 1_000_000

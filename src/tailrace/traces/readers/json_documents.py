@@ -44,10 +44,10 @@ class Document:
         return self.first_line + self.data.count(b"\n", 0, self.start + offset)
 
 
-def read_documents(path: Location) -> Iterator[Document]:
+def read_documents(path: Location, encoding: str | None) -> Iterator[Document]:
     """A document larger than a block is closed after its last whole record, and opened again for the rest."""
     pending, line, continues = b"", 1, False
-    with open_utf8(path) as stream:
+    with open_utf8(path, encoding=encoding) as stream:
         while block := stream.read(max(BLOCK_BYTES, len(pending))):
             data, start = pending + block, 0
             ends, list_start, last_comma, too_deep = _scan(np.frombuffer(data, np.uint8))

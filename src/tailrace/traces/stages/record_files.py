@@ -1,4 +1,4 @@
-"""Files between stages: named NumPy arrays and some notes, of which any range can be read alone."""
+"""Work files of named record arrays and some notes. Any range of records can be read and checked alone."""
 
 from __future__ import annotations
 
@@ -11,57 +11,64 @@ from typing import Any
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from tailrace.sdk import Job, TailraceError, atomic_write
+from tailrace.sdk import Job, atomic_write
 from tailrace.sdk.arrays import Array
 from tailrace.sdk.storage import read_range
+from tailrace.sdk.work_files import BlockWriter, check_block, read_index
 
-VERSION = 1
-_HEADER_BYTES = 4096
-
-
-def unique_name(kind: str) -> str:
-    """A shard that runs again may cut its files otherwise, so it must not write over the first ones."""
-    return f"{kind}-{secrets.token_hex(8)}"
+_KIND = "span-records/1"
+# A read fetches whole blocks, so they are small beside the usual range.
+_BLOCK_BYTES = 1 << 16
 
 
-def write_work(job: Job[Any], name: str, notes: Any = None, **arrays: Array) -> str:
+def write_records(job: Job[Any], prefix: str, notes: Any = None, **arrays: Array) -> str:
+    """Returns the file's name in the work folder."""
+    # A shard that runs again may cut its files differently, so it must not overwrite the earlier ones.
+    name = f"{prefix}-{secrets.token_hex(8)}"
     arrays["notes"] = np.frombuffer(json.dumps(notes).encode(), np.uint8)
-    sections, offset = {}, _HEADER_BYTES
-    for section, array in arrays.items():
-        sections[section] = (dtype_to_descr(array.dtype), offset, len(array))
-        offset += array.nbytes
     # A direct command never resumes, so it need not wait for the disk.
     with atomic_write(job.work / name, durable=bool(job.partition)) as file:
-        file.write(json.dumps({"version": VERSION, "sections": sections}).encode().ljust(_HEADER_BYTES))
-        for array in arrays.values():
-            file.write(np.ascontiguousarray(array).view(np.uint8).data)
+        writer, index = BlockWriter(file, _KIND), {}
+        for section, array in arrays.items():
+            data = np.ascontiguousarray(array).view(np.uint8).data
+            blocks = [writer.add(data[at : at + _BLOCK_BYTES]) for at in range(0, len(data), _BLOCK_BYTES)]
+            index[section] = (dtype_to_descr(array.dtype), len(array), blocks)
+        writer.finish(index)
     return name
 
 
-class WorkFile:
+class RecordFile:
     def __init__(self, job: Job[Any], name: str) -> None:
         self._path = job.work / name
-        header = json.loads(read_range(self._path, 0, _HEADER_BYTES))
-        if header["version"] != VERSION:
-            raise TailraceError(f"{self._path}: another Tailrace wrote this. Give every worker one version.")
-        self._sections = header["sections"]
+        self._sections = {
+            section: (descr_to_dtype(description), length, np.array(blocks, np.uint64))
+            for section, (description, length, blocks) in read_index(self._path, _KIND).items()
+        }
 
     @cached_property
     def notes(self) -> Any:
         return json.loads(self.read("notes").tobytes())
 
     def length(self, section: str) -> int:
-        return self._sections[section][2]
+        return self._sections[section][1]
 
     def read(self, section: str, start: int = 0, stop: int | None = None) -> Array:
-        description, offset, length = self._sections[section]
-        kind = descr_to_dtype(description)
-        rows = start, length if stop is None else min(stop, length)
-        first, end = (offset + int(row) * kind.itemsize for row in rows)
-        return np.frombuffer(read_range(self._path, first, end), kind)
+        kind, length, all_blocks = self._sections[section]
+        first, end = (
+            int(start) * kind.itemsize,
+            int(length if stop is None else min(stop, length)) * kind.itemsize,
+        )
+        if first >= end:
+            return np.zeros(0, kind)
+        blocks = all_blocks[first // _BLOCK_BYTES : (end - 1) // _BLOCK_BYTES + 1].tolist()
+        offset = blocks[0][0]
+        data = memoryview(read_range(self._path, offset, blocks[-1][0] + blocks[-1][1]))
+        for block in blocks:
+            check_block(self._path, block, data[block[0] - offset :][: block[1]])
+        return np.frombuffer(data[first % _BLOCK_BYTES :][: end - first], kind)
 
 
-def advance_together(files: Sequence[WorkFile], section: str, spans: int) -> Iterator[list[Array]]:
+def advance_together(files: Sequence[RecordFile], section: str, spans: int) -> Iterator[list[Array]]:
     """Read sections that are each in order of position, about `spans` spans at a time.
 
     Yields some records of each file. None of them has a later position than any still to come.

@@ -10,21 +10,21 @@ from tailrace.sdk.datasets import Workspace, as_day, check_partition, list_curre
 from tailrace.sdk.storage import Location
 
 
-def published_day(home: str | None, partition: str) -> Location:
-    return require_current(Workspace(home).published, "traces", check_partition(partition)).folder
+def published_day(home: str | None, feed: str, partition: str) -> Location:
+    return require_current(Workspace(home).published, feed, check_partition(partition)).folder
 
 
-def published_days(home: str | None, first: str, last: str) -> tuple[list[Location], list[str]]:
+def published_days(home: str | None, feed: str, first: str, last: str) -> tuple[list[Location], list[str]]:
     """The datasets of a range of days, and the days in it that have none."""
     start, end = _day(first), _day(last)
     if start > end:
         raise UsageError(f"the range starts ({first}) after it ends ({last}).")
     published = Workspace(home).published
-    current = list_current(published / "traces")
+    current = list_current(published / feed)
     days = [str(start + timedelta(number)) for number in range((end - start).days + 1)]
-    roots = [require_current(published, "traces", day).folder for day in days if day in current]
+    roots = [require_current(published, feed, day).folder for day in days if day in current]
     if not roots:
-        raise InputError(published / "traces", f"no day from {first} to {last} has been published.")
+        raise InputError(published / feed, f"no day from {first} to {last} has been published.")
     return roots, [day for day in days if day not in current]
 
 

@@ -10,7 +10,7 @@ import pytest
 from benchmarks.generators.traces import EXPORTS, shop_spans, write_export
 from tailrace.core.errors import InputError
 from tailrace.traces import TraceStore, csv_to_db
-from tailrace.traces.importers import json_documents
+from tailrace.traces.readers import json_documents
 from tests.traces.helpers import by_name, call, convert, graphs, span, write_csv, write_maps
 
 
@@ -227,7 +227,7 @@ def test_a_bad_export_is_named_with_its_place_and_cause(text, message, tmp_path)
 
 @pytest.mark.parametrize("kind", EXPORTS)
 def test_damaged_exports_raise_only_our_error(kind, shop, tmp_path, monkeypatch):
-    from tailrace.traces.importers.json_export import read_export
+    from tailrace.traces.readers.json_export import read_export
 
     # In plain Python, an index out of bounds raises.
     monkeypatch.setattr(json_documents, "_scan", json_documents._scan.py_func)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from tailrace.sdk import Summary
 from tailrace.sdk.contract import Json
-from tailrace.traces.id_files import Ranges
+from tailrace.traces.ids.yaml_files import Ranges
 
 _CHARTED_OPERATIONS = 20
 

@@ -15,11 +15,11 @@ from tailrace.sdk.arrow import to_arrow, to_numpy
 from tailrace.sdk.contract import Json, Meter
 from tailrace.sdk.storage import Location, atomic_folder, list_folders
 from tailrace.sdk.threads import available_threads
+from tailrace.traces.datasets.profiles import latency_ranges, summarise
 from tailrace.traces.graphs.forest import NODE_SPAN, Forest, SpanTrees, add_latencies, merge_trees
-from tailrace.traces.id_files import write_ranges
-from tailrace.traces.id_manager import IdMaps, Names, names_by_id
+from tailrace.traces.ids.maps import IdMaps, Names, names_by_id
+from tailrace.traces.ids.yaml_files import write_ranges
 from tailrace.traces.layout import ID_MANAGER, LATENCY_RANGES, STORES, TEST_STORES, store_path
-from tailrace.traces.profiles import latency_ranges, summarise
 from tailrace.traces.spans import MAX_DURATION
 from tailrace.traces.store.database import Database
 from tailrace.traces.store.forests import read_forests

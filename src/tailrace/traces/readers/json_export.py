@@ -11,18 +11,18 @@ import numpy as np
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import records
 from tailrace.sdk.storage import Location
-from tailrace.traces.hex_ids import SPAN_BYTES, TRACE_BYTES, BadId, parse_ids
-from tailrace.traces.importers.json_documents import Document, read_documents
-from tailrace.traces.importers.json_formats import Export, Row, rows_of
+from tailrace.traces.readers.hex_ids import SPAN_BYTES, TRACE_BYTES, BadId, parse_ids
+from tailrace.traces.readers.json_documents import Document, read_documents
+from tailrace.traces.readers.json_formats import Export, Row, rows_of
 from tailrace.traces.spans import NO_START, SPAN, Name, SpanBatch
 
 _BATCH_SPANS = 1 << 14
 
 
-def read_export(path: Location) -> Iterator[SpanBatch]:
+def read_export(path: Location, encoding: str | None = None) -> Iterator[SpanBatch]:
     rows: list[Row] = []
     done = size = 0
-    for more, length in _read_rows(path):
+    for more, length in _read_rows(path, encoding):
         rows += more
         size += length
         if len(rows) >= _BATCH_SPANS:
@@ -32,12 +32,12 @@ def read_export(path: Location) -> Iterator[SpanBatch]:
         yield _convert(path, rows, done, size)
 
 
-def _read_rows(path: Location) -> Iterator[tuple[list[Row], int]]:
+def _read_rows(path: Location, encoding: str | None) -> Iterator[tuple[list[Row], int]]:
     """Each document's rows, and its length."""
     # Not strict, because OTLP writes 64-bit numbers as strings.
     decoder = msgspec.json.Decoder(Export, strict=False)
     listed = 0
-    for document in read_documents(path):
+    for document in read_documents(path, encoding):
         listed = listed if document.continues else 0
         try:
             export = decoder.decode(document.text)

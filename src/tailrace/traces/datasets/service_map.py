@@ -44,6 +44,7 @@ def lay_out(
         bow = 0 if x1 == x0 + 1 else 0.06
         points = [(x0, y0), ((x0 + x1) / 2, y0 + bow), ((x0 + x1) / 2, y1 + bow), (x1, y1)]
         curves += [
-            {"edge": edge, "step": i, "x": x, "y": y, "calls": count} for i, (x, y) in enumerate(points)
+            {"edge": edge, "step": step, "x": x, "y": y, "caller": caller, "callee": callee, "calls": count}
+            for step, (x, y) in enumerate(points)
         ]
     return places, curves, max(map(len, columns))

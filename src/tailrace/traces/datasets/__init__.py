@@ -1,0 +1,1 @@
+"""Whole datasets: their summaries and SQL tables, finding published days, and merging them."""

@@ -1,0 +1,1 @@
+"""The numbers that stand for services and operations."""
