@@ -1,31 +1,52 @@
-"""`report.html`: one offline file, with no scripts, that shows a run's figures and charts."""
+"""`report.html`: one offline file with a run's warnings, figures, charts and tables."""
 
 from __future__ import annotations
 
 import base64
-from collections.abc import Mapping, Sequence
+import hashlib
+import numbers
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from tailrace import __version__
-from tailrace.core.contract.pipeline import Pipeline
-from tailrace.core.contract.summary import Chart, Section, Summary, Table, format_value, heading, label
-from tailrace.core.errors import printable
+from tailrace.core.contract.pipeline import Json, Pipeline
+from tailrace.core.contract.summary import (
+    Chart,
+    Section,
+    Summary,
+    Table,
+    counted,
+    figure_heading,
+    format_figure,
+    format_value,
+    heading,
+    label,
+)
+from tailrace.core.errors import TailraceError, explain, printable, shown
+from tailrace.core.report import charts
 from tailrace.core.storage.atomic import write_bytes
 from tailrace.core.storage.locations import Location
 
 REPORT = "report.html"
+#: A browser takes seconds to lay out more rows than this.
+MAX_TABLE_ROWS = 10_000
 
-_INK, _GRID = "#44506a", "#e6e9f0"
-_THEME = {
-    "font": "Helvetica, Arial, sans-serif",
-    # Room for labels in a browser whose font is wider than the one that they were measured in.
-    "padding": {"left": 16, "right": 5, "top": 5, "bottom": 5},
-    "view": {"stroke": None},
-    "mark": {"color": "#2f6fd0"},
-    "axis": {"labelColor": _INK, "titleColor": _INK, "gridColor": _GRID, "domainColor": _GRID},
-    "legend": {"labelColor": _INK, "titleColor": _INK},
-}
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+@dataclass(frozen=True)
+class _Card:
+    """A table as text, or a chart with the specification to draw."""
+
+    section: Section
+    spec: Json | None = None
+    #: For each cell, its text, and its number if it has one.
+    cells: Sequence[Sequence[tuple[str, int | float | None]]] = ()
 
 
 def write_report(
@@ -34,70 +55,161 @@ def write_report(
     summary: Summary,
     partition: str = "",
     more: Sequence[Section] = (),
-) -> None:
-    sections = [*pipeline.report(summary), *more]
+) -> list[str]:
+    """Write the report, leaving out whatever cannot be drawn. Returns a warning for each such part."""
+    faults: list[str] = []
+    sections: list[Section] = []
+    with _tolerating(faults, f"The report lacks charts or tables, since {pipeline.name}'s `report` failed"):
+        sections.extend(pipeline.report(summary))
     if any(summary.set_aside.values()):
         rows = [(label(reason), count) for reason, count in summary.set_aside.items() if count]
-        sections.append(Table(f"{summary.unit.capitalize()} set aside", ["Reason", "Count"], rows))
+        sections.append(Table(f"{heading(summary.unit)} set aside", ["Reason", "Count"], rows))
+    results, about_run = _cards(sections, faults), _cards(more, faults)
+
+    library, compressed = b"", b""
+    if any(card.spec for card in (*results, *about_run)):
+        from tailrace.core.report.vega import chart_library
+
+        with _tolerating(faults, "The report shows its charts as tables"):
+            library, compressed = chart_library()
+        if not library:
+            results, about_run = _without_charts(results), _without_charts(about_run)
+
+    script = (_TEMPLATES / "report.js").read_bytes()
     page = _template().render(
         pipeline=pipeline,
         partition=partition,
         summary=summary,
-        charts=[(section, _as_image(section)) for section in sections if isinstance(section, Chart)],
-        tables=[section for section in sections if isinstance(section, Table)],
+        warnings=[*summary.warnings, *faults],
+        results=sorted(results, key=lambda card: card.spec is None),
+        about_run=about_run,
+        style=(_TEMPLATES / "report.css").read_text("utf-8"),
+        script=script.decode(),
+        library=_base64(compressed),
+        # The page's policy lets only these scripts run.
+        hashes=[_base64(hashlib.sha256(code).digest()) for code in (script, library) if code],
         version=__version__,
     )
     write_bytes(target, page.encode(errors="backslashreplace"))
+    return faults
 
 
 def timeline(stages: Sequence[Mapping[str, Any]]) -> list[Section]:
     """The stages of a manifest, as a chart and a table."""
-    import altair as alt
-
     ran = [stage for stage in stages if stage["shards"]]
     if not ran:
         return []
-    spans = [{key: stage[key] for key in ("name", "start_seconds", "end_seconds")} for stage in ran]
-    bars = alt.Chart(alt.Data(values=spans), height=28 * len(ran)).mark_bar(cornerRadius=2)
-    chart = bars.encode(
-        x=alt.X("start_seconds:Q", title="Seconds since the first shard began"),
-        x2="end_seconds:Q",
-        y=alt.Y("name:N", sort=None, title=None),
-    )
-    rows = [(s["name"], s["shards"], s["seconds"], s["done"], s["unit"], round(s["per_second"])) for s in ran]
-    columns = ["Stage", "Shards", "Seconds of work", "Done", "Unit", "Per second"]
-    return [Chart("Stage timeline", chart), Table("Throughput", columns, rows)]
+    spans = [{"Stage": s["name"], "Start": s["start_seconds"], "End": s["end_seconds"]} for s in ran]
+    times = [{"field": end, "title": f"{end} (s)", "format": ",.2f"} for end in ("Start", "End")]
+    chart = {
+        "data": {"values": spans},
+        "height": 28 * len(ran),
+        "mark": {"type": "bar", "cornerRadius": 2},
+        "encoding": {
+            "x": {"field": "Start", "type": "quantitative", "title": "Seconds since the first shard began"},
+            "x2": {"field": "End"},
+            "y": {"field": "Stage", "type": "nominal", "sort": None, "title": None},
+            "tooltip": [{"field": "Stage"}, *({**time, "type": "quantitative"} for time in times)],
+        },
+    }
+    rows = [
+        (
+            stage["name"],
+            stage["shards"],
+            format_figure("seconds", stage["seconds"]),
+            _amount(stage["done"], stage["unit"]),
+            _amount(round(stage["per_second"]), stage["unit"]),
+        )
+        for stage in ran
+    ]
+    columns = ["Stage", "Shards", "Time worked", "Done", "Per second"]
+    return [Chart("Stage timeline", chart, wide=True), Table("Throughput", columns, rows)]
 
 
-def _as_image(section: Chart) -> str:
-    import vl_convert
-
-    spec = (
-        dict(section.chart) if isinstance(section.chart, Mapping) else section.chart.to_dict(validate=False)
-    )
-    spec["config"] = {**spec.get("config", {}), **_THEME}
-    if "mark" in spec or "layer" in spec:
-        spec["width"] = 900 if section.wide else 420
-        spec["autosize"] = {"type": "fit-x", "contains": "padding"}
-        spec.setdefault("height", 260)
-    svg = vl_convert.vegalite_to_svg(_without_controls(spec), allowed_base_urls=[])
-    # As an image, nothing in a chart can run or restyle the page.
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
+def _amount(count: float, unit: str) -> str:
+    if not (count or unit):
+        return ""
+    return format_figure(unit, count) if unit == "bytes" else counted(count, unit)
 
 
-def _without_controls(value: Any) -> Any:
-    """XML cannot hold control characters, which users' text may."""
-    if isinstance(value, dict):
-        return {key: _without_controls(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_without_controls(item) for item in value]
-    return printable(value) if isinstance(value, str) else value
+@contextmanager
+def _tolerating(faults: list[str], consequence: str) -> Iterator[None]:
+    """Turn an error into a warning. The data is whole, and must be published with or without its report."""
+    try:
+        yield
+    except Exception as error:
+        cause = explain(error) or f"{type(error).__name__}: {error}"
+        frames = traceback.extract_tb(error.__traceback__)
+        if foreign := [frame for frame in frames if Path(frame.filename).parent != _TEMPLATES.parent]:
+            cause += f" ({foreign[0].filename}, line {foreign[0].lineno})"
+        faults.append(f"{consequence}: {cause}")
+
+
+def _cards(sections: Sequence[Section], faults: list[str]) -> list[_Card]:
+    cards = []
+    for section in sections:
+        title = section.title if isinstance(section, Section) else section
+        with _tolerating(faults, f"The report lacks {shown(title)}"):
+            if isinstance(section, Chart):
+                cards.append(_Card(section, spec=charts.specification(section)))
+            elif isinstance(section, Table):
+                cards.append(_table_card(section))
+            else:
+                raise TailraceError("it is neither a Chart nor a Table.")
+    return cards
+
+
+def _without_charts(cards: Sequence[_Card]) -> list[_Card]:
+    return [
+        _table_card(charts.as_table(card.section, card.spec))
+        if isinstance(card.section, Chart) and card.spec
+        else card
+        for card in cards
+    ]
+
+
+def _table_card(table: Table) -> _Card:
+    columns, rows, note = list(map(str, table.columns)), list(table.rows), table.note
+    if len(rows) > MAX_TABLE_ROWS:
+        note = f"The first {MAX_TABLE_ROWS:,} of {len(rows):,} rows. {note}"
+    cells = []
+    for number, row in enumerate(rows[:MAX_TABLE_ROWS], 1):
+        if len(row) != len(columns):
+            widths = f"{counted(len(row), 'cells')}, and the table has {counted(len(columns), 'columns')}"
+            raise TailraceError(f"its row {number} has {widths}.")
+        cells.append(list(map(_cell, columns, row)))
+    return _Card(replace(table, columns=columns, note=note), cells=cells)
+
+
+def _cell(column: str, value: Any) -> tuple[str, int | float | None]:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        return format_value(value), None
+    number = int(value) if isinstance(value, numbers.Integral) else float(value)
+    return format_figure(column, number), number
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
+
+def _as_text(value: Any) -> Any:
+    """Control characters and bytes that are not UTF-8 are shown by their codes."""
+    is_odd = isinstance(value, str) and not hasattr(value, "__html__") and not value.isprintable()
+    return printable(value) if is_odd else value
 
 
 @cache
 def _template() -> Any:
     import jinja2
 
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("tailrace.core.report"), autoescape=True)
-    environment.filters.update(heading=heading, value=format_value)
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        finalize=_as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(counted=counted, figure_heading=figure_heading, format_figure=format_figure)
+    # Vega-Lite lists a tooltip's fields in the order of a row's keys.
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template(REPORT)
