@@ -58,7 +58,7 @@ def test_only_ordering_imports_tensorflow_and_the_pipeline_is_light(library, tmp
     script = f"""
 import sys, tailrace.genomics.cli
 print(sorted(sys.modules.keys() & {{"numpy", "numba", "pysam", "pyarrow", "tensorflow"}}))
-import tailrace.genomics.tasks
+import tailrace.genomics.stages.tasks
 tailrace.genomics.convert({str(library / "aligned.bam")!r}, {str(tmp_path / "x.agd")!r})
 print("tensorflow" in sys.modules)
 """

@@ -10,7 +10,7 @@ import pytest
 
 from tailrace import genomics
 from tailrace.core.errors import InputError
-from tailrace.genomics.formats import bgzf
+from tailrace.genomics.readers import bgzf
 from tests.conftest import ROOT
 from tests.genomics.reads import line, run, split_bam, write_blocks
 

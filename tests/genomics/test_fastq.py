@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 
 from tailrace import genomics
 from tailrace.core.errors import InputError
-from tailrace.genomics.formats import bgzf
-from tailrace.genomics.formats.fastq import read_fastq, to_fastq
-from tailrace.genomics.formats.streams import gunzipped
+from tailrace.genomics.readers import bgzf
+from tailrace.genomics.readers.fastq import read_fastq, to_fastq
 from tests.genomics.reads import crowded_pairs, line, run, sam_lines, write_bam
 
 TEXT = "@a/1 1:N:0\nACGT\n+\n@III\n@a/2\nGN\n+a/2\n+#\n@b/1\n\n+\n\n@b/2\nT\n+\nI\n"
@@ -41,8 +40,7 @@ def test_fastq_as_people_save_it(tmp_path, form):
 @given(st.lists(st.text("ACGTNRY", max_size=50), max_size=12), st.integers(1, 90))
 def test_where_the_chunks_end_makes_no_difference(sequences, size):
     text = "".join(f"@r{n}\n{bases}\n+\n{'@' * len(bases)}\n" for n, bases in enumerate(sequences)).encode()
-    data = gzip.compress(text[:size]) + gzip.compress(text[size:])
-    chunks = gunzipped("x", (data[at : at + size] for at in range(0, len(data), size)))
+    chunks = (text[at : at + size] for at in range(0, len(text), size))
     assert b"".join(to_fastq(batch).tobytes() for batch in read_fastq("x", chunks).batches) == text
 
 

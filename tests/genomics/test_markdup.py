@@ -5,7 +5,9 @@ import pytest
 
 from tailrace import genomics
 from tailrace.genomics import GenomicsOptions
-from tailrace.genomics.sorter import duplicates, merging, tables
+from tailrace.genomics.duplicates import marking as duplicates
+from tailrace.genomics.duplicates import tables
+from tailrace.genomics.sorter import merging
 from tests.genomics.reads import (
     CONTIGS,
     awkward_lines,

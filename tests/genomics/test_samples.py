@@ -4,7 +4,7 @@ from tailrace.core.contract.direct import direct_job
 from tailrace.core.errors import InputError
 from tailrace.core.storage.locations import find_files
 from tailrace.genomics import GenomicsOptions
-from tailrace.genomics.partition import Partition
+from tailrace.genomics.delivery.partition import Partition
 from tailrace.genomics.pipeline import PIPELINE
 
 FILES = ["a_R1.fq.gz", "a_R2.fq.gz", "run2/b.fastq", "c.bam"]

@@ -9,11 +9,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from tailrace.genomics.agd.metadata import Dataset
 from tailrace.genomics.aligner.bwa import Aligner, read_group_of, split_arguments
 from tailrace.genomics.aligner.index import local_index, user_cache
-from tailrace.genomics.flow import sort_whole
-from tailrace.genomics.formats.agd_metadata import Dataset
-from tailrace.genomics.formats.files import (
+from tailrace.genomics.delivery.samples import Lane, guess_names, name_fault, read_group_line
+from tailrace.genomics.measures.goodput import Goodput
+from tailrace.genomics.measures.totals import Totals
+from tailrace.genomics.options import GenomicsOptions
+from tailrace.genomics.readers.files import (
+    holds_reads,
     is_agd,
     open_reads,
     output_kind,
@@ -21,22 +25,18 @@ from tailrace.genomics.formats.files import (
     write_mates,
     write_reads,
 )
-from tailrace.genomics.formats.names import kind_of, stem_of
-from tailrace.genomics.formats.records import Reads, Records
-from tailrace.genomics.formats.streams import is_pipe
-from tailrace.genomics.formats.tags import first_with_bad_tags
-from tailrace.genomics.goodput import Goodput
-from tailrace.genomics.measures.totals import Totals
-from tailrace.genomics.options import GenomicsOptions
-from tailrace.genomics.output import Target
+from tailrace.genomics.readers.names import kind_of, stem_of
+from tailrace.genomics.readers.streams import is_pipe
+from tailrace.genomics.records.batches import Reads, Records
+from tailrace.genomics.records.tags import first_with_bad_tags
 from tailrace.genomics.runtime import Runtime
-from tailrace.genomics.samples import Lane, guess_names, name_fault, read_group_line
 from tailrace.genomics.sorter.keys import checked_order
-from tailrace.genomics.summaries import summarise
+from tailrace.genomics.stages.flow import sort_whole
+from tailrace.genomics.stages.output import Target
+from tailrace.genomics.stages.summaries import summarise
 from tailrace.sdk import InputError, Summary, UsageError
-from tailrace.sdk.contract import Json, Meter, shown
-from tailrace.sdk.storage import Location, PathLike, locate, scratch_folder
-from tailrace.sdk.threads import available_threads, default_memory, parse_size
+from tailrace.sdk.contract import Json, Meter, direct_job, shown
+from tailrace.sdk.storage import Location, PathLike, locate
 
 _DEFAULTS = GenomicsOptions()
 
@@ -187,6 +187,11 @@ def verify(path: PathLike) -> str:
     return f"an AGD dataset of {found}" if is_agd(location) else found
 
 
+def verify_if_reads(path: Location) -> str | None:
+    """`verify`, for a file whose name or first bytes say that it holds reads. None for any other."""
+    return verify(path) if holds_reads(path) else None
+
+
 def _with(options: GenomicsOptions, **changes: object) -> GenomicsOptions:
     return options.model_copy(update=changes)
 
@@ -214,14 +219,13 @@ def _runtime(
     reference = locate(options.reference) if options.reference else None
     if reference and not reference.is_file():
         raise InputError(reference, "no such file. The reference is a FASTA file.")
-    sizes, meter = [stored_size(path) for path in inputs], meter or Meter()
+    sizes = [stored_size(path) for path in inputs]
     for output in filter(_is_file, outputs):
         _check_output(output, [*inputs, *filter(None, [reference])])
-    meter.start(None if None in sizes else sum(filter(None, sizes)), "bytes", label)
     goodput = Goodput(stem_of(inputs[0].name), keep_events=options.log_goodput)
-    memory = parse_size(options.memory) if options.memory else default_memory()
-    with scratch_folder() as scratch:
-        yield Runtime(options.threads or available_threads(), memory, scratch, meter, goodput, [], reference)
+    with direct_job(options, [], meter=meter) as job:
+        job.meter.start(None if None in sizes else sum(filter(None, sizes)), "bytes", label)
+        yield Runtime.of(job, goodput)
     for output in outputs[:1]:
         goodput.save((output.parent if _is_file(output) else Path()) / "goodput", label)
 

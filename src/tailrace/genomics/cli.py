@@ -19,7 +19,7 @@ app = command_group(
     "\b\nExample:\n  tailrace genomics markdup aligned.bam -o final.bam"
 )
 
-_READING = ["threads", "reference"]
+_READING = ["threads", "reference", "encoding"]
 _WRITING = [*_READING, "memory", "level", "chunk_rows", "log_goodput"]
 _ALIGNING = ["batch_bases", "chunk_batches", "aligner_arguments", "platform"]
 

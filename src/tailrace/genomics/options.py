@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Literal, TypeAlias
 
-from tailrace.sdk import Options, option
+from tailrace.sdk import TextOptions, option
 
 Order: TypeAlias = Literal["coordinate", "natural", "lexicographical"]
 
 
-class GenomicsOptions(Options):
+class GenomicsOptions(TextOptions):
     reference: str | None = option(
         None, "The reference genome, as FASTA. Needed to align, and to read most CRAM files.", is_path=True
     )

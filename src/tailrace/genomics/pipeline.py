@@ -9,16 +9,16 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
+from tailrace.genomics.delivery.partition import Partition, tasks_done
+from tailrace.genomics.delivery.samples import is_input
 from tailrace.genomics.options import GenomicsOptions
-from tailrace.genomics.partition import Partition, tasks_done
 from tailrace.genomics.report import report
-from tailrace.genomics.samples import is_input
-from tailrace.genomics.summaries import finish
+from tailrace.genomics.stages.summaries import finish
 from tailrace.sdk import Job, Pipeline, Stage
-from tailrace.sdk.contract import Json, Results
+from tailrace.sdk.contract import Json, Results, lazy, share_out
 
 #: A shard's work, as bytes of compressed BAM to sort, and as bytes of records to merge.
 _INPUT_BYTES_A_SHARD = 1 << 30
@@ -27,6 +27,7 @@ _RECORD_BYTES_A_SHARD = 4 << 30
 _FASTQ_WEIGHT = 4
 
 _Job = Job[GenomicsOptions]
+_Planner = Callable[[_Job, Results], list[Json]]
 
 
 def _weights(partition: Partition) -> list[int]:
@@ -36,15 +37,12 @@ def _weights(partition: Partition) -> list[int]:
     ]
 
 
-def _in_shards(job: _Job, tasks: Sequence[Json]) -> list[Json]:
-    """Neighbouring tasks share a shard, as far as their `weight`, in shards' worth of work, allows."""
-    ends = list(itertools.accumulate(max(task["weight"], 1e-9) for task in tasks))
-    if not tasks or len(tasks) <= (job.options.shards or 0):
-        return [{"tasks": [task]} for task in tasks]
-    count = job.shard_count(math.ceil(ends[-1] - 1e-6), 1)
-    numbers = [int((start + end) / 2 / ends[-1] * count) for start, end in itertools.pairwise([0, *ends])]
-    groups = itertools.groupby(zip(numbers, tasks, strict=True), key=lambda pair: pair[0])
-    return [{"tasks": [task for _, task in group]} for _, group in groups]
+def _plan(plan_tasks: _Planner, job: _Job, results: Results) -> list[Json]:
+    """Neighbouring tasks share a shard. A task's `weight` is its work, where 1 fills a shard."""
+    tasks = plan_tasks(job, results)
+    weights = [task["weight"] for task in tasks]
+    count = job.shard_count(math.ceil(sum(weights) - 1e-6), 1)
+    return [{"tasks": group} for group in share_out(tasks, weights, count)]
 
 
 def _plan_split(job: _Job, results: Results) -> list[Json]:
@@ -98,20 +96,15 @@ def _plan_join(job: _Job, results: Results) -> list[Json]:
     ]
 
 
-def _run(stage: str, job: _Job, shard: Json) -> Json:
-    from tailrace.genomics.tasks import run_tasks
-
-    return {"tasks": run_tasks(stage, job, shard["tasks"])}
-
-
-def _stage(name: str, plan_tasks: Callable[[_Job, Results], list[Json]]) -> Stage[GenomicsOptions]:
-    return Stage(name, lambda job, results: _in_shards(job, plan_tasks(job, results)), partial(_run, name))
+def _stage(name: str, plan_tasks: _Planner) -> Stage[GenomicsOptions]:
+    run = lazy("tailrace.genomics.stages.tasks:run_shard")
+    return Stage(name, partial(_plan, plan_tasks), partial(run, name))
 
 
 PIPELINE = Pipeline(
     name="genomics",
     description="Align, sort and merge sequencing reads into a marked, indexed BAM file for each sample.",
-    logic_version=1,
+    version=1,
     options=GenomicsOptions,
     recognises=is_input,
     expects="reads as FASTQ (*.fastq, *.fq, perhaps *.gz), BAM, SAM, CRAM or AGD",
@@ -124,4 +117,6 @@ PIPELINE = Pipeline(
     ],
     finish=finish,
     report=report,
+    verify=lazy("tailrace.genomics.api:verify_if_reads"),
+    commands="tailrace.genomics.cli:app",
 )

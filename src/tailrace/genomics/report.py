@@ -17,121 +17,127 @@ _LENGTH_UNITS = {"Mb": 1e6, "kb": 1e3, "bases": 1}
 
 def report(summary: Summary) -> list[Section]:
     outputs = summary.chart_data["samples"]
-    charts = _Charts(outputs[:_MAX_SAMPLES])
+    shown = outputs[:_MAX_SAMPLES]
     return [
-        *charts.depth(),
-        *charts.fates(outputs[:_MAX_BARS]),
-        *charts.inserts(),
-        *charts.steps(summary.chart_data["timeline"], summary.details["throughput"]),
+        *_depth(shown),
+        *_fates(outputs[:_MAX_BARS]),
+        *_inserts(shown),
+        *_steps(summary.chart_data["timeline"], summary.details["throughput"]),
         *_tables(summary),
     ]
 
 
-class _Charts:
-    """Each method yields one chart, or none if there is nothing to show."""
+def _number(field: str, title: str | None, **more: Any) -> Json:
+    return {"field": field, "type": "quantitative", "title": title, **more}
 
-    def __init__(self, outputs: Sequence[Json]) -> None:
-        import altair
 
-        self.alt, self.outputs = altair, outputs
-        scale = altair.Scale(domain=[output["name"] for output in outputs])
-        self.colour = altair.Color(
-            "sample:N", title=None, scale=scale, legend=altair.Legend(orient="bottom", columns=4)
+def _name(field: str, **more: Any) -> Json:
+    return {"field": field, "type": "nominal", "title": None, **more}
+
+
+def _chart(values: list[Json], mark: Json, **encoding: Json) -> Json:
+    """Every field of the values shows in the tooltip."""
+    tooltip = [
+        {"field": field, "type": "nominal" if isinstance(value, str) else "quantitative"}
+        for field, value in (values[0] if values else {}).items()
+        if field != "rank"
+    ]
+    return {"data": {"values": values}, "mark": mark, "encoding": {**encoding, "tooltip": tooltip}}
+
+
+def _colour_by_sample(outputs: Sequence[Json]) -> Json:
+    domain = [output["name"] for output in outputs]
+    return _name("sample", scale={"domain": domain}, legend={"orient": "bottom", "columns": 4})
+
+
+def _depth(outputs: Sequence[Json]) -> Iterator[Chart]:
+    """Like the other charts, this yields nothing if there is nothing to show."""
+    covered = {o["name"]: o["coverage"] for o in outputs if o["coverage"] and o["coverage"]["contigs"]}
+    if not covered:
+        return
+    first = next(iter(covered.values()))
+    genome = max(coverage["genome_bases"] for coverage in covered.values())
+    unit, size = next(((u, size) for u, size in _LENGTH_UNITS.items() if genome >= 5 * size), ("bases", 1))
+    values = [
+        {"sample": name, "at": number * coverage["window_bases"] / size, "depth": depth}
+        for name, coverage in covered.items()
+        for number, depth in enumerate(coverage["depths"])
+    ]
+    scale = {"domain": [0, genome / size], "nice": False}
+    x = _number("at", f"Along the genome ({unit})", scale=scale, axis={"grid": False})
+    line = {"type": "line", "interpolate": "step-after", "strokeWidth": 1.3}
+    # Only contigs that are wide enough for their names get a line and a label.
+    wide = [
+        {"at": c["start"] / size, "name": c["name"]} for c in first["contigs"] if c["length"] > genome / 70
+    ]
+    layers = [
+        _chart(wide, {"type": "rule", "color": "#aab2c3"}, x=x),
+        _chart(wide, {"type": "text", "align": "left", "dx": 3, "dy": -6, "y": 0}, x=x, text=_name("name")),
+        _chart(values, line, x=x, y=_number("depth", "Mean depth"), color=_colour_by_sample(outputs)),
+    ]
+    note = f"In windows of {first['window_bases']:,} bases, without duplicates."
+    yield Chart("Coverage", {"layer": layers}, note, wide=True)
+
+
+def _fates(outputs: Sequence[Json]) -> Iterator[Chart]:
+    values = []
+    for output in outputs:
+        reads, mapped, duplicates = (
+            sum(output["flagstat"][f"primary{end}"]) for end in ("", "_mapped", "_duplicates")
         )
-
-    def _chart(self, values: list[Json], **properties: Any) -> Any:
-        return self.alt.Chart(self.alt.Data(values=values), **properties)
-
-    def depth(self) -> Iterator[Chart]:
-        covered = {
-            o["name"]: o["coverage"] for o in self.outputs if o["coverage"] and o["coverage"]["contigs"]
-        }
-        if not covered:
-            return
-        first = next(iter(covered.values()))
-        genome = max(coverage["genome_bases"] for coverage in covered.values())
-        unit, size = next(
-            ((u, size) for u, size in _LENGTH_UNITS.items() if genome >= 5 * size), ("bases", 1)
-        )
-        values = [
-            {"sample": name, "at": number * coverage["window_bases"] / size, "depth": depth}
-            for name, coverage in covered.items()
-            for number, depth in enumerate(coverage["depths"])
+        counts = (max(0, mapped - duplicates), min(mapped, duplicates), reads - mapped)
+        values += [
+            {"sample": output["name"], "fate": fate, "reads": count, "rank": rank}
+            for rank, (fate, count) in enumerate(zip(_FATES, counts, strict=True))
         ]
-        scale = self.alt.Scale(domain=[0, genome / size], nice=False)
-        x = self.alt.X(
-            "at:Q", title=f"Along the genome ({unit})", scale=scale, axis=self.alt.Axis(grid=False)
-        )
-        y = self.alt.Y("depth:Q", title="Mean depth")
-        lines = (
-            self._chart(values).mark_line(interpolate="step-after", strokeWidth=1.3).encode(x, y, self.colour)
-        )
-        wide = [
-            {"at": c["start"] / size, "name": c["name"]}
-            for c in first["contigs"]
-            if c["length"] > genome / 70
-        ]
-        starts = self._chart(wide).encode(x)
-        names = starts.mark_text(align="left", dx=3, dy=-6, y=0, color="#44506a").encode(text="name:N")
-        note = f"In windows of {first['window_bases']:,} bases, without duplicates."
-        yield Chart("Coverage", starts.mark_rule(color="#aab2c3") + names + lines, note, wide=True)
+    scale = {"domain": list(_FATES), "range": list(_FATES.values())}
+    chart = _chart(
+        values,
+        {"type": "bar"},
+        x=_number("reads", "Reads"),
+        y=_name("sample", sort=None),
+        color=_name("fate", scale=scale, legend={"orient": "bottom"}),
+        order=_number("rank", None),
+    )
+    height = max(120, 22 * len(outputs))
+    yield Chart("Duplicates and unmapped reads", chart | {"height": height}, "Primary records only.")
 
-    def fates(self, outputs: Sequence[Json]) -> Iterator[Chart]:
-        values = []
-        for output in outputs:
-            reads, mapped, duplicates = (
-                sum(output["flagstat"][f"primary{end}"]) for end in ("", "_mapped", "_duplicates")
-            )
-            counts = (max(0, mapped - duplicates), min(mapped, duplicates), reads - mapped)
-            values += [
-                {"sample": output["name"], "fate": fate, "reads": count, "rank": rank}
-                for rank, (fate, count) in enumerate(zip(_FATES, counts, strict=True))
-            ]
-        scale = self.alt.Scale(domain=list(_FATES), range=list(_FATES.values()))
-        bars = self._chart(values, height=max(120, 22 * len(outputs))).mark_bar()
-        chart = bars.encode(
-            x=self.alt.X("reads:Q", title="Reads"),
-            y=self.alt.Y("sample:N", title=None, sort=None),
-            color=self.alt.Color("fate:N", title=None, scale=scale, legend=self.alt.Legend(orient="bottom")),
-            order="rank:Q",
+
+def _inserts(outputs: Sequence[Json]) -> Iterator[Chart]:
+    values = [
+        {"sample": output["name"], "size": (number + 0.5) * output["inserts"]["step"], "share": count / total}
+        for output in outputs
+        if (total := sum(output["inserts"]["pairs"]))
+        for number, count in enumerate(output["inserts"]["pairs"])
+    ]
+    if values:
+        chart = _chart(
+            values,
+            {"type": "line", "strokeWidth": 1.5},
+            x=_number("size", "Insert size (bases)"),
+            y=_number("share", "Share of pairs", axis={"format": "%"}),
+            color=_colour_by_sample(outputs),
         )
-        yield Chart("Duplicates and unmapped reads", chart, "Primary records only.")
+        note = "Proper pairs up to 2,000 bases, without duplicates."
+        yield Chart("Insert sizes", chart | {"height": 180}, note)
 
-    def inserts(self) -> Iterator[Chart]:
-        values = [
-            {
-                "sample": output["name"],
-                "size": (number + 0.5) * output["inserts"]["step"],
-                "share": count / total,
-            }
-            for output in self.outputs
-            if (total := sum(output["inserts"]["pairs"]))
-            for number, count in enumerate(output["inserts"]["pairs"])
-        ]
-        if values:
-            x = self.alt.X("size:Q", title="Insert size (bases)")
-            y = self.alt.Y("share:Q", title="Share of pairs", axis=self.alt.Axis(format="%"))
-            chart = self._chart(values, height=180).mark_line(strokeWidth=1.5).encode(x, y, self.colour)
-            yield Chart("Insert sizes", chart, "Proper pairs up to 2,000 bases, without duplicates.")
 
-    def steps(self, timeline: Sequence[Json], throughput: Sequence[Json]) -> Iterator[Chart]:
-        rates = {row["step"]: row["records_per_second"] for row in throughput}
-        names = {step: f"{step} ({rate:,}/s)" if rate else step for step, rate in rates.items()}
-        values = [
-            span | {"step": names[span["step"]]} for span in sorted(timeline, key=lambda span: span["start"])
-        ]
-        if values:
-            bars = self._chart(values, height=40 + 28 * len(names)).mark_bar(opacity=0.6, stroke="#2f6fd0")
-            chart = bars.encode(
-                self.alt.X("start:Q", title="Seconds"),
-                self.alt.Y("step:N", sort=None, title=None),
-                x2="end:Q",
-            )
-            yield Chart(
-                "Steps and records a second",
-                chart,
-                "A bar for each sample or piece. Sorting overlaps aligning.",
-            )
+def _steps(timeline: Sequence[Json], throughput: Sequence[Json]) -> Iterator[Chart]:
+    rates = {row["step"]: row["records_per_second"] for row in throughput}
+    names = {step: f"{step} ({rate:,}/s)" if rate else step for step, rate in rates.items()}
+    values = [
+        span | {"step": names[span["step"]]} for span in sorted(timeline, key=lambda span: span["start"])
+    ]
+    if values:
+        chart = _chart(
+            values,
+            {"type": "bar", "opacity": 0.6, "stroke": "#2f6fd0"},
+            x=_number("start", "Seconds"),
+            x2={"field": "end"},
+            y=_name("step", sort=None),
+        )
+        note = "A bar for each sample or piece. Sorting overlaps aligning."
+        yield Chart("Steps and records a second", chart | {"height": 40 + 28 * len(names)}, note)
 
 
 def _tables(summary: Summary) -> Iterator[Table]:

@@ -1,4 +1,4 @@
-"""What every step is given beside its data: threads, memory, a scratch folder, and places to report to."""
+"""The resources of one task: threads, memory, a scratch folder, and places to report to."""
 
 from __future__ import annotations
 
@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from tailrace.genomics.goodput import Goodput
+from tailrace.genomics.measures.goodput import Goodput
+from tailrace.genomics.options import GenomicsOptions
+from tailrace.sdk import Job
 from tailrace.sdk.contract import Meter
-from tailrace.sdk.storage import Location
+from tailrace.sdk.storage import Location, locate
 from tailrace.sdk.threads import map_ordered
 
 T = TypeVar("T")
@@ -26,6 +28,13 @@ class Runtime:
     warnings: list[str] = field(default_factory=list)
     reference: Location | None = None  #: The FASTA file, for aligning and for CRAM.
     confined: bool = False  #: Whether paths that an input file names must not be followed.
+    encoding: str | None = None  #: The encoding of FASTQ and SAM text, if the user named one.
+
+    @classmethod
+    def of(cls, job: Job[GenomicsOptions], goodput: Goodput) -> Runtime:
+        reference = locate(job.options.reference) if job.options.reference else None
+        encoding = job.options.encoding
+        return cls(job.threads, job.memory, job.scratch, job.meter, goodput, [], reference, encoding=encoding)
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """`map` on our threads, in order."""

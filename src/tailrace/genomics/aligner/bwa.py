@@ -14,12 +14,12 @@ from pathlib import Path
 import numpy as np
 
 from tailrace.genomics.aligner.index import bwa_program
-from tailrace.genomics.formats.fastq import checked_pairs, to_fastq
-from tailrace.genomics.formats.header import Header, value_of
-from tailrace.genomics.formats.htslib import open_sam
-from tailrace.genomics.formats.records import PAIRED, Reads, Records, in_twos
-from tailrace.genomics.formats.streams import peeked, through_program
 from tailrace.genomics.options import GenomicsOptions
+from tailrace.genomics.readers.fastq import checked_pairs, to_fastq
+from tailrace.genomics.readers.htslib import open_sam
+from tailrace.genomics.readers.streams import peeked, through_program
+from tailrace.genomics.records.batches import PAIRED, Reads, Records, in_twos
+from tailrace.genomics.records.header import Header, value_of
 from tailrace.genomics.runtime import Runtime
 from tailrace.sdk import InputError, TailraceError, UsageError
 from tailrace.sdk.contract import printable

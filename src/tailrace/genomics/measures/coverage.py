@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tailrace.genomics.formats.header import Header
-from tailrace.genomics.formats.records import (
+from tailrace.genomics.records.batches import (
     CONTIG,
     DUPLICATE,
     FLAG,
@@ -18,17 +17,18 @@ from tailrace.genomics.formats.records import (
     UNMAPPED,
     USES_READ,
     USES_REFERENCE,
+    Arrays,
     Records,
     byte_at,
     int32_at,
     layout,
-    plain_kernel,
     uint16_at,
     uint32_at,
 )
-from tailrace.genomics.formats.tags import true_cigar
-from tailrace.genomics.workfiles import Arrays
+from tailrace.genomics.records.header import Header
+from tailrace.genomics.records.tags import true_cigar
 from tailrace.sdk.arrays import Bytes, Ints, offsets_of
+from tailrace.sdk.kernels import lean_kernel
 
 _WINDOWS = 400
 _LISTED_CONTIGS = 50
@@ -124,7 +124,7 @@ def _united(stretches: Ints) -> Ints:
     return np.stack([starts[is_new], reach[np.roll(is_new, -1)]], axis=1)
 
 
-@plain_kernel
+@lean_kernel
 def _sum(values: Bytes) -> int:
     total = 0
     for at in range(len(values)):
@@ -132,7 +132,7 @@ def _sum(values: Bytes) -> int:
     return total
 
 
-@plain_kernel
+@lean_kernel
 def _cover(
     data: Bytes,
     offsets: Ints,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from tailrace.genomics.formats import records as flag
-from tailrace.genomics.formats.records import Records
+from tailrace.genomics.records import batches as flag
+from tailrace.genomics.records.batches import Records
 from tailrace.sdk.arrays import Ints
 
 # Two bits above the flags, for the last two lines.

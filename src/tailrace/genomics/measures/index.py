@@ -6,13 +6,12 @@ import struct
 
 import numpy as np
 
-from tailrace.genomics.formats import bgzf
-from tailrace.genomics.formats.bam import BlockMap
-from tailrace.genomics.formats.header import Header
-from tailrace.genomics.formats.parts import bin_numbers, smallest_bins
-from tailrace.genomics.formats.records import UNMAPPED, Records
-from tailrace.genomics.formats.tags import reference_ends
-from tailrace.genomics.workfiles import Arrays
+from tailrace.genomics.readers import bgzf
+from tailrace.genomics.readers.bam import BlockMap
+from tailrace.genomics.records.batches import UNMAPPED, Arrays, Records
+from tailrace.genomics.records.header import Header
+from tailrace.genomics.records.parts import bin_numbers, smallest_bins
+from tailrace.genomics.records.tags import reference_ends
 from tailrace.sdk.arrays import Ints
 
 _WINDOW_BITS, _BAI_DEPTH = 14, 5

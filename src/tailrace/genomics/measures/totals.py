@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tailrace.genomics.formats.header import Header
-from tailrace.genomics.formats.records import DUPLICATE, PROPER, SECONDARY, SUPPLEMENTARY, Records
 from tailrace.genomics.measures.coverage import Coverage
 from tailrace.genomics.measures.flagstat import count_flags, named_counts, no_flags
 from tailrace.genomics.measures.index import Index, measure_index
-from tailrace.genomics.workfiles import Arrays
+from tailrace.genomics.records.batches import DUPLICATE, PROPER, SECONDARY, SUPPLEMENTARY, Arrays, Records
+from tailrace.genomics.records.header import Header
 
 _INSERT_STEP, _INSERT_STEPS = 10, 200
 

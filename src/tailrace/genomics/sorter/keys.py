@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.genomics.formats.header import MAX_CONTIGS
-from tailrace.genomics.formats.records import (
+from tailrace.genomics.records.batches import (
     FLAG,
     NAME,
     NAME_SIZE,
@@ -19,12 +18,13 @@ from tailrace.genomics.formats.records import (
     SUPPLEMENTARY,
     Reads,
     Records,
-    plain_kernel,
     uint16_at,
 )
+from tailrace.genomics.records.header import MAX_CONTIGS
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import Bytes, Ints
 from tailrace.sdk.contract import shown
+from tailrace.sdk.kernels import lean_kernel
 
 #: Stands for contig -1, which sorts last.
 UNPLACED = MAX_CONTIGS
@@ -75,7 +75,7 @@ def checked_order(reads: Reads, order: str, advice: str) -> Iterator[Records]:
         yield batch
 
 
-@plain_kernel
+@lean_kernel
 def _encode_name(name: Bytes, natural: bool, key: Bytes) -> None:
     """In natural order, a number is "0", its count of digits without leading zeros, and two digits a byte."""
     at = size = 0
@@ -94,7 +94,7 @@ def _encode_name(name: Bytes, natural: bool, key: Bytes) -> None:
         size += 2 + (digits + 1) // 2
 
 
-@plain_kernel
+@lean_kernel
 def _encode_names(data: Bytes, starts: Ints, natural: bool, keys: Bytes, varying: Any) -> None:
     for row in range(len(starts)):
         key, flag = keys[row], uint16_at(data, starts[row] + FLAG)
@@ -104,7 +104,7 @@ def _encode_names(data: Bytes, starts: Ints, natural: bool, keys: Bytes, varying
             varying[column] |= key[column] != keys[0, column]
 
 
-@plain_kernel
+@lean_kernel
 def _pack_columns(keys: Bytes, columns: Ints, words: Ints) -> None:
     """Seven bytes to a word, so that none is negative."""
     for row in range(len(keys)):

@@ -11,11 +11,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from tailrace.genomics.formats.records import DUPLICATE, FLAG, Records
 from tailrace.genomics.options import Order
+from tailrace.genomics.records.batches import DUPLICATE, FLAG, Records
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter import tensors
-from tailrace.genomics.sorter.runs import MemoryRun, Run
+from tailrace.genomics.sorter.runs import MemoryRun, SortedRun
 from tailrace.sdk.arrays import Bytes, Ints, offsets_of
 
 R = TypeVar("R")
@@ -32,7 +32,7 @@ class Merger:
 
     def __init__(
         self,
-        runs: Sequence[Run],
+        runs: Sequence[SortedRun],
         order: Order,
         marks: Bytes | None,
         runtime: Runtime,

@@ -7,24 +7,24 @@ from typing import Any
 
 import cramjam
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 
-from tailrace.genomics.formats.records import NAME, NAME_SIZE, Records, gather
 from tailrace.genomics.options import Order
+from tailrace.genomics.records.batches import NAME, NAME_SIZE, Records, gather
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter import tensors
-from tailrace.genomics.workfiles import WorkDamaged, load_arrays, save_arrays
 from tailrace.sdk import atomic_write
 from tailrace.sdk.arrays import Bytes, Ints, offsets_of
 from tailrace.sdk.storage import Location, read_range
+from tailrace.sdk.work_files import BlockWriter, check_block, load_arrays, save_arrays
 
+_KIND = "sorted-run/2"
 _BLOCKS_A_RUN = 256
 _BLOCK_BYTES = (512, 256 << 10)
 _SPILL_TASK_BYTES = 8 << 20
 
 
-class Run(ABC):
+class SortedRun(ABC):
     """Block `i` starts at row `rows[i]` and byte `places[i]`, with the record whose key is in `heads`."""
 
     rows: Ints
@@ -43,7 +43,7 @@ class Run(ABC):
         """For each row, how many of the run's records came before it in the input."""
 
 
-class MemoryRun(Run):
+class MemoryRun(SortedRun):
     def __init__(self, records: Records, order: Order) -> None:
         self._records = records
         self._order = tensors.permutation(records, order)
@@ -67,39 +67,36 @@ class MemoryRun(Run):
         count = len(self.heads)
         step = max(1, int(count * _SPILL_TASK_BYTES // self.places[-1]))
 
-        def compress(task: int) -> list[tuple[Any, int]]:
+        def compress(task: int) -> list[Any]:
             places = self.places[task * step :][: step + 1] - self.places[task * step]
             data = np.empty(places[-1], np.uint8)
             self.load(task * step, task * step + len(places) - 1, data)
-            blocks = (
-                cramjam.lz4.compress_block(block, store_size=False) for block in np.split(data, places[1:-1])
-            )
-            return [(memoryview(block), xxhash.xxh3_64_intdigest(block)) for block in blocks]
+            blocks = np.split(data, places[1:-1])
+            return [cramjam.lz4.compress_block(block, store_size=False) for block in blocks]
 
         tasks = -(-count // step)
-        sizes, digests = [], []
         with runtime.goodput.storing(path.name) as totals, atomic_write(path, durable=durable) as file:
-            for blocks in (
+            compressed = (
                 tensors.drive(compress, tasks, min(runtime.threads, 8)) if tasks > 1 else [compress(0)]
-            ):
-                file.write(b"".join(block for block, _ in blocks))
-                sizes += [len(block) for block, _ in blocks]
-                digests += [digest for _, digest in blocks]
-            totals["bytes"] = sum(sizes)
+            )
+            writer = BlockWriter(file, _KIND)
+            stored = [writer.add(block) for blocks in compressed for block in blocks]
+            writer.finish(None)  # The index is too large for JSON, so it has a file of its own.
+            totals["bytes"] = sum(block.size for block in stored)
         index: dict[str, NDArray[Any]] = {
             "rows": self.rows,
             "places": self.places,
             "heads": self.heads.data,
             "head_ends": self.heads.offsets,
         }
-        index |= {"stored": offsets_of(np.array(sizes)), "digests": np.array(digests, np.uint64)}
+        index["blocks"] = np.array(stored, np.uint64)
         save_arrays(path.with_suffix(".index"), index, durable=durable)
         if with_origins:
             save_arrays(path.with_suffix(".origins"), {"origins": self._order}, durable=durable)
         return StoredRun(path)
 
 
-class StoredRun(Run):
+class StoredRun(SortedRun):
     """Its file is open only during a read, so any number of runs can be merged."""
 
     def __init__(self, path: Location) -> None:
@@ -110,15 +107,15 @@ class StoredRun(Run):
             index["places"],
             Records(index["heads"], index["head_ends"]),
         )
-        self._stored, self._digests = index["stored"], index["digests"]
+        self._blocks = index["blocks"]
 
     def load(self, first: int, last: int, out: Bytes) -> None:
-        stored, places = self._stored[first : last + 1].tolist(), self.places[first : last + 1].tolist()
-        data = memoryview(read_range(self.path, stored[0], stored[-1]))
-        for number, digest in enumerate(self._digests[first:last].tolist()):
-            block = data[stored[number] - stored[0] : stored[number + 1] - stored[0]]
-            if xxhash.xxh3_64_intdigest(block) != digest:
-                raise WorkDamaged(self.path)
+        blocks, places = self._blocks[first:last].tolist(), self.places[first : last + 1].tolist()
+        start = blocks[0][0]
+        data = memoryview(read_range(self.path, start, blocks[-1][0] + blocks[-1][1]))
+        for number, (offset, size, _) in enumerate(blocks):
+            block = data[offset - start :][:size]
+            check_block(self.path, blocks[number], block)
             target = out[places[number] - places[0] : places[number + 1] - places[0]]
             cramjam.lz4.decompress_block_into(block, target, output_len=len(target))
 

@@ -7,12 +7,12 @@ from collections import deque
 
 import numpy as np
 
-from tailrace.genomics.formats.records import Records
 from tailrace.genomics.options import Order
+from tailrace.genomics.records.batches import Records
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter import tensors
 from tailrace.genomics.sorter.keys import longest_name
-from tailrace.genomics.sorter.runs import MemoryRun, Run
+from tailrace.genomics.sorter.runs import MemoryRun, SortedRun
 from tailrace.sdk.arrays import Ints
 from tailrace.sdk.storage import Location
 from tailrace.sdk.threads import map_ordered
@@ -73,7 +73,7 @@ class Sorter:
             runtime.memory // 2, runtime.memory - runtime.threads * _MERGE_BYTES_A_THREAD, _MIN_BYTES
         )
         self._slots: deque[_Slot] = deque()
-        self._stored: list[Run] = []
+        self._stored: list[SortedRun] = []
         tensors.preload()
 
     def add(self, records: Records) -> None:
@@ -88,7 +88,7 @@ class Sorter:
                 self._spill()
             self._slots.append(_Slot(capacity, self._order))
 
-    def finish(self) -> list[Run]:
+    def finish(self) -> list[SortedRun]:
         while self._slots and (self._shared or len(self._stored) > 2 * _SLOTS):
             self._spill()
         slots, self._slots = self._slots, deque()

@@ -19,8 +19,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.genomics.formats.records import REVERSE, Records
 from tailrace.genomics.options import Order
+from tailrace.genomics.records.batches import REVERSE, Records
 from tailrace.genomics.sorter.keys import UNPLACED, name_words
 from tailrace.sdk.arrays import Ints
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from tailrace.genomics.goodput import throughput
+from tailrace.genomics.delivery.partition import Partition, tasks_done
+from tailrace.genomics.measures.goodput import throughput
 from tailrace.genomics.options import GenomicsOptions
-from tailrace.genomics.partition import Partition, tasks_done
 from tailrace.sdk import Job, Summary
 from tailrace.sdk.contract import Json, Results
 

@@ -10,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from tailrace.genomics.formats.header import HeaderUnion, Translation
-from tailrace.genomics.formats.records import CONTIG, MATE_CONTIG, Reads, Records
-from tailrace.genomics.formats.tags import rename_ids
+from tailrace.genomics.duplicates.ends import writing_ends
+from tailrace.genomics.duplicates.marking import find_duplicates
 from tailrace.genomics.options import GenomicsOptions
-from tailrace.genomics.output import Output, Target
+from tailrace.genomics.records.batches import CONTIG, MATE_CONTIG, Reads, Records
+from tailrace.genomics.records.header import HeaderUnion, Translation
+from tailrace.genomics.records.tags import rename_ids
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter import tensors
-from tailrace.genomics.sorter.duplicates import find_duplicates
-from tailrace.genomics.sorter.ends import writing_ends
 from tailrace.genomics.sorter.merging import Merger
-from tailrace.genomics.sorter.runs import Run
+from tailrace.genomics.sorter.runs import SortedRun
 from tailrace.genomics.sorter.sorting import Sorter
+from tailrace.genomics.stages.output import Output, Target
 from tailrace.sdk import atomic_write, local_copy
 from tailrace.sdk.arrays import Bytes
 from tailrace.sdk.storage import Location
@@ -31,7 +31,7 @@ from tailrace.sdk.storage import Location
 class Sorted:
     """What one sorter leaves. `ends` is its table of read ends, if duplicates are to be marked."""
 
-    runs: Sequence[Run]
+    runs: Sequence[SortedRun]
     ends: Location | None
 
 

@@ -12,12 +12,20 @@ from pathlib import Path
 
 import numpy as np
 
-from tailrace.genomics.formats.records import PAIRED, QC_FAILED, READ1, READ2, REVERSE, plain_kernel
+from tailrace.genomics.duplicates.ends import END, MATE_KEY, NAME_WORDS, NUMBER, PLACE, SCORE, START
+from tailrace.genomics.duplicates.tables import (
+    Section,
+    Table,
+    TableWriter,
+    first_alike,
+    first_difference,
+    section,
+)
+from tailrace.genomics.records.batches import PAIRED, QC_FAILED, READ1, READ2, REVERSE
 from tailrace.genomics.runtime import Runtime
-from tailrace.genomics.sorter.ends import END, MATE_KEY, NAME_WORDS, NUMBER, PLACE, SCORE, START
-from tailrace.genomics.sorter.runs import Run
-from tailrace.genomics.sorter.tables import Table, first_alike, first_difference, section
+from tailrace.genomics.sorter.runs import SortedRun
 from tailrace.sdk.arrays import Bytes, Ints
+from tailrace.sdk.kernels import lean_kernel
 from tailrace.sdk.threads import map_ordered
 
 # An entry in a contest is the read's number, the contest's key, then its rank. The lowest rank wins.
@@ -29,7 +37,7 @@ _SIGN = -(1 << 63)
 _END_SPAN = 1 << 37
 
 
-def find_duplicates(ends: Sequence[tuple[Path, int]], runs: Sequence[Run], runtime: Runtime) -> Bytes:
+def find_duplicates(ends: Sequence[tuple[Path, int]], runs: Sequence[SortedRun], runtime: Runtime) -> Bytes:
     """The marks that `Merger` takes. `ends` has each sorter's table and number of records, in order."""
     table, threads = Table([path for path, _ in ends]), min(runtime.threads, _MOST_THREADS)
     first_numbers = np.cumsum([0, *(count for _, count in ends)])
@@ -41,21 +49,25 @@ def find_duplicates(ends: Sequence[tuple[Path, int]], runs: Sequence[Run], runti
         np.bitwise_or.at(bits, numbers >> 3, (128 >> (numbers & 7)).astype(np.uint8))
 
     # A first round within each group keeps a pile-up from filling one bucket of the second.
-    def first_round(buckets: tuple[int, int]) -> list[tuple[list[bytes | memoryview], Ints]]:
+    def first_round(buckets: tuple[int, int]) -> list[tuple[Section, Ints]]:
         rows, counts = table.read(buckets)
         rows[:, NUMBER] += np.repeat(first_numbers[:-1], counts)
         outcomes = zip(map(_contest, _entries(rows), keys), keys, strict=True)
         return [(section(winners, key), losers) for (winners, losers), key in outcomes]
 
     with ExitStack() as stack:
-        files = [stack.enter_context(path.open("wb")) for path in paths]
+        files = [
+            TableWriter(stack.enter_context(p.open("wb")), key) for p, key in zip(paths, keys, strict=True)
+        ]
         groups = table.groups(_GROUP_BYTES)
         runtime.meter.start(len(groups), "groups of reads", "mark")
         for outcomes in map_ordered(first_round, groups, threads, ahead=1):
             for file, (winners, losers) in zip(files, outcomes, strict=True):
-                file.writelines(winners)
+                file.add_section(winners)
                 mark(losers)
             runtime.meter.advance()
+        for file in files:
+            file.finish()
     for path, key in zip(paths, keys, strict=True):
         for losers in _second_round(Table([path]), key, threads):
             mark(losers)
@@ -69,7 +81,7 @@ def _second_round(table: Table, key: slice, threads: int) -> Iterator[Ints]:
     )
 
 
-def _in_sorted_order(bits: Bytes, runs: Sequence[Run]) -> Bytes:
+def _in_sorted_order(bits: Bytes, runs: Sequence[SortedRun]) -> Bytes:
     marks, first = [np.zeros(0, np.uint8)], 0
     for run in runs:
         marked = np.unpackbits(bits[first // 8 : (first + len(run) + 7) // 8])[first % 8 :]
@@ -96,7 +108,7 @@ def _contest(entries: Ints, key: slice) -> tuple[Ints, Ints]:
     return entries.compress(won, axis=0), losers[losers != _NOBODY]
 
 
-@plain_kernel
+@lean_kernel
 def _find_mates(rows: Ints, firsts: Ints, queues: Ints, mates: Ints) -> None:
     """Where a name repeats, each read takes the earliest one that still waits for its kind of mate."""
     head, tail, following = queues[:, 0], queues[:, 1], queues[:, 2]
@@ -114,12 +126,12 @@ def _find_mates(rows: Ints, firsts: Ints, queues: Ints, mates: Ints) -> None:
             mates[row], mates[waiting], head[name] = waiting, row, following[waiting]
 
 
-@plain_kernel
+@lean_kernel
 def _end_key(read: Ints, position: int) -> int:
     return (read[PLACE] >> 32) * 2 * _END_SPAN + _END_SPAN + position
 
 
-@plain_kernel
+@lean_kernel
 def _pair_key(read: Ints, mate: Ints) -> tuple[int, int, int]:
     """Mates on opposite strands are known by their 5' ends; on one strand, by the template's outer ends."""
     is_reverse, is_mate_reverse = read[SCORE] & REVERSE != 0, mate[SCORE] & REVERSE != 0
@@ -132,7 +144,7 @@ def _pair_key(read: Ints, mate: Ints) -> tuple[int, int, int]:
     return _end_key(read, own), _end_key(mate, other), 4 + 2 * (is_first != is_reverse) + is_left
 
 
-@plain_kernel
+@lean_kernel
 def _enter(rows: Ints, mates: Ints, pairs: Ints, ends: Ints) -> tuple[int, int]:
     pair_count = end_count = 0
     for row in range(len(rows)):
@@ -155,7 +167,7 @@ def _enter(rows: Ints, mates: Ints, pairs: Ints, ends: Ints) -> tuple[int, int]:
     return pair_count, end_count
 
 
-@plain_kernel
+@lean_kernel
 def _find_best(entries: Ints, rank: int, firsts: Ints, best: Ints) -> None:
     """Equal ranks go to the read that came first."""
     for row in range(len(entries)):

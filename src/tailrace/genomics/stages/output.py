@@ -9,18 +9,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tailrace.genomics.formats.bam import BamWriter
-from tailrace.genomics.formats.bgzf import Segment, compress_segment
-from tailrace.genomics.formats.files import output_kind, remove_index, write_reads
-from tailrace.genomics.formats.header import Header, value_of
-from tailrace.genomics.formats.records import Reads, Records
-from tailrace.genomics.formats.streams import open_output
 from tailrace.genomics.measures.flagstat import flagstat_text
 from tailrace.genomics.measures.totals import Totals
 from tailrace.genomics.options import GenomicsOptions
+from tailrace.genomics.readers.bam import BamWriter
+from tailrace.genomics.readers.bgzf import Segment, compress_segment
+from tailrace.genomics.readers.files import output_kind, remove_index, write_reads
+from tailrace.genomics.readers.streams import open_output
+from tailrace.genomics.records.batches import Arrays, Reads, Records
+from tailrace.genomics.records.header import Header, value_of
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter.merging import Merger
-from tailrace.genomics.workfiles import Arrays
 from tailrace.sdk.contract import shown
 from tailrace.sdk.storage import Location, write_bytes
 

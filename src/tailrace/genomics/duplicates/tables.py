@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 
-from tailrace.genomics.formats.records import plain_kernel
-from tailrace.genomics.workfiles import WorkDamaged
 from tailrace.sdk.arrays import Ints
+from tailrace.sdk.kernels import lean_kernel
+from tailrace.sdk.work_files import Block, BlockWriter, read_block, read_index
 
 BUCKETS = 1024
 
 _SECTION_BYTES = 16 << 20
-# A section is its width, where each bucket starts, the rows by bucket, and a checksum.
-_HEAD = struct.Struct(f"<{BUCKETS + 2}q")
+_KIND = "int-table/2"
 _MULTIPLIER = 0x5851F42D4C957F2D
 
 
@@ -31,36 +28,45 @@ def stacked(parts: Sequence[Ints]) -> Ints:
     )
 
 
-def _checksum(head: bytes, body: bytes | memoryview) -> bytes:
-    return xxhash.xxh3_64_digest(body, seed=xxhash.xxh3_64_intdigest(head))
+class Section(NamedTuple):
+    """Rows in the order of their buckets, and the row at which each bucket starts."""
+
+    rows: Ints
+    starts: Ints
 
 
-def section(rows: Ints, key: slice) -> list[bytes | memoryview]:
-    """What to append to a table's file. Rows that agree in the columns `key` share a bucket, in order."""
-    if not len(rows):
-        return []
-    starts, out = np.zeros(BUCKETS + 1, np.int64), np.empty_like(rows)
-    _by_bucket(rows, *key.indices(rows.shape[1])[:2], np.empty(len(rows), np.int64), starts, out)
-    head = _HEAD.pack(rows.shape[1], 0, *starts[:-1].tolist())
-    body = out.reshape(-1).view(np.uint8).data
-    return [head, body, _checksum(head, body)]
+def section(rows: Ints, key: slice) -> Section:
+    """Rows that agree in the columns `key` share a bucket, and keep their order in it."""
+    ends, out = np.zeros(BUCKETS + 1, np.int64), np.empty_like(rows)
+    _by_bucket(rows, *key.indices(rows.shape[1])[:2], np.empty(len(rows), np.int64), ends, out)
+    return Section(out, np.append(0, ends[:-1]))
 
 
 class TableWriter:
-    """Gathers rows into sections."""
+    """Writes a table as a row of sections."""
 
     def __init__(self, file: BinaryIO, key: slice) -> None:
-        self._file, self._key = file, key
+        self._writer, self._key = BlockWriter(file, _KIND), key
         self._held: list[Ints] = []
+        self._index: list[tuple[int, Block, Block]] = []
 
     def add(self, rows: Ints) -> None:
         self._held.append(rows)
         if sum(part.nbytes for part in self._held) >= _SECTION_BYTES:
-            self.flush()
+            self._flush()
 
-    def flush(self) -> None:
+    def add_section(self, section: Section) -> None:
+        if len(section.rows):
+            blocks = self._writer.add(section.starts), self._writer.add(section.rows.reshape(-1))
+            self._index.append((section.rows.shape[1], *blocks))
+
+    def finish(self) -> None:
+        self._flush()
+        self._writer.finish(self._index)
+
+    def _flush(self) -> None:
         if self._held:
-            self._file.writelines(section(stacked(self._held), self._key))
+            self.add_section(section(stacked(self._held), self._key))
         self._held = []
 
 
@@ -75,15 +81,10 @@ class Table:
 
     @staticmethod
     def _scan(path: Path) -> list[tuple[int, int, Ints]]:
-        sections, size = [], path.stat().st_size
-        with path.open("rb") as file:
-            while head := file.read(_HEAD.size):
-                numbers = np.frombuffer(head.ljust(_HEAD.size), np.int64)
-                width, starts = int(numbers[0]), numbers[1:]
-                sections.append((file.tell(), width, starts))
-                body = file.read(min(max(0, 8 * width * int(starts[-1])), size))
-                if _checksum(head, body) != file.read(8):
-                    raise WorkDamaged(path)
+        sections = []
+        for width, starts, rows in read_index(path, _KIND):
+            read_block(path, rows)  # Checked now, since later reads take only a part of the block.
+            sections.append((rows[0], width, np.frombuffer(read_block(path, starts), np.int64)))
         return sections
 
     def groups(self, group_bytes: int) -> list[tuple[int, int]]:
@@ -120,7 +121,7 @@ def first_alike(rows: Ints, key: slice) -> Ints:
     return firsts
 
 
-@plain_kernel
+@lean_kernel
 def _hash(values: Ints) -> int:
     """Zeros are passed over, so that the width of a table makes no difference."""
     mixed = 0
@@ -131,7 +132,7 @@ def _hash(values: Ints) -> int:
     return mixed
 
 
-@plain_kernel
+@lean_kernel
 def _by_bucket(rows: Ints, first: int, last: int, buckets: Ints, ends: Ints, out: Ints) -> None:
     """Leaves in `ends` where each bucket ends."""
     for row in range(len(rows)):
@@ -146,14 +147,14 @@ def _by_bucket(rows: Ints, first: int, last: int, buckets: Ints, ends: Ints, out
             out[target, column] = rows[row, column]
 
 
-@plain_kernel
+@lean_kernel
 def first_difference(one: Ints, other: Ints, start: int, end: int) -> int:
     while start < end and one[start] == other[start]:
         start += 1
     return start
 
 
-@plain_kernel
+@lean_kernel
 def _first_alike(rows: Ints, first: int, last: int, slots: NDArray[np.int32], firsts: Ints) -> None:
     for row in range(len(rows)):
         slot = _hash(rows[row, first:last]) & len(slots) - 1

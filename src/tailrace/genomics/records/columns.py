@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.genomics.formats.records import as_array, gather, plain_kernel, put_bytes
-from tailrace.genomics.formats.tags import same_bytes
+from tailrace.genomics.records.batches import as_array, gather, put_bytes
+from tailrace.genomics.records.tags import same_bytes
 from tailrace.sdk.arrays import Bytes, Ints, offsets_of
+from tailrace.sdk.kernels import lean_kernel
 
 
 def byte_set(members: Iterable[int]) -> NDArray[np.bool_]:
@@ -113,7 +114,7 @@ def require(sound: NDArray[np.bool_], column: str, cause: str) -> None:
         raise BadRow(column, int(sound.argmin()), cause)
 
 
-@plain_kernel
+@lean_kernel
 def _find(data: Bytes, starts: Ints, sizes: Ints, members: NDArray[np.bool_], places: Ints) -> None:
     for row in range(len(starts)):
         text, at = data[starts[row] : starts[row] + sizes[row]], 0
@@ -122,7 +123,7 @@ def _find(data: Bytes, starts: Ints, sizes: Ints, members: NDArray[np.bool_], pl
         places[row] = at
 
 
-@plain_kernel
+@lean_kernel
 def _equal(
     data: Bytes, starts: Ints, sizes: Ints, other: Bytes, others: Ints, other_sizes: Ints, same: Any
 ) -> None:
@@ -130,7 +131,7 @@ def _equal(
         same[row] = same_bytes(data[starts[row] :][: sizes[row]], other[others[row] :][: other_sizes[row]])
 
 
-@plain_kernel
+@lean_kernel
 def _append(data: Bytes, starts: Ints, sizes: Ints, out: Bytes, places: Ints) -> None:
     for row in range(len(starts)):
         places[row] = put_bytes(out, places[row], data[starts[row] : starts[row] + sizes[row]])

@@ -11,33 +11,26 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from tailrace.genomics import flow
+from tailrace.genomics.agd.datasets import read_agd
+from tailrace.genomics.agd.metadata import Dataset
 from tailrace.genomics.aligner.bwa import Aligner, in_chunks, read_group_of
 from tailrace.genomics.aligner.index import local_index, user_cache
-from tailrace.genomics.formats import bam
-from tailrace.genomics.formats.agd import read_agd
-from tailrace.genomics.formats.agd_metadata import Dataset
-from tailrace.genomics.formats.files import is_bam, open_reads, write_reads
-from tailrace.genomics.formats.header import Header, HeaderUnion, Translation
-from tailrace.genomics.formats.records import Reads, Records
-from tailrace.genomics.formats.streams import FIRST_CHUNK_BYTES
-from tailrace.genomics.goodput import Goodput
+from tailrace.genomics.delivery.partition import Partition
+from tailrace.genomics.delivery.samples import Lane, read_group_line
+from tailrace.genomics.measures.goodput import Goodput
 from tailrace.genomics.options import GenomicsOptions
-from tailrace.genomics.output import Output, Target
-from tailrace.genomics.partition import Partition
+from tailrace.genomics.readers import bam
+from tailrace.genomics.readers.files import is_bam, open_reads, write_reads
+from tailrace.genomics.readers.streams import FIRST_CHUNK_BYTES
+from tailrace.genomics.records.batches import Arrays, Reads, Records
+from tailrace.genomics.records.header import Header, HeaderUnion, Translation
 from tailrace.genomics.runtime import Runtime
-from tailrace.genomics.samples import Lane, read_group_line
 from tailrace.genomics.sorter import tensors
 from tailrace.genomics.sorter.merging import Merger
 from tailrace.genomics.sorter.runs import StoredRun
-from tailrace.genomics.workfiles import (
-    Arrays,
-    WorkDamaged,
-    load_arrays,
-    read_frames,
-    save_arrays,
-    write_frame,
-)
+from tailrace.genomics.stages import flow
+from tailrace.genomics.stages.output import Output, Target
+from tailrace.genomics.stages.pieces import load_pieces, save_pieces
 from tailrace.sdk import Job, atomic_write
 from tailrace.sdk.contract import Json
 from tailrace.sdk.storage import (
@@ -45,12 +38,12 @@ from tailrace.sdk.storage import (
     Part,
     Stored,
     file_info,
-    locate,
     read_range,
     remove_tree,
     scratch_folder,
 )
 from tailrace.sdk.threads import map_ordered
+from tailrace.sdk.work_files import WorkDamaged, load_arrays, save_arrays
 
 _CHUNK_LEVEL = 1
 
@@ -73,23 +66,19 @@ class _Split(Stored):
     pieces: list[_Piece]
 
 
-def run_tasks(stage: str, job: Job[GenomicsOptions], tasks: Sequence[Json]) -> list[Json]:
+def run_shard(stage: str, job: Job[GenomicsOptions], shard: Json) -> Json:
     partition, results = Partition(job), []
-    for task in tasks:
-        name, options = partition.samples[task["sample"]].name, job.options
-        goodput = Goodput(name, keep_events=options.log_goodput)
-        reference = locate(options.reference) if options.reference else None
+    for task in shard["tasks"]:
+        goodput = Goodput(partition.samples[task["sample"]].name, keep_events=job.options.log_goodput)
         with scratch_folder() as scratch:
-            runtime = Runtime(
-                job.threads, job.memory, scratch, job.meter, goodput, [], reference, confined=True
-            )
+            runtime = replace(Runtime.of(job, goodput), scratch=scratch, confined=True)
             result = getattr(_SampleTasks(job, partition, task["sample"], runtime), stage)(task)
         part = task.get("piece", task.get("share", [0])[0])
         goodput.save(job.output / "goodput", f"{stage}-{task['sample']}-{part}")
         results.append(
             {"sample": task["sample"], "steps": goodput.steps, "warnings": runtime.warnings} | result
         )
-    return results
+    return {"tasks": results}
 
 
 class _SampleTasks:
@@ -158,12 +147,8 @@ class _SampleTasks:
         marks = load_arrays(self._work / "duplicates")["marks"] if task["marked"] else None
         share, shares = task["share"]
         merger = Merger(self._runs(task["runs"]), self._options.order, marks, self._runtime, (share, shares))
-        with (
-            atomic_write(self._work / f"{share}.ranges") as file,
-            closing(self._output().pieces(merger)) as pieces,
-        ):
-            for piece in pieces:
-                write_frame(file, piece)
+        with closing(self._output().pieces(merger)) as pieces:
+            save_pieces(self._work / f"{share}.ranges", pieces)
         return {"ranges": len(merger.sizes)}
 
     def join(self, task: Json) -> Json:
@@ -171,8 +156,8 @@ class _SampleTasks:
         meter.start(sum(task["ranges"]), "ranges")
 
         def pieces() -> Iterator[Arrays]:
-            for share, count in enumerate(task["ranges"]):
-                for piece in read_frames(self._work / f"{share}.ranges", count):
+            for share in range(len(task["ranges"])):
+                for piece in load_pieces(self._work / f"{share}.ranges"):
                     yield piece
                     meter.advance()
 

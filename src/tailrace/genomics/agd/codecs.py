@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.genomics.formats.columns import Column, require
-from tailrace.genomics.formats.records import FIELDS, as_array, byte_at, plain_kernel, put_int32, uint32_at
+from tailrace.genomics.records.batches import FIELDS, as_array, byte_at, put_int32, uint32_at
+from tailrace.genomics.records.columns import Column, require
 from tailrace.sdk.arrays import Bytes, Ints
+from tailrace.sdk.kernels import lean_kernel
 
 _LETTERS = as_array(b"ACTGN")
 _CODES = np.array([b"ACTG".find(byte) % 5 for byte in range(256)], np.int64)
@@ -69,7 +70,7 @@ def decode_results(results: Column, column: str) -> tuple[NDArray[Any], Column]:
     return fields, cigars
 
 
-@plain_kernel
+@lean_kernel
 def _encode_bases(data: Bytes, starts: Ints, sizes: Ints, words: Ints) -> None:
     at = 0
     for row in range(len(starts)):
@@ -83,7 +84,7 @@ def _encode_bases(data: Bytes, starts: Ints, sizes: Ints, words: Ints) -> None:
         at += 1
 
 
-@plain_kernel
+@lean_kernel
 def _decode_bases(words: Ints, counts: Ints, letters: Bytes, sizes: Ints) -> None:
     for row in range(len(counts)):
         size = code = 0
@@ -100,7 +101,7 @@ def _decode_bases(words: Ints, counts: Ints, letters: Bytes, sizes: Ints) -> Non
         words, letters = words[counts[row] :], letters[counts[row] * _CODES_A_WORD :]
 
 
-@plain_kernel
+@lean_kernel
 def _put_number(out: Bytes, at: int, key: int, value: int) -> int:
     if value == 0:
         return at
@@ -114,7 +115,7 @@ def _put_number(out: Bytes, at: int, key: int, value: int) -> int:
         value = rest
 
 
-@plain_kernel
+@lean_kernel
 def _digits(value: int) -> int:
     count = 1
     while value >= 10:
@@ -122,7 +123,7 @@ def _digits(value: int) -> int:
     return count
 
 
-@plain_kernel
+@lean_kernel
 def _encode_results(numbers: Ints, data: Bytes, starts: Ints, sizes: Ints, out: Bytes, used: Ints) -> None:
     for row in range(len(starts)):
         values, cigar = numbers[row], range(starts[row], starts[row] + sizes[row], 4)
@@ -144,7 +145,7 @@ def _encode_results(numbers: Ints, data: Bytes, starts: Ints, sizes: Ints, out: 
         out, used[row] = out[used[row] :], at
 
 
-@plain_kernel
+@lean_kernel
 def _varint(message: Bytes, at: int) -> tuple[int, int]:
     """A number and where it ends, which is past the message's end if it is malformed."""
     value = 0
@@ -158,7 +159,7 @@ def _varint(message: Bytes, at: int) -> tuple[int, int]:
     return 0, len(message) + 1
 
 
-@plain_kernel
+@lean_kernel
 def _field(message: Bytes, at: int) -> tuple[int, int, int]:
     """A field's key, its value or size, and where it ends: past the message's end if it is malformed."""
     key, at = _varint(message, at)
@@ -171,7 +172,7 @@ def _field(message: Bytes, at: int) -> tuple[int, int, int]:
     return key, value, at + (value if kind == _SIZED else 0)
 
 
-@plain_kernel
+@lean_kernel
 def _parse_place(message: Bytes, place: Ints) -> bool:
     at = place[0] = place[1] = 0
     while at < len(message):
@@ -181,7 +182,7 @@ def _parse_place(message: Bytes, place: Ints) -> bool:
     return at == len(message)
 
 
-@plain_kernel
+@lean_kernel
 def _parse_cigar(text: Bytes, out: Bytes) -> int:
     """The size of the binary CIGAR, or -1."""
     if len(text) == 1 and text[0] == _STAR:
@@ -198,7 +199,7 @@ def _parse_cigar(text: Bytes, out: Bytes) -> int:
     return size if length < 0 else -1
 
 
-@plain_kernel
+@lean_kernel
 def _parse_result(message: Bytes, values: Ints, cigar: Bytes) -> int:
     at = cigar_size = 0
     while at < len(message) and cigar_size >= 0:
@@ -215,7 +216,7 @@ def _parse_result(message: Bytes, values: Ints, cigar: Bytes) -> int:
     return cigar_size
 
 
-@plain_kernel
+@lean_kernel
 def _decode_results(data: Bytes, starts: Ints, sizes: Ints, numbers: Ints, out: Bytes, used: Ints) -> None:
     for row in range(len(starts)):
         room = used[row]

@@ -8,10 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tailrace.genomics.formats.columns import BadRow, Column, byte_set, require, side_by_side
-from tailrace.genomics.formats.header import Header
-from tailrace.genomics.formats.parts import Parts
-from tailrace.genomics.formats.records import (
+from tailrace.genomics.readers.streams import peeked
+from tailrace.genomics.records.batches import (
     FLAG,
     MATE_UNMAPPED,
     MAX_RECORD_BYTES,
@@ -23,12 +21,14 @@ from tailrace.genomics.formats.records import (
     Records,
     as_array,
     in_twos,
-    plain_kernel,
 )
-from tailrace.genomics.formats.streams import peeked
+from tailrace.genomics.records.columns import BadRow, Column, byte_set, require, side_by_side
+from tailrace.genomics.records.header import Header
+from tailrace.genomics.records.parts import Parts
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import Bytes, Ints
 from tailrace.sdk.contract import shown
+from tailrace.sdk.kernels import lean_kernel
 
 _HEADER = Header(["@HD\tVN:1.6\tSO:unsorted"])
 _LINE_OF_COLUMN = {"metadata": 0, "base": 1, "plus": 2, "qual": 3}
@@ -176,7 +176,7 @@ def _records(source: object, lines: Column, firsts: Ints, first_line: int) -> Re
     return records
 
 
-@plain_kernel
+@lean_kernel
 def _find_reads(line_sizes: Ints, firsts: Ints) -> tuple[int, int]:
     """Note each read's first line, passing over empty lines between reads. Returns reads and lines used."""
     count = line = 0

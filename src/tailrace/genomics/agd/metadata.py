@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
-from tailrace.genomics.formats.header import MAX_HEADER_BYTES, Header
+from tailrace.genomics.records.header import MAX_HEADER_BYTES, Header
 from tailrace.sdk import InputError, read_text
 from tailrace.sdk.contract import shown
 from tailrace.sdk.storage import Location, Part, list_files

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import BinaryIO
 
 import numpy as np
 
-from tailrace.genomics.formats.records import (
+from tailrace.genomics.duplicates.tables import TableWriter
+from tailrace.genomics.records.batches import (
     CLIPS,
     CONTIG,
     FLAG,
@@ -26,14 +25,14 @@ from tailrace.genomics.formats.records import (
     cigar_length,
     int32_at,
     layout,
-    plain_kernel,
     uint16_at,
     uint32_at,
 )
-from tailrace.genomics.formats.tags import find_tag, true_cigar
+from tailrace.genomics.records.tags import find_tag, true_cigar
 from tailrace.genomics.sorter.keys import longest_name
-from tailrace.genomics.sorter.tables import TableWriter
 from tailrace.sdk.arrays import Bytes, Ints
+from tailrace.sdk.kernels import lean_kernel
+from tailrace.sdk.threads import in_background
 
 # The columns. NUMBER counts records as they came. START and END are unclipped, from 1. PLACE is the
 # contig and the position, SCORE the score and the flag. Mates agree in ORIGIN and all after it: the name.
@@ -52,7 +51,6 @@ def writing_ends(file: BinaryIO, threads: int) -> Iterator[Callable[[Records, in
     Reads of different sources or read groups are never mates, whatever their names.
     """
     table, count = TableWriter(file, MATE_KEY), 0
-    pending: deque[Future[None]] = deque()
 
     def write(records: Records, source: int) -> None:
         nonlocal count
@@ -60,19 +58,12 @@ def writing_ends(file: BinaryIO, threads: int) -> Iterator[Callable[[Records, in
         table.add(rows[: _describe(records.data, records.offsets, count, source, rows)])
         count += len(records)
 
-    def hand_over(records: Records, source: int) -> None:
-        pending.append(pool.submit(write, records, source))
-        if len(pending) > _BATCHES_BEHIND:
-            pending.popleft().result()
-
-    with ThreadPoolExecutor(1) as pool:
-        yield hand_over if threads > 1 else write
-    for future in pending:
-        future.result()
-    table.flush()
+    with in_background(write, threads, _BATCHES_BEHIND) as hand_over:
+        yield hand_over
+    table.finish()
 
 
-@plain_kernel
+@lean_kernel
 def _clipped(data: Bytes, start: int, stop: int, step: int) -> int:
     total = 0
     for at in range(start, stop, step):
@@ -82,7 +73,7 @@ def _clipped(data: Bytes, start: int, stop: int, step: int) -> int:
     return total
 
 
-@plain_kernel
+@lean_kernel
 def _score(qualities: Bytes) -> int:
     total = 0
     for at in range(len(qualities)):
@@ -90,7 +81,7 @@ def _score(qualities: Bytes) -> int:
     return total
 
 
-@plain_kernel
+@lean_kernel
 def _describe(data: Bytes, offsets: Ints, first_number: int, source: int, rows: Ints) -> int:
     count = 0
     for number in range(len(offsets) - 1):

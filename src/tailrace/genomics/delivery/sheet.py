@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator, Sequence
 
-from tailrace.genomics.samples import Lane, Sample, gather_samples, guess_names, name_fault
+from tailrace.genomics.delivery.samples import Lane, Sample, gather_samples, guess_names, name_fault
 from tailrace.sdk import InputError
 from tailrace.sdk.contract import shown
 from tailrace.sdk.storage import FileInfo, Location
@@ -22,10 +22,12 @@ _COLUMNS = {
 _NO_VALUE = {"NA", "N/A", "NULL", "NONE", "NAN", "-"}
 
 
-def read_sheet(path: Location, files: Sequence[FileInfo]) -> tuple[list[Sample], list[FileInfo]]:
+def read_sheet(
+    path: Location, files: Sequence[FileInfo], encoding: str | None
+) -> tuple[list[Sample], list[FileInfo]]:
     """The samples, and those of `files` that the sheet leaves out."""
     unused, lanes = {file.name: file for file in files}, []
-    for line, row in _rows(path):
+    for line, row in _rows(path, encoding):
         if fault := name_fault(row["sample"]):
             raise InputError(path, f"{shown(row['sample'])} {fault}.", f"line {line}, column sample")
         if not row["file"]:
@@ -48,8 +50,8 @@ def read_sheet(path: Location, files: Sequence[FileInfo]) -> tuple[list[Sample],
     return gather_samples(lanes), list(unused.values())
 
 
-def _rows(path: Location) -> Iterator[tuple[int, dict[str, str]]]:
-    table = open_table(path, [*_COLUMNS["sample"], *_COLUMNS["file"]])
+def _rows(path: Location, encoding: str | None) -> Iterator[tuple[int, dict[str, str]]]:
+    table = open_table(path, [*_COLUMNS["sample"], *_COLUMNS["file"]], encoding=encoding)
     present = {field: [name for name in names if table.has(name)] for field, names in _COLUMNS.items()}
     table.require(
         [names[0] for field, names in _COLUMNS.items() if field in ("sample", "file") and not present[field]]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tailrace.genomics.formats.records import (
+from tailrace.genomics.records.batches import (
     FLAG,
     POSITION,
     UNMAPPED,
@@ -17,13 +17,13 @@ from tailrace.genomics.formats.records import (
     cigar_length,
     int32_at,
     layout,
-    plain_kernel,
     put_bytes,
     put_int32,
     uint16_at,
     uint32_at,
 )
 from tailrace.sdk.arrays import Bytes, Ints, offsets_of
+from tailrace.sdk.kernels import lean_kernel
 
 _VALUE_SIZES = np.zeros(256, np.int64)
 _VALUE_SIZES[list(b"AcCsSiIfd")] = 1, 1, 1, 2, 2, 4, 4, 4, 8
@@ -32,7 +32,7 @@ _LONG_CIGAR = int.from_bytes(b"CGB", "little")
 _SOFT_CLIP = 4
 
 
-@plain_kernel
+@lean_kernel
 def _tag_end(data: Bytes, at: int, end: int) -> int:
     """Where the tag at `at` ends. Past `end`, if it is malformed."""
     if at + 4 > end:
@@ -48,7 +48,7 @@ def _tag_end(data: Bytes, at: int, end: int) -> int:
     return at + 3 + _VALUE_SIZES[kind] if _VALUE_SIZES[kind] else end + 1
 
 
-@plain_kernel
+@lean_kernel
 def true_cigar(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """Where a record's CIGAR starts and ends. A very long one is in the CG tag, behind a stand-in."""
     cigar, bases, qualities, tag = layout(data, at)
@@ -59,7 +59,7 @@ def true_cigar(data: Bytes, at: int, end: int) -> tuple[int, int]:
     return cigar, bases
 
 
-@plain_kernel
+@lean_kernel
 def find_tag(data: Bytes, at: int, end: int, tag_and_type: int) -> tuple[int, int]:
     """Where one of the tags at `data[at:end]` starts and ends. Both are `end` if it is not there."""
     while at < end:
@@ -77,7 +77,7 @@ def reference_ends(records: Records) -> Ints:
     return ends
 
 
-@plain_kernel
+@lean_kernel
 def _reference_ends(data: Bytes, offsets: Ints, ends: Ints) -> None:
     for row in range(len(ends)):
         at = offsets[row]
@@ -90,7 +90,7 @@ def _reference_ends(data: Bytes, offsets: Ints, ends: Ints) -> None:
         ends[row] = int32_at(data, at + POSITION) + max(length, 1)
 
 
-@plain_kernel
+@lean_kernel
 def first_with_bad_tags(data: Bytes, offsets: Ints) -> int:
     for row in range(len(offsets) - 1):
         at, end = layout(data, offsets[row])[3], offsets[row + 1]
@@ -116,7 +116,7 @@ def rename_ids(records: Records, renamed: Mapping[tuple[str, str], str]) -> Reco
     return Records(out, offsets)
 
 
-@plain_kernel
+@lean_kernel
 def same_bytes(first: Bytes, second: Bytes) -> bool:
     if len(first) != len(second):
         return False
@@ -126,7 +126,7 @@ def same_bytes(first: Bytes, second: Bytes) -> bool:
     return at == len(first)
 
 
-@plain_kernel
+@lean_kernel
 def _replace_tags(data: Bytes, offsets: Ints, texts: Bytes, bounds: Ints, out: Bytes, ends: Ints) -> None:
     for row in range(len(offsets) - 1):
         copied, end, at = offsets[row], offsets[row + 1], ends[row]

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from tailrace.genomics.formats.names import kind_of, stem_of
+from tailrace.genomics.readers.names import kind_of, stem_of
 from tailrace.sdk import InputError
 from tailrace.sdk.contract import printable, shown
 from tailrace.sdk.storage import FileInfo, read_range

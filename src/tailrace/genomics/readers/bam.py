@@ -11,10 +11,10 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tailrace.genomics.formats import bgzf
-from tailrace.genomics.formats.header import MAX_CONTIGS, MAX_HEADER_BYTES, Header
-from tailrace.genomics.formats.records import NAME, RECORD_FAULTS, Reads, Records, as_array, leading_records
-from tailrace.genomics.formats.streams import chunks_of
+from tailrace.genomics.readers import bgzf
+from tailrace.genomics.readers.streams import chunks_of
+from tailrace.genomics.records.batches import NAME, RECORD_FAULTS, Reads, Records, as_array, leading_records
+from tailrace.genomics.records.header import MAX_CONTIGS, MAX_HEADER_BYTES, Header
 from tailrace.genomics.runtime import Runtime
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import Bytes, Ints, offsets_of

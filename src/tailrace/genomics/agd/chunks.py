@@ -8,9 +8,9 @@ import deflate
 import numpy as np
 from zlib_ng import zlib_ng
 
-from tailrace.genomics.formats.agd_metadata import Chunk, Dataset
-from tailrace.genomics.formats.columns import Column
-from tailrace.genomics.formats.records import as_array
+from tailrace.genomics.agd.metadata import Chunk, Dataset
+from tailrace.genomics.records.batches import as_array
+from tailrace.genomics.records.columns import Column
 from tailrace.sdk import InputError
 from tailrace.sdk.contract import shown
 

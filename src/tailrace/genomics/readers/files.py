@@ -9,30 +9,40 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
 
-from tailrace.genomics.formats import bam, bgzf, fastq, htslib
-from tailrace.genomics.formats.agd import read_agd, write_agd
-from tailrace.genomics.formats.agd_metadata import Dataset
-from tailrace.genomics.formats.names import kind_of
-from tailrace.genomics.formats.records import READ2, Reads, Records
-from tailrace.genomics.formats.streams import (
+from tailrace.genomics.agd.datasets import read_agd, write_agd
+from tailrace.genomics.agd.metadata import Dataset
+from tailrace.genomics.options import GenomicsOptions
+from tailrace.genomics.readers import bam, bgzf, fastq, htslib
+from tailrace.genomics.readers.names import kind_of
+from tailrace.genomics.readers.streams import (
     chunks_of,
     chunks_of_pipe,
-    gunzipped,
     is_pipe,
     open_output,
     peeked,
 )
-from tailrace.genomics.options import GenomicsOptions
+from tailrace.genomics.records.batches import READ2, Reads, Records
 from tailrace.genomics.runtime import Runtime
 from tailrace.sdk import InputError
 from tailrace.sdk.storage import Location, file_info
-from tailrace.sdk.text import detect_encoding
+from tailrace.sdk.text import as_stream, compression_of, decompressed_blocks, detect_encoding
 
 _SAM_START = re.compile(rb"@(HD|SQ|RG|PG|CO)\t|[^@\t\n]+\t\d+\t")
 
 
 def is_agd(path: Location) -> bool:
     return not is_pipe(path) and (path.suffix.lower() == ".json" or path.is_dir())
+
+
+def holds_reads(path: Location) -> bool:
+    if is_pipe(path):
+        return True
+    if path.is_dir():
+        return any(path.glob("*.json"))
+    head = next(chunks_of(path), b"")
+    return (
+        bool(kind_of(path.name)) or is_bam(head) or head.startswith(b"CRAM") or bool(_SAM_START.match(head))
+    )
 
 
 def is_bam(head: bytes) -> bool:
@@ -91,11 +101,11 @@ def _content(path: Location, runtime: Runtime) -> tuple[str, Iterator[bytes]]:
     if bgzf.block_size(head) and not _is_bgzf_fastq(head):
         blocks = bgzf.BlockReader(path, chunks).rest(runtime.threads)
         head, chunks = peeked(filter(None, map(b"".join, blocks)), b"")
-    elif head.startswith(b"\x1f\x8b"):
-        head, chunks = peeked(gunzipped(path, chunks), b"")
+    elif compression_of(head):
+        head, chunks = peeked(decompressed_blocks(path, as_stream(chunks)), b"")
     if head.startswith((b"CRAM\x02", b"CRAM\x03", b"CRAM\x04", bam.MAGIC)):
         return "binary", chunks
-    if (encoding := detect_encoding(head)) != "utf_8":
+    if (encoding := runtime.encoding or detect_encoding(head)) != "utf_8":
         head, chunks = peeked((text.encode() for text in codecs.iterdecode(chunks, encoding, "replace")), b"")
     start = head.removeprefix(codecs.BOM_UTF8).lstrip(b"\r\n")
     if start != head:
@@ -104,7 +114,7 @@ def _content(path: Location, runtime: Runtime) -> tuple[str, Iterator[bytes]]:
         return "sam", chunks
     if start.startswith(b"@") or (not start and kind_of(path.name) == "fastq"):
         return "fastq", chunks
-    raise InputError(path, "not BAM, SAM, CRAM or FASTQ, plain or in gzip." if start else "it is empty.")
+    raise InputError(path, "not BAM, SAM, CRAM or FASTQ, plain or compressed." if start else "it is empty.")
 
 
 def output_kind(target: Location) -> str:

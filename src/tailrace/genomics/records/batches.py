@@ -1,6 +1,6 @@
 """Batches of BAM records, kept as the bytes that a BAM file holds.
 
-Only `find_records` trusts nothing. All other kernels rely on its checks to stay within bounds.
+`find_records` validates bytes from outside. All other kernels rely on its checks to stay within bounds.
 """
 
 from __future__ import annotations
@@ -8,17 +8,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.genomics.formats.header import MAX_CONTIGS, Header
+from tailrace.genomics.records.header import MAX_CONTIGS, Header
 from tailrace.sdk.arrays import Bytes, Ints, offsets_of
-from tailrace.sdk.kernels import kernel_with, prefetch
+from tailrace.sdk.kernels import lean_kernel, prefetch
 
-#: For kernels that allocate nothing. Without reference counting, calls between them cost nothing.
-plain_kernel = kernel_with(_nrt=False)
+#: Named arrays, such as what was measured of a batch.
+Arrays: TypeAlias = dict[str, NDArray[Any]]
 
 MAX_RECORD_BYTES = 256 << 20
 MAX_NAME_BYTES = 254
@@ -152,7 +152,7 @@ def as_array(data: Any) -> Bytes:
 
 def gather(data: Bytes, starts: Ints, sizes: Ints, out: Bytes | None = None) -> Bytes:
     out = np.empty(sizes.sum(), np.uint8) if out is None else out
-    _gather(data, np.ascontiguousarray(starts), np.ascontiguousarray(sizes), out)
+    _copy_spans(data, np.ascontiguousarray(starts), np.ascontiguousarray(sizes), out)
     return out
 
 
@@ -163,33 +163,33 @@ def leading_records(data: Bytes, contigs: int) -> tuple[Records, int]:
     return Records(data, offsets[: count + 1].copy()), fault
 
 
-@plain_kernel
+@lean_kernel
 def byte_at(data: Bytes, at: int) -> int:
     return np.int64(data[at])  # type: ignore[return-value]
 
 
-@plain_kernel
+@lean_kernel
 def uint16_at(data: Bytes, at: int) -> int:
     return byte_at(data, at) | byte_at(data, at + 1) << 8
 
 
-@plain_kernel
+@lean_kernel
 def uint32_at(data: Bytes, at: int) -> int:
     return uint16_at(data, at) | uint16_at(data, at + 2) << 16
 
 
-@plain_kernel
+@lean_kernel
 def int32_at(data: Bytes, at: int) -> int:
     return (uint32_at(data, at) ^ 0x80000000) - 0x80000000
 
 
-@plain_kernel
+@lean_kernel
 def put_int32(data: Bytes, at: int, value: int) -> None:
     for i in range(4):
         data[at + i] = value >> 8 * i & 0xFF
 
 
-@plain_kernel
+@lean_kernel
 def put_bytes(out: Bytes, at: int, source: Bytes) -> int:
     """Copy `source` to `out[at:]` and return where it ends."""
     target = out[at:]
@@ -198,7 +198,7 @@ def put_bytes(out: Bytes, at: int, source: Bytes) -> int:
     return at + len(source)
 
 
-@plain_kernel
+@lean_kernel
 def layout(data: Bytes, at: int) -> tuple[int, int, int, int]:
     """Where a record's CIGAR, bases, qualities and tags start."""
     cigar = at + NAME + byte_at(data, at + NAME_SIZE)
@@ -208,7 +208,7 @@ def layout(data: Bytes, at: int) -> tuple[int, int, int, int]:
     return cigar, bases, qualities, qualities + length
 
 
-@plain_kernel
+@lean_kernel
 def cigar_length(data: Bytes, start: int, end: int, operations: int) -> int:
     """The summed length of the given set of operations in the CIGAR at `data[start:end]`."""
     total = 0
@@ -218,7 +218,7 @@ def cigar_length(data: Bytes, start: int, end: int, operations: int) -> int:
     return total
 
 
-@plain_kernel
+@lean_kernel
 def _fault_of(data: Bytes, at: int, end: int, contigs: int) -> int:
     cigar, bases, qualities, tags = layout(data, at)
     if tags > end:
@@ -232,7 +232,7 @@ def _fault_of(data: Bytes, at: int, end: int, contigs: int) -> int:
     return _BAD_CIGAR if aligned and cigar_length(data, cigar, bases, USES_READ) != tags - qualities else 0
 
 
-@plain_kernel
+@lean_kernel
 def find_records(data: Bytes, contigs: int, offsets: Ints) -> tuple[int, int]:
     count = at = offsets[0] = 0
     while at + NAME <= len(data):
@@ -249,8 +249,8 @@ def find_records(data: Bytes, contigs: int, offsets: Ints) -> tuple[int, int]:
     return count, 0
 
 
-@plain_kernel
-def _gather(data: Bytes, starts: Ints, sizes: Ints, out: Bytes) -> None:
+@lean_kernel
+def _copy_spans(data: Bytes, starts: Ints, sizes: Ints, out: Bytes) -> None:
     at = 0
     for row in range(len(starts)):
         coming = min(row + _FETCH_AHEAD, len(starts) - 1)

@@ -15,10 +15,10 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from tailrace.genomics.formats.bam import read_bam, stored_bam
-from tailrace.genomics.formats.header import value_of
-from tailrace.genomics.formats.records import MAX_RECORD_BYTES, Reads
-from tailrace.genomics.formats.streams import chunks_of, through_program
+from tailrace.genomics.readers.bam import read_bam, stored_bam
+from tailrace.genomics.readers.streams import chunks_of, through_program
+from tailrace.genomics.records.batches import MAX_RECORD_BYTES, Reads
+from tailrace.genomics.records.header import value_of
 from tailrace.genomics.runtime import Runtime
 from tailrace.sdk import InputError, local_copy
 from tailrace.sdk.contract import shown

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from tailrace.genomics.options import GenomicsOptions
-from tailrace.genomics.samples import (
+from tailrace.genomics.delivery.samples import (
     Lane,
     guess_names,
     is_doubtful,
@@ -12,6 +11,7 @@ from tailrace.genomics.samples import (
     read_files,
     samples_by_name,
 )
+from tailrace.genomics.options import GenomicsOptions
 from tailrace.sdk import InputError, Job, UsageError
 from tailrace.sdk.contract import Json, Results
 from tailrace.sdk.storage import locate
@@ -36,9 +36,9 @@ class Partition:
         if len(sheets) > 1:
             raise InputError(sheets[1], f"{sheets[0].name} is a sample sheet too. Keep one.")
         if sheets:
-            from tailrace.genomics.sample_sheet import read_sheet
+            from tailrace.genomics.delivery.sheet import read_sheet
 
-            self.samples, left_out = read_sheet(sheets[0], files)
+            self.samples, left_out = read_sheet(sheets[0], files, job.options.encoding)
             self.warnings = [
                 f"{file.name} is not in the sample sheet, so it was not read." for file in left_out
             ]
@@ -66,7 +66,7 @@ class Partition:
     def size(self, lane: Lane) -> int:
         if lane.kind != "agd":
             return sum(file.size for file in lane.files)
-        from tailrace.genomics.formats.agd_metadata import Dataset
+        from tailrace.genomics.agd.metadata import Dataset
 
         sizes = {str(file.path): file.size for file in self._job.inputs}
         return sum(sizes.get(str(file), 0) for file in Dataset.open(lane.files[0].path).files())

@@ -13,12 +13,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, BinaryIO, TypeVar
 
-from zlib_ng import zlib_ng
-
-from tailrace.sdk import InputError, atomic_write
+from tailrace.sdk import atomic_write
 from tailrace.sdk.contract import Meter
 from tailrace.sdk.storage import COPY_BYTES, Location, file_info, open_read, read_range
-from tailrace.sdk.text import EXPANSION_ALLOWANCE, MAX_EXPANSION
 
 T = TypeVar("T")
 
@@ -76,6 +73,7 @@ def through_program(
                 raise
             except BaseException as fault:
                 faults.append(fault)
+                process.kill()  # Otherwise it would take the input so far for the whole.
 
     def output(pipe: IO[bytes]) -> Iterator[bytes]:
         yield from iter(lambda: pipe.read(_PIPE_BYTES), b"")
@@ -97,30 +95,6 @@ def through_program(
             process.kill()
             process.wait()
             process.stdout.close()
-
-
-def gunzipped(source: object, chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """The content of one or more gzip members."""
-    inflater, read, produced = None, 0, 0
-    try:
-        for data in chunks:
-            read += len(data)
-            while inflater or (data := data.lstrip(b"\0")):
-                inflater = inflater or zlib_ng.decompressobj(wbits=31)
-                content = inflater.decompress(data, COPY_BYTES)
-                if (produced := produced + len(content)) > EXPANSION_ALLOWANCE + MAX_EXPANSION * read:
-                    cause = f"it expands over {MAX_EXPANSION} times. If it is genuine, decompress it first."
-                    raise InputError(source, cause)
-                if content:
-                    yield content
-                if inflater.eof:
-                    data, inflater = inflater.unused_data, None
-                elif not (data := inflater.unconsumed_tail) and len(content) < COPY_BYTES:
-                    break
-    except zlib_ng.error as error:
-        raise InputError(source, f"the compressed data is damaged ({error}).") from None
-    if inflater:
-        raise InputError(source, "the compressed data is cut short. Copy or make it again.")
 
 
 def peeked(items: Iterator[T], default: T) -> tuple[T, Iterator[T]]:

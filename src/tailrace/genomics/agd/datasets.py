@@ -16,8 +16,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tailrace.genomics.formats import agd_codecs as codecs
-from tailrace.genomics.formats.agd_chunks import (
+from tailrace.genomics.agd import codecs
+from tailrace.genomics.agd.chunks import (
     COMPACTED,
     STRUCTURED,
     TEXT,
@@ -25,11 +25,11 @@ from tailrace.genomics.formats.agd_chunks import (
     encode_chunk,
     read_chunk,
 )
-from tailrace.genomics.formats.agd_metadata import BARE_COLUMNS, Chunk, Contig, Dataset, Extension, Metadata
-from tailrace.genomics.formats.columns import BadRow, Column, byte_set, either, require
-from tailrace.genomics.formats.fastq import bare_reads, bare_records
-from tailrace.genomics.formats.parts import Parts
-from tailrace.genomics.formats.records import RECORD_FAULTS, SECONDARY, Reads, Records, leading_records
+from tailrace.genomics.agd.metadata import BARE_COLUMNS, Chunk, Contig, Dataset, Extension, Metadata
+from tailrace.genomics.readers.fastq import bare_reads, bare_records
+from tailrace.genomics.records.batches import RECORD_FAULTS, SECONDARY, Reads, Records, leading_records
+from tailrace.genomics.records.columns import BadRow, Column, byte_set, either, require
+from tailrace.genomics.records.parts import Parts
 from tailrace.genomics.runtime import Runtime
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import offsets_of

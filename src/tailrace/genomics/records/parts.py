@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.genomics.formats.columns import Column, byte_set, either, require, side_by_side
-from tailrace.genomics.formats.records import (
+from tailrace.genomics.records.batches import (
     FIELDS,
     MAX_NAME_BYTES,
     MAX_RECORD_BYTES,
@@ -18,10 +17,11 @@ from tailrace.genomics.formats.records import (
     UNMAPPED,
     Records,
     as_array,
-    plain_kernel,
 )
-from tailrace.genomics.formats.tags import reference_ends
+from tailrace.genomics.records.columns import Column, byte_set, either, require, side_by_side
+from tailrace.genomics.records.tags import reference_ends
 from tailrace.sdk.arrays import Bytes, Ints, offsets_of
+from tailrace.sdk.kernels import lean_kernel
 
 _LETTERS = b"=ACMGRSVTWYHKDBN"
 _LETTER_OF = as_array(_LETTERS)
@@ -135,7 +135,7 @@ def bin_numbers(heights: Ints, columns: Ints, depth: int) -> Ints:
     return np.where(heights < depth, (8 ** np.maximum(depth - heights, 0) - 1) // 7 + columns, 0)
 
 
-@plain_kernel
+@lean_kernel
 def _unpack_bases(data: Bytes, starts: Ints, lengths: Ints, out: Bytes) -> None:
     for row in range(len(starts)):
         codes = data[starts[row] :]
@@ -144,7 +144,7 @@ def _unpack_bases(data: Bytes, starts: Ints, lengths: Ints, out: Bytes) -> None:
         out = out[lengths[row] :]
 
 
-@plain_kernel
+@lean_kernel
 def _pack_bases(data: Bytes, starts: Ints, lengths: Ints, out: Bytes) -> None:
     for row in range(len(starts)):
         letters = data[starts[row] :]

@@ -1,0 +1,1 @@
+"""AGD, the column format of EPFL's Persona."""

@@ -1,0 +1,1 @@
+"""Work out the samples, lanes and mates in a folder of reads."""

@@ -1,0 +1,1 @@
+"""Find duplicate reads, from a table of read ends that the sort leaves."""

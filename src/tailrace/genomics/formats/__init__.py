@@ -1,1 +1,0 @@
-"""Reading and writing files of reads. Every format is turned into, or made from, BAM records."""

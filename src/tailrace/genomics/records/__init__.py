@@ -1,0 +1,1 @@
+"""Batches of BAM records in memory: their fields, tags and header."""
