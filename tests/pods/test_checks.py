@@ -3,7 +3,7 @@
 import random
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tailrace import pods
 from tailrace.core.errors import InputError, InputErrors, TailraceError
 from tailrace.pods.manifests import rules
-from tailrace.pods.workload.fitting import fit_no_node
+from tailrace.pods.workload.fitting import Fitter
 from tests.pods.lists import (
     AWKWARD,
     DLRM,
@@ -157,14 +157,15 @@ def test_fitting_agrees_with_trying_every_node(asked, offered):
     offered = list({row[3] or number: row for number, row in enumerate(offered)}.values())
 
     def frame(rows, model):
-        kinds = {"gpus": float, "cpu": float, model: "str", "node_ip": "str"}
-        return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
+        amounts = {name: np.array([row[i] for row in rows]) for i, name in enumerate(["gpus", "cpu"])}
+        names = enumerate([model, "node_ip"], 2)
+        return amounts | {name: pa.array([row[i] for row in rows], pa.string()) for i, name in names}
 
     def fits(pod, node):
         has_model = pod[2] is None or node[2] in pod[2].split("|")
         return pod[0] <= node[0] and pod[1] <= node[1] and has_model and pod[3] in (None, node[3])
 
-    unfit = fit_no_node(frame(asked, "gpu_models"), frame(offered, "gpu_model"))
+    unfit = Fitter(frame(offered, "gpu_model"), ["gpus", "cpu"]).fit_no_node(frame(asked, "gpu_models"))
 
     assert np.array_equal(unfit, [not any(fits(pod, node) for node in offered) for pod in asked])
 

@@ -73,7 +73,7 @@ def test_bad_cells_are_named_by_the_exports_own_columns(convert, row, message):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("version: 1", "version: 2", "map.yaml, version: .* version 1, not '2'"),
+        ("version: 1", "version: 3", "map.yaml, version: .* up to version 2, not '3'"),
         ("pods:", "pod:", "Did you mean pods?"),
         ("memory: RAM", "memroy: RAM", "pods.columns: .* Did you mean memory?"),
         ("name: Pod, ", "", "say which column holds name"),

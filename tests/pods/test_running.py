@@ -17,7 +17,7 @@ from tailrace.core.errors import InputError, UsageError
 from tailrace.core.storage.atomic import remove_tree, write_bytes
 from tailrace.core.storage.locations import find_files, list_files, locate
 from tailrace.pods.pipeline import PIPELINE
-from tailrace.pods.stages import check
+from tailrace.pods.workload import workers
 from tests.pods.lists import NODES, PODS, SHORT, SPOT_JOBS, documents, files, write_family
 
 
@@ -82,7 +82,7 @@ def test_shards_threads_batches_and_reruns_do_not_change_the_result(tmp_path, mo
     lists = write_family(family, tmp_path / "in", 40)
     options = {"target": target, "times": True, "load": 1.5}
     whole = pods.convert(lists, tmp_path / "whole", pods.PodsOptions(threads=1, **options))
-    monkeypatch.setattr(check, "BATCH_ROWS", 16)
+    monkeypatch.setattr(workers, "BATCH_PODS", 16)
     ran = []
 
     def twice(stage):
@@ -93,7 +93,7 @@ def test_shards_threads_batches_and_reruns_do_not_change_the_result(tmp_path, mo
 
         return Stage(stage.name, stage.plan, run)
 
-    split = pods.PodsOptions(threads=3, shards=3, **options)
+    split = pods.PodsOptions(threads=3, shards=3, memory="4K", **options)
     with direct_job(split, find_files([lists]), tmp_path / "split") as job:
         summary = run_stages(replace(PIPELINE, stages=list(map(twice, PIPELINE.stages))), job)
         assert job.meter.done == job.meter.total > 0

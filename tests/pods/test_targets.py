@@ -28,7 +28,7 @@ def allowed_models(pod):
 def test_the_simulators_folder_holds_pods_and_nodes_and_its_config_lies_outside(convert):
     folder = convert(PODS, NODES).folder
 
-    assert set(files(folder)) == {"pods/pods.yaml", "pods/nodes.yaml", "nodes/nodes.yaml", "pods.simon.yaml"}
+    assert set(files(folder)) == {"pods/pods.yaml", "pods/nodes.yaml", "nodes/nodes.yaml", "pods.simon.yaml", "pods.scheduler.yaml"}
     [config] = documents(folder / "pods.simon.yaml")
     assert (config["apiVersion"], config["kind"]) == ("simon/v1alpha1", "Config")
     assert config["spec"] == {"cluster": {"customConfig": "pods"}}

@@ -6,7 +6,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tailrace.pods.manifests.templating import SEPARATOR, Where, render, strings
+from tailrace.pods.manifests.templating import SEPARATOR, Where, as_bytes, render, strings
 from tests.pods.lists import AWKWARD, SHORT, A, annotations, as_csv
 
 TEXTS = st.sampled_from(AWKWARD) | st.text("aeyN01-:.'#| \n", max_size=5) | st.text(max_size=12)
@@ -32,7 +32,7 @@ def test_a_template_gives_the_documents_that_it_describes(rows, constant):
         "flagged": Where(pa.array(flags).to_numpy(zero_copy_only=False), constant),
     }
 
-    text = render(template, len(rows)).to_pybytes().removeprefix(SEPARATOR.encode())
+    text = as_bytes(render(template, len(rows))).to_pybytes().removeprefix(SEPARATOR.encode())
 
     expected = [
         {"always": first}

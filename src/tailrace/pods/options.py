@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import ValidationInfo, field_validator, model_validator
 
 from tailrace.pods.manifests import rules
+from tailrace.pods.readers.node_shapes import parse_shapes
 from tailrace.sdk import TextOptions, option
 from tailrace.sdk.contract import shown
 from tailrace.sdk.threads import parse_size
@@ -46,6 +47,8 @@ _CHECKS: dict[str, Any] = {
     "namespace": rules.NAMESPACE.check,
     "image": rules.IMAGE.check,
     "scheduler_name": rules.NAME.check,
+    "queue": rules.QUEUE.check,
+    "cluster": parse_shapes,
     "labels": _check_labels,
     "epoch": _unix_seconds,
     "gpu_resource": rules.check_extended_resource,
@@ -64,6 +67,9 @@ class PodsOptions(TextOptions):
     nodes: str | None = option(
         None, "The node list for every pod list. Default: one of the inputs.", is_path=True
     )
+    cluster: list[str] = option(
+        [], "Nodes to use in place of a node list, such as `16x gpus=8 cpu=96 memory=768G model=a100`."
+    )
     column_map: str | None = option(
         None, "A YAML file that names the columns of your own export.", is_path=True
     )
@@ -71,14 +77,22 @@ class PodsOptions(TextOptions):
     namespace: str = option("paib-gpu", "The pods' namespace.")
     image: str = option("tensorflow:latest", "The pods' image.")
     scheduler_name: str | None = option(None, "The scheduler that the pods ask for.")
+    gang: Literal["volcano", "coscheduling", "kueue"] | None = option(
+        None, "For kwok and kubernetes: write each job's workers as one group for this gang scheduler."
+    )
+    queue: str = option("default", "The queue of the gangs, for Volcano and Kueue.")
     labels: dict[str, str] = option({}, "Labels to add to every pod.")
     pin: bool = option(False, "Tie each pod to the node and GPUs in its ip and gpu_index columns.")
     times: bool = option(False, "Write creation and deletion times as RFC 3339 annotations.")
+    running_times: bool = option(
+        False, "Write each pod's running time as an annotation, for a replay. The kwok target has its own."
+    )
     epoch: str = option("1970-01-01T00:00:00Z", "The date of second 0 of the trace.")
     gpu_resource: str = option(
         "nvidia.com/gpu", f"For kwok and kubernetes: the GPU resource. {GPU_MILLI} counts thousandths."
     )
     model_label: str = option(GPU_MODEL, "For kwok and kubernetes: the node label with the GPU model.")
+    ignore_models: bool = option(False, "Let every pod run on any GPU model.")
     node_memory: str | None = option(
         None, f"Each node's memory, if its list has none. Default: {ASSUMED_SIZES['memory']}."
     )
@@ -114,9 +128,18 @@ class PodsOptions(TextOptions):
         start, end = self.window
         if start >= end:
             raise ValueError("start must come before end")
-        if self.speedup != 1 and not self.times and self.target != "kwok":
+        if self.speedup != 1 and not (self.times or self.running_times or self.target == "kwok"):
             raise ValueError("speedup changes times, which are not written. Turn the times option on")
+        if self.gang and self.target == "simulator":
+            raise ValueError("the simulator has no gang scheduling. Set target to kwok or kubernetes")
+        if self.cluster and self.nodes:
+            raise ValueError("cluster and nodes both give the nodes. Set only one of them")
         return self
+
+    @property
+    def counts_whole_gpus(self) -> bool:
+        """Whether the target's scheduler takes a pod that shares a GPU to need all of it."""
+        return self.target != "simulator" and self.gpu_resource != GPU_MILLI
 
     @property
     def epoch_seconds(self) -> float:

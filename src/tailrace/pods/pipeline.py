@@ -3,24 +3,34 @@
 from __future__ import annotations
 
 from tailrace.pods.options import PodsOptions
-from tailrace.pods.readers.inputs import is_list
+from tailrace.pods.readers.file_names import EXPECTED, is_list
 from tailrace.sdk import Pipeline, Stage
-from tailrace.sdk.contract import lazy
+from tailrace.sdk.contract import Json, lazy
 
 _STAGES = "tailrace.pods.stages"
+
+
+def _outdated(manifest: Json) -> str | None:
+    """Release 1.0 counted a shared GPU as its share, even where the manifests request all of it."""
+    if any("pods that share a GPU now request a whole one" in warning for warning in manifest["warnings"]):
+        return "its load and figures count shares of GPUs, but its pods request whole ones"
+    return None
+
 
 PIPELINE = Pipeline(
     name="pods",
     description="Turn GPU cluster traces into Kubernetes manifests for a simulator, KWOK or a cluster.",
     version=1,
+    outdated=_outdated,
     options=PodsOptions,
     recognises=is_list,
-    expects="pod lists or node lists (*.csv, *.tsv or *.parquet)",
+    expects=EXPECTED,
     stages=[
         Stage("check", lazy(f"{_STAGES}.plan:plan_check"), lazy(f"{_STAGES}.check:check_lists")),
         Stage("write", lazy(f"{_STAGES}.plan:plan_write"), lazy(f"{_STAGES}.write:write_pieces")),
     ],
     finish=lazy(f"{_STAGES}.finish:finish"),
     report=lazy("tailrace.pods.report:report"),
+    tables={name: lazy(f"tailrace.pods.tables:{name}_table") for name in ("pods", "nodes")},
     commands="tailrace.pods.cli:app",
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from typing import BinaryIO
@@ -21,6 +21,7 @@ MAX_RECORD_BYTES = 16 << 20
 HEAD_BYTES = 1 << 20
 
 _SEPARATORS = ",;\t|"
+_DECLARED_SEPARATOR = re.compile(r'"?sep=(.)"?[,;\t]*[\r\n]', re.IGNORECASE)
 _TITLE_ROWS = 50
 _SAMPLE_ROWS = 300
 _NOT_TEXT = {
@@ -43,14 +44,22 @@ class Layout:
     header_end: int  #: Lines up to and including the header.
     padded: bool  #: The header has spaces around its names, so those around cells mean nothing either.
     decimal_marks: dict[str, str | None]  #: By `column_key`. None where it cannot be told.
+    quoted: bool = True  #: If not, a quotation mark is a character like any other.
 
     def records(self, text: str, first_line: int) -> Iterator[tuple[int, list[str]]]:
         """Each record with the line on which it starts."""
-        return _records(text, self.separator, self.padded, first_line)
+        return _records(text, self.separator, self.padded, first_line, self.quoted)
 
 
-def _records(text: str, separator: str, padded: bool, first_line: int = 1) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=padded)
+def _records(
+    text: str, separator: str, padded: bool, first_line: int = 1, quoted: bool = True
+) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(
+        io.StringIO(text, newline=""),
+        delimiter=separator,
+        skipinitialspace=padded,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+    )
     line = first_line
     for cells in reader:
         yield line, cells
@@ -65,7 +74,7 @@ def find_layout(path: Location, head: bytes, expected: Collection[str]) -> Layou
     text = head.decode(errors="replace")
     if not text.strip():
         raise InputError(path, "the file is empty: expected a header row.")
-    declared = re.match(r'"?sep=(.)"?[,;\t]*[\r\n]', text, re.IGNORECASE)
+    declared = _DECLARED_SEPARATOR.match(text)
     keys = {column_key(name) for name in expected}
 
     def merit(candidate: tuple[str, int, list[str]]) -> tuple[int, int]:
@@ -92,6 +101,21 @@ def find_layout(path: Location, head: bytes, expected: Collection[str]) -> Layou
         padded=any(cell != cell.strip() for cell in as_typed),
         decimal_marks=_decimal_marks(marks, separator),
     )
+
+
+def headless_layout(head: bytes, header: Sequence[str]) -> Layout:
+    """The layout of a file that has no header row: its separator is the one that gives rows of this width."""
+    text = head.decode(errors="replace")
+    title_rows = int(bool(_DECLARED_SEPARATOR.match(text)))
+
+    def full_rows(separator: str) -> list[list[str]]:
+        sample = islice(_records(text, separator, False), title_rows, _SAMPLE_ROWS)
+        return [cells for _, cells in sample if len(cells) == len(header)]
+
+    separator = max(_SEPARATORS, key=lambda separator: len(full_rows(separator)))
+    columns = zip(header, *full_rows(separator), strict=True)
+    marks = {column_key(name): evident_marks(cells) for name, *cells in columns}
+    return Layout(separator, list(header), title_rows, False, _decimal_marks(marks, separator))
 
 
 def _decimal_marks(evident: dict[str, set[str]], separator: str) -> dict[str, str | None]:
@@ -137,7 +161,7 @@ def count_byte(data: bytes, byte: bytes) -> int:
 
 def _last_record_end(data: bytes, layout: Layout, newline: bytes) -> int:
     end = data.rfind(newline) + 1
-    if b'"' not in data or data.count(b'"', 0, end) % 2 == 0:
+    if not layout.quoted or b'"' not in data or data.count(b'"', 0, end) % 2 == 0:
         return end
     # A line break lies inside quotes, or a quote inside plain text: only a real scan can tell which.
     separator = re.escape(layout.separator.encode())

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -14,7 +15,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tailrace.core.errors import InputError, shown
-from tailrace.core.reading.csv_layout import HEAD_BYTES, column_key, count_byte, find_layout, split_records
+from tailrace.core.reading.csv_layout import (
+    HEAD_BYTES,
+    column_key,
+    count_byte,
+    find_layout,
+    headless_layout,
+    split_records,
+)
 from tailrace.core.reading.rows import Problems, Rows, Source
 from tailrace.core.reading.text import not_utf8, open_utf8
 from tailrace.core.storage.locations import Location, open_read, read_range
@@ -22,6 +30,8 @@ from tailrace.core.storage.locations import Location, open_read, read_range
 __all__ = ["Problems", "Rows", "TableFile", "is_parquet", "open_parquet", "open_table"]
 
 _Batch = tuple[Sequence[pa.Array], Callable[[], NDArray[np.int64]]]
+#: Gets a row that has too many cells, the header and the separator. Returns the row with its cells rejoined.
+Rejoin = Callable[[list[str], list[str], str], list[str]]
 
 
 def is_parquet(path: Location) -> bool:
@@ -42,9 +52,20 @@ def open_parquet(path: Location, **options: Any) -> Iterator[Any]:
             raise InputError(path, f"damaged or cut short, as a parquet file ({error}).") from None
 
 
-def open_table(path: Location, expected: Collection[str] = (), *, encoding: str | None = None) -> TableFile:
-    """Read a table's header. Any of the `expected` names tells the header row from titles above it."""
-    return _ParquetFile(path) if is_parquet(path) else _CsvFile(path, expected, encoding)
+def open_table(
+    path: Location,
+    expected: Collection[str] = (),
+    *,
+    encoding: str | None = None,
+    header: Sequence[str] | None = None,
+    rejoin: Rejoin | None = None,
+) -> TableFile:
+    """Read a table's header. Any of the `expected` names tells the header row from titles above it.
+
+    `header` names the columns of a text file that has no header row. `rejoin` is for the output of programs
+    that quote nothing, so that a cell may hold the separator. Between bars, their quotation marks are text.
+    """
+    return _ParquetFile(path) if is_parquet(path) else _CsvFile(path, expected, encoding, header, rejoin)
 
 
 class TableFile(ABC):
@@ -109,10 +130,22 @@ class _ParquetFile(TableFile):
 
 
 class _CsvFile(TableFile):
-    def __init__(self, path: Location, expected: Collection[str], encoding: str | None) -> None:
-        self._encoding = encoding
+    def __init__(
+        self,
+        path: Location,
+        expected: Collection[str],
+        encoding: str | None,
+        header: Sequence[str] | None,
+        rejoin: Rejoin | None,
+    ) -> None:
+        self._encoding, self._rejoin = encoding, rejoin
         with open_utf8(path, encoding=encoding) as stream:
-            self._layout = find_layout(path, stream.read(HEAD_BYTES), expected)
+            head = stream.read(HEAD_BYTES)
+        self._layout = headless_layout(head, header) if header else find_layout(path, head, expected)
+        if rejoin and self._layout.separator == "|":
+            self._layout = replace(
+                self._layout, quoted=b'"' in head.splitlines()[self._layout.header_end - 1]
+            )
         super().__init__(Source(path, "line", self._layout.decimal_marks), self._layout.header)
 
     def _read(self, positions: list[int], batch_bytes: int, problems: Problems | None) -> Iterator[_Batch]:
@@ -139,7 +172,11 @@ class _CsvFile(TableFile):
                     block_size=len(data) + 1,
                     use_threads=False,
                 ),
-                csv.ParseOptions(delimiter=self._layout.separator, newlines_in_values=True),
+                csv.ParseOptions(
+                    delimiter=self._layout.separator,
+                    quote_char=self._layout.quoted and '"',
+                    newlines_in_values=True,
+                ),
                 csv.ConvertOptions(include_columns=names, column_types=dict.fromkeys(names, pa.string())),
             )
         except pa.ArrowInvalid:
@@ -176,11 +213,14 @@ class _CsvFile(TableFile):
         lines: list[int] = []
         rows: list[Sequence[str | None]] = []
         for line, typed in self._layout.records(text, first):
+            if self._rejoin and len(typed) > width:
+                typed = self._rejoin(typed, self.columns, self._layout.separator)
             cells = [cell.strip() for cell in typed]
             is_comment = len(cells) != width and cells and cells[0].startswith("#")
             if is_comment or cells in (self.columns, ["\x1a"]) or not any(cells):
                 continue
-            if any(cells[width:]) or (line == last_line and len(cells) <= max(positions)):
+            is_too_wide = len(cells) > width if self._rejoin else any(cells[width:])
+            if is_too_wide or (line == last_line and len(cells) <= max(positions)):
                 advice = "Is a separator unquoted?" if len(cells) > width else "Was the file cut short?"
                 cause = f"the row has {len(cells)} cells and the header {width}. {advice}"
                 found.add(InputError(self.path, cause, f"line {line}"), line)

@@ -8,66 +8,59 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tailrace.pods.manifests.templating import SEPARATOR, Where, join, sequences, strings
+from tailrace.pods.batches.columns import ANNOTATION, LABEL, Batch, is_given, length, numbers, select, texts
+from tailrace.pods.manifests import gangs
+from tailrace.pods.manifests.keys import CREATED, DELETED, GPU_COUNT, KWOK_NODE, KWOK_STAGE, RUNNING_TIME
+from tailrace.pods.manifests.templating import (
+    SEPARATOR,
+    Where,
+    join,
+    quoted,
+    render,
+    sequences,
+    strings,
+    whole,
+)
 from tailrace.pods.manifests.yaml_text import dump
 from tailrace.pods.options import GPU_MILLI, GPU_MODEL, PodsOptions
-from tailrace.pods.readers.lists import ANNOTATION, LABEL
 
 Template = dict[str, Any]
 
-_GPU_COUNT = "alibabacloud.com/gpu-count"
 _HOSTNAME = "kubernetes.io/hostname"
-_KWOK_NODE = "kwok.x-k8s.io/node"
-_KWOK_STAGE = "pod-complete.stage.kwok.x-k8s.io"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-# Our own, since `default` is made by a controller: too late for the first pods, or never without one.
+# The account `default` is made by a controller, which is too late for the first pods, and may not run at all.
 _SERVICE_ACCOUNT = "tailrace"
 _RESOURCES = {"cpu": ("cpu", "m"), "memory": ("memory", "Mi"), "disk": ("ephemeral-storage", "Mi")}
 
 
-class _Batch:
-    """A batch's columns as YAML text. A column that the list lacks is all null."""
-
-    def __init__(self, batch: pa.RecordBatch) -> None:
-        self._batch = batch
-
-    def __getitem__(self, name: str) -> pa.Array:
-        return self._batch[name] if name in self._batch.schema.names else pa.nulls(len(self._batch))
-
-    def numbers(self, name: str) -> Any:
-        return self[name].cast(pa.float64()).to_numpy(zero_copy_only=False)
-
-    def has(self, name: str) -> Any:
-        return self[name].is_valid().to_numpy(zero_copy_only=False)
-
-    def text(self, name: str) -> pa.Array:
-        return strings(self[name])
-
-    def starting_with(self, prefix: str) -> Template:
-        names = (name for name in self._batch.schema.names if name.startswith(prefix))
-        return {name.removeprefix(prefix): self.text(name) for name in names}
-
-    def resources(self, suffix: str = "") -> Template:
-        """CPU, memory and disk, from the columns with that suffix where there are such."""
-        names = self._batch.schema.names
-        return {
-            key: join(_whole(self.numbers(name + suffix if name + suffix in names else name)), unit)
-            for name, (key, unit) in _RESOURCES.items()
-        }
+def _text(batch: Batch, name: str) -> pa.Array:
+    return strings(texts(batch, name))
 
 
-def _whole(values: Any) -> pa.Array:
-    return pa.array(values, from_pandas=True).cast(pa.int64())
+def _keyed(batch: Batch, prefix: str) -> Template:
+    """The labels or the annotations."""
+    return {name.removeprefix(prefix): _text(batch, name) for name in batch if name.startswith(prefix)}
 
 
-def _quoted(values: Any) -> pa.Array:
-    return join("'", _whole(values), "'")
+def _resources(batch: Batch, suffix: str = "") -> Template:
+    """CPU, memory and disk, from the columns with that suffix where there are such."""
+    return {
+        key: join(whole(numbers(batch, name + suffix if name + suffix in batch else name)), unit)
+        for name, (key, unit) in _RESOURCES.items()
+    }
 
 
 def _rfc3339(seconds: Any) -> pa.Array:
-    moments = _whole(np.rint(seconds * 1000)).cast(pa.timestamp("ms")).cast(pa.string())
+    moments = whole(np.rint(seconds * 1000)).cast(pa.timestamp("ms")).cast(pa.string())
     text = pc.replace_substring(pc.replace_substring(moments, " ", "T"), ".000", "")
     return join("'", text, "Z'")
+
+
+def _duration(seconds: Any) -> pa.Array:
+    """As Go writes it: `90s` or `2250ms`."""
+    milliseconds = np.rint(seconds * 1000)
+    in_seconds, in_milliseconds = join(whole(milliseconds // 1000), "s"), join(whole(milliseconds), "ms")
+    return pc.if_else(milliseconds % 1000 == 0, in_seconds, in_milliseconds)
 
 
 def preamble(options: PodsOptions) -> str:
@@ -83,14 +76,31 @@ def preamble(options: PodsOptions) -> str:
     return "".join(SEPARATOR + dump({"apiVersion": "v1", **document}) for document in (namespace, account))
 
 
-def pod_template(batch: pa.RecordBatch, options: PodsOptions) -> Template:
-    pods = _Batch(batch)
-    resources = {"requests": pods.resources(), "limits": pods.resources("_limit")}
+def pod_documents(pods: Batch, options: PodsOptions) -> pa.Array:
+    """The YAML of each pod. A job's first worker has the job's PodGroup before it, if there is one."""
+    documents = render(_pod_template(pods, options), length(pods))
+    if not gangs.needs_pod_groups(pods, options):
+        return documents
+    is_first = pods["worker"] == 0
+    if not is_first.any():
+        return documents
+    jobs = select(pods, is_first)
+    needed = _resources(jobs, "_of_job") | _gpu_resource(jobs["gpus_of_job"], jobs["gpu_milli"], options)
+    groups = render(gangs.pod_group_template(jobs, needed, options), length(jobs))
+    return join(groups.take(pa.array(is_first.cumsum() - 1, mask=~is_first)).fill_null(""), documents)
+
+
+def node_documents(nodes: Batch, options: PodsOptions) -> pa.Array:
+    return render(_node_template(nodes, options), length(nodes))
+
+
+def _pod_template(pods: Batch, options: PodsOptions) -> Template:
+    resources = {"requests": _resources(pods), "limits": _resources(pods, "_limit")}
     container = {"name": "main", "image": options.image, "imagePullPolicy": "Always", "resources": resources}
     metadata = {
-        "name": pods.text("name"),
+        "name": _text(pods, "name"),
         "namespace": options.namespace,
-        "labels": options.labels | pods.starting_with(LABEL),
+        "labels": options.labels | _keyed(pods, LABEL),
         "annotations": _pod_annotations(pods, options),
     }
     spec: Template = {
@@ -98,91 +108,91 @@ def pod_template(batch: pa.RecordBatch, options: PodsOptions) -> Template:
         "dnsPolicy": "Default",
         "restartPolicy": "OnFailure",
         "schedulerName": options.scheduler_name,
-        "nodeSelector": {"node-ip": pods.text("node_ip")},
+        "nodeSelector": {"node-ip": _text(pods, "node_ip")},
         "affinity": {"podAntiAffinity": _one_per_node(pods)},
     }
     if options.target != "simulator":
-        gpus = _gpu_resource(pods.numbers("gpus"), pods.numbers("gpu_milli"), options)
+        gpus = _gpu_resource(numbers(pods, "gpus"), numbers(pods, "gpu_milli"), options)
         resources["requests"] |= gpus
         resources["limits"] |= gpus
         spec["affinity"]["nodeAffinity"] = _on_their_models(pods, options)
         spec["serviceAccountName"] = _SERVICE_ACCOUNT
     if options.target == "kwok":
         spec["nodeSelector"]["type"] = "kwok"
-        spec["tolerations"] = [{"key": _KWOK_NODE, "operator": "Exists", "effect": "NoSchedule"}]
+        spec["tolerations"] = [{"key": KWOK_NODE, "operator": "Exists", "effect": "NoSchedule"}]
         _let_finish(pods, metadata)
+    if options.gang:
+        gangs.join_gang(pods, metadata, spec, options)
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
-def _pod_annotations(pods: _Batch, options: PodsOptions) -> Template:
-    has_gpu = pods.numbers("gpus") > 0
-    annotations = pods.starting_with(ANNOTATION) | {
-        _GPU_COUNT: Where(has_gpu, _quoted(pods.numbers("gpus"))),
-        GPU_MILLI: Where(has_gpu, _quoted(pods.numbers("gpu_milli"))),
-        GPU_MODEL: pods.text("gpu_models"),
-        "alibabacloud.com/gpu-index": Where(has_gpu, pods.text("gpu_index")),
-        "tailrace/max-per-node": _quoted(pods.numbers("max_per_node")),
+def _pod_annotations(pods: Batch, options: PodsOptions) -> Template:
+    has_gpu = numbers(pods, "gpus") > 0
+    annotations = _keyed(pods, ANNOTATION) | {
+        GPU_COUNT: Where(has_gpu, quoted(numbers(pods, "gpus"))),
+        GPU_MILLI: Where(has_gpu, quoted(numbers(pods, "gpu_milli"))),
+        GPU_MODEL: _text(pods, "gpu_models"),
+        "alibabacloud.com/gpu-index": Where(has_gpu, _text(pods, "gpu_index")),
+        "tailrace/max-per-node": quoted(numbers(pods, "max_per_node")),
     }
     if options.times:
-        for event, name in (("creation", "created"), ("deletion", "deleted")):
-            annotations[f"alibabacloud.com/{event}-time"] = _rfc3339(
-                options.epoch_seconds + pods.numbers(name)
-            )
+        for key, name in ((CREATED, "created"), (DELETED, "deleted")):
+            annotations[key] = _rfc3339(options.epoch_seconds + numbers(pods, name))
+    if options.running_times:
+        annotations[RUNNING_TIME] = _duration(pods["lifetime"])
     return annotations
 
 
 def _gpu_resource(count: Any, milli: Any, options: PodsOptions) -> Template:
     amount = count * milli if options.gpu_resource == GPU_MILLI else count
-    return {options.gpu_resource: Where(count > 0, _quoted(amount))}
+    return {options.gpu_resource: Where(count > 0, quoted(amount))}
 
 
-def _on_their_models(pods: _Batch, options: PodsOptions) -> Where:
-    models = sequences(pods["gpu_models"], "|")
+def _on_their_models(pods: Batch, options: PodsOptions) -> Where:
+    models = sequences(texts(pods, "gpu_models"), "|")
     term = {"matchExpressions": [{"key": options.model_label, "operator": "In", "values": models}]}
-    return Where(pods.has("gpu_models"), {_REQUIRED: {"nodeSelectorTerms": [term]}})
+    return Where(is_given(texts(pods, "gpu_models")), {_REQUIRED: {"nodeSelectorTerms": [term]}})
 
 
-def _one_per_node(pods: _Batch) -> Where:
-    term = {"labelSelector": {"matchLabels": {"app": pods.text(f"{LABEL}app")}}, "topologyKey": _HOSTNAME}
-    return Where((pods.numbers("max_per_node") == 1) & pods.has(f"{LABEL}app"), {_REQUIRED: [term]})
-
-
-def _let_finish(pods: _Batch, metadata: Template) -> None:
-    """Have KWOK's stock `pod-complete` stage end each pod whose lifetime is known."""
-    lifetime = pods.numbers("lifetime")
-    milliseconds = np.rint(lifetime * 1000)
-    delay = pc.if_else(
-        milliseconds % 1000 == 0, join(_whole(milliseconds // 1000), "s"), join(_whole(milliseconds), "ms")
+def _one_per_node(pods: Batch) -> Where:
+    term = {"labelSelector": {"matchLabels": {"app": _text(pods, f"{LABEL}app")}}, "topologyKey": _HOSTNAME}
+    return Where(
+        (numbers(pods, "max_per_node") == 1) & is_given(texts(pods, f"{LABEL}app")), {_REQUIRED: [term]}
     )
-    metadata["annotations"] |= dict.fromkeys([f"{_KWOK_STAGE}/delay", f"{_KWOK_STAGE}/jitter-delay"], delay)
+
+
+def _let_finish(pods: Batch, metadata: Template) -> None:
+    """Have KWOK's stock `pod-complete` stage end each pod whose lifetime is known."""
+    lifetime = numbers(pods, "lifetime")
+    delay = _duration(lifetime)
+    metadata["annotations"] |= dict.fromkeys([f"{KWOK_STAGE}/delay", f"{KWOK_STAGE}/jitter-delay"], delay)
     # The stage takes only pods with an owner of kind Job. The garbage collector would delete a pod whose
     # batch/v1 Job does not exist, but it leaves alone an owner from a group that it cannot look up.
     owner = {"apiVersion": "tailrace/v1", "kind": "Job", "name": "trace", "uid": "tailrace-trace"}
     metadata["ownerReferences"] = Where(~np.isnan(lifetime), [owner])
 
 
-def node_template(batch: pa.RecordBatch, options: PodsOptions) -> Template:
-    nodes = _Batch(batch)
-    name, gpus = nodes.text("name"), nodes.numbers("gpus")
-    labels = nodes.starting_with(LABEL) | {
+def _node_template(nodes: Batch, options: PodsOptions) -> Template:
+    name, gpus = _text(nodes, "name"), numbers(nodes, "gpus")
+    labels = _keyed(nodes, LABEL) | {
         "beta.kubernetes.io/os": "linux",
         "kubernetes.io/os": "linux",
         _HOSTNAME: name,
-        GPU_MODEL if options.target == "simulator" else options.model_label: nodes.text("gpu_model"),
-        "node-ip": nodes.text("node_ip"),
+        GPU_MODEL if options.target == "simulator" else options.model_label: _text(nodes, "gpu_model"),
+        "node-ip": _text(nodes, "node_ip"),
     }
-    annotations = nodes.starting_with(ANNOTATION)
-    offered = nodes.resources() | {"pods": "1001"}
+    annotations = _keyed(nodes, ANNOTATION)
+    offered = _resources(nodes) | {"pods": "1001"}
     spec = {}
     if options.target == "simulator":
-        offered[_GPU_COUNT] = Where(gpus > 0, _quoted(gpus))
-        offered[GPU_MILLI] = Where(gpus > 0, _quoted(gpus * 1000))
+        offered[GPU_COUNT] = Where(gpus > 0, quoted(gpus))
+        offered[GPU_MILLI] = Where(gpus > 0, quoted(gpus * 1000))
     else:
         offered |= _gpu_resource(gpus, 1000, options)
     if options.target == "kwok":
         labels["type"] = "kwok"
-        annotations[_KWOK_NODE] = "fake"
-        spec["taints"] = [{"key": _KWOK_NODE, "value": "fake", "effect": "NoSchedule"}]
+        annotations[KWOK_NODE] = "fake"
+        spec["taints"] = [{"key": KWOK_NODE, "value": "fake", "effect": "NoSchedule"}]
     return {
         "apiVersion": "v1",
         "kind": "Node",

@@ -39,6 +39,10 @@ NAME = Rule("name", _DOTTED, 253, f"lower-case letters, digits, '-' and '.', {_E
 NODE_NAME = Rule("node name", _DOTTED, 63, NAME.characters)
 NAMESPACE = Rule("namespace", _PART, 63, f"lower-case letters, digits and '-', {_ENDS}")
 LABEL_VALUE = Rule("label value", f"(?:{_WORD})?", 63, f"letters, digits, '-', '_' and '.', {_ENDS}")
+# A queue's name is also the value of a label.
+QUEUE = Rule("queue name", _DOTTED, 63, NAME.characters)
+# A job's name is also the label of its gang.
+JOB_NAME = Rule("job name", _DOTTED, 63, NAME.characters)
 IMAGE = Rule("image", "[!-~]+", 512, "ASCII characters, with no spaces")
 _KEY_NAME = Rule("key", _WORD, 63, f"{LABEL_VALUE.characters}, perhaps after a domain and '/'")
 

@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tailrace.pods.batches.columns import is_given, mismatches
 from tailrace.pods.manifests.yaml_text import BARE, KEYWORD, NEEDS_NO_ESCAPE, Verbatim, dump, inline
-from tailrace.pods.readers.fields import mismatches
 
 SEPARATOR = "\n---\n\n"
 _TEXT = pa.large_string()
@@ -35,6 +35,16 @@ def join(*parts: Any) -> pa.Array:
     """Concatenate strings and arrays, row by row. A null part makes its row null."""
     texts = (pa.scalar(part, _TEXT) if isinstance(part, str) else part.cast(_TEXT) for part in parts)
     return pc.binary_join_element_wise(*texts, pa.scalar("", _TEXT))
+
+
+def whole(values: Any) -> pa.Array:
+    """Numbers as integers, with null for NaN."""
+    return pa.array(values, from_pandas=True).cast(pa.int64())
+
+
+def quoted(values: Any) -> pa.Array:
+    """Whole numbers as YAML strings."""
+    return join("'", whole(values), "'")
 
 
 def strings(texts: pa.Array) -> pa.Array:
@@ -60,24 +70,27 @@ def _each_distinct(texts: pa.Array, write: Callable[[pa.Array], pa.Array]) -> pa
 
 
 def _quoted_if_need_be(texts: pa.Array) -> pa.Array:
-    quoted = mismatches(texts, BARE) | ~mismatches(texts, KEYWORD)
-    if not quoted.any():
+    needs_quotes = mismatches(texts, BARE) | ~mismatches(texts, KEYWORD)
+    if not needs_quotes.any():
         return texts
-    written = pc.if_else(quoted, join("'", texts, "'"), texts)
+    written = pc.if_else(needs_quotes, join("'", texts, "'"), texts)
     odd = mismatches(texts, NEEDS_NO_ESCAPE)
     return pc.replace_with_mask(written, odd, pa.array(map(inline, texts.filter(odd).to_pylist()), _TEXT))
 
 
-def render(template: Any, count: int) -> pa.Buffer:
+def render(template: Any, count: int) -> pa.Array:
     """`count` documents, at least one, each with SEPARATOR before it."""
     groups = [np.arange(count)]
     for mask in _masks(template):
         groups = [half for rows in groups for half in (rows[mask[rows]], rows[~mask[rows]]) if len(half)]
     documents = pa.concat_arrays([_render_alike(template, rows) for rows in groups])
-    if len(groups) > 1:
-        documents = documents.take(np.argsort(np.concatenate(groups), kind="stable"))
+    return documents.take(np.argsort(np.concatenate(groups), kind="stable")) if groups[1:] else documents
+
+
+def as_bytes(documents: pa.Array) -> pa.Buffer:
+    """The texts of a whole array, one after another, without a copy."""
     _, offsets, data = documents.buffers()
-    return data[: int(np.frombuffer(offsets, np.int64)[count])]
+    return data[: int(np.frombuffer(offsets, np.int64)[len(documents)])]
 
 
 def _masks(node: Any) -> Iterator[NDArray[np.bool_]]:
@@ -89,7 +102,7 @@ def _masks(node: Any) -> Iterator[NDArray[np.bool_]]:
         for child in node.values() if isinstance(node, dict) else node:
             yield from _masks(child)
     elif isinstance(node, pa.Array) and node.null_count:
-        yield node.is_valid().to_numpy(zero_copy_only=False)
+        yield is_given(node)
 
 
 def _render_alike(template: Any, rows: NDArray[np.int64]) -> pa.Array:

@@ -23,6 +23,9 @@ class Verbatim(str):
 
 
 class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
     def represent_str(self, data: str) -> yaml.ScalarNode:
         is_bare = isinstance(data, Verbatim) or (re.fullmatch(BARE, data) and not re.fullmatch(KEYWORD, data))
         style = None if is_bare else "'" if re.fullmatch(NEEDS_NO_ESCAPE, data) else '"'

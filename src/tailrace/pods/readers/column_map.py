@@ -1,8 +1,11 @@
 """Read a column map: the YAML file that describes someone's own export."""
 
+# ruff: noqa: RUF012 - pydantic copies mutable defaults.
+
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import Any
 
 from pydantic import field_validator
@@ -15,9 +18,11 @@ from tailrace.sdk.contract import Model, shown, unknown_key
 from tailrace.sdk.storage import Location
 from tailrace.sdk.text import read_mapping
 
-VERSION = 1
+#: Version 2 added keys and units. A map of version 1 means what it always did.
+VERSION = 2
 
-_SHARED_FIELDS = ("name", "cpu", "memory", "disk", "gpus", "node_ip")
+_AMOUNTS = ("cpu", "memory", "disk", "gpus")
+_SHARED_FIELDS = ("name", *_AMOUNTS, "node_ip")
 _FIELDS: dict[Kind, tuple[str, ...]] = {
     "pods": (
         *_SHARED_FIELDS,
@@ -31,10 +36,14 @@ _NEEDS = {"memory_limit": "memory", "disk_limit": "disk", "gpu_milli": "gpus", "
 
 class _Section(Model):
     columns: dict[str, str]
-    units: dict[str, str] = {}  # noqa: RUF012 - pydantic copies defaults
-    labels: dict[str, str] = {}  # noqa: RUF012
-    annotations: dict[str, str] = {}  # noqa: RUF012
-    defaults: dict[str, str] = {}  # noqa: RUF012
+    totals: list[str] = []
+    header: list[str] = []
+    keep: dict[str, list[str]] = {}
+    skip: dict[str, list[str]] = {}
+    units: dict[str, str] = {}
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    defaults: dict[str, str] = {}
     name_prefix: str = ""
     tidy_names: bool = False
 
@@ -42,6 +51,15 @@ class _Section(Model):
     @classmethod
     def _has_valid_keys(cls, columns: dict[str, str]) -> dict[str, str]:
         return {rules.check_key(key): column for key, column in columns.items()}
+
+    @field_validator("keep", "skip", mode="before")
+    @classmethod
+    def _as_lists(cls, patterns: Any) -> Any:
+        """One pattern needs no brackets, and no pattern at all stands for an empty cell."""
+        if not isinstance(patterns, dict):
+            return patterns
+        lists = {column: value if isinstance(value, list) else [value] for column, value in patterns.items()}
+        return {column: [pattern or "" for pattern in value] for column, value in lists.items()}
 
     @field_validator("units")
     @classmethod
@@ -57,18 +75,27 @@ class _Section(Model):
 def read_column_map(path: Location) -> list[Layout]:
     content = read_mapping(path)
     version = content.pop("version", str(VERSION))
-    if version != str(VERSION):
-        cause = f"this Tailrace reads column maps of version {VERSION}, not {shown(version)}. Upgrade it."
+    if version not in ("1", "2"):
+        cause = f"this Tailrace reads column maps up to version {VERSION}, not {shown(version)}. Upgrade it."
         raise InputError(path, cause, "version")
     _check_keys(path, content, _FIELDS, None)
     if not content:
         raise InputError(path, "expected a `pods:` or a `nodes:` section.")
-    return [_layout(path, kind, content[kind]) for kind in _FIELDS if kind in content]
+    layouts = [_layout(path, kind, content[kind]) for kind in _FIELDS if kind in content]
+    if len(layouts) == 2 and len(layouts[0].header) == len(layouts[1].header) > 0:
+        cause = "pods and nodes have as many columns and no header row, so their files cannot be told apart."
+        raise InputError(path, f"{cause} Give one of the files a header row.", "nodes.header")
+    return layouts
 
 
 def _layout(path: Location, kind: Kind, content: Any) -> Layout:
     if not isinstance(content, dict):
         raise InputError(path, "expected `columns:` below it.", kind)
+    name_suffixes: list[str] = []
+    if isinstance(named := content.get("columns"), dict) and isinstance(parts := named.get("name"), list):
+        if not parts or not all(isinstance(part, str) for part in parts):
+            raise InputError(path, "expected a column, or a list of columns.", f"{kind}.columns.name")
+        named["name"], *name_suffixes = parts
     section = _Section.parse(content, f"{path}, {kind}")
     columns, place = section.columns, f"{kind}.columns"
     _check_keys(path, columns, _FIELDS[kind], place)
@@ -78,13 +105,18 @@ def _layout(path: Location, kind: Kind, content: Any) -> Layout:
         raise InputError(path, f"say which column holds {' and '.join(missing)}.", place)
     if "deleted" in columns and "duration" in columns:
         raise InputError(path, "give deleted or duration, not both.", place)
-    required = [*columns.values(), *section.labels.values(), *section.annotations.values()]
-    return Layout(MAPPED, kind, required=required, **section.model_dump())
+    _check_keys(path, section.totals, [name for name in _AMOUNTS if name in columns], f"{kind}.totals")
+    if section.totals and "workers" not in columns:
+        raise InputError(path, "say which column holds workers, over which the totals are divided.", place)
+    if "gpu_milli" in columns and ("gpus" in section.totals or section.units.get("gpus") == "percent"):
+        raise InputError(path, "gpu_milli needs gpus to be a count for each pod. Leave it out.", place)
+    layout = Layout(MAPPED, kind, required=[], name_suffixes=name_suffixes, **section.model_dump())
+    if section.header:
+        _check_keys(path, layout.column_names(), section.header, f"{kind}.header")
+    return replace(layout, required=layout.column_names())
 
 
-def _check_keys(
-    path: Location, content: Mapping[str, Any], known: Collection[str], place: str | None
-) -> None:
+def _check_keys(path: Location, content: Iterable[str], known: Collection[str], place: str | None) -> None:
     for key in content:
         if key not in known:
             raise InputError(path, unknown_key(key, known), place)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -10,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tailrace.pods.batches.columns import each_distinct, holds, mismatches
 from tailrace.pods.manifests import rules
 from tailrace.pods.readers.layouts import Layout
 from tailrace.pods.readers.units import DATES, QUANTITY, UNITS, parse_quantity
@@ -20,22 +23,22 @@ Numbers: TypeAlias = NDArray[np.float64]
 
 #: In MiB this is just under the 2**63 bytes that a quantity can hold.
 MAX_AMOUNT = 1e12
+MAX_WORKERS = 100_000
 #: Over 300 years. Larger times are in a finer unit than the layout says.
 MAX_SECONDS = 1e10
 #: Kubernetes allows 256 KiB in all. The rest is left for keys and for our own annotations.
 _ANNOTATION_BYTES = 224 << 10
 _KUBECTL_EMPTY = "<none>"
-
-
-def mismatches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
-    """Which texts do not match from end to end. A null is no mismatch."""
-    found = pc.match_substring_regex(texts, f"^(?:{pattern})$")
-    return ~found.fill_null(True).to_numpy(zero_copy_only=False)
+_NO_VALUE = ("", "none", "unknown", "null", "nan", "nat", "na", "n/a", "\\N")
 
 
 def breaks(texts: pa.Array, rule: rules.Rule) -> NDArray[np.bool_]:
     too_long = pc.binary_length(texts).fill_null(0).to_numpy() > rule.longest
     return too_long | mismatches(texts, rule.pattern)
+
+
+def _as_label(text: str) -> str | None:
+    return re.sub("[^-A-Za-z0-9_.]+", "-", text)[: rules.LABEL_VALUE.longest].strip("-_.") or None
 
 
 def _null_if_empty(texts: pa.Array) -> pa.Array:
@@ -54,6 +57,9 @@ class Fields:
     def __contains__(self, field: str) -> bool:
         return field in self.layout.columns
 
+    def is_empty(self, field: str) -> NDArray[np.bool_]:
+        return self.matches(self.layout.columns[field], _NO_VALUE)
+
     def with_defaults(self) -> Fields:
         columns = dict(self.rows.columns)
         for field, default in self.layout.defaults.items():
@@ -65,6 +71,12 @@ class Fields:
     def only(self, mask: NDArray[np.bool_]) -> Fields:
         return Fields(self.rows.filter(mask), self.layout)
 
+    def matches(self, column: str, patterns: Sequence[str]) -> NDArray[np.bool_]:
+        """Which cells match one of the patterns in any letter case. `*` stands for any text."""
+        choices = "|".join(".*".join(map(re.escape, pattern.split("*"))) for pattern in patterns)
+        expression = re.compile(choices, re.IGNORECASE | re.DOTALL)
+        return holds(self._word(column).fill_null(""), lambda word: bool(expression.fullmatch(word)))
+
     def refuse(self, mask: Any, field: str, cause: Any) -> None:
         self.rows.refuse(mask, self.layout.columns[field], cause)
 
@@ -72,11 +84,13 @@ class Fields:
         """The names as they will be written. Whether they are valid depends on the whole list."""
         layout, column = self.layout, self.layout.columns["name"]
         if layout.name_digits is None:
-            names = pc.utf8_trim_whitespace(self.rows.text(column, optional=True))
+            names = self._word(column).fill_null("")
         else:
             numbers = self.rows.ids(column)
             self.refuse(pc.less(numbers, 0), "name", "is negative, or too large for an id")
             names = pc.utf8_lpad(numbers.cast(pa.string()), layout.name_digits, "0")
+        for suffix in layout.name_suffixes:
+            names = pc.binary_join_element_wise(names, self._word(suffix), "-", null_handling="skip")
         if layout.tidy_names:
             names = pc.utf8_trim(pc.replace_substring_regex(pc.ascii_lower(names), "[^a-z0-9]+", "-"), "-")
         return pc.binary_join_element_wise(layout.name_prefix, names, "") if layout.name_prefix else names
@@ -136,6 +150,8 @@ class Fields:
 
     def label(self, column: str) -> pa.Array:
         values = self._word(column)
+        if self.layout.is_log:
+            return each_distinct(values, _as_label, pa.string())
         self.rows.refuse(breaks(values, rules.LABEL_VALUE), column, rules.LABEL_VALUE.cause)
         return values
 

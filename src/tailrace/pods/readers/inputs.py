@@ -2,90 +2,48 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING
+from pathlib import Path
 
+from tailrace.pods.manifests.simulator import CONFIG_SUFFIXES
 from tailrace.pods.options import PodsOptions
-from tailrace.pods.readers.layouts import PUBLISHED, Layout, recognise
+from tailrace.pods.readers.layouts import Layout
+from tailrace.pods.readers.opening import ListFile, described_cluster, open_list
 from tailrace.sdk import InputError, Job, UsageError
 from tailrace.sdk.contract import InputFile, shown
 from tailrace.sdk.storage import Location
-from tailrace.sdk.text import without_compression
-
-if TYPE_CHECKING:
-    from tailrace.sdk.tables import TableFile
-
-CONFIG_SUFFIX = ".simon.yaml"
+from tailrace.sdk.tables import Problems
 
 _DATASET_FILES = ("manifest.json", "report.html")
 
 
-def is_list(name: str) -> bool:
-    return without_compression(name).lower().endswith((".csv", ".tsv", ".parquet"))
-
-
-@dataclass(frozen=True)
-class ListFile:
-    """A list whose header has been read. `stem` names its folder and its YAML file."""
-
-    stem: str
-    table: TableFile
-    layout: Layout
-    line_word: str  #: "line" in a CSV file, "row" in parquet.
-
-    @property
-    def path(self) -> Location:
-        return self.table.path
-
-    def misspelt_columns(self) -> list[str]:
-        """A warning for each unused column whose name is close to that of a missing one."""
-        known = self.layout.column_names()
-        used = self.table.require([name for name in known if self.table.has(name)])
-        missing = [name for name in known if not self.table.has(name)]
-        return [
-            f"the column {shown(column)} is not read. Should it be {close[0]}?"
-            for position, column in enumerate(self.table.columns)
-            if position not in used and (close := difflib.get_close_matches(column.lower(), missing, 1, 0.75))
-        ]
-
-
 class Inputs:
-    """A job's lists, by position: its inputs, then the file of the `nodes` option if that is not one."""
+    """A job's lists, by position: its inputs, then any other nodes that an option gives."""
 
     def __init__(self, job: Job[PodsOptions]) -> None:
-        self.files = list(job.inputs)
-        self._encoding = job.options.encoding
-        self._chosen_nodes: int | None = None
+        self._options, self._files = job.options, list(job.inputs)
+        self._chosen_nodes = len(self._files) if job.options.cluster else None
         if nodes := _side_input(job, "nodes"):
-            places = [_identity(file.path) for file in self.files]
+            places = [_identity(file.path) for file in self._files]
             self._chosen_nodes = [*places, _identity(nodes.path)].index(_identity(nodes.path))
             if self._chosen_nodes == len(places):
-                self.files.append(nodes)
-        self._layouts: Sequence[Layout] = PUBLISHED
+                self._files.append(nodes)
+        self.sizes = [file.size for file in self._files] + [1] * bool(job.options.cluster)
+        self._mapped: Sequence[Layout] = []
         if column_map := _side_input(job, "column_map"):
             from tailrace.pods.readers.column_map import read_column_map
 
-            self._layouts = [*read_column_map(column_map.path), *PUBLISHED]
+            self._mapped = read_column_map(column_map.path)
 
     def open(self, position: int) -> ListFile:
-        from tailrace.sdk.tables import is_parquet, open_table
-
-        path = self.files[position].path
-        table = open_table(
-            path, {name for layout in self._layouts for name in layout.required}, encoding=self._encoding
-        )
-        stem = PurePosixPath(without_compression(path.name)).stem
-        return ListFile(stem, table, recognise(table, self._layouts), "row" if is_parquet(path) else "line")
+        if position == len(self._files):
+            return described_cluster(self._options.cluster)
+        return open_list(self._files[position].path, self._mapped, self._options.encoding)
 
     def open_all(self) -> list[ListFile]:
-        from tailrace.sdk.tables import Problems
-
         lists, problems = [], Problems()
-        for position in range(len(self.files)):
+        for position in range(len(self.sizes)):
             try:
                 lists.append(self.open(position))
             except InputError as error:
@@ -125,11 +83,11 @@ def _identity(path: Location) -> str:
 
 
 def _check_stems(lists: Sequence[ListFile]) -> None:
-    # Without regard to case, since some file systems have none.
+    # Letter case is ignored, because some file systems ignore it.
     taken: dict[str, ListFile] = {}
     for file in lists:
         stem = file.stem.casefold()
-        if stem.startswith(".") or stem.endswith(CONFIG_SUFFIX) or stem in _DATASET_FILES:
+        if stem.startswith(".") or stem.endswith(CONFIG_SUFFIXES) or stem in _DATASET_FILES:
             raise InputError(file.path, f"its folder cannot be called {shown(file.stem)}. Rename the file.")
         if (other := taken.setdefault(stem, file)) is not file:
             cause = f"it would be written to the same folder as {other.path}. Rename one of them."

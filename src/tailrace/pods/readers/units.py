@@ -24,7 +24,8 @@ _SIZES = {
 
 #: For each quantity, what one of each unit is worth.
 UNITS: dict[str, dict[str, float]] = {
-    "cpu": {"cores": 1000, "millicores": 1, QUANTITY: 1000},
+    "cpu": {"cores": 1000, "millicores": 1, "percent": 10, QUANTITY: 1000},
+    "gpus": {"gpus": 1, "percent": 0.01},
     "memory": _SIZES,
     "disk": _SIZES,
     "time": {"seconds": 1, "milliseconds": 1e-3, "microseconds": 1e-6, DATES: 1},

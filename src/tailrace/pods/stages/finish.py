@@ -5,8 +5,8 @@ from __future__ import annotations
 import shutil
 from collections import Counter
 
+from tailrace.pods.manifests import simulator
 from tailrace.pods.options import PodsOptions
-from tailrace.pods.readers.inputs import CONFIG_SUFFIX
 from tailrace.sdk import Job, Summary, atomic_write
 from tailrace.sdk.contract import Json, Results
 from tailrace.sdk.storage import COPY_BYTES, open_read, write_bytes
@@ -26,7 +26,10 @@ def finish(job: Job[PodsOptions], results: Results) -> Summary:
             if len(file["pieces"]) > 1:
                 _join(job, file)
         if "pods" in outcome["record"] and job.options.target == "simulator":
-            _write_config(job, outcome["record"]["name"])
+            for name, text in simulator.configs(
+                outcome["record"]["name"], job.options.scheduler_name
+            ).items():
+                write_bytes(job.output / name, text.encode(), durable=False)
     return _summary(lists, job.options)
 
 
@@ -37,26 +40,13 @@ def _join(job: Job[PodsOptions], file: Json) -> None:
                 shutil.copyfileobj(part, whole, COPY_BYTES)
 
 
-def _write_config(job: Job[PodsOptions], folder: str) -> None:
-    """Beside the folder, since the simulator loads every YAML file in it as part of the cluster."""
-    from tailrace.pods.manifests.yaml_text import dump
-
-    config = {
-        "apiVersion": "simon/v1alpha1",
-        "kind": "Config",
-        "metadata": {"name": "tailrace"},
-        "spec": {"cluster": {"customConfig": folder}},
-    }
-    write_bytes(job.output / f"{folder}{CONFIG_SUFFIX}", dump(config).encode(), durable=False)
-
-
 def _summary(lists: list[Json], options: PodsOptions) -> Summary:
     records = [outcome["record"] for outcome in lists]
     pod_lists = [record for record in records if "pods" in record]
     node_lists = [record for record in records if "nodes" in record]
     set_aside: Counter[str] = Counter()
-    for record in pod_lists:
-        set_aside.update(record["set_aside"])
+    for record in records:
+        set_aside.update(record.get("set_aside", {}))
     rows = sum(record["rows"] for record in records)
     return Summary(
         unit="rows",

@@ -17,7 +17,7 @@ _OBJECTS_PER_SHARD = 1_000_000
 def plan_check(job: Job[PodsOptions], results: Results) -> list[Json]:
     inputs = Inputs(job)
     lists = inputs.open_all()
-    sizes = [file.size for file in inputs.files]
+    sizes = inputs.sizes
     tasks = []
     for position, file in enumerate(lists):
         nodes, warnings = inputs.nodes_for(file, lists) if file.layout.kind == "pods" else (None, [])

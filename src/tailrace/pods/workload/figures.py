@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-import numpy as np
-import pandas as pd
+from collections import Counter
+from collections.abc import Iterator
 
-from tailrace.pods.workload.shaping import gpu_milli_requested, pod_counts
+import numpy as np
+
+from tailrace.pods.batches.columns import Batch, numbers, texts
+from tailrace.pods.batches.files import BatchFile
+from tailrace.pods.batches.sorting import Keyed, sums_in_order
 from tailrace.sdk.contract import Json
 
 TIME_STEPS = 240
@@ -22,79 +26,93 @@ _SHARE_CLASSES = {
     "5 to 8": 8,
     "over 8": np.inf,
 }
+#: Each figure's column, whose whole small units add up exactly, and how many of them make the unit shown.
+_RESOURCES = {"gpus": ("gpu_demand", 1000), "cpu_cores": ("cpu", 1000), "memory_gib": ("memory", 1024)}
 
 
-def _amounts(frame: pd.DataFrame, gpu_milli: pd.Series) -> dict[str, tuple[pd.Series, int]]:
-    """Each resource in whole small units, which add up exactly, and how many of them make the unit shown."""
-    amounts = {"gpus": (gpu_milli, 1000), "cpu_cores": (frame["cpu"] * pod_counts(frame), 1000)}
-    if "memory" in frame:
-        amounts["memory_gib"] = (frame["memory"] * pod_counts(frame), 1024)
-    return amounts
+def capacity(nodes: Batch) -> dict[str, float]:
+    nodes = nodes | {"gpu_demand": nodes["gpus"] * 1000}
+    return {name: round(float(nodes[column].sum()) / unit, 3) for name, (column, unit) in _RESOURCES.items()}
 
 
-def _totals(frame: pd.DataFrame, gpu_milli: pd.Series) -> dict[str, float]:
-    amounts = _amounts(frame, gpu_milli)
-    return {name: round(float(values.sum()) / unit, 3) for name, (values, unit) in amounts.items()}
+class Figures:
+    """Give `add` each batch of a list's pods. What needs sorting is then measured from their file."""
+
+    def __init__(self) -> None:
+        self._totals: dict[str, float] = {}
+        self._shares = np.zeros(len(_SHARE_CLASSES), np.int64)
+        self._models: Counter[str] = Counter()
+        self._first, self._last = np.inf, -np.inf
+
+    def add(self, pods: Batch) -> None:
+        for name, (column, _) in _RESOURCES.items():
+            if column in pods:
+                self._totals[name] = self._totals.get(name, 0) + float(np.nansum(pods[column]))
+        classes = np.searchsorted(list(_SHARE_CLASSES.values()), pods["gpu_demand"] / 1000)
+        self._shares += np.bincount(classes, minlength=len(_SHARE_CLASSES))
+        for entry in texts(pods, "gpu_models").filter(pods["gpus"] > 0).value_counts().to_pylist():
+            for model in set((entry["values"] or "any").split("|")):
+                self._models[model[:40]] += entry["counts"]
+        for name in ("created", "deleted"):
+            self._first = np.fmin.reduce(numbers(pods, name), initial=self._first)
+            self._last = np.fmax.reduce(numbers(pods, name), initial=self._last)
+
+    def requested(self) -> dict[str, float]:
+        return {name: round(total / _RESOURCES[name][1], 3) for name, total in self._totals.items()}
+
+    def chart_points(self, pods: BatchFile, most_keys: int) -> Json:
+        began = "scheduled" if "scheduled" in pods.columns else "created"
+        return {
+            "demand": self._demand(pods, most_keys),
+            "gpu_shares": dict(zip(_SHARE_CLASSES, self._shares.tolist(), strict=True)),
+            "gpu_models": dict(
+                sorted(self._models.items(), key=lambda item: (-item[1], item[0]))[:TOP_MODELS]
+            ),
+            "waiting": _percentiles(pods, "created", "scheduled", most_keys),
+            "running": _percentiles(pods, began, "deleted", most_keys),
+        }
+
+    def _demand(self, pods: BatchFile, most_keys: int) -> Json | None:
+        """The most that is requested at once in each step of time. Waiting pods count."""
+        if "created" not in pods.columns or not self._last > self._first:
+            return None
+        steps = np.linspace(self._first, self._last, TIME_STEPS + 1)[:-1]
+        columns, units = zip(*(_RESOURCES[name] for name in self._totals), strict=True)
+
+        def changes() -> Iterator[Keyed]:
+            yield steps, np.zeros((TIME_STEPS, len(columns)))
+            for batch in pods.read("created", "deleted", *columns):
+                amounts = np.column_stack([np.fmax(batch[column], 0) for column in columns])
+                yield np.fmax(batch["created"], self._first), amounts
+                yield np.fmin(numbers(batch, "deleted"), np.inf), -amounts
+
+        peaks, level = np.zeros((TIME_STEPS, len(columns))), np.zeros(len(columns))
+        for moments, sums in sums_in_order(changes, most_keys):
+            levels = level + sums.cumsum(axis=0)
+            step_of = np.searchsorted(steps, moments, side="right") - 1
+            reached, starts = np.unique(step_of, return_index=True)
+            peaks[reached] = np.maximum(peaks[reached], np.maximum.reduceat(levels, starts))
+            level = levels[-1]
+        curves = (np.vstack([peaks, peaks[-1]]) / units).round(3).T.tolist()
+        seconds = [*steps.round(3).tolist(), float(self._last)]
+        return {"seconds": seconds, **dict(zip(self._totals, curves, strict=True))}
 
 
-def capacity(nodes: pd.DataFrame) -> dict[str, float]:
-    return _totals(nodes, nodes["gpus"] * 1000)
-
-
-def requested(pods: pd.DataFrame) -> dict[str, float]:
-    return _totals(pods, gpu_milli_requested(pods))
-
-
-def chart_points(pods: pd.DataFrame) -> Json:
-    return {
-        "demand": _demand(pods),
-        "gpu_shares": _gpu_shares(pods),
-        "gpu_models": _gpu_models(pods),
-        "waiting": _percentiles(pods, "created", "scheduled"),
-        "running": _percentiles(pods, "scheduled" if "scheduled" in pods else "created", "deleted"),
-    }
-
-
-def _demand(pods: pd.DataFrame) -> Json | None:
-    """The most that is requested at once in each step of time. Waiting pods count."""
-    times = pods.reindex(columns=["created", "deleted"])
-    first, last = times.min().min(), times.max().max()
-    if "created" not in pods or not last > first:
-        return None
-    steps = np.linspace(first, last, TIME_STEPS + 1)[:-1]
-    events = np.concatenate([steps, times["created"].fillna(first), times["deleted"].fillna(np.inf)])
-    moments, moment_of = np.unique(events, return_inverse=True)
-    demand: Json = {"seconds": [*steps.round(3).tolist(), float(last)]}
-    for name, (values, unit) in _amounts(pods, gpu_milli_requested(pods)).items():
-        changes = np.bincount(moment_of[TIME_STEPS:], np.concatenate([values, -values]), len(moments))
-        peaks = np.maximum.reduceat(changes.cumsum(), moment_of[:TIME_STEPS]) / unit
-        demand[name] = np.append(peaks, peaks[-1]).round(3).tolist()
-    return demand
-
-
-def _gpu_shares(pods: pd.DataFrame) -> dict[str, int]:
-    classes = np.searchsorted(list(_SHARE_CLASSES.values()), pods["gpus"] * pods["gpu_milli"] / 1000)
-    counts = np.bincount(classes, pod_counts(pods), len(_SHARE_CLASSES))
-    return dict(zip(_SHARE_CLASSES, map(int, counts), strict=True))
-
-
-def _gpu_models(pods: pd.DataFrame) -> dict[str, int]:
-    """How many GPU pods name each model. A pod may name several."""
-    users = pods[pods["gpus"] > 0]
-    specs = users.get("gpu_models", pd.Series(None, users.index, str)).fillna("any")
-    counts: dict[str, int] = {}
-    for spec, count in pod_counts(users).groupby(specs).sum().items():
-        for model in set(str(spec).split("|")):
-            counts[model[:40]] = counts.get(model[:40], 0) + int(count)
-    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:TOP_MODELS])
-
-
-def _percentiles(pods: pd.DataFrame, begin: str, end: str) -> list[float]:
+def _percentiles(pods: BatchFile, begin: str, end: str, most_keys: int) -> list[float]:
     """The 0th to the 100th percentile of the seconds between two times, over the pods that have both."""
-    if begin not in pods or end not in pods:
+    if begin not in pods.columns or end not in pods.columns:
         return []
-    seconds = (pods[end] - pods[begin]).clip(lower=0).dropna()
-    if seconds.empty:
-        return []
-    weights = pod_counts(pods)[seconds.index]
-    return np.percentile(seconds, range(101), weights=weights, method="inverted_cdf").round(3).tolist()
+
+    def durations() -> Iterator[Keyed]:
+        for batch in pods.read(begin, end):
+            seconds = np.maximum(batch[end] - batch[begin], 0)
+            yield np.unique(seconds[~np.isnan(seconds)], return_counts=True)
+
+    total = sum(int(counts.sum()) for _, counts in durations())
+    ranks = np.maximum(1, -(-np.arange(101) * total // 100))
+    found: list[float] = []
+    for seconds, counts in sums_in_order(durations, most_keys):
+        positions = np.searchsorted(counts.cumsum(), ranks[len(found) :])
+        found += seconds[positions[positions < len(seconds)]].round(3).tolist()
+        ranks = ranks - counts.sum()
+    return found

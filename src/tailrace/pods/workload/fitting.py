@@ -2,39 +2,65 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Collection
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
+import pyarrow as pa
+import pyarrow.compute as pc
 
-_AMOUNTS = ("gpus", "cpu", "memory", "disk")
+from tailrace.pods.batches.columns import Batch, holds, is_given, texts
+from tailrace.sdk.arrays import Array
 
 
-def fit_no_node(pods: pd.DataFrame, nodes: pd.DataFrame) -> NDArray[np.bool_]:
-    amounts = [name for name in _AMOUNTS if name in pods and name in nodes]
-    wanted = pods[amounts].to_numpy()
-    codes, specs = pd.factorize(pods.get("gpu_models", pd.Series(None, pods.index, str)))
-    pins = pods.get("node_ip", pd.Series(None, pods.index, str))
-    nodes = nodes.reindex(columns=[*amounts, "gpu_model", "node_ip"])
-    unfit, is_pinned = np.ones(len(pods), bool), pins.notna().to_numpy()
-    for model, alike in nodes.groupby("gpu_model", dropna=False):
-        # The last entry is for code -1: a pod that names no model.
-        allowed = np.array([*(model in spec.split("|") for spec in specs), True])[codes]
-        free, pinned = (np.flatnonzero(unfit & allowed & mask) for mask in (~is_pinned, is_pinned))
-        unfit[free] = False
-        unfit[_too_large(wanted, free, alike[amounts].sort_values(amounts, ascending=False).to_numpy())] = (
-            True
+@dataclass(frozen=True)
+class _Model:
+    """The nodes that have one model of GPU, or no model."""
+
+    name: str | None
+    largest: Array  #: The amounts of each node that no other one exceeds in everything.
+    addresses: pa.Array
+    by_address: Array  #: The amounts at each address, and a last row for an address that is not there.
+
+
+class Fitter:
+    def __init__(self, nodes: Batch, amounts: Collection[str]) -> None:
+        """`amounts` are the columns to compare, where the nodes have them too."""
+        self._amounts = [name for name in amounts if name in nodes]
+        offers = np.column_stack([nodes[name] for name in self._amounts])
+        models = texts(nodes, "gpu_model").dictionary_encode(null_encoding="encode")
+        self._models = []
+        for code, name in enumerate(models.dictionary.to_pylist()):
+            rows = np.flatnonzero(models.indices.to_numpy() == code)
+            addresses = texts(nodes, "node_ip").take(rows).dictionary_encode(null_encoding="encode")
+            by_address = np.full((len(addresses.dictionary) + 1, len(self._amounts)), -1.0)
+            np.maximum.at(by_address, addresses.indices.to_numpy(), offers[rows])
+            self._models.append(_Model(name, _largest(offers[rows]), addresses.dictionary, by_address))
+        self.model_names = [model.name for model in self._models if model.name]
+
+    def fit_no_node(self, pods: Batch) -> Array:
+        wanted = np.nan_to_num(np.column_stack([pods[name] for name in self._amounts]))
+        pins, specs = (
+            texts(pods, "node_ip"),
+            texts(pods, "gpu_models").dictionary_encode(null_encoding="encode"),
         )
-        if len(pinned):
-            own = alike.groupby("node_ip")[amounts].max().reindex(pins.iloc[pinned])
-            unfit[pinned] = ~(wanted[pinned] <= own.to_numpy()).all(axis=1)
-    return unfit
+        unfit, is_pinned = np.ones(len(wanted), bool), is_given(pins)
+        for model in self._models:
+            is_allowed = holds(specs.dictionary, lambda spec: model.name in spec.split("|"), if_null=True)  # noqa: B023
+            candidates = unfit & is_allowed[specs.indices.to_numpy()]
+            free, pinned = np.flatnonzero(candidates & ~is_pinned), np.flatnonzero(candidates & is_pinned)
+            unfit[free] = False
+            for offer in model.largest:
+                free = free[(wanted[free] > offer).any(axis=1)]
+            unfit[free] = True
+            own = pc.index_in(pins.take(pinned), model.addresses).fill_null(-1).to_numpy()
+            unfit[pinned] = (wanted[pinned] > model.by_address[own]).any(axis=1)
+        return unfit
 
 
-def _too_large(wanted: Any, rows: Any, offers: Any) -> Any:
-    """Those of `rows` that no offer covers. An offer that an earlier one covers need not be tried."""
-    while len(offers) and len(rows):
-        rows = rows[(wanted[rows] > offers[0]).any(axis=1)]
+def _largest(offers: Array) -> Array:
+    offers, kept = offers[np.lexsort(offers.T)[::-1]], []
+    while len(offers):
+        kept.append(offers[0])
         offers = offers[(offers > offers[0]).any(axis=1)]
-    return rows
+    return np.array(kept)

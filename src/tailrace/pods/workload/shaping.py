@@ -1,163 +1,176 @@
-"""Cut and scale a workload. A row is kept or dropped whole, so a job's workers stay together."""
+"""Cut and scale a list of jobs. A row is kept or dropped whole, so a job's workers stay together."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 import numpy as np
-import pandas as pd
+import pyarrow.compute as pc
 
+from tailrace.pods.batches.columns import Batch, holds, is_given, length, select
+from tailrace.pods.batches.files import BatchFile, Scratch
+from tailrace.pods.batches.sorting import Keyed, sums_in_order
 from tailrace.pods.options import PodsOptions
-from tailrace.pods.readers.inputs import ListFile
-from tailrace.pods.readers.lists import LABEL, MAX_PODS, check_names
+from tailrace.pods.readers.amounts import MAX_PODS
+from tailrace.pods.readers.lists import CheckedList
+from tailrace.pods.readers.names import check_names, check_unique
+from tailrace.pods.workload.workers import gpu_demand, job_total
 from tailrace.sdk import InputError
+from tailrace.sdk.arrays import Array
 from tailrace.sdk.contract import shown
 from tailrace.sdk.tables import Problems
 
-GANG_LABEL = "scheduling.x-k8s.io/pod-group"
-
-_TIMES = ["created", "scheduled", "deleted"]
 #: Each filter's option, and the field that it reads.
 _FILTERS = {"gpu_models": "gpu_models", "qos": "qos", "phases": "phase"}
 _FIELDS_NEEDED = {
     "times": ["created", "deleted"],
+    "running_times": ["deleted"],
     "start": ["created"],
     "end": ["created"],
     "pin": ["node_ip"],
     **{option: [name] for option, name in _FILTERS.items()},
 }
+_VALUES_SHOWN = 12
+_COPIED_ROWS = 16384
 
 
-@dataclass
-class Workload:
-    """A pod list on its way through the shaping, with an account of what was done to it."""
+class Shaper:
+    """Applies the window, the filters and the load to `jobs`, in that order. The list's tally keeps count."""
 
-    file: ListFile
-    pods: pd.DataFrame
-    set_aside: dict[str, int] = field(default_factory=dict)
-    rows_copied: int = 0
-    warnings: list[str] = field(default_factory=list)
+    def __init__(self, source: CheckedList, options: PodsOptions, scratch: Scratch) -> None:
+        self.file, self.jobs, self.tally = source.file, source.rows, source.tally
+        self.options, self.scratch = options, scratch
+        self.rows_copied = 0
 
-    def keep(self, mask: pd.Series, reason: str) -> None:
-        self.set_aside[reason] = int((~mask).sum())
-        self.pods = self.pods[mask]
+    def shape(self, cluster_gpus: float) -> BatchFile:
+        self._check_fields()
+        had_jobs = len(self.jobs) > 0
+        if self.options.start or self.options.end:
+            self._keep_window(*self.options.window)
+        for option, name in _FILTERS.items():
+            if wanted := getattr(self.options, option):
+                self._keep_values(name, wanted)
+        if self.options.load:
+            self.rows_copied = self._scale(self.options.load, cluster_gpus)
+        if had_jobs and not len(self.jobs):
+            self.tally.warnings.append("the options leave no pod.")
+        self._check_size(self._pod_count())
+        return self.jobs
 
+    def demand(self, jobs: Batch) -> Array:
+        """The thousandths of a GPU that each job asks of the target's scheduler, over all its workers."""
+        return gpu_demand(job_total(jobs, "gpus", self.file.layout), jobs["gpu_milli"], self.options)
 
-def pod_counts(pods: pd.DataFrame) -> pd.Series:
-    """How many pods each row stands for."""
-    return pods["workers"] if "workers" in pods else pd.Series(1.0, pods.index)
+    def _check_fields(self) -> None:
+        for option, names in _FIELDS_NEEDED.items():
+            columns = self.file.layout.columns
+            missing = [columns.get(name, f"for {name}") for name in names if name not in self.jobs.columns]
+            if missing and getattr(self.options, option):
+                cause = f"the {option} option needs a column {' and '.join(missing)}."
+                raise InputError(self.file.path, cause, "header")
 
+    def _pod_count(self) -> float:
+        if "workers" not in self.jobs.columns:
+            return len(self.jobs)
+        return sum(batch["workers"].sum() for batch in self.jobs.read("workers"))
 
-def gpu_milli_requested(pods: pd.DataFrame) -> pd.Series:
-    return pods["gpus"] * pods["gpu_milli"] * pod_counts(pods)
+    def _check_size(self, pods: float) -> None:
+        if pods > MAX_PODS:
+            cause = f"it would give {pods:,.0f} pods; the limit for one list is {MAX_PODS:,}."
+            raise InputError(self.file.path, cause)
 
+    def _keep(self, masks: Iterator[Array], reason: str) -> None:
+        """`masks` has one mask for each batch of jobs."""
+        self.tally.set_aside[reason] += 0
+        pairs = zip(self.jobs.read(), masks, strict=True)
+        self.jobs = self.scratch.store(
+            select(batch, self.tally.leave_out(~mask, reason)) for batch, mask in pairs
+        )
 
-def shape(file: ListFile, pods: pd.DataFrame, nodes: pd.DataFrame | None, options: PodsOptions) -> Workload:
-    """Apply the window, the filters, the load and the speedup, in that order."""
-    _check_fields(file, pods, options)
-    workload = Workload(file, pods)
-    if options.start or options.end:
-        workload.keep(pods["created"].fillna(0).between(*options.window, inclusive="left"), "outside_window")
-    for option, name in _FILTERS.items():
-        if wanted := getattr(options, option):
-            _filter(workload, name, wanted)
-    if options.load:
-        _scale(workload, nodes, options.load, options.seed)
-    if workload.pods.empty and not pods.empty:
-        workload.warnings.append("the options leave no pod.")
-    _check_size(file, pod_counts(workload.pods).sum())
-    workload.pods = _retimed(workload.pods, options.speedup)
-    return workload
+    def _keep_window(self, start: float, end: float) -> None:
+        times = (np.nan_to_num(batch["created"]) for batch in self.jobs.read("created"))
+        self._keep(((start <= created) & (created < end) for created in times), "outside_window")
 
+    def _keep_values(self, name: str, wanted: list[str]) -> None:
+        keys, unseen, examples = {value.casefold() for value in wanted}, list(wanted), set[str]()
 
-def _check_fields(file: ListFile, pods: pd.DataFrame, options: PodsOptions) -> None:
-    for option, names in _FIELDS_NEEDED.items():
-        missing = [file.layout.columns.get(name, f"for {name}") for name in names if name not in pods]
-        if missing and getattr(options, option):
-            raise InputError(
-                file.path, f"the {option} option needs a column {' and '.join(missing)}.", "header"
+        def has_wanted_value(cell: str) -> bool:
+            values = cell.casefold().split("|")
+            unseen[:] = [value for value in unseen if value.casefold() not in values]
+            examples.update(cell.split("|"))
+            examples.difference_update(sorted(examples)[_VALUES_SHOWN:])
+            return not keys.isdisjoint(values)
+
+        def cells(batch: Batch) -> Array:
+            if name != "gpu_models":
+                return batch[name]
+            return pc.if_else(~is_given(batch[name]) & (batch["gpus"] > 0), "any", batch[name])
+
+        batches = self.jobs.read(name, "gpus")
+        self._keep((holds(cells(batch), has_wanted_value) for batch in batches), f"other_{name}")
+        column, others = self.file.layout.columns.get(name, name), ", ".join(map(shown, sorted(examples)))
+        for value in unseen:
+            self.tally.warnings.append(
+                f"no pod has {shown(value)} in {column}. There are: {others or 'none'}."
             )
 
+    def _scale(self, load: float, cluster_gpus: float) -> int:
+        """Take the list as many whole times as fit under the load, then rows at random while they still fit.
 
-def _check_size(file: ListFile, pods: float) -> None:
-    if pods > MAX_PODS:
-        raise InputError(
-            file.path, f"it would give {pods:,.0f} pods; the limit for one list is {MAX_PODS:,}."
-        )
+        Returns the number of rows that were added.
+        """
+        total = int(sum(demand.sum() for _, demand in self._lots()))
+        if not cluster_gpus:
+            cause = "the load option needs a node list with GPUs. Set the nodes option or the cluster option."
+            raise InputError(self.file.path, cause)
+        if not total:
+            raise InputError(
+                self.file.path, "the load option needs pods that request GPUs, and none is left."
+            )
+        rounds, rest = divmod(round(load * cluster_gpus * 1000), total)
+        self._check_size(rounds * self._pod_count())
+        first_loser = self._first_lot_over(rest) if rest else 0
+        drawn = (lots < first_loser for lots, _ in self._lots())
+        if rounds == 0:
+            self._keep(drawn, "not_sampled")
+            return 0
+        problems, rows_before = Problems(), len(self.jobs)
+        self.jobs = self.scratch.store(self._copies(rounds, drawn, problems))
+        check_unique(self.file, self.jobs, self.scratch, problems)
+        problems.raise_if_any()
+        return len(self.jobs) - rows_before
 
+    def _lots(self) -> Iterator[Keyed]:
+        """A random number for each job, the same in every pass, and the job's demand."""
+        # NumPy promises the same raw bits in every release. It promises no such thing for its shuffles.
+        generator = np.random.PCG64(self.options.seed)
+        for batch in self.jobs.read("gpus", "gpu_milli", "workers"):
+            yield generator.random_raw(length(batch)), self.demand(batch)
 
-def _filter(workload: Workload, name: str, wanted: list[str]) -> None:
-    pods = workload.pods
-    cells = (
-        pods[name].mask(pods[name].isna() & (pods["gpus"] > 0), "any") if name == "gpu_models" else pods[name]
-    )
-    named = {cell: set(cell.casefold().split("|")) for cell in cells.dropna().unique()}
-    keys = {value.casefold() for value in wanted}
-    workload.keep(cells.isin([cell for cell, values in named.items() if values & keys]), f"other_{name}")
-    found = sorted({value for cell in named for value in cell.split("|")})
-    for value in wanted:
-        if not any(value.casefold() in values for values in named.values()):
-            column, others = workload.file.layout.columns[name], ", ".join(map(shown, found[:12]))
-            workload.warnings.append(f"no pod has {shown(value)} in {column}. There are: {others or 'none'}.")
+    def _first_lot_over(self, limit: float) -> int:
+        """Taking jobs in the order of their lots, the first lot that brings their demand over the limit."""
+        for lots, demands in sums_in_order(self._lots, self.scratch.most_keys):
+            over = np.flatnonzero(demands.cumsum() > limit)
+            if len(over):
+                return int(lots[over[0]])
+            limit -= demands.sum()
+        raise AssertionError("the limit is less than the whole list's demand")
 
+    def _copies(self, rounds: int, drawn: Iterator[Array], problems: Problems) -> Iterator[Batch]:
+        def copied(batch: Batch, copy: Array) -> Batch:
+            suffixes = pc.if_else(
+                copy > 0, pc.binary_join_element_wise("-copy-", pc.cast(copy, "string"), ""), ""
+            )
+            batch = batch | {"name": pc.binary_join_element_wise(batch["name"], suffixes, "")}
+            check_names(self.file, batch, problems)
+            return batch
 
-def _scale(workload: Workload, nodes: pd.DataFrame | None, load: float, seed: int) -> None:
-    """Take the list as many whole times as fit under the load, then rows at random while they still do."""
-    file, pods = workload.file, workload.pods
-    demand = gpu_milli_requested(pods).to_numpy()
-    if nodes is None or not nodes["gpus"].any():
-        raise InputError(
-            file.path, "the load option needs a node list with GPUs. Name one as the nodes option."
-        )
-    if not demand.any():
-        raise InputError(file.path, "the load option needs pods that request GPUs, and none is left.")
-    rounds, rest = divmod(round(load * nodes["gpus"].sum() * 1000), int(demand.sum()))
-    _check_size(file, rounds * pod_counts(pods).sum())
-    # NumPy promises the same raw bits in every release, and no such thing for its shuffles.
-    order = np.argsort(np.random.PCG64(seed).random_raw(len(pods)), kind="stable")
-    drawn = pd.Series(False, pods.index)
-    drawn.iloc[order] = (demand[order].cumsum() <= rest) & (rest > 0)
-    if rounds == 0:
-        workload.keep(drawn, "not_sampled")
-        return
-    rows = np.concatenate([np.tile(np.arange(len(pods)), rounds), np.flatnonzero(drawn)])
-    grown = pods.iloc[rows].reset_index(drop=True)
-    copy = pd.Series(np.arange(len(rows)) // len(pods))
-    grown["name"] += ("-copy-" + copy.astype(str)).where(copy > 0, "")
-    problems = Problems()
-    check_names(file, grown, problems)
-    problems.raise_if_any()
-    workload.pods, workload.rows_copied = grown, len(grown) - len(pods)
-
-
-def _retimed(pods: pd.DataFrame, speedup: float) -> pd.DataFrame:
-    """Squeeze the times towards the earliest, and add `lifetime`: how long each pod holds its node."""
-    times = pods[[name for name in _TIMES if name in pods]]
-    first = times.min().min()
-    if speedup != 1:
-        pods = pods.assign(
-            **{name: first + (times[name] - first) / speedup for name in _TIMES if name in pods}
-        )
-    if "deleted" not in pods:
-        return pods
-    began = (
-        pods.get("scheduled", pd.Series(np.nan, pods.index)).fillna(pods.get("created", first)).fillna(first)
-    )
-    return pods.assign(lifetime=(pods["deleted"] - began).clip(lower=0))
-
-
-def one_row_per_object(frame: pd.DataFrame, first: int, end: int, batch_size: int) -> Iterator[pd.DataFrame]:
-    """The pods or nodes from `first` up to `end`, in batches, with each job's workers spelled out."""
-    counts = pod_counts(frame).to_numpy(np.int64)
-    starts = counts.cumsum() - counts
-    for start in range(first, end, batch_size):
-        stop = min(start + batch_size, end)
-        if "workers" not in frame:
-            yield frame.iloc[start:stop]
-            continue
-        positions = np.arange(start, stop)
-        rows = np.searchsorted(starts, positions, side="right") - 1
-        jobs = frame.iloc[rows].reset_index(drop=True)
-        names = jobs["name"] + "-" + pd.Series(positions - starts[rows]).astype(str)
-        yield jobs.assign(**{LABEL + GANG_LABEL: jobs["name"], "name": names})
+        # A short list may be taken millions of times, so one batch holds many of its rounds.
+        at_once = max(1, _COPIED_ROWS // len(self.jobs))
+        for first in range(0, rounds, at_once):
+            copies = np.arange(first, min(first + at_once, rounds))
+            for batch in self.jobs.read() if at_once == 1 else [self.jobs.whole()]:
+                rows = np.tile(np.arange(length(batch)), len(copies))
+                yield copied(select(batch, rows), copies.repeat(length(batch)))
+        for batch, mask in zip(self.jobs.read(), drawn, strict=True):
+            yield copied(select(batch, mask), np.full(np.count_nonzero(mask), rounds))

@@ -1,0 +1,90 @@
+"""See that every job and node has a valid name of its own."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tailrace.pods.batches.columns import Batch, length, select
+from tailrace.pods.batches.files import BatchFile, Scratch
+from tailrace.pods.batches.sorting import possible_repeats
+from tailrace.pods.manifests import rules
+from tailrace.pods.readers.fields import breaks
+from tailrace.pods.readers.opening import ListFile
+from tailrace.pods.readers.tally import Tally
+from tailrace.sdk import InputError
+from tailrace.sdk.contract import shown
+from tailrace.sdk.tables import Problems, Rows, Source
+
+
+def _rule(file: ListFile, has_workers: bool) -> rules.Rule:
+    return rules.NODE_NAME if file.layout.kind == "nodes" else rules.JOB_NAME if has_workers else rules.NAME
+
+
+def check_names(file: ListFile, batch: Batch, problems: Problems) -> None:
+    column, names, rule = file.layout.columns["name"], batch["name"], _rule(file, "workers" in batch)
+    rows = Rows(Source(file.path, file.line_word), {column: names}, lambda: batch["line"], problems)
+    rows.refuse(breaks(names, rule), column, lambda row: rule.cause if names[row].as_py() else "has no value")
+
+
+def check_unique(file: ListFile, rows: BatchFile, scratch: Scratch, problems: Problems) -> None:
+    rule, word = _rule(file, "workers" in rows.columns), file.line_word
+    for group in possible_repeats(rows, "line", scratch.most_keys):
+        first_lines: dict[str, int] = {}
+        reported = 0
+        for _, name, line in group:
+            if name not in first_lines:
+                if name is not None and rule.allows(name):  # The other names have been refused already.
+                    first_lines[name] = line
+            elif reported < problems.limit:
+                reported += 1
+                cause = f"{shown(name)} is also the name on {word} {first_lines[name]}. Names must be unique."
+                place = f"{word} {line}, column {file.layout.columns['name']}"
+                problems.add(InputError(file.path, cause, place), line)
+            else:
+                problems.total += 1
+
+
+def merge_repeats(rows: BatchFile, scratch: Scratch, tally: Tally) -> BatchFile:
+    """Slurm lists a node in each of its partitions, and a job in each export that overlaps its run.
+
+    Of such rows the last is kept. A job's id with another start is another run, as after a requeue, and
+    gets `-run-2` and so on after its name.
+    """
+    outdated: list[int] = []
+    later_runs: dict[int, int] = {}
+    for group in possible_repeats(
+        rows, "scheduled" if "scheduled" in rows.columns else "created", scratch.most_keys
+    ):
+        last_rows: dict[tuple[str, str], int] = {}
+        for position, name, start in group:
+            key = name, str(start)  # As text, because NaN does not equal itself.
+            if key in last_rows:
+                outdated.append(last_rows[key])
+            last_rows[key] = position
+        runs: Counter[str] = Counter()
+        for (name, _), position in last_rows.items():
+            runs[name] += 1
+            if runs[name] > 1:
+                later_runs[position] = runs[name]
+    if not outdated and not later_runs:
+        return rows
+    dropped, renamed = np.sort(np.array(outdated, np.int64)), np.array(sorted(later_runs), np.int64)
+
+    def merged() -> Iterator[Batch]:
+        first = 0
+        for batch in rows.read():
+            bounds = first, first + length(batch)
+            suffixes, is_dropped = [""] * length(batch), np.zeros(length(batch), bool)
+            for position in renamed[slice(*renamed.searchsorted(bounds))].tolist():
+                suffixes[position - first] = f"-run-{later_runs[position]}"
+            is_dropped[dropped[slice(*dropped.searchsorted(bounds))] - first] = True
+            names = pc.binary_join_element_wise(batch["name"], pa.array(suffixes, pa.string()), "")
+            yield select(batch | {"name": names}, tally.leave_out(is_dropped, "listed_again"))
+            first = bounds[1]
+
+    return scratch.store(merged())

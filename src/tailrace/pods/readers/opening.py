@@ -1,0 +1,143 @@
+"""Tell a list's layout from its first lines."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from tailrace.pods.readers.known_layouts import DESCRIBED_NODES, KNOWN, PHILLY, SLURM, SLURM_NODES
+from tailrace.pods.readers.layouts import MAPPED, Layout
+from tailrace.pods.readers.node_shapes import parse_shapes
+from tailrace.pods.readers.records import Record, RecordTable
+from tailrace.pods.readers.slurm.nodes import is_node_listing, open_nodes
+from tailrace.pods.readers.slurm.rows import rejoin_cells
+from tailrace.sdk import InputError
+from tailrace.sdk.contract import shown
+from tailrace.sdk.storage import Location
+from tailrace.sdk.tables import Source, TableFile, is_parquet, open_table
+from tailrace.sdk.text import open_utf8, without_compression
+
+DESCRIBED_STEM = "cluster"
+
+_HEAD_BYTES = 8192
+_SACCT_COMMAND = "sacct --parsable2 --format=JobID,State,Submit,Start,End,AllocTRES"
+
+
+@dataclass(frozen=True)
+class ListFile:
+    """A list whose layout is known. `stem` names its folder and its YAML file."""
+
+    stem: str
+    table: TableFile
+    layout: Layout
+    line_word: str = "line"  #: What its rows are called in messages.
+
+    @property
+    def path(self) -> Location:
+        return self.table.path
+
+    def misspelt_columns(self) -> list[str]:
+        """A warning for each unused column whose name is close to that of a missing one."""
+        if self.layout.is_log:  # A program wrote its header.
+            return []
+        known = self.layout.column_names()
+        used = self.table.require([name for name in known if self.table.has(name)])
+        missing = [name for name in known if not self.table.has(name)]
+        return [
+            f"the column {shown(column)} is not read. Should it be {close[0]}?"
+            for position, column in enumerate(self.table.columns)
+            if position not in used and (close := difflib.get_close_matches(column.lower(), missing, 1, 0.75))
+        ]
+
+    def needless_map(self) -> str | None:
+        """Advice for a list that a column map would misread, because its amounts are totals of whole jobs."""
+        if self.layout.family != MAPPED or self.layout.totals:
+            return None
+        known = _fitting(self.table, KNOWN)
+        if not known or not known.totals:
+            return None
+        return (
+            f"this is a list of {known.family} jobs, whose amounts are totals over each job's nodes. "
+            "The column map takes them to be for each pod. Leave the map out, since this layout is known."
+        )
+
+
+def open_list(path: Location, mapped: Sequence[Layout], encoding: str | None) -> ListFile:
+    """The layouts of a column map count before the known ones."""
+    stem, layouts = PurePosixPath(without_compression(path.name)).stem, [*mapped, *KNOWN]
+    head, line_word = ("", "row") if is_parquet(path) else (_head(path, encoding), "line")
+    if opening := re.match(r'\s*(?:(\[)\s*[{\]]|\{\s*")', head):
+        if re.search(r'"slurm"\s*:', head, re.IGNORECASE):
+            raise InputError(path, f"Slurm's JSON is not read. Save the output of: {_SACCT_COMMAND}")
+        from tailrace.pods.readers.philly import open_philly
+
+        return ListFile(stem, open_philly(path, bool(opening[1]), encoding), PHILLY, "job")
+    expected = {name for layout in layouts for name in layout.required}
+    table = open_table(path, expected, encoding=encoding)
+    if layout := _fitting(table, layouts):
+        if layout.family == SLURM:
+            table = open_table(path, expected, encoding=encoding, rejoin=rejoin_cells)
+        return ListFile(stem, table, layout, line_word)
+    if is_node_listing(head):
+        return ListFile(stem, open_nodes(path, encoding), SLURM_NODES)
+    for layout in layouts:
+        if head and _could_be_row_of(layout, table.columns):
+            return ListFile(stem, open_table(path, encoding=encoding, header=layout.header), layout)
+    raise InputError(path, _why_unknown(table, layouts, head), "header")
+
+
+def described_cluster(descriptions: list[str]) -> ListFile:
+    """The node list that the `cluster` option stands for."""
+    shapes = parse_shapes(descriptions)
+    digits = max(4, len(str(sum(shape.count for shape in shapes) - 1)))
+    columns = list(DESCRIBED_NODES.columns.values())
+    if shapes[0].memory_mib is None:
+        columns[columns.index("memory")] = "unused"
+
+    def records() -> Iterator[Record]:
+        nodes = ((entry, shape) for entry, shape in enumerate(shapes, 1) for _ in range(shape.count))
+        for number, (entry, shape) in enumerate(nodes):
+            amounts = map(str, (shape.cores, shape.memory_mib, shape.gpus))
+            yield entry, [f"node-{number:0{digits}}", *amounts, shape.model]
+
+    table = RecordTable(Source(Path("the cluster option"), "shape"), columns, records)
+    return ListFile(DESCRIBED_STEM, table, DESCRIBED_NODES, "shape")
+
+
+def _head(path: Location, encoding: str | None) -> str:
+    with open_utf8(path, encoding=encoding) as stream:
+        return stream.read(_HEAD_BYTES).decode(errors="replace")
+
+
+def _fitting(table: TableFile, layouts: Sequence[Layout]) -> Layout | None:
+    return next((layout for layout in layouts if all(map(table.has, layout.required))), None)
+
+
+def _could_be_row_of(layout: Layout, cells: Sequence[str]) -> bool:
+    """In a file with no header row, what was taken for the header is a row of data."""
+    return len(cells) == len(layout.header) and all(map(re.fullmatch, layout.typical_row, cells))
+
+
+def _why_unknown(table: TableFile, layouts: Sequence[Layout], head: str) -> str:
+    def share_found(layout: Layout) -> float:
+        return sum(map(table.has, layout.required)) / len(layout.required)
+
+    closest = max((layout for layout in layouts if layout.family != SLURM), key=share_found)
+    missing = ", ".join(shown(column) for column in closest.required if not table.has(column))
+    if closest.family == MAPPED and closest.header:
+        return f"its rows have {len(table.columns)} cells, and the column map's header {len(closest.header)}."
+    if closest.family == MAPPED:
+        return f"no column {missing}, which the column map names."
+    if re.search(r"\bJobID.*\n-+ -", head):
+        return f"sacct cuts long values off in this layout. Save the output of: {_SACCT_COMMAND}"
+    if "JobID" in table.columns:
+        return f"this looks like sacct's output, with no AllocTRES or NCPUS. Save that of: {_SACCT_COMMAND}"
+    if share_found(closest) >= 0.5:
+        cause = f"this looks like a list of {closest.title}, but it has no column {missing}"
+    else:
+        found = ", ".join(shown(column, 40) for column in table.columns[:12])
+        cause = f"this is no pod list or node list that Tailrace knows. Its columns are {found}"
+    return f"{cause}. For other column names, set the column_map option."

@@ -1,0 +1,1 @@
+"""Read jobs from `sacct`, and nodes from `sinfo` and `scontrol`."""

@@ -1,0 +1,133 @@
+"""Read a cluster's nodes from the output of `sinfo` or `scontrol show nodes`."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from tailrace.pods.readers.known_layouts import SLURM_NODES
+from tailrace.pods.readers.node_shapes import MAX_NODES
+from tailrace.pods.readers.records import Record, RecordTable
+from tailrace.pods.readers.slurm import values
+from tailrace.sdk import InputError, read_text
+from tailrace.sdk.contract import shown, warn_about
+from tailrace.sdk.storage import Location
+from tailrace.sdk.tables import Source
+
+SINFO_COMMAND = "sinfo --Node --format='%N|%c|%m|%G'"
+
+_SCONTROL_NODE = re.compile(r"^[ \t]*NodeName=", re.MULTILINE)
+_SINFO_HEADER = re.compile(r"^(?!.*JOBID).*\b(?:NODELIST|HOSTNAMES)\b.*$", re.MULTILINE)
+_MAX_FILE_BYTES = 256 << 20
+#: The keys of scontrol and the columns of sinfo that hold each value, in capitals, the best first.
+_NAME = ("NODENAME", "NODELIST", "HOSTNAMES")
+_CPUS = ("CPUEFCTV", "CPUTOT", "CPUS")
+_MEMORY = ("REALMEMORY", "MEMORY")
+
+#: A line number, and the values that are given there by their keys.
+_Entry = tuple[int, dict[str, str]]
+
+
+def is_node_listing(head: str) -> bool:
+    return bool(_SCONTROL_NODE.search(head) or _SINFO_HEADER.search(head))
+
+
+def open_nodes(path: Location, encoding: str | None) -> RecordTable:
+    text = read_text(path, _MAX_FILE_BYTES, encoding=encoding)
+    entries = list(_scontrol_entries(text) if _SCONTROL_NODE.search(text) else _sinfo_entries(path, text))
+    keys = {key for _, entry in entries for key in entry}
+    if entries and keys.isdisjoint(_CPUS):
+        raise InputError(path, f"it does not give the nodes' CPUs. Save the output of: {SINFO_COMMAND}")
+    if entries and keys.isdisjoint(["GRES", "CFGTRES"]):
+        warn_about(path, f"it has no column GRES, so no node has GPUs. Save the output of: {SINFO_COMMAND}")
+    has_memory = not keys.isdisjoint(_MEMORY)
+    columns = list(SLURM_NODES.columns.values())
+    if not has_memory:
+        columns[columns.index("memory")] = "unused"
+    return RecordTable(Source(path, "line"), columns, lambda: _nodes(path, entries))
+
+
+def _scontrol_entries(text: str) -> Iterator[_Entry]:
+    """Each node is a run of `Key=value` words, on one line or on several."""
+    before, *blocks = _SCONTROL_NODE.split(text)
+    line = 1 + before.count("\n")
+    for block in blocks:
+        # Reversed, so that words in the free text of Reason or Comment cannot replace a real value.
+        pairs = re.findall(r"(?<!\S)(\w+)=(\S*)", f"NodeName={block}")[::-1]
+        yield line, {key.upper(): value for key, value in pairs}
+        line += block.count("\n")
+
+
+def _sinfo_entries(path: Location, text: str) -> Iterator[_Entry]:
+    lines = text.split("\n")
+    start = next(number for number, line in enumerate(lines) if _SINFO_HEADER.match(line))
+    separator = next((mark for mark in "|\t;," if mark in lines[start]), None)
+
+    def split(line: str) -> list[str]:
+        cells = next(csv.reader([line], delimiter=separator)) if separator else line.split()
+        return [cell.strip() for cell in cells]
+
+    header = split(lines[start])
+    for number, line in enumerate(lines[start + 1 :], start + 2):
+        cells = split(line)
+        if not any(cells) or cells == header or line.startswith("CLUSTER:"):
+            continue
+        if len(cells) < len(header) or (len(cells) > len(header) and header[-1] != "REASON"):
+            cause = f"the row has {len(cells)} cells and the header {len(header)}."
+            raise InputError(path, f"{cause} Save the output of: {SINFO_COMMAND}", f"line {number}")
+        yield number, dict(zip(header, cells, strict=False))
+
+
+def _nodes(path: Location, entries: list[_Entry]) -> Iterator[Record]:
+    count, mixed, unavailable = 0, set(), set()
+    for line, entry in entries:
+        value = _value_reader(path, line, entry)
+        gpus = value(["GRES"], _node_gpus) or value(["CFGTRES"], _configured_gpus) or {}
+        model = max(gpus, key=gpus.__getitem__, default="")
+        cells = [value(_CPUS, _exact) or "", value(_MEMORY, _exact) or "", str(sum(gpus.values())), model]
+        names = value(_NAME, lambda text: list(values.expand_hosts(text))) or []
+        count += len(names)
+        if count > 20 * MAX_NODES:  # sinfo lists a node once for each of its partitions.
+            raise InputError(path, f"it lists over {20 * MAX_NODES:,} nodes.", f"line {line}")
+        if len(gpus) > 1:
+            mixed.update(names)
+        if re.search("down|drain|drng|fail|futr|future|maint", entry.get("STATE", "").lower()):
+            unavailable.update(names)
+        yield from ((line, [name, *cells]) for name in names)
+    if mixed:
+        warn_about(path, f"nodes with GPUs of several types, all counted as the commonest: {len(mixed):,}.")
+    if unavailable:
+        warn_about(
+            path, f"nodes that were down or drained, and are written all the same: {len(unavailable):,}."
+        )
+
+
+def _value_reader(path: Location, line: int, entry: dict[str, str]) -> Callable[..., Any]:
+    def value(keys: Sequence[str], parse: Callable[[str], Any]) -> Any:
+        key = next((key for key in keys if entry.get(key)), None)
+        try:
+            return key and parse(entry[key])
+        except ValueError as error:
+            raise InputError(path, f"{shown(entry[str(key)])} {error}.", f"line {line}, {key}") from None
+
+    return value
+
+
+def _exact(text: str) -> str:
+    if text.endswith("+"):
+        raise ValueError(f"is only the least of several nodes' values. Save the output of: {SINFO_COMMAND}")
+    return text
+
+
+def _node_gpus(gres: str) -> dict[str, int]:
+    # A column of fixed width cuts a long type off before its count, which would read as one GPU.
+    if re.search(r"(?:^|,)gpu:(?!\d+(?:\(|,|$))[^:,]*$", gres) or gres.count("(") != gres.count(")"):
+        raise ValueError(f"looks cut short. Save the output of: {SINFO_COMMAND}")
+    return values.parse_gres(gres)
+
+
+def _configured_gpus(tres: str) -> dict[str, int]:
+    resources = values.parse_tres(tres)
+    return {resources.gpu_types.partition("|")[0]: int(resources.gpus)} if resources.gpus > 0 else {}
