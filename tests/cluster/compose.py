@@ -56,6 +56,7 @@ class Compose:
         require("setpriv")
         self.folder = folder
         self.secrets = make_env(folder / "env")
+        self.s3_keys = self.secrets["S3_ACCESS_KEY"], self.secrets["S3_SECRET_KEY"]
         config = read_config(folder / "env", WORKER_SLOTS="1")
         assert config.returncode == 0, config.stderr
         self._services = json.loads(config.stdout.replace("$$", "$"))["services"]
@@ -82,9 +83,9 @@ class Compose:
     def command(self, service):
         return self._services[service]["command"]
 
-    def start(self, instance, command, environment):
+    def start(self, instance, command, environment, parent_death_signal="TERM"):
         # Even `kill -9` of the tests then leaves no server.
-        command = ["setpriv", "--pdeathsig", "TERM", *map(str, command)]
+        command = ["setpriv", "--pdeathsig", parent_death_signal, *map(str, command)]
         return Child(instance, command, environment, self.folder / instance / "console.log")
 
     def is_healthy(self, service, environment):

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 import tailrace
 from tests.cluster import servers
+from tests.cluster.ceph import ceph_gateway
 from tests.cluster.compose import Compose, bare_environment
 from tests.cluster.datasets import contents
 from tests.cluster.lake import DAY, Lake, kill
@@ -43,14 +44,29 @@ def postgres(compose):
 
 
 @pytest.fixture(scope="session")
+def ceph(compose):
+    """The port of a Ceph gateway that takes the stack's keys."""
+    with ceph_gateway(compose) as port:
+        yield port
+
+
+@pytest.fixture(scope="session")
 def proxy(compose, minio):
-    with Proxy(compose.ports["s3"]).running() as proxy:
+    with Proxy(compose.ports["s3"], compose.s3_keys).running() as proxy:
         yield proxy
 
 
 @pytest.fixture
-def s3(compose, proxy, monkeypatch):
+def store():
+    """Which server is behind the proxy. A test that is marked `on_each_store` is given each in turn."""
+    return "minio"
+
+
+@pytest.fixture
+def s3(request, store, compose, proxy, monkeypatch):
     """The proxy. This process and its children reach it by the stack's AWS settings."""
+    if store == "ceph":
+        monkeypatch.setattr(proxy, "store_port", request.getfixturevalue("ceph"))
     bare, stack = bare_environment(), compose.environment("cli")
     for name in os.environ.keys() - bare.keys() - {"PYTEST_CURRENT_TEST"}:
         monkeypatch.delenv(name)

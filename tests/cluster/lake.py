@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 import tailrace
 from deploy.transfer import transfer
 from tailrace.core.storage.locations import list_files, locate
@@ -11,6 +13,7 @@ from tests.e2e.stack import SAMPLES
 
 DAY = "2026-03-01"
 LOCATIONS = ("landing", "work", "published", "cache", "state")
+on_each_store = pytest.mark.parametrize("store", ["minio", "ceph"])
 
 
 class Lake:

@@ -6,7 +6,7 @@ import tailrace as api
 from tailrace.core.storage.locations import list_folders
 from tailrace.core.workspace import housekeeping
 from tests.cluster.datasets import contents
-from tests.cluster.lake import DAY, kill
+from tests.cluster.lake import DAY, kill, on_each_store
 
 POINTER = r"\.current\.json$"
 
@@ -19,6 +19,7 @@ def start_upload(lake, key):
     lake.root.fs.call_s3("create_multipart_upload", Bucket=lake.bucket, Key=key)
 
 
+@on_each_store
 @pytest.mark.parametrize(
     ("method", "key", "visible"),
     [
@@ -51,6 +52,19 @@ def test_a_killed_run_leaves_one_whole_dataset(lake, s3, on_disk, method, key, v
     assert len(versions(lake)) == 2
 
 
+@on_each_store
+def test_a_day_is_published_again_and_the_next_day_keeps_its_trace_ids(lake, on_disk):
+    lake.land("traces")
+    lake.land("traces", "2026-03-02", "day-2")
+
+    first, _, again = lake.run("traces"), lake.run("traces", "2026-03-02"), lake.run("traces", force=True)
+
+    assert contents(first.path) == on_disk("traces")
+    assert lake.current("traces") == again.path != first.path
+    assert set(lake.states().values()) == {"published"}
+
+
+@on_each_store
 def test_two_runs_at_once_do_not_mix(lake, s3, on_disk):
     lake.land("pods")
     targets = ["kwok", "kubernetes"]
@@ -80,6 +94,7 @@ def test_a_run_outlasts_a_restart_of_the_store(lake, s3, minio, on_disk):
     assert contents(lake.current("pods")) == on_disk("pods")
 
 
+@on_each_store
 def test_clean_takes_what_is_dead_and_nothing_else(lake, s3, tailrace):
     for partition in (DAY, "live"):
         lake.land("pods", partition)
@@ -113,6 +128,7 @@ def test_clean_takes_what_is_dead_and_nothing_else(lake, s3, tailrace):
     assert api.verify(current) and api.verify(lake.current("pods", "live"))
 
 
+@on_each_store
 def test_an_upload_outside_work_is_abandoned_only_once_it_is_old(lake, monkeypatch):
     for key in ("cache/words/counts", "published/pods/file", "published/other/file", "landing/pods/file"):
         start_upload(lake, key)

@@ -3,28 +3,36 @@
 import io
 import os
 import tarfile
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tailrace.core.storage.atomic import atomic_write, copy_file, remove_tree, update_file, write_bytes
-from tailrace.core.storage.locations import find_files, list_files, list_folders, open_read, read_range
+from tailrace.core.storage.atomic import atomic_write, copy_file, remove_tree, write_bytes
+from tailrace.core.storage.locations import (
+    file_info,
+    find_files,
+    list_files,
+    list_folders,
+    open_read,
+    read_range,
+)
 from tests.cluster.datasets import contents
-from tests.cluster.lake import DAY
+from tests.cluster.lake import DAY, on_each_store
 
+pytestmark = on_each_store
 MIB = 1 << 20
 
 
-def test_listings_go_past_one_page(lake, s3):
+def test_listings_go_past_one_page(lake, s3, store):
     names = [f"{number:04}/part" for number in range(1010)]
-    archive = io.BytesIO()
-    with tarfile.open(fileobj=archive, mode="w") as tar:
-        for name in names:
-            tar.addfile(tarfile.TarInfo(f"many/{name}"))
-    # MinIO unpacks this, which is far quicker than a request for each.
-    unpack = {"Metadata": {"Snowball-Auto-Extract": "true"}}
-    lake.root.fs.call_s3("put_object", Bucket=lake.bucket, Key="many.tar", Body=archive.getvalue(), **unpack)
+    if store == "minio":  # It unpacks an archive, which is far quicker than a request for each name.
+        archive = io.BytesIO()
+        with tarfile.open(fileobj=archive, mode="w") as tar:
+            for name in names:
+                tar.addfile(tarfile.TarInfo(f"many/{name}"))
+        unpack = {"Metadata": {"Snowball-Auto-Extract": "true"}}
+        lake.root.fs.pipe_file(f"{lake.bucket}/many.tar", archive.getvalue(), **unpack)
+    else:
+        lake.root.fs.pipe({f"{lake.bucket}/many/{name}": b"" for name in names}, batch_size=8)
 
     with s3.recording() as requests:
         assert [file.name for file in list_files(lake.root / "many")] == names
@@ -75,17 +83,23 @@ def test_removing_a_folder_spares_its_namesakes(lake):
     assert sorted(lake.keys()) == ["run1/a", "run[1]x/a"]
 
 
-def test_writers_at_once_lose_no_update(lake):
-    start = threading.Barrier(6)
+def test_a_file_that_is_replaced_while_it_is_read_is_an_error(lake):
+    write_bytes(lake.root / "file", b"old old")
 
-    def append(letter):
-        start.wait()
-        update_file(lake.root / "letters", lambda old: (old or b"") + letter)
+    with open_read(lake.root / "file", read_ahead=False) as file:
+        assert file.read(3) == b"old"
+        write_bytes(lake.root / "file", b"new new")
+        with pytest.raises(OSError, match=f"replaced while it was being read: 's3://{lake.bucket}/file'"):
+            file.read()
 
-    with ThreadPoolExecutor(6) as pool:
-        list(pool.map(append, [bytes([letter]) for letter in b"abcdef"]))
 
-    assert bytes(sorted((lake.root / "letters").read_bytes())) == b"abcdef"
+def test_a_file_has_one_stamp_until_it_is_replaced(lake):
+    stamps = []
+    for content in (b"old", b"new"):
+        write_bytes(lake.root / "folder/file", content)
+        stamps += [file_info(lake.root / "folder/file").stamp, list_files(lake.root / "folder")[0].stamp]
+
+    assert stamps[0] == stamps[1] != stamps[2] == stamps[3]
 
 
 def test_lost_answers_are_asked_for_again(lake, s3, on_disk, monkeypatch):

@@ -1,0 +1,59 @@
+"""What needs no server. `tests/cluster/` runs the same code against MinIO and Ceph."""
+
+import sys
+from datetime import UTC, datetime
+
+import pytest
+
+from tailrace.core.errors import UsageError
+from tailrace.core.storage.atomic import NoConditionalWrites, update_file
+from tailrace.core.storage.locations import list_files, locate
+from tailrace.core.storage.object_stores import stamp_and_time
+from tailrace.core.storage.probe import probe_store
+
+WHEN = datetime(2026, 3, 1, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("entry", "stamp"),
+    [
+        ({"ETag": '"9b2c"', "LastModified": WHEN}, "9b2c"),
+        ({"etag": '"0x8DE7"', "last_modified": WHEN, "creation_time": WHEN}, "0x8DE7"),
+        ({"etag": "CJ+q", "generation": "17", "mtime": WHEN}, "1772323200.0"),
+    ],
+    ids=["s3fs", "adlfs", "gcsfs"],
+)
+def test_the_stamp_comes_from_each_drivers_own_keys(entry, stamp):
+    assert stamp_and_time(entry) == (stamp, WHEN.timestamp())
+
+
+def test_a_driver_without_conditional_writes_is_refused_or_written_plainly(tmp_path):
+    file = locate(f"memory://{tmp_path.name}/letters")
+
+    with pytest.raises(NoConditionalWrites, match=r"letters: .* lacks conditional writes"):
+        update_file(file, lambda _: b"lost")
+    for letter in (b"a", b"b"):
+        update_file(file, lambda old, letter=letter: (old or b"") + letter, required=False)
+
+    assert file.read_bytes() == b"ab"
+    assert probe_store(file.parent) == ["conditional writes"]
+    assert [info.name for info in list_files(file.parent)] == ["letters"]
+
+
+def test_probing_a_disk_leaves_nothing_behind(tmp_path):
+    assert probe_store(tmp_path / "home" / "work") == probe_store(tmp_path) == []
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_probing_raises_where_nothing_can_be_written(tmp_path):
+    (tmp_path / "file").touch()
+
+    with pytest.raises(NotADirectoryError):
+        probe_store(tmp_path / "file" / "work")
+
+
+def test_a_missing_s3_extra_gives_the_command_that_installs_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "s3fs", None)
+
+    with pytest.raises(UsageError, match=r"^s3://bucket/key needs .*pip install .*\[s3\]"):
+        locate("s3://bucket/key")
