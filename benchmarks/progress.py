@@ -7,15 +7,16 @@ import subprocess
 import sys
 import tempfile
 import timeit
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from datetime import date
 from pathlib import Path
 
-from benchmarks import harness
+from benchmarks import harness, progress_snakemake
 from benchmarks.generators.progress import SHAPES, chains, independent, log_lines, rerun, write_days
+from benchmarks.progress_errors import Cut, by_current_rate, median_error
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.status import partition_states
-from tailrace.progress import MakeflowLog, Snapshot
+from tailrace.progress import MakeflowLog
 
 JOBS = 500_000  # Two events each.
 SEEDS = range(5)
@@ -30,7 +31,7 @@ def _time_of(line: str) -> float | None:
     return int(fields[2]) / 1e6 if fields[1] in ("FILE", "STARTED", "COMPLETED", "ABORTED") else None
 
 
-def replay(text: str, history: Path | None = None) -> Iterator[tuple[Snapshot, float, float]]:
+def replay(text: str, history: Path | None = None) -> Iterator[Cut]:
     """Cut the last attempt at each tenth of its length. Yield the snapshot, true time left and length."""
     lines = [(_time_of(line), line) for line in text.splitlines(keepends=True)]
     start, end = [time for time, line in lines if line.startswith("# STARTED")][-1], lines[-1][0]
@@ -41,25 +42,6 @@ def replay(text: str, history: Path | None = None) -> Iterator[tuple[Snapshot, f
             now = start + (end - start) * tenth / 10
             path.write_text("".join(line for time, line in lines if time is None or time <= now))
             yield log.poll(now), end - now, end - start
-
-
-def by_estimate(snapshot: Snapshot) -> float | None:
-    return snapshot.eta_seconds
-
-
-def by_current_rate(snapshot: Snapshot) -> float | None:
-    rate = snapshot.current_per_minute
-    return (snapshot.counts.total - snapshot.counts.complete) / rate * 60 if rate else None
-
-
-def median_error(
-    cuts: Iterable[tuple[Snapshot, float, float]], rule: Callable[[Snapshot], float | None] = by_estimate
-) -> float:
-    """As a share of the attempt's length. No estimate counts as wholly wrong."""
-    return statistics.median(
-        1.0 if rule(snapshot) is None else abs(rule(snapshot) - left) / length
-        for snapshot, left, length in cuts
-    )
 
 
 def _print_shapes(folder: Path) -> None:
@@ -101,6 +83,8 @@ def _logs(scale: float) -> dict[str, Callable[[], Iterator[str]]]:
 def prepare(folder: Path, scale: float) -> None:
     if scale == 1 and not (folder / "years").exists():
         write_days(folder / "years", harness.ROOT / "include" / "samples" / "pods" / "day-1", DAYS, LAST_DAY)
+    if scale == 1:
+        progress_snakemake.record_real_runs(folder)
     for name, lines in _logs(scale).items():
         path, events = folder / f"{name}.makeflowlog", 0
         if path.exists():
@@ -153,6 +137,8 @@ def run(folder: Path, scale: float) -> None:
         _print_shapes(folder)
         if RECORDED.is_dir():
             _print_recorded()
+        progress_snakemake.print_generated(folder, SEEDS)
+        progress_snakemake.print_real(folder)
 
 
 if __name__ == "__main__":

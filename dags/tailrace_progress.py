@@ -1,9 +1,9 @@
-"""Watch makeflow logs, or one partition of a Tailrace pipeline, until the work has ended.
+"""Watch makeflow or Snakemake workflows, or one partition of a Tailrace pipeline, until the work has ended.
 
 Name them in the trigger form. The run's **Progress** tab shows counts, rates and time left.
 
-**If it fails:** the task's log names the failed jobs. Rerun the work, then clear the task. Makeflow appends
-to its log, so fill in *Started after* if the log still ends with an earlier run.
+**If it fails:** the task's log names the failed jobs. Rerun the work, then clear the task. Fill in *Started
+after* if the new run has not begun yet, or the earlier run's end will be taken for it.
 """
 
 from airflow.sdk import DAG

@@ -15,10 +15,10 @@ def test_a_slow_read_does_not_block_the_event_loop(tmp_path, monkeypatch):
     (tmp_path / "a.makeflowlog").write_text(COMPLETED)
     reading, loop_ran, poll = threading.Event(), threading.Event(), MakeflowLog.poll
 
-    def held_poll(log):
+    def held_poll(log, now=None):
         reading.set()
         assert loop_ran.wait(20), "the event loop stood still"
-        return poll(log)
+        return poll(log, now)
 
     monkeypatch.setattr(MakeflowLog, "poll", held_poll)
     # No triggerer is here to ask for XComs. tests/e2e/test_sensor.py has one.

@@ -1,9 +1,12 @@
+import subprocess
+
 import psutil
 import pytest
 
 from tailrace.scheduling.client import Refused
 from tests.e2e.stack import wait_until
 from tests.progress.logs import COMPLETED, FAILED, RUNNING, until
+from tests.progress.test_real_snakemake import COMMAND, SNAKEFILE, SNAKEMAKE
 
 MODES = ("deferrable", "reschedule", "poke")
 
@@ -89,6 +92,25 @@ def test_the_form_refuses_paths_outside_the_allowed_roots_and_unknown_keys(airfl
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(not SNAKEMAKE, reason="snakemake is neither in .tools/snakemake nor on PATH")
+def test_the_form_follows_a_real_snakemake_by_its_folder(airflow):
+    folder = airflow.home / "flows" / "align"
+    folder.mkdir(parents=True)
+    (folder / "Snakefile").write_text(SNAKEFILE)
+    run = airflow.trigger("tailrace_progress", {"log": "flows/align"})
+
+    with subprocess.Popen(COMMAND, cwd=folder, stderr=subprocess.DEVNULL):
+        try:
+            progress = progress_once(run, "watch", 2)
+        finally:
+            (folder / "go").touch()
+    run.wait("failed")
+
+    assert (progress["kind"], progress["state"], progress["share_done"]) == ("snakemake", "running", 0.4)
+    assert f"log: {folder}/logs/b.log" in run.xcom("watch", "progress_error")
+
+
+@pytest.mark.slow
 def test_limits(airflow):
     for name, text in {"running": RUNNING, "completed": COMPLETED, "failed": FAILED}.items():
         write_log(airflow, "limits", name, text)
@@ -99,6 +121,8 @@ def test_limits(airflow):
     assert run.states() == {"percent": "success", "soft": "skipped", **failed}
     assert {task["try_number"] for task in run.tasks().values()} == {1}
     assert [log["share_done"] for log in run.xcom("percent")["logs"]] == [3 / 8, 1]
+    last_seen = run.xcom("percent", "progress")["logs"][0]
+    assert (last_seen["is_watched"], last_seen["eta_seconds"]) == (False, None)
     assert "stalled" in run.xcom("stall", "progress_error")
     assert "no run has started since 2026-01-02" in run.xcom("timeout", "progress_error")
     assert "name one thing" in run.xcom("two_things", "progress_error")

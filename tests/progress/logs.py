@@ -1,6 +1,15 @@
 """Small generated logs, as text."""
 
+import os
+
 from benchmarks.generators.progress import START, TRIES, Node, Workflow, log_lines
+
+# Debian's makeflow is an MPI build. These keep it on loopback.
+MAKEFLOW_ENVIRONMENT = os.environ | {
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_btl": "self",
+    "OMPI_MCA_pml": "ob1",
+}
 
 
 def fan(*, failing=(), abort_at=None, **options):

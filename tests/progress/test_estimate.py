@@ -3,7 +3,8 @@ import random
 import pytest
 
 from benchmarks.generators.progress import SHAPES, START, TRIES, Node, Workflow, independent, log_lines, rerun
-from benchmarks.progress import median_error, replay
+from benchmarks.progress import replay
+from benchmarks.progress_errors import median_error
 from tailrace.progress import MakeflowLog
 from tests.progress.logs import COMPLETED, RUNNING, until
 

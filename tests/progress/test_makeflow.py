@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import json
+import lzma
 import random
 import re
 from dataclasses import asdict
@@ -139,6 +141,8 @@ def test_a_silent_log_shows_how_long_it_has_been_so(write_log):
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
         lambda text: gzip.compress(text.encode()),
+        lambda text: lzma.compress(text.encode()),
+        lambda text: bz2.compress(text.encode()),
     ],
 )
 def test_other_ways_of_saving_a_log_give_the_same_result(read, save):

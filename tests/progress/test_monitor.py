@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from benchmarks.generators.progress import START, Node, Workflow, log_lines
 from tailrace.cli.monitor import monitor as command
-from tests.progress.logs import ABORTED, COMPLETED, FAILED, RUNNING, fan
+from tests.progress.logs import ABORTED, COMPLETED, FAILED, MAKEFLOW_ENVIRONMENT, RUNNING, fan
 
 
 def monitor(*arguments, status=0):
@@ -150,12 +150,10 @@ def test_a_real_makeflow_is_followed_while_it_runs(tmp_path):
         "c: b\n\texit 3\n"
         "d: c\n\ttouch d\n"
     )
-    # Debian's makeflow is an MPI build. These keep it on loopback.
-    mpi = {"OMPI_MCA_oob_tcp_if_include": "lo", "OMPI_MCA_btl": "self", "OMPI_MCA_pml": "ob1"}
     run = ["makeflow", "-T", "local", "--log-verbose", "w.mf"]
     with (
         following("-f", "json", tmp_path / "w.mf.makeflowlog") as process,
-        subprocess.Popen(run, cwd=tmp_path, env=os.environ | mpi, stdout=subprocess.DEVNULL) as makeflow,
+        subprocess.Popen(run, cwd=tmp_path, env=MAKEFLOW_ENVIRONMENT, stdout=subprocess.DEVNULL) as makeflow,
     ):
         seen = (json.loads(line) for line in process.stdout)
         try:

@@ -1,10 +1,11 @@
 import logging
 
 import pytest
+from pydantic import TypeAdapter
 
-from tailrace.progress import MakeflowLog
+from tailrace.progress import MakeflowLog, Snapshot, views
 from tailrace.progress.goal import Goal
-from tailrace.progress.waiting import Waiter
+from tailrace.progress.waiting import Waiter, unwatched
 from tests.progress.logs import ABORTED, COMPLETED, FAILED, RUNNING
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,17 @@ def test_one_log_of_unknown_size_leaves_the_whole_unknown(write_log, tmp_path):
     progress = waiter([write_log(RUNNING), tmp_path / "later"]).look().progress
 
     assert [progress[key] for key in ("counts", "share_done", "eta_seconds")] == [None] * 3
+
+
+def test_the_last_look_at_work_that_goes_on_has_no_time_left(write_log):
+    progress = waiter([write_log(RUNNING), write_log(COMPLETED)], percent=30).look().progress
+
+    last = unwatched(progress)
+
+    snapshots = TypeAdapter(list[Snapshot]).validate_python(last["logs"])
+    assert [views.outlook(snapshot) for snapshot in snapshots] == ["Stopped watching at 37 %", ""]
+    assert [last["eta_seconds"], *(snapshot.eta_seconds for snapshot in snapshots)] == [None, None, 0]
+    assert progress["eta_seconds"] > 0
 
 
 def test_a_malformed_log_fails_the_wait(write_log):

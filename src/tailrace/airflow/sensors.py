@@ -1,4 +1,4 @@
-"""`ProgressSensor`: wait for makeflow logs, a Tailrace run or a DAG run, and show how far it has come."""
+"""`ProgressSensor`: wait for a workflow, a Tailrace run or a DAG run, and show how far it has come."""
 
 from __future__ import annotations
 
@@ -21,14 +21,15 @@ from tailrace.core.contract.registry import pipeline_names
 from tailrace.core.errors import UsageError
 from tailrace.progress.goal import unix_time
 from tailrace.progress.snapshot import XCOM_ERROR_KEY, XCOM_KEY, Memory
-from tailrace.progress.waiting import Look, Waiter
+from tailrace.progress.waiting import Look, Waiter, unwatched
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
 __all__ = ["ProgressSensor"]
 
-#: The trigger keeps the time limit itself, to say how far the work came. Airflow's is for a dead triggerer.
+#: The trigger enforces the time limit itself, so that it can say how far the work came. Airflow's own limit
+#: comes this much later, in case the triggerer has died.
 _GRACE = timedelta(minutes=1)
 
 
@@ -38,7 +39,8 @@ class ProgressSensor(BaseSensorOperator):
     A failed, aborted or stalled run, a log that cannot be parsed and the `timeout` all fail the task without
     retries. A log or run that does not exist yet is waited for.
 
-    :param logs: One makeflow log or several: paths, which may be relative to the workspace, or URLs.
+    :param logs: One workflow or several, each a makeflow log, or a Snakemake folder or log. They are paths,
+        which may be relative to the workspace, or URLs.
     :param history: The log of an earlier run of the workflow, for a better time left.
     :param pipeline: With `partition`, the Tailrace run to follow.
     :param external_dag_id: The DAG whose run to follow. It may be the sensor's own.
@@ -46,7 +48,7 @@ class ProgressSensor(BaseSensorOperator):
     :param external_task_ids: Follow only these tasks, in the sensor's own DAG unless another is named.
     :param percent: Stop waiting once this much is done, in every log.
     :param stall_timeout: Fail once running work has shown no progress for this long.
-    :param started_after: Ignore a makeflow or Tailrace run that began before this time.
+    :param started_after: Ignore a makeflow, Snakemake or Tailrace run that began before this time.
     :param deferrable: Wait in the triggerer. This is the default, unless `mode` is given.
     """
 
@@ -107,7 +109,7 @@ class ProgressSensor(BaseSensorOperator):
         if look.outcome == "waiting":
             self._publish(context, look)
             self._hand_to_trigger(wait, context["ti"])
-        # The way that a deferred task returns by, which honours soft_fail and never_fail.
+        # End the way a deferred task does, since that path honours soft_fail and never_fail.
         return self.resume_execution("execute_complete", {"event": asdict(look)}, context)
 
     def _hand_to_trigger(self, wait: Wait, ti: Any) -> None:
@@ -128,7 +130,8 @@ class ProgressSensor(BaseSensorOperator):
 
     def poke(self, context: Context) -> PokeReturnValue:
         self._waiter = self._waiter or self._describe(context).waiter(self._memory, self.log)
-        # Airflow clears XCom at each reschedule. The state store outlasts even a clearing, hence the try.
+        # Airflow clears XCom at each reschedule, so the memory is kept in the task state.
+        # That survives a clear of the task, so it is stored with the try number.
         store, attempt = context["task_state_store"], context["ti"].try_number
         kept: Any = store.get(MEMORY_KEY) if self.reschedule else None
         if kept and kept["try"] == attempt:
@@ -141,7 +144,8 @@ class ProgressSensor(BaseSensorOperator):
 
     def _publish(self, context: Context, look: Look) -> None:
         if look.progress:
-            context["ti"].xcom_push(XCOM_KEY, look.progress)
+            is_last = look.outcome != "waiting"
+            context["ti"].xcom_push(XCOM_KEY, unwatched(look.progress) if is_last else look.progress)
         if look.outcome in ("failed", "timed out"):  # Airflow retries neither of these two errors.
             self.log.error("%s", look.message)
             context["ti"].xcom_push(XCOM_ERROR_KEY, look.message)
@@ -151,12 +155,12 @@ class ProgressSensor(BaseSensorOperator):
         follows_dag = bool(self.external_dag_id or self.external_run_id or self.external_task_ids)
         if [bool(self.logs), bool(self.pipeline or self.partition), follows_dag].count(True) != 1:
             raise UsageError(
-                "name one thing to wait for: makeflow logs, a pipeline's partition, or a DAG run."
+                "name one thing to wait for: a workflow's logs, a pipeline's partition, or a DAG run."
             )
         if bool(self.pipeline) != bool(self.partition):
             raise UsageError("name both the pipeline and its partition.")
         if self.history and not self.logs:
-            raise UsageError("history is an earlier makeflow log, so it goes only with logs.")
+            raise UsageError("history is an earlier run's log, so it goes only with logs.")
         if self.started_after and follows_dag:
             raise UsageError("started_after is not for DAG runs. Name the run by its id.")
         stall = self.stall_timeout
@@ -210,12 +214,19 @@ class ProgressFormSensor(ProgressSensor):
 
 def progress_form() -> dict[str, Param]:
     def field(kind: str, title: str, description: str, **more: Any) -> Param:
+        if "enum" in more:  # Without a label, the form shows the empty choice as "null".
+            more["values_display"] = {"null": "None"}
         return Param(None, type=["null", kind], title=title, description=description, **more)
 
     limits: dict[str, Any] = {"section": "When to stop waiting", "exclusiveMinimum": 0}
     return {
-        "log": field("string", "Makeflow log", "A path or URL in the workspace or under an allowed root."),
-        "logs": field("array", "More logs", "One on each line.", items={"type": "string"}),
+        "log": field(
+            "string",
+            "Log or folder",
+            "A makeflow log, or a Snakemake workflow's folder or log: a path or URL in the workspace or"
+            " under an allowed root.",
+        ),
+        "logs": field("array", "More logs or folders", "One on each line.", items={"type": "string"}),
         "history": field("string", "Earlier log", "An earlier run of the workflow, for a better time left."),
         "pipeline": field(
             "string", "Pipeline", "To watch a Tailrace run instead.", enum=[None, *pipeline_names()]

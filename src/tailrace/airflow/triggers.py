@@ -47,13 +47,14 @@ class Wait:
         if self.dag_id:
             name = f"{self.dag_id} {self.run_id or self.logical_date}"
             return [DagRunTasks(name, self._fetch_states, memory, self.only_tasks, self.without_tasks)]
-        from tailrace.progress import MakeflowLog, PipelineRun
+        from tailrace.progress import PipelineRun
+        from tailrace.progress.workflow_log import WorkflowLog
 
         workspace = open_workspace()
         if self.pipeline:
             return [PipelineRun(self.pipeline, self.partition, home=workspace.home, memory=memory)]
         history = workspace.resolve(self.history) if self.history else None
-        return [MakeflowLog(workspace.resolve(log), history=history) for log in self.logs]
+        return [WorkflowLog(workspace.resolve(log), history=history) for log in self.logs]
 
     def _fetch_states(self) -> tuple[str | None, Mapping[str, str | None]]:
         dag_id, run_id = self.dag_id or "", self.run_id
@@ -63,7 +64,10 @@ class Wait:
 
 
 class ProgressTrigger(BaseTrigger):
-    """Publish progress to the sensor's XCom, and fire once the wait is over, between two Unix times."""
+    """Publish progress to the sensor's XCom, and fire once the wait is over.
+
+    It fires no sooner than `earliest`, and gives up at `deadline`. Both are Unix times.
+    """
 
     def __init__(
         self, wait: dict[str, Any], sensor: dict[str, Any], interval: float, earliest: float, deadline: float

@@ -1,4 +1,4 @@
-"""`tailrace monitor`: follow makeflow logs."""
+"""`tailrace monitor`: follow makeflow and Snakemake workflows."""
 
 from __future__ import annotations
 
@@ -28,7 +28,10 @@ def _print_help(context: typer.Context, wanted: bool) -> None:
 
 
 def monitor(
-    logs: Annotated[list[str], typer.Argument(metavar="LOG...", help="Makeflow logs: paths or URLs.")],
+    logs: Annotated[
+        list[str],
+        typer.Argument(metavar="LOG...", help="Makeflow logs, or Snakemake folders or logs: paths or URLs."),
+    ],
     output_format: Annotated[
         Literal["text", "json"],
         typer.Option("--format", "-f", help="json prints one object per log and line."),
@@ -42,7 +45,7 @@ def monitor(
     ] = 0,
     sort: Annotated[bool, typer.Option("--sort", "-S", help="Show the least complete first.")] = False,
     categories: Annotated[
-        bool, typer.Option("--categories", "-P", help="Show progress by category (makeflow --log-verbose).")
+        bool, typer.Option("--categories", "-P", help="Show progress by Snakemake rule or makeflow category.")
     ] = False,
     hide_finished: Annotated[
         bool, typer.Option("--hide-finished", "-H", help="Hide workflows that have ended.")
@@ -65,21 +68,22 @@ def monitor(
     ] = 60,
     _help: Annotated[bool, typer.Option("-h", callback=_print_help, is_eager=True, hidden=True)] = False,
 ) -> None:
-    """Follow makeflow logs until every workflow has ended.
+    """Follow makeflow and Snakemake workflows until each has ended.
 
     Exit status: 0 if none failed, 1 if one failed, was aborted or stalled, 2 if a log cannot be read.
 
     \b
     Example:
       tailrace monitor -P --history yesterday.makeflowlog align.mf.makeflowlog
+      tailrace monitor -P ~/rnaseq
     """
-    from tailrace.progress import MakeflowLog
     from tailrace.progress.goal import Goal, unix_time
     from tailrace.progress.watch import Watch
+    from tailrace.progress.workflow_log import WorkflowLog
 
     once = once or at_last_event
     watch = Watch(
-        [MakeflowLog(log, history=history, at_last_event=at_last_event) for log in dict.fromkeys(logs)],
+        [WorkflowLog(log, history=history, at_last_event=at_last_event) for log in dict.fromkeys(logs)],
         Goal(stall_seconds=stall, started_after=unix_time(started_after)),
         min_tasks=min_tasks,
         wait_for_log=0 if once else wait_for_log,

@@ -1,23 +1,22 @@
-"""Progress and time left of makeflow logs, Tailrace runs and Airflow DAG runs."""
+"""Progress and time left of makeflow and Snakemake workflows, Tailrace runs and Airflow DAG runs."""
 
 from __future__ import annotations
 
-import importlib
 from typing import TYPE_CHECKING, Any
 
+from tailrace.core.lazy import lazy_exports
 from tailrace.progress.snapshot import Category, Counts, Snapshot
 
 if TYPE_CHECKING:
-    from tailrace.progress.makeflow import MakeflowLog
+    from tailrace.progress.makeflow.log import MakeflowLog
     from tailrace.progress.pipeline_run import PipelineRun
+    from tailrace.progress.snakemake.log import SnakemakeLog
 
-__all__ = ["Category", "Counts", "MakeflowLog", "PipelineRun", "Snapshot"]
+__all__ = ["Category", "Counts", "MakeflowLog", "PipelineRun", "SnakemakeLog", "Snapshot"]
 
-# These need NumPy, which parsing a DAG file must not import.
-_LAZY = {"MakeflowLog": "makeflow", "PipelineRun": "pipeline_run"}
+# The sources need NumPy, which parsing a DAG file must not import.
+_MODULES = {"MakeflowLog": "makeflow.log", "SnakemakeLog": "snakemake.log", "PipelineRun": "pipeline_run"}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+    return lazy_exports(f"{__name__}.{_MODULES.get(name, 'snapshot')}", _MODULES)(name)

@@ -55,11 +55,12 @@ class DagRunTasks:
     def poll(self, now: float | None = None) -> Snapshot:
         run_state, all_tasks = self._fetch()
         if run_state is None or run_state == "queued":
-            return Snapshot(self._name, message="the DAG run has not started")
+            return Snapshot(self._name, message="the DAG run has not started", kind="airflow")
         tasks = self._chosen(all_tasks)
         counts, now = _count(tasks.values()), time.time() if now is None else now
         state = self._state(run_state, tasks.values(), counts)
-        if counts.complete < self._memory.get("complete_at_first", math.inf):  # New, or cleared.
+        # The rate is measured from the first look, and again from the moment when tasks were cleared.
+        if counts.complete < self._memory.get("complete_at_first", math.inf):
             self._memory.update(first_seen=now, complete_at_first=counts.complete)
         idle = idle_seconds(self._memory, sorted(tasks.items()), now)
         watched = now - self._memory["first_seen"]
@@ -77,6 +78,7 @@ class DagRunTasks:
             categories=_by_task(tasks),
             failed_nodes=sorted(name for name, task in tasks.items() if task == "failed")[:MAX_LISTED],
             message=_cause(run_state) if state == "failed" and not counts.failed else "",
+            kind="airflow",
         )
 
     def _chosen(self, tasks: Mapping[str, str | None]) -> dict[str, str | None]:
@@ -97,7 +99,7 @@ class DagRunTasks:
         is_part = bool(self._only or self._without)
         if run_state == "running" and not (is_part and tasks_ended):
             return "running"
-        # Airflow skips what a failed run had left, so a skip is no proof that a part of it went well.
+        # Airflow marks the unfinished tasks of a failed run as skipped, so there a skip is not a success.
         went_well = all(state == "success" for state in tasks) and is_part
         has_failed = counts.failed or blocked or (run_state == "failed" and not went_well)
         return "failed" if has_failed else "completed"

@@ -35,7 +35,7 @@ class Goal:
         ):
             return snapshot
         moment = datetime.fromtimestamp(self.started_after, UTC).isoformat(" ", "seconds")
-        return Snapshot(snapshot.name, message=f"no run has started since {moment}")
+        return Snapshot(snapshot.name, message=f"no run has started since {moment}", kind=snapshot.kind)
 
     def is_met(self, snapshot: Snapshot) -> bool:
         """False while it is worth waiting. Raises `WorkFailed` once it is not."""
@@ -43,7 +43,8 @@ class Goal:
             raise WorkFailed(views.failure(snapshot))
         if snapshot.state != "running":
             return snapshot.state == "completed"
-        # At 100 % the jobs are done, but the run may not be. The margin is for shares like 29 / 100.
+        # At 100 % the jobs are done, but the run may not be, so the end is waited for.
+        # The margin allows for rounding: 100 * (29 / 100) is a little less than 29.
         if self.percent < 100 and 100 * (snapshot.share_done or 0) >= self.percent - 1e-9:
             return True
         if self.stall_seconds is not None and (snapshot.idle_seconds or 0) > self.stall_seconds:

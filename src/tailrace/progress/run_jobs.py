@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tailrace.core.workspace.runs import Heartbeat, RunRecord, StageProgress
-from tailrace.progress.estimate import time_left
-from tailrace.progress.jobs import Jobs
+from tailrace.progress.estimate.jobs import Jobs
+from tailrace.progress.estimate.schedule import time_left
 from tailrace.progress.run_history import Expectation, most_at_once, pauses_in, span
 from tailrace.progress.snapshot import COMPLETE, RUNNING, WAITING
 

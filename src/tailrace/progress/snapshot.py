@@ -5,21 +5,35 @@ from __future__ import annotations
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, astuple, dataclass, field
+from dataclasses import asdict, astuple, dataclass, field, replace
 from typing import Any, Literal, Protocol, TypeAlias
 
 State: TypeAlias = Literal["waiting", "running", "completed", "failed", "aborted"]
-#: JSON that a source updates at each poll. Handed to its next instance, it keeps rates and idle time.
+END_STATES = ("completed", "failed", "aborted")
+#: What changes in a snapshot when its sensor ends before the work does: these figures would go stale.
+UNWATCHED: dict[str, Any] = {
+    "is_watched": False,
+    "eta_seconds": None,
+    "idle_seconds": None,
+    "current_per_minute": None,
+}
+#: JSON that a source updates at each poll. A new source that is given it keeps its rates and idle time.
 Memory: TypeAlias = dict[str, float]
 
 #: A job's states, numbered as makeflow numbers them and ordered as the fields of `Counts`.
 WAITING, RUNNING, COMPLETE, FAILED, ABORTED = range(5)
 
-FORMAT_VERSION = 1
+#: Version 2 added keys and changed none, so a snapshot of version 1 reads as it is.
+FORMAT_VERSION = 2
 #: The XComs in which the sensor publishes its snapshot and why it failed, and the UI finds them.
 XCOM_KEY, XCOM_ERROR_KEY = "progress", "progress_error"
 #: A snapshot goes into XCom at every poll, so it names no more failed jobs or categories than this.
 MAX_LISTED = 200
+#: For the same reason, a command or an error is cut off after this many characters.
+MAX_TEXT = 200
+MAX_JOBS = 10_000_000
+#: The current rate is taken over this many starts and ends of jobs, as `makeflow_monitor` takes it.
+RATE_EVENTS = 250
 
 
 @dataclass(frozen=True)
@@ -39,12 +53,13 @@ class Counts:
 
 @dataclass(frozen=True)
 class Category:
-    """One kind of job: a makeflow category, a pipeline's stage or a DAG's task."""
+    """One kind of job: a makeflow category, a Snakemake rule, a pipeline's stage or a DAG's task."""
 
     name: str
     counts: Counts
     share_done: float
     mean_seconds: float | None = None  #: Of the jobs that have completed.
+    note: str = ""  #: Shown in place of the bar, for a stage that has no shards to run.
 
 
 @dataclass(frozen=True)
@@ -65,10 +80,19 @@ class Snapshot:
     failed_nodes: Sequence[int | str] = ()
     failed_commands: Mapping[str, str] = field(default_factory=dict)
     message: str = ""  #: What it waits for, or why it ended as it did.
+    kind: str = ""  #: `makeflow`, `snakemake`, `tailrace` or `airflow`.
+    failed_outputs: Mapping[str, str] = field(default_factory=dict)  #: The files that each was to make.
+    failed_logs: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    restarts: int | None = None  #: How often a job that failed was started again.
+    is_watched: bool = True  #: False if the work went on, and this is the last that was seen of it.
 
     @property
     def has_ended(self) -> bool:
-        return self.state not in ("waiting", "running")
+        return self.state in END_STATES
+
+    def unwatched(self) -> Snapshot:
+        """This snapshot as it should stay on show once nothing updates it."""
+        return self if self.has_ended else replace(self, **UNWATCHED)
 
     def to_json(self) -> dict[str, Any]:
         return {"version": FORMAT_VERSION} | _plain(asdict(self))
@@ -83,6 +107,12 @@ def per_minute(jobs: float, seconds: float) -> float | None:
     return 60 * jobs / seconds if seconds > 0 else None
 
 
+def first_few(names: Sequence[str], limit: int = 3) -> str:
+    """Such as `a, b, c and 7 more`."""
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(name[:MAX_TEXT] for name in names[:limit]) + more
+
+
 def idle_seconds(memory: Memory, seen: object, now: float, changed_at: float | None = None) -> float:
     """How long `seen` has stayed the same, for sources that have no log of events."""
     digest = zlib.crc32(repr(seen).encode())
@@ -92,7 +122,7 @@ def idle_seconds(memory: Memory, seen: object, now: float, changed_at: float | N
 
 
 def combined(name: str, snapshots: Sequence[Snapshot]) -> Snapshot:
-    """Several workflows that run side by side, as one. A figure is unknown if it is for any that matters."""
+    """Several workflows that run side by side, as one. Counts and time left need those of every workflow."""
     states = {snapshot.state for snapshot in snapshots}
     state: State = "failed" if "failed" in states else "aborted" if "aborted" in states else "running"
     state = states.pop() if len(states) == 1 else state
@@ -106,7 +136,7 @@ def combined(name: str, snapshots: Sequence[Snapshot]) -> Snapshot:
         name,
         state,
         counts,
-        share_done=counts.complete / counts.total if counts else None,
+        share_done=(counts.complete / counts.total if counts.total else 1.0) if counts else None,
         started_at=min(known("started_at"), default=None),
         elapsed_seconds=max(known("elapsed_seconds"), default=None),
         idle_seconds=min(known("idle_seconds"), default=None),

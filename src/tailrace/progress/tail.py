@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from tailrace.core.compute.resources import format_size
 from tailrace.core.errors import InputError
+from tailrace.core.reading.compressed import compression_of, refuse_lfs_pointer
 from tailrace.core.reading.text import detect_encoding, open_utf8
 from tailrace.core.storage.locations import Location, file_info, open_read, read_range
 
@@ -16,7 +17,6 @@ MAX_LINE = 64 << 20
 
 _BLOCK = 2 << 20
 _SAMPLE = 512
-_COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd")
 
 
 class Tail:
@@ -26,7 +26,8 @@ class Tail:
         self.path = path
         self._offset = 0
         self._lines = 0
-        self._first = self._last = b""  # The two ends of what was read, by which the file is known again.
+        # The first and last bytes that were read. If either changes, the file has been replaced.
+        self._first = self._last = b""
         self._rest = b""  # A line that has no ending yet.
         self._archive_stamp: str | None = None
 
@@ -51,7 +52,8 @@ class Tail:
         info = file_info(self.path)
         if self._offset < min(info.size, _SAMPLE):
             self._first = read_range(self.path, 0, _SAMPLE)
-        if self._first.startswith(_COMPRESSED) or detect_encoding(self._first) != "utf_8":
+            refuse_lfs_pointer(self.path, self._first)
+        if compression_of(self._first) or detect_encoding(self._first) != "utf_8":
             # Nothing appends to a compressed or re-encoded copy, and it cannot be read from the middle.
             self._archive_stamp = info.stamp
             with open_utf8(self.path) as stream:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from dataclasses import asdict
 
@@ -23,6 +24,18 @@ def duration(seconds: float | None) -> str:
     return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
 
 
+def outlook(snapshot: Snapshot) -> str:
+    """What a page shows beside the bar of work that has not ended, such as `about 5m 10s left`."""
+    if not snapshot.is_watched:
+        share = snapshot.share_done
+        return "Stopped watching" + ("" if share is None else f" at {math.floor(100 * share + 1e-9)} %")
+    if snapshot.state != "running":
+        return ""
+    if snapshot.eta_seconds is None:
+        return "time left unknown"
+    return "almost done" if snapshot.eta_seconds < 1 else f"about {duration(snapshot.eta_seconds)} left"
+
+
 def one_line(snapshot: Snapshot) -> str:
     parts: list[str] = [snapshot.state]
     if snapshot.counts and snapshot.share_done is not None:
@@ -39,6 +52,9 @@ def one_line(snapshot: Snapshot) -> str:
 def failure(snapshot: Snapshot) -> str:
     """Why a run counts as failed or aborted, with its failed jobs."""
     counts, parts = snapshot.counts, []
+    message = snapshot.message.rstrip(".")
+    if snapshot.kind == "tailrace" and message:  # The cause, such as a check's figure and limit, says it all.
+        return printable(f"{snapshot.name}: {message}.")
     if snapshot.state == "aborted":
         parts.append(
             "aborted" + (f" with {counts.complete:,} of {counts.total:,} jobs done" if counts else "")
@@ -46,17 +62,18 @@ def failure(snapshot: Snapshot) -> str:
     if counts and counts.failed:
         unstarted = f" and {counts.waiting:,} never started" if counts.waiting else ""
         parts.append(f"{counts.failed:,} of {counts.total:,} jobs failed ({_failed(snapshot)}){unstarted}")
-    if snapshot.message:
-        parts.append(snapshot.message.rstrip("."))
+    if message:
+        parts.append(message)
     headline = f"{snapshot.name}: {'; '.join(parts) or snapshot.state}."
-    return printable("\n  ".join([headline, *_failed_commands(snapshot)]))
+    return printable("\n  ".join([headline, *failure_details(snapshot)]))
 
 
 def block(snapshot: Snapshot, *, by_category: bool = False, bar_width: int = 50) -> str:
     """The lines of `makeflow_monitor`, under the same labels, and a few more."""
     share, is_running = snapshot.share_done, snapshot.state == "running"
     status = snapshot.state if share is None else f"{_bar(share, bar_width)} {snapshot.state}"
-    rows = [("Makeflow", snapshot.name), ("Status", ": ".join(filter(None, [status, snapshot.message])))]
+    title = "Snakemake" if snapshot.kind == "snakemake" else "Makeflow"
+    rows = [(title, snapshot.name), ("Status", ": ".join(filter(None, [status, snapshot.message])))]
     if snapshot.started_at is not None:
         times = f"start: {time.ctime(snapshot.started_at)}, elapsed: {duration(snapshot.elapsed_seconds)}"
         current = f"current: {_rate(snapshot.current_per_minute)}, " if is_running else ""
@@ -66,12 +83,15 @@ def block(snapshot: Snapshot, *, by_category: bool = False, bar_width: int = 50)
         rows.append(("Tasks/Minute", f"{current}average: {_rate(snapshot.average_per_minute)}"))
     if snapshot.counts:
         rows.append(("Tasks", ", ".join(f"{key}: {value}" for key, value in asdict(snapshot.counts).items())))
+    if snapshot.restarts:
+        rows.append(("Restarts", f"{snapshot.restarts:,}"))
     if snapshot.failed_nodes:
-        rows += [("Failed", _failed(snapshot)), *(("", line) for line in _failed_commands(snapshot))]
+        rows += [("Failed", _failed(snapshot)), *(("", line) for line in failure_details(snapshot))]
     if by_category:
         width = max((len(category.name) for category in snapshot.categories), default=0)
         lines = (_category(category, width) for category in snapshot.categories)
-        rows += [("" if number else "Categories", line) for number, line in enumerate(lines)]
+        heading = "Rules" if snapshot.kind == "snakemake" else "Categories"
+        rows += [("" if number else heading, line) for number, line in enumerate(lines)]
     return printable("\n".join(f"{label + ':' if label else '':>13} {text}" for label, text in rows))
 
 
@@ -91,8 +111,16 @@ def _failed(snapshot: Snapshot) -> str:
     return noun + ", ".join(map(str, named)) + (f" and {unnamed:,} more" if unnamed > 0 else "")
 
 
-def _failed_commands(snapshot: Snapshot) -> list[str]:
-    return [f"{node}: {command}" for node, command in snapshot.failed_commands.items()][:_NAMED_FAILURES]
+def failure_details(snapshot: Snapshot) -> list[str]:
+    """Lines with the command, outputs and logs of the first few failed jobs, where those are known."""
+    lines = []
+    for node in map(str, snapshot.failed_nodes[:_NAMED_FAILURES]):
+        details = snapshot.failed_commands.get(node, "").splitlines()
+        if outputs := snapshot.failed_outputs.get(node):
+            details.append(f"was to make {outputs}")
+        details += [f"log: {log}" for log in snapshot.failed_logs.get(node, ())]
+        lines += [f"  {detail}" if number else f"{node}: {detail}" for number, detail in enumerate(details)]
+    return lines
 
 
 def _counts(counts: Counts) -> str:

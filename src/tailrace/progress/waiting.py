@@ -1,4 +1,4 @@
-"""One look at what a sensor waits for. The sensor and its trigger both take it, and only pass it on."""
+"""One look at what a sensor waits for. The sensor and its trigger share this code."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from typing import Any, Literal
 from tailrace.core.errors import TailraceError, TransientError, explain
 from tailrace.progress import views
 from tailrace.progress.goal import Goal
-from tailrace.progress.snapshot import Snapshot, Source, combined
+from tailrace.progress.snapshot import END_STATES, UNWATCHED, Snapshot, Source, combined
 
 _LOG_AT_LEAST_EVERY = 60
 
 
 @dataclass(frozen=True)
 class Look:
-    """All of it is JSON. `message` says why it failed, or else how things stand."""
+    """The result of one look, in JSON values. `message` says why the work failed, or else how it stands."""
 
     outcome: Literal["waiting", "done", "failed", "timed out"]
     message: str
@@ -44,7 +44,7 @@ class Waiter:
             snapshots = [self._goal.without_earlier_run(source.poll()) for source in self._sources]
             progress, message = _as_json(snapshots), "\n".join(map(views.one_line, snapshots))
             self._log_news(message, [(s.state, s.counts, s.message) for s in snapshots])
-            # Every one is judged, so that a failure does not hide behind one that still runs.
+            # A list, not a generator: `all` would stop at a running source, and miss a failed one after it.
             met = [self._goal.is_met(snapshot) for snapshot in snapshots]
             return Look("done" if all(met) else "waiting", message, progress)
         except Exception as error:
@@ -52,7 +52,7 @@ class Waiter:
                 raise
             if isinstance(error, TailraceError) and not isinstance(error, TransientError):
                 return Look("failed", cause, progress)
-            # A wait of hours should outlast a store that is away for a minute.
+            # A wait of hours should outlast storage that is unreachable for a minute.
             self._log_news(message := f"Could not look, and will try again: {cause}", cause)
             return Look("waiting", message)
 
@@ -60,6 +60,12 @@ class Waiter:
         if news != self._logged[0] or time.monotonic() - self._logged[1] >= _LOG_AT_LEAST_EVERY:
             self._log.info("%s", message)
             self._logged = news, time.monotonic()
+
+
+def unwatched(progress: dict[str, Any]) -> dict[str, Any]:
+    """A look's `progress` as it should stay on show once the sensor has ended."""
+    logs = {"logs": list(map(unwatched, progress["logs"]))} if "logs" in progress else {}
+    return progress | logs | ({} if progress["state"] in END_STATES else UNWATCHED)
 
 
 def _as_json(snapshots: Sequence[Snapshot]) -> dict[str, Any]:

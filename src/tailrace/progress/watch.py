@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from tailrace.core.errors import InputError, TailraceError
 from tailrace.progress import views
 from tailrace.progress.goal import Goal, WorkFailed
-from tailrace.progress.makeflow import MakeflowLog
 from tailrace.progress.snapshot import Snapshot
+from tailrace.progress.workflow_log import WorkflowLog
 
 
 class Watch:
@@ -17,7 +17,7 @@ class Watch:
 
     def __init__(
         self,
-        logs: Sequence[MakeflowLog],
+        logs: Sequence[WorkflowLog],
         goal: Goal,
         *,
         min_tasks: int,
@@ -32,7 +32,7 @@ class Watch:
 
     def poll(self) -> list[Snapshot]:
         snapshots = [snapshot for log in list(self._last_existed) if (snapshot := self._read(log))]
-        # Judged anew each time, since a failed run may be restarted while the others go on.
+        # Every log is judged again at each poll, since a failed run may be restarted while the others go on.
         self._failures, self.is_over = [], True
         for snapshot in snapshots:
             try:
@@ -47,7 +47,7 @@ class Watch:
             self._report(failure)
         return max((error.exit_status for error in self._unreadable + self._failures), default=0)
 
-    def _read(self, log: MakeflowLog) -> Snapshot | None:
+    def _read(self, log: WorkflowLog) -> Snapshot | None:
         try:
             self._check_presence(log)
             snapshot = self._goal.without_earlier_run(log.poll())
@@ -58,9 +58,12 @@ class Watch:
             return None
         return None if snapshot.counts and snapshot.counts.total < self._min_tasks else snapshot
 
-    def _check_presence(self, log: MakeflowLog) -> None:
-        if log.path.exists():
+    def _check_presence(self, log: WorkflowLog) -> None:
+        if log.exists():
             self._last_existed[log] = time.monotonic()
         elif time.monotonic() - self._last_existed[log] >= self._wait_for_log:
             waited = f" after {views.duration(self._wait_for_log)}" if self._wait_for_log else ""
-            raise InputError(log.path, f"no such file{waited}.")
+            missing = (
+                "no Snakemake log in this folder's .snakemake/log" if log.path.is_dir() else "no such file"
+            )
+            raise InputError(log.path, f"{missing}{waited}.")

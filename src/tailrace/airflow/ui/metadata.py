@@ -41,6 +41,8 @@ def _sensors(tasks: Iterable[database.TaskXComs]) -> list[SensorView]:
     sensors = []
     for task in tasks:
         snapshots, error = _snapshots(task.values.get(XCOM_KEY)), str(task.values.get(XCOM_ERROR_KEY, ""))
+        if task.state not in _WAITING_STATES:  # Also when Airflow ended the sensor, which then says nothing.
+            snapshots = [snapshot.unwatched() for snapshot in snapshots]
         if snapshots or error:
             sensors.append(SensorView(task.dag_id, task.run_id, task.task_id, task.state, snapshots, error))
     return sensors

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.progress.jobs import Floats, Indexes, Jobs
+from tailrace.progress.estimate.jobs import Floats, Indexes, Jobs
 from tailrace.progress.snapshot import COMPLETE, RUNNING
 
 _SHORTEST = 1e-3  # Seconds. Logs in whole seconds are full of zeros, which have no logarithm.

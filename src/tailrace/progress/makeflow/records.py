@@ -11,20 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailrace.core.errors import InputError, shown
-from tailrace.progress.snapshot import ABORTED
-
-MAX_NODES = 10_000_000
+from tailrace.progress.makeflow.commands import CommandFolder
+from tailrace.progress.snapshot import ABORTED, MAX_JOBS
 
 #: The columns of a node event. The six counts run from `COUNTS` to the end.
 TIME, NODE, STATE, JOB_ID, COUNTS = range(5)
 _COLUMNS = 10
 
-# Each pattern begins with the line ending before it: a literal prefix is found far sooner than `^`.
+# Each pattern begins with the line ending before it, since `re` finds a literal prefix far faster than `^`.
 _INDENT = re.compile(rb"\n[ \t]+")
 _COMMENT = re.compile(rb"\n#.*")
 _MARKER = re.compile(rb"\n#[ \t]*(STARTED|COMPLETED|FAILED|ABORTED)\b(.*)")
 _STRUCTURE = re.compile(rb"\n# (NODE|CATEGORY|SYMBOL|PARENTS)[ \t]+(\S*)[ \t]?(.*)")
-# A node's lines as makeflow writes them today. One match for all seven is several times quicker.
+# A node's seven lines as makeflow writes them today. One match is several times faster than seven.
 _USUAL_NODE = re.compile(
     rb"\n# NODE\t(\d{1,7})\t(.*)\n# CATEGORY\t\1\t(.*)\n# SYMBOL\t\1\t.*\n# PARENTS\t\1((?:\t\d{1,7})*+)"
     rb"\n# SOURCES.*\n# TARGETS.*\n# COMMAND.*"
@@ -34,7 +33,7 @@ _LAST_TIMED_COMMENT = re.compile(
 )
 _TIME = re.compile(rb"\s*\d{1,17}\s*")
 
-# As seconds this is in the year 5138, and as microseconds on the second day of 1970.
+# Smaller times are seconds. Read as seconds this is in the year 5138, and as microseconds in January 1970.
 _FIRST_MICROSECOND = 10**11
 _END_OF_TIME = 10**17
 
@@ -66,18 +65,26 @@ def to_seconds(times: NDArray[np.int64] | int) -> NDArray[np.float64]:
     return np.where(times < _FIRST_MICROSECOND, times, times / 1e6)
 
 
-def parse_block(file: object, first_line: int, block: bytes) -> Iterator[Section]:
-    """Parse whole lines. The first malformed one raises an error that gives its number."""
-    try:
-        yield from _sections(block)
-    except _Malformed:
-        index, line, cause = _first_fault(block.splitlines(keepends=True))
-        text = shown(line.strip()[:200].decode(errors="replace"), 80)
-        raise InputError(file, f"{cause}: {text}.", f"line {first_line + index}") from None
+class Parser:
+    """Parses the blocks of one log, in order."""
+
+    def __init__(self, file: object) -> None:
+        self._file, self._commands = file, CommandFolder(file)
+
+    def parse(self, first_line: int, block: bytes) -> Iterator[Section]:
+        """Parse whole lines. The first malformed one raises an error that gives its number."""
+        held = self._commands.lines_held  # They come out ahead of this block's own lines.
+        block = self._commands.fold(first_line, _INDENT.sub(b"\n", b"\n" + block)[1:])
+        try:
+            yield from _sections(block)
+        except _Malformed:
+            index, line, cause = _first_fault(io.BytesIO(block).readlines())
+            text = shown(line.strip()[:200].decode(errors="replace"), 80)
+            raise InputError(self._file, f"{cause}: {text}.", f"line {first_line - held + index}") from None
 
 
 def _first_fault(lines: list[bytes]) -> tuple[int, bytes, str]:
-    """Bisect, so that the bulk parser stays the only judge of what is well formed."""
+    """Find the bad line by bisection, so that no second parser has to agree with the bulk one."""
     low, high = 0, len(lines)
     while high - low > 1:
         middle = (low + high) // 2
@@ -95,7 +102,7 @@ def _fault(block: bytes) -> str:
 
 
 def _sections(block: bytes) -> Iterator[Section]:
-    text, position = _INDENT.sub(b"\n", b"\n" + block), 0
+    text, position = b"\n" + block, 0
     for match in _MARKER.finditer(text):
         section = _section(text[position : match.start() + 1])
         if not _TIME.fullmatch(match[2]):
@@ -108,37 +115,33 @@ def _sections(block: bytes) -> Iterator[Section]:
 
 def _section(text: bytes) -> Section:
     pieces = _USUAL_NODE.split(text)
-    section = _section_by_line(b"".join(pieces[::5]))
-    nodes, parent_lists = list(map(int, pieces[1::5])), pieces[4::5]
-    parsed = {value: tuple(set(map(int, value.split()))) for value in set(parent_lists)}
-    section.commands.update(zip(nodes, pieces[2::5], strict=True))
-    section.categories.update(zip(nodes, pieces[3::5], strict=True))
-    section.parents.update(zip(nodes, map(parsed.__getitem__, parent_lists), strict=True))
-    return section
-
-
-def _section_by_line(text: bytes) -> Section:
-    section = Section(_events(_COMMENT.sub(b"", text)))
-    if timed := _LAST_TIMED_COMMENT.match(text):
+    rest = b"".join(pieces[::5])
+    section = Section(_events(_COMMENT.sub(b"", rest)))
+    if timed := _LAST_TIMED_COMMENT.match(rest):
         section.last_comment_time = float(to_seconds(int(timed[1])))
-    parsed: dict[bytes, tuple[int, ...]] = {}  # The jobs after a barrier all repeat one long list.
-    for kind, number, value in _STRUCTURE.findall(text):
+    parent_lists: dict[int, bytes] = {}
+    for kind, number, value in _STRUCTURE.findall(rest):
         node = _node_id(number)
         if kind == b"NODE":
             section.commands[node] = value
         elif kind == b"PARENTS":
-            if value not in parsed:
-                parsed[value] = tuple(set(map(_node_id, value.split())))
-            section.parents[node] = parsed[value]
+            parent_lists[node] = value
         elif kind == b"CATEGORY" or node not in section.categories:
             section.categories[node] = value
+    usual_nodes = list(map(int, pieces[1::5]))
+    section.commands.update(zip(usual_nodes, pieces[2::5], strict=True))
+    section.categories.update(zip(usual_nodes, pieces[3::5], strict=True))
+    parent_lists.update(zip(usual_nodes, pieces[4::5], strict=True))
+    # The jobs after a barrier all repeat one long list, so each distinct list is parsed once.
+    parsed = {value: tuple(set(map(_node_id, value.split()))) for value in set(parent_lists.values())}
+    section.parents = {node: parsed[value] for node, value in parent_lists.items()}
     return section
 
 
 def _node_id(text: bytes) -> int:
-    if text.isdigit() and len(text) < 10 and (node := int(text)) < MAX_NODES:
+    if text.isdigit() and len(text) < 10 and (node := int(text)) < MAX_JOBS:
         return node
-    raise _Malformed(f"expected node ids below {MAX_NODES:,}")
+    raise _Malformed(f"expected node ids below {MAX_JOBS:,}")
 
 
 def _events(text: bytes) -> NDArray[np.int64]:
@@ -154,9 +157,7 @@ def _events(text: bytes) -> NDArray[np.int64]:
     counts, total = events[:, COUNTS:-1], events[:, -1]
     checks = {
         "the time is out of range": _within(events[:, TIME], _END_OF_TIME),
-        f"a count is not between 0 and the limit of {MAX_NODES:,}": _within(
-            events[:, COUNTS:], MAX_NODES + 1
-        ),
+        f"a count is not between 0 and the limit of {MAX_JOBS:,}": _within(events[:, COUNTS:], MAX_JOBS + 1),
         "the five counts do not add up to the total": (counts.sum(axis=1) == total).all(),
         "the node id is not below the total": _within(events[:, NODE], total),
         "the state is not between 0 and 4": _within(events[:, STATE], ABORTED + 1),

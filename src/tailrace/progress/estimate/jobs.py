@@ -27,6 +27,8 @@ class Jobs:
     gate: NDArray[np.int32]
     gates: Sequence[Sequence[int]] | None  #: None if the dependencies are unknown.
     slots: float  #: How many jobs have been seen to run at once.
+    cores: Indexes | None = None  #: How many slots each job takes, if that is not always one.
+    is_instant: NDArray[np.bool_] | None = None  #: Jobs that are known to do no work.
 
     def having(self, state: int) -> Indexes:
         return np.flatnonzero(self.state == state)
@@ -34,7 +36,7 @@ class Jobs:
     def categories(self) -> list[Category]:
         """Progress by category, in the order of their first jobs."""
         size, states = len(self.category_names), ABORTED + 1
-        tally = np.bincount(self.category * states + self.state, minlength=size * states).reshape(size, -1)
+        tally = np.bincount(self.category * states + self.state, minlength=size * states).reshape(-1, states)
         seconds = np.bincount(self.category, np.where(self.state == COMPLETE, self.seconds, 0), size)
         present, firsts = np.unique(self.category, return_index=True)
         found = []

@@ -5,13 +5,20 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.progress.jobs import Jobs
-from tailrace.progress.records import COUNTS, NODE, STATE, TIME, Marker, Section, to_seconds
-from tailrace.progress.snapshot import COMPLETE, RUNNING, WAITING, Counts, State, per_minute
+from tailrace.progress.estimate.jobs import Jobs
+from tailrace.progress.makeflow.records import COUNTS, NODE, STATE, TIME, Marker, Section, to_seconds
+from tailrace.progress.snapshot import (
+    COMPLETE,
+    FAILED,
+    RATE_EVENTS,
+    RUNNING,
+    WAITING,
+    Counts,
+    State,
+    per_minute,
+)
 
-#: The current rate is taken over this many node events, as `makeflow_monitor` takes it.
-RATE_EVENTS = 250
-#: The parallelism that the next jobs can expect is taken over this many.
+#: The parallelism that the next jobs can expect is the mean over this many node events.
 RECENT_EVENTS = 4000
 
 _NODE = np.dtype([("state", "i1"), ("since", "f8"), ("seconds", "f8"), ("category", "i4"), ("gate", "i4")])
@@ -26,14 +33,17 @@ class Workflow:
         self._gates: dict[tuple[int, ...], int] = {(): 0}
         self._has_dependencies = False
         self._has_markers = False
+        self._attempt_is_real = False  # False while it has only reset jobs, which a cleaning does too.
         self._last_counts: Counts | None = None
         self._recent = np.empty((0, COUNTS + 6), np.int64)
         self._peak = 0
         self.commands: dict[int, bytes] = {}
         self.started_at: float | None = None
         self.end: Marker | None = None
+        self.was_cleaned = False  #: Whether `makeflow --clean` has run since a job last started.
         self.last_time = 0.0
         self.completions = 0  #: In this attempt.
+        self._failures = 0
 
     def apply(self, section: Section) -> None:
         self._apply_structure(section)
@@ -65,9 +75,16 @@ class Workflow:
             self._nodes = grown
 
     def _apply_marker(self, marker: Marker) -> None:
+        # A cleaning writes COMPLETED with no STARTED before it.
+        is_cleaning = marker.name == "COMPLETED" and (self.end is not None or not self._attempt_is_real)
+        self.was_cleaned |= is_cleaning
+        if is_cleaning and self.end:
+            self.last_time = marker.time
+            return
         # A run that gives up before it starts writes only its end marker.
         if marker.name == "STARTED" or self._is_between_attempts():
             self._begin_attempt(marker.time)
+        self._attempt_is_real = marker.name == "STARTED"
         self.end = None if marker.name == "STARTED" else marker
         self._has_markers = True
         self.last_time = marker.time
@@ -77,13 +94,15 @@ class Workflow:
 
     def _begin_attempt(self, time: float) -> None:
         self.started_at, self.end = time, None
-        self.completions = self._peak = 0
+        self.completions = self._failures = self._peak = 0
         self._recent = self._recent[:0]
 
     def _apply_events(self, events: NDArray[np.int64]) -> None:
         times = to_seconds(events[:, TIME])
         if self._is_between_attempts():
             self._begin_attempt(float(times[0]))
+        if (events[:, STATE] != WAITING).any():
+            self._attempt_is_real, self.was_cleaned = True, False
         self._resize(int(events[:, -1].max()))
         order = np.argsort(events[:, NODE], kind="stable")
         self._apply_by_node(events[order, NODE], events[order, STATE], times[order])
@@ -92,6 +111,7 @@ class Workflow:
         self._recent = np.concatenate([self._recent, events[-RECENT_EVENTS:]])[-RECENT_EVENTS:]
         self._peak = max(self._peak, int(events[:, COUNTS + RUNNING].max()))
         self.completions += int(np.count_nonzero(events[:, STATE] == COMPLETE))
+        self._failures += int(np.count_nonzero(events[:, STATE] == FAILED))
         self.last_time = float(times[-1])
 
     def _apply_by_node(
@@ -118,6 +138,11 @@ class Workflow:
         return self._last_counts
 
     @property
+    def restarts(self) -> int:
+        """Every failure of this attempt was followed by another try, except those that still stand."""
+        return max(self._failures - (self._last_counts.failed if self._last_counts else 0), 0)
+
+    @property
     def state(self) -> State:
         counts = self.counts or Counts(0, 0, 0, 0, 0, 0)
         if self.started_at is None:
@@ -130,8 +155,8 @@ class Workflow:
         marker = self.end.name if self.end else None
         if marker == "ABORTED" or (counts.aborted and marker != "FAILED"):
             return "aborted"
-        # Makeflow writes COMPLETED even when jobs failed, so that marker alone proves nothing.
-        return "failed" if marker == "FAILED" or counts.failed else "completed"
+        # Makeflow also writes COMPLETED when jobs failed or could never start, so the counts decide.
+        return "completed" if marker != "FAILED" and 0 < counts.complete == counts.total else "failed"
 
     def current_rate(self) -> float | None:
         window = self._recent[-RATE_EVENTS:]
@@ -155,7 +180,7 @@ class Workflow:
         )
 
     def _mean_parallelism(self, now: float) -> float:
-        """Where the log does not tell dependencies, their cost shows as slots that stood idle."""
+        """For a log with no dependencies. The mean allows for the slots that stand idle while jobs wait."""
         running = self._recent[:, COUNTS + RUNNING]
         if not running.any():
             return 1.0

@@ -7,12 +7,12 @@ from collections import defaultdict
 
 import numpy as np
 
-from tailrace.progress.durations import Durations
-from tailrace.progress.jobs import Floats, Indexes, Jobs
+from tailrace.progress.estimate.durations import Durations
+from tailrace.progress.estimate.jobs import Floats, Indexes, Jobs
 from tailrace.progress.snapshot import COMPLETE, RUNNING, WAITING
 
 _MAX_PLAYS = 31
-_STEPS = 40_000  # Jobs played for one estimate, over all plays: large workflows vary less and get fewer.
+_STEPS = 40_000  # Jobs played for one estimate in all. A large workflow varies less, and gets fewer plays.
 _LAST_JOBS = 2000  # Of independent jobs, only the last few decide how ragged the end is.
 _ASSUMED_SLOTS = 4
 
@@ -36,6 +36,8 @@ def time_left(
     draws = Durations(jobs, earlier).draw(unfinished, plays)
     if reported is not None:
         draws = np.where(np.isnan(reported[unfinished]), draws, reported[unfinished])
+    if jobs.is_instant is not None:
+        draws[:, jobs.is_instant[unfinished]] = 0
     slots = _slots(jobs, earlier_slots)
     # A fraction of a slot cannot be played, so the jobs are stretched to make up for the rounding.
     draws[:, len(running) :] *= round(slots) / slots
@@ -47,7 +49,7 @@ def time_left(
 
 def _slots(jobs: Jobs, earlier_slots: float) -> float:
     begun = np.unique(jobs.gate[jobs.state != WAITING])
-    ever_ready_together = np.bincount(jobs.gate)[begun].max(initial=0)
+    ever_ready_together = np.bincount(jobs.gate, jobs.cores)[begun].max(initial=0)
     if ever_ready_together > jobs.slots and (jobs.state == COMPLETE).any():
         return jobs.slots
     # No job has had to wait for a slot yet, so what was seen is no limit.
@@ -57,7 +59,7 @@ def _slots(jobs: Jobs, earlier_slots: float) -> float:
 def _time_to_drain_queue(jobs: Jobs, running: Indexes) -> float | None:
     """Seconds per job, if the "running" jobs are mostly in a cluster's queue and leave it in order.
 
-    Their ages then tell of the queue's length, not of the jobs, and only throughput can be trusted.
+    A job's age is then mostly its time in the queue, so only the rate at which jobs end can be trusted.
     """
     complete = jobs.having(COMPLETE)
     if len(complete) < 8 or not len(running):
@@ -78,6 +80,7 @@ class _Schedule:
 
     def __init__(self, jobs: Jobs, unfinished: Indexes, running: int, slots: int) -> None:
         self._running, self._slots = running, slots
+        self._cores = [1] * len(unfinished) if jobs.cores is None else jobs.cores[unfinished].tolist()
         self._held_by: dict[int, list[int]] = defaultdict(list)
         for job, gate in enumerate(jobs.gate[unfinished[running:]].tolist(), running):
             self._held_by[gate].append(job)
@@ -97,12 +100,15 @@ class _Schedule:
     def play(self, seconds: list[float]) -> float:
         unmet, ready = self._unmet.copy(), self._ready.copy()
         ends = sorted(zip(seconds, range(self._running), strict=False))
-        now = 0.0
+        cores, now = self._cores, 0.0
+        free = self._slots - sum(cores[: self._running])
         while ready or ends:
-            while ready and len(ends) < self._slots:
+            while ready and (cores[-ready[0]] <= free or not ends):
                 job = -heapq.heappop(ready)
+                free -= cores[job]
                 heapq.heappush(ends, (now + seconds[job], job))
             now, job = heapq.heappop(ends)
+            free += cores[job]
             for gate in self._opens.get(job, ()):
                 unmet[gate] -= 1
                 if not unmet[gate]:

@@ -1,0 +1,1 @@
+"""Makeflow logs as a source: `records` parses lines, `workflow` keeps the state, and `log` follows a file."""
