@@ -10,7 +10,7 @@ import pytest
 from benchmarks.generators.traces import EXPORTS, shop_spans, write_export
 from tailrace.core.errors import InputError
 from tailrace.traces import TraceStore, csv_to_db
-from tailrace.traces.readers import json_documents
+from tailrace.traces.readers.exports import json_files, scan
 from tests.traces.helpers import by_name, call, convert, graphs, span, write_csv, write_maps
 
 
@@ -46,7 +46,7 @@ def test_an_export_gives_the_graphs_of_the_table(kind, name, shop, shop_graphs, 
 
 @pytest.mark.parametrize("kind", EXPORTS)
 def test_documents_larger_than_a_block_are_read_in_pieces(kind, shop, shop_graphs, tmp_path, monkeypatch):
-    monkeypatch.setattr(json_documents, "BLOCK_BYTES", 997)
+    monkeypatch.setattr(json_files, "BLOCK_BYTES", 997)
     write_export(tmp_path / "compact.json", shop, kind)
     documents = [json.loads(line) for line in (tmp_path / "compact.json").read_text().splitlines()]
     if kind == "otlp":
@@ -227,11 +227,9 @@ def test_a_bad_export_is_named_with_its_place_and_cause(text, message, tmp_path)
 
 @pytest.mark.parametrize("kind", EXPORTS)
 def test_damaged_exports_raise_only_our_error(kind, shop, tmp_path, monkeypatch):
-    from tailrace.traces.readers.json_export import read_export
-
     # In plain Python, an index out of bounds raises.
-    monkeypatch.setattr(json_documents, "_scan", json_documents._scan.py_func)
-    monkeypatch.setattr(json_documents, "BLOCK_BYTES", 300)
+    monkeypatch.setattr(scan, "scan", scan.scan.py_func)
+    monkeypatch.setattr(json_files, "BLOCK_BYTES", 300)
     write_export(tmp_path / "whole.json", shop.head(4), kind)
     whole, rng, refused = (tmp_path / "whole.json").read_bytes(), random.Random(1), 0
     for _ in range(120):
@@ -242,7 +240,7 @@ def test_damaged_exports_raise_only_our_error(kind, shop, tmp_path, monkeypatch)
         data = whole[:at] + insert + whole[at + rng.choice([0, 1, 20, len(whole)]) :]
         (tmp_path / "bad.json").write_bytes(gzip.compress(data) if at % 5 == 0 else data)
         try:
-            list(read_export(tmp_path / "bad.json"))
+            list(json_files.read_json(tmp_path / "bad.json", None, []))
         except InputError:
             refused += 1
 

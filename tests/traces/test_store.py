@@ -184,7 +184,7 @@ def test_a_node_that_is_its_own_child_is_refused():
         ("UPDATE data SET value = x'ffffffff0f00'", "impossible size"),
         ("UPDATE data SET value = NULL", "the graph is missing"),
         ("ALTER TABLE data RENAME TO other", "no table called data"),
-        ("PRAGMA user_version = 2", "Upgrade Tailrace"),
+        ("PRAGMA user_version = 3", "Upgrade Tailrace"),
     ],
 )
 def test_a_damaged_store_is_refused(damage, message, dataset, tmp_path):

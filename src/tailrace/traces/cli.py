@@ -22,7 +22,6 @@ from tailrace.sdk.cli import (
 from tailrace.sdk.contract import Json, format_value, printable, shown
 from tailrace.sdk.storage import Location, list_folders, locate
 from tailrace.traces.pipeline import PIPELINE
-from tailrace.traces.store.tree_text import tree_lines
 
 app = command_group(
     "Spans to TraceVAE's stores of trace graphs.\n\n\b\nExample:\n"
@@ -170,7 +169,7 @@ def show(
     path: Stores,
     trace_id: Annotated[
         str | None,
-        typer.Argument(metavar="[TRACE_ID]", help="In hexadecimal, or HIGH,LOW as in a span table."),
+        typer.Argument(metavar="[TRACE_ID]", help="As in the input, or HIGH,LOW as in a span table."),
     ] = None,
     key: Annotated[
         int,
@@ -185,6 +184,8 @@ def show(
       tailrace traces show dataset 4bf92f3577b34da6a3ce929d0e0e4736
       tailrace traces show dataset/processed/test-latency --key 3
     """
+    from tailrace.traces.store.tree_text import tree_lines
+
     trees = []
     for folder in _stores(path):
         with traces.TraceStore(folder, id_manager) as store:
@@ -250,7 +251,15 @@ def _print_stats(found: Json) -> None:
     print("\nSlowest operations")
     figures = ["mean", "p50", "p99", "max"]
     rows = [
-        [row["service"], row["operation"], row["spans"], *(row[f"{name}_latency"] for name in figures)]
+        [
+            row["service"],
+            row["operation"],
+            row["spans"],
+            *(row[f"{name}_latency"] for name in figures),
+            row.get("errors"),
+        ]
         for row in found["operations"]
     ]
-    print_rows(["service", "operation", "spans", *figures], [list(map(format_value, row)) for row in rows])
+    print_rows(
+        ["service", "operation", "spans", *figures, "errors"], [list(map(format_value, row)) for row in rows]
+    )

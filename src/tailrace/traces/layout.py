@@ -26,6 +26,7 @@ ID_MANAGER = "id_manager"
 SERVICE_IDS, OPERATION_IDS, LATENCY_RANGES = "service_id.yml", "operation_id.yml", "latency_range.yml"
 STATUS_IDS = "status_id.yml"
 STORE_FILE = "_bytes.db"
+ALL_SPANS = "all_spans.parquet"
 SET_ASIDE = "set_aside"
 
 _ID_FILES = (SERVICE_IDS, OPERATION_IDS, LATENCY_RANGES, STATUS_IDS)
@@ -62,6 +63,8 @@ def recognises(name: str) -> bool:
     path = PurePosixPath(name)
     if str(path.parent) == ID_MANAGER:
         return path.name in _ID_FILES
+    if path.match(f"processed/*/{ALL_SPANS}"):  # The output folder may be the input's.
+        return False
     return path.suffix.lower() not in _OTHER_SUFFIXES and not path.name.startswith(SET_ASIDE)
 
 

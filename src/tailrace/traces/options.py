@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
 from tailrace.sdk import TextOptions, option
+from tailrace.traces.readers.tables.column_maps import check_entries
+
+MAX_NODES = 100_000
 
 
 class TraceOptions(TextOptions):
@@ -27,6 +30,14 @@ class TraceOptions(TextOptions):
         "A table of trace ids with labels: drop, latency or normal. Default: labels.csv among the inputs.",
         is_path=True,
     )
+    column_map: dict[str, str] | None = option(
+        None,
+        "For a span table of an unknown layout: its columns, units and form of ids, such as "
+        "trace_id=tid,duration=took,duration_unit=us. A refusal gives a map to start from.",
+    )
+    join_short_ids: bool = option(
+        False, "Join spans whose trace id was cut to its low 64 bits to the trace that has the whole id."
+    )
     split_by: Literal["time", "hash"] = option(
         "time", "How an unsplit export is divided: by each trace's start, or by a seeded hash of its id."
     )
@@ -34,7 +45,7 @@ class TraceOptions(TextOptions):
     test_share: float = option(0.1, "The share of an unsplit export's normal traces for test.", ge=0, le=1)
     seed: int = option(0, "The seed of the split by hash.", ge=0, lt=2**63)
     min_nodes: int = option(2, "Graphs with fewer nodes, after merging, are set aside.", ge=1)
-    max_nodes: int = option(32, "Graphs with more nodes, after merging, are set aside.", ge=1, le=100_000)
+    max_nodes: int = option(32, "Graphs with more nodes, after merging, are set aside.", ge=1, le=MAX_NODES)
     orphans: Literal["keep", "reattach", "drop"] = option(
         "keep",
         "A span whose parent is missing or set aside: starts a graph of its own, moves to its nearest "
@@ -46,6 +57,12 @@ class TraceOptions(TextOptions):
         "strongest label (drop, then latency), or is set aside.",
     )
     write_set_aside: bool = option(False, "Write the spans set aside, with reasons, to set_aside.parquet.")
+
+    @field_validator("column_map")
+    @classmethod
+    def _has_known_keys(cls, column_map: dict[str, str] | None) -> dict[str, str] | None:
+        check_entries(column_map or {})
+        return column_map
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

@@ -1,4 +1,4 @@
-"""The traces pipeline: `read` takes whole files, `build` ranges of trace ids, and `store` whole stores."""
+"""The traces pipeline. A shard of `read` takes files, of `build` a range of traces, and of `store` stores."""
 
 from __future__ import annotations
 
@@ -7,25 +7,17 @@ from itertools import pairwise
 
 from tailrace.sdk import InputError, Job, Pipeline, Stage
 from tailrace.sdk.contract import Json, Results, label, lazy, share_out
-from tailrace.traces.layout import BUCKETS, SET_ASIDE, Destination, assign_splits, recognises
+from tailrace.traces.datasets.outdated import outdated
+from tailrace.traces.layout import ALL_SPANS, BUCKETS, SET_ASIDE, Destination, assign_splits, recognises
 from tailrace.traces.options import TraceOptions
 from tailrace.traces.report import report
 
-EXPECTS = "spans as CSV, parquet, or Jaeger, Zipkin or OTLP JSON"
+EXPECTS = "spans as CSV, parquet, or Jaeger, Zipkin or OpenTelemetry exports"
 
 _read_table = lazy("tailrace.traces.datasets.tables:read_table")
 
 _BYTES_PER_SHARD = 256 << 20
 _SPANS_PER_SHARD = 5_000_000
-_ADVICE = {
-    "database_row": "Rows whose DBhash is not 0 are never stored.",
-    "unknown_operation": "Check the id maps, or set unknown_operations to extend.",
-    "mixed_labels": "Set mixed_labels to split or whole.",
-    "cycle": "Check the parent ids.",
-    "orphan": "Set orphans to keep or reattach.",
-    "too_small": "Check that spans name their parents, or lower min_nodes.",
-    "too_large": "Raise max_nodes.",
-}
 
 
 def _source(job: Job[TraceOptions]) -> str:
@@ -42,10 +34,12 @@ def _plan_read(job: Job[TraceOptions], results: Results) -> list[Json]:
 
 def _plan_build(destination: Destination, job: Job[TraceOptions], results: Results) -> list[Json]:
     from tailrace.traces.stages.numbering import number_names
+    from tailrace.traces.stages.reading import reading_warnings
 
     spans = sum(result["spans"] for result in results["read"])
     if not spans:
-        raise InputError(_source(job), f"there are no spans here: expected {EXPECTS}.")
+        cause = f"there are no spans here: expected {EXPECTS}."
+        raise InputError(_source(job), " ".join([cause, *reading_warnings(results["read"], strays=False)]))
     numbering = number_names(job, results["read"], destination).save(job)
     count = min(BUCKETS, job.shard_count(spans, _SPANS_PER_SHARD))
     bounds = (BUCKETS * shard // count for shard in range(count + 1))
@@ -54,18 +48,22 @@ def _plan_build(destination: Destination, job: Job[TraceOptions], results: Resul
 
 def _plan_store(destination: Destination, job: Job[TraceOptions], results: Results) -> list[Json]:
     from tailrace.traces.spans import REASONS
-    from tailrace.traces.stages.finishing import count_spans
+    from tailrace.traces.stages.losses import advice_for_worst, count_spans
 
     counts = count_spans(results)
     counts[SET_ASIDE] = sum(counts[reason] for reason in REASONS)
     if not any(counts[store] for store in destination.stores):
         reasons = ", ".join(f"{counts[reason]:,} {label(reason)}" for reason in REASONS if counts[reason])
-        advice = _ADVICE[max(_ADVICE, key=lambda reason: counts[reason])]
+        advice = advice_for_worst(results)
         raise InputError(_source(job), f"no graph is left: every span was set aside ({reasons}). {advice}")
     names = dict(destination.stores) | ({SET_ASIDE: SET_ASIDE} if job.options.write_set_aside else {})
+
+    def parts(output: str) -> list[str]:
+        return [part for result in results["build"] for part in result["parts"].get(output, ())]
+
     tasks = [
         {"store": store, "name": name, "spans": counts[store]}
-        | {"parts": [part for result in results["build"] for part in result["parts"].get(store, ())]}
+        | {"parts": parts(store), "span_parts": parts(f"{store}/{ALL_SPANS}")}
         for store, name in names.items()
     ]
     sizes = [counts[store] for store in names]
@@ -78,6 +76,7 @@ def pipeline_to(destination: Destination) -> Pipeline[TraceOptions]:
         name="traces",
         description="Turn spans from Jaeger, Zipkin, OpenTelemetry or a table into a TraceVAE dataset.",
         version=1,
+        outdated=outdated,
         options=TraceOptions,
         recognises=recognises,
         expects=EXPECTS,

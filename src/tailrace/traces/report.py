@@ -138,6 +138,10 @@ def _fates(summary: Summary) -> Chart:
 
 
 def _tables(summary: Summary) -> Iterator[Table]:
+    if errors := summary.chart_data.get("errors"):
+        failing = [[*row, f"{100 * row[2] / row[3]:.3g} %"] for row in errors]
+        note = "The operations with the most failed spans, in all the stores."
+        yield Table("Errors", ["Service", "Operation", "Errors", "Spans", "Share"], failing, note)
     rows = [[store, *sizes.values()] for store, sizes in summary.details["stores"].items()]
     yield Table("Stores", ["Store", "Graphs", "Nodes", "Spans"], rows)
     rows = [

@@ -1,7 +1,8 @@
-"""The span record that every importer produces."""
+"""The span record that every reader produces."""
 
 from __future__ import annotations
 
+import zlib
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from tailrace.sdk.arrays import Array, scramble
 from tailrace.sdk.arrow import number_pairs
+from tailrace.traces.layout import BUCKETS
 
 #: A service and an operation.
 Name: TypeAlias = tuple[str, str]
@@ -21,14 +23,22 @@ SPAN = np.dtype(
         ("span_id", "i8"),
         ("parent_id", "i8"),
         ("start", "i8"),  # Microseconds since 1970.
-        ("duration", "f8"),
+        ("duration", "f8"),  # NaN until graphs are built, if the input gave none.
+        ("endpoint", "i8"),  # The address of a Zipkin span's host. See `pack_endpoint`.
         ("name", "i4"),
         ("split", "u1"),
         ("label", "u1"),
         ("is_database", "?"),
-        ("is_shared", "?"),  # A Zipkin server span that has its client's id.
+        ("flags", "u1"),
     ]
 )
+#: The bits of `flags`. All but FAILED are for Zipkin, whose spans arrive in parts and may share an id.
+FAILED, ZIPKIN, SHARED, CLIENT, SERVER, MERGED_AWAY = (1 << bit for bit in range(6))
+#: The bits of `endpoint` that stand for the IPv4 address, the IPv6 address and the port. 0 means not given.
+ENDPOINT_PARTS = (0x7FFFFF << 40, 0xFFFFFF << 16, 0xFFFF)
+#: What Zipkin shows for a span that names no service.
+NO_SERVICE = "unknown"
+
 SPAN_ASIDE = np.dtype([*SPAN.descr, ("reason", "i8")])
 LINE_BITS = 40
 
@@ -62,11 +72,22 @@ class SpanBatch:
     spans: Array
     names: list[Name]
     size: int  #: About how many bytes of text they came from.
-    untimed: int = 0  #: Spans that came without a start or a duration.
 
 
 def trace_hash(spans: Array, seed: int = 0) -> Array:
     return scramble(scramble(spans["trace_high"] ^ scramble(np.array([seed]))) ^ spans["trace_low"])
+
+
+def bucket_of(spans: Array) -> Array:
+    """By the low half of the trace id, so that spans whose id was cut to 64 bits meet the rest."""
+    low = spans["trace_low"]
+    return (scramble(np.where(low == 0, spans["trace_high"], low)) & (BUCKETS - 1)).astype(np.uint16)
+
+
+def pack_endpoint(ipv4: str | None, ipv6: str | None, port: int | None) -> int:
+    """Only equality matters, so each address is kept as a checksum."""
+    first, second = (zlib.crc32(text.encode()) % 0x7FFFFF + 1 if text else 0 for text in (ipv4, ipv6))
+    return first << 40 | second << 16 | (port or 0) & 0xFFFF
 
 
 def number_traces(spans: Array) -> tuple[Array, int]:

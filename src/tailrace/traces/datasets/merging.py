@@ -19,10 +19,12 @@ from tailrace.traces.datasets.profiles import latency_ranges, summarise
 from tailrace.traces.graphs.forest import NODE_SPAN, Forest, SpanTrees, add_latencies, merge_trees
 from tailrace.traces.ids.maps import IdMaps, Names, names_by_id
 from tailrace.traces.ids.yaml_files import write_ranges
-from tailrace.traces.layout import ID_MANAGER, LATENCY_RANGES, STORES, TEST_STORES, store_path
+from tailrace.traces.layout import ALL_SPANS, ID_MANAGER, LATENCY_RANGES, STORES, TEST_STORES, store_path
 from tailrace.traces.spans import MAX_DURATION
 from tailrace.traces.store.database import Database
 from tailrace.traces.store.forests import read_forests
+from tailrace.traces.store.span_files import write_span_file
+from tailrace.traces.store.spans_of import knows_all_spans, read_spans
 from tailrace.traces.store.writer import write_store
 
 
@@ -96,7 +98,13 @@ def _write(folder: Path, store: str, route: list[tuple[_Source, str]], ids: IdMa
 
     path = Path(str(store_path(folder, store)))
     path.parent.mkdir(parents=True)
-    return write_store(path, store, forests(), Names(ids), available_threads(), Meter())
+    files = {
+        file: knows_all_spans(file) for file in (store_path(source.root, name) for source, name in route)
+    }
+    batches = (batch for file, knows in files.items() for batch in read_spans(file, only_graphs=not knows))
+    profile = write_store(path, store, forests(), Names(ids), available_threads(), Meter())
+    write_span_file(path.with_name(ALL_SPANS), batches, only_graphs=not all(files.values()))
+    return profile
 
 
 def _read(source: _Source, store: str) -> Iterator[Forest]:

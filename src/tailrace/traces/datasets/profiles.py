@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from tailrace.sdk import Summary
 from tailrace.sdk.contract import Json
 from tailrace.traces.ids.yaml_files import Ranges
+from tailrace.traces.spans import Name
 
 _CHARTED_OPERATIONS = 20
 
@@ -29,10 +30,14 @@ def summarise(profiles: Mapping[str, Json], spans_in: int, set_aside: Mapping[st
     operations = {row["id"]: row["service"] for p in profiles.values() for row in p["operations"]}
     calls: Counter[tuple[str, str]] = Counter()
     service_spans: Counter[str] = Counter()
+    spans: Counter[Name] = Counter()
+    errors: Counter[Name] = Counter()
     for profile in profiles.values():
         calls.update({(caller, callee): count for caller, callee, count in profile["service_calls"]})
         for row in profile["operations"]:
             service_spans[row["service"]] += row["spans"]
+            spans[row["service"], row["operation"]] += row["spans"]
+            errors[row["service"], row["operation"]] += row["errors"]
     largest = max(profiles, key=lambda store: profiles[store]["graphs"])
     slowest = sorted(profiles[largest]["operations"], key=lambda row: -row["p99_latency"])
     stored = sum(size["spans"] for size in sizes.values())
@@ -53,6 +58,9 @@ def summarise(profiles: Mapping[str, Json], spans_in: int, set_aside: Mapping[st
         chart_data={
             "store": largest,
             "operations": slowest[:_CHARTED_OPERATIONS],
+            "errors": [
+                [*name, count, spans[name]] for name, count in (+errors).most_common(_CHARTED_OPERATIONS)
+            ],
             "structures": profiles[largest]["structures"],
             "service_spans": dict(service_spans.most_common()),
             "service_calls": [[*pair, count] for pair, count in calls.most_common()],

@@ -31,9 +31,11 @@ NODE = np.dtype(
         ("min_latency", "f8"),
     ]
 )
-NODE_SPAN = np.dtype([("span_id", "i8"), ("start", "i8"), ("duration", "f8")])
+NODE_SPAN = np.dtype([("span_id", "i8"), ("start", "i8"), ("duration", "f8"), ("failed", "?")])
 
 _FEW_SPANS = 64
+# Each level takes a round of array operations, however few spans it has.
+_MANY_LEVELS = 1000
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,12 @@ class Forest:
         """The index of each node's parent among all the nodes, or NONE."""
         firsts = np.repeat(self.node_bounds()[:-1], self.graphs["node_count"])
         return np.where(self.nodes["parent"] == NONE, NONE, firsts + self.nodes["parent"])
+
+    def node_errors(self) -> Array:
+        """How many of each node's spans failed."""
+        failed = np.flatnonzero(self.spans["failed"])
+        nodes = np.searchsorted(offsets_of(self.nodes["span_count"]), failed, "right") - 1
+        return np.bincount(nodes, minlength=len(self.nodes))
 
     def take(self, indexes: Array) -> Forest:
         graphs = self.graphs.take(indexes)
@@ -89,8 +97,8 @@ class SpanTrees:
 def merge_trees(trees: SpanTrees, roots: Array, graphs: Array, max_nodes: int) -> tuple[Array, Array]:
     """Fuse siblings of one operation, a level of all trees at a time.
 
-    Sets the sizes in `graphs`, but stops at a graph once it is past `max_nodes`. Returns the
-    nodes, without their latencies, and the index of each of their spans, both in a Forest's order.
+    Sets the sizes in `graphs`, but gives up on a very deep graph once it is past `max_nodes`. Returns
+    the nodes, without their latencies, and the index of each of their spans, both in a Forest's order.
     """
     children, first_child = _children(trees)
     node_count = np.ones(len(roots), np.int64)
@@ -100,7 +108,8 @@ def merge_trees(trees: SpanTrees, roots: Array, graphs: Array, max_nodes: int) -
     while len(members):
         graphs["depth"][graph] = len(levels) - 1
         fanout = first_child[members + 1] - first_child[members]
-        fanout[np.repeat(node_count[graph] > max_nodes, sizes)] = 0
+        if len(levels) > _MANY_LEVELS:
+            fanout[np.repeat(node_count[graph] > max_nodes, sizes)] = 0
         above, members = np.repeat(owners(sizes), fanout), children[ranges(first_child[members], fanout)]
         keys = above << 32 | trees.operations[members]
         order = np.argsort(keys, kind="stable")

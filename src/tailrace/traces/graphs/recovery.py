@@ -29,7 +29,8 @@ def forest_of(graph: TraceGraph) -> Forest:
         latencies = node.features.avg_latency, node.features.max_latency, node.features.min_latency
         nodes.append((above, node.service_id, node.operation_id, len(node.spans), *latencies))
         spans += [
-            (_signed(s.span_id), (s.start_time - _EPOCH) // _MICROSECOND, s.latency) for s in node.spans
+            (_signed(s.span_id), (s.start_time - _EPOCH) // _MICROSECOND, s.latency, False)
+            for s in node.spans
         ]
     ids = map(_signed, (*graph.trace_id, graph.parent_id))
     record = 0, *ids, len(nodes), depth + 1, len(spans)

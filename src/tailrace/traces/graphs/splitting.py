@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tailrace.sdk.arrays import Array, last_by, lowest_by, records
+from tailrace.traces.ids.vocabulary import USAGE
 from tailrace.traces.layout import NORMAL, TRAIN, UNSPLIT
 from tailrace.traces.options import TraceOptions
-from tailrace.traces.spans import number_traces, trace_hash
+from tailrace.traces.spans import MERGED_AWAY, number_traces, trace_hash
 
 #: The cut times are exact up to this many traces, and come from a sample of this size beyond.
 SAMPLE_TRACES = 100_000
@@ -45,13 +46,31 @@ def _ranks(options: TraceOptions, spans: Array, starts: Array) -> Array:
     return starts if options.split_by == "time" else trace_hash(spans, ~options.seed) % _HASH_RANKS
 
 
-def survey(options: TraceOptions, spans: Array, split: int) -> tuple[Array, Array]:
-    """A rank for each span that is at most the first cut if it is for training, and its traces as SAMPLED.
+def survey_names(options: TraceOptions, spans: Array, name_count: int) -> tuple[Array, Array]:
+    """The USAGE of each name, and the traces as SAMPLED, for some spans of one split.
 
-    With these, the training spans' names are known before any trace has been put together.
+    A span is for training if its rank is at most the first cut. So the training spans' names are known
+    before any trace has been put together.
     """
-    if split != UNSPLIT:
-        return np.full(len(spans), _FIRST_RANK if split == TRAIN else _LAST_RANK), np.zeros(0, SAMPLED)
+    is_counted = ~spans["is_database"] & (spans["flags"] & MERGED_AWAY == 0)
+    split, sample = spans["split"][0], np.zeros(0, SAMPLED)
+    ranks = np.full(len(spans), _FIRST_RANK if split == TRAIN else _LAST_RANK)
+    if split == UNSPLIT:
+        ranks[is_counted], sample = _rank_traces(
+            options, spans if is_counted.all() else spans.compress(is_counted)
+        )
+    codes = spans["name"][is_counted]
+    usage = records(
+        USAGE,
+        name_count,
+        spans=np.bincount(codes, minlength=name_count),
+        position=lowest_by(codes, spans["position"][is_counted], name_count),
+        rank=lowest_by(codes, ranks[is_counted], name_count),
+    )
+    return usage, sample
+
+
+def _rank_traces(options: TraceOptions, spans: Array) -> tuple[Array, Array]:
     traces, count = number_traces(spans)
     starts, is_normal = lowest_by(traces, spans["start"], count), spans["label"] == NORMAL
     examples = spans.take(last_by(traces, count))

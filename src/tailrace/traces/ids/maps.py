@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from tailrace.sdk import InputError
-from tailrace.sdk.storage import Location, update_file
+from tailrace.sdk.storage import Location
 from tailrace.traces.ids.yaml_files import read_map, write_map
 from tailrace.traces.layout import OPERATION_IDS, SERVICE_IDS, SideFiles
 from tailrace.traces.spans import Name
-
-REGISTRY_VERSION = 1
 
 
 def operation_key(name: Name) -> str:
@@ -87,30 +83,3 @@ def add_names(earlier: IdMaps | None, given: IdMaps | None, names: list[Name]) -
     joined = earlier.joined(given) if earlier and given else earlier or given or IdMaps()
     start = joined or given or IdMaps()
     return start.extended((service for service, _ in names), map(operation_key, names)), joined is not None
-
-
-def register_names(registry: Location, given: IdMaps | None, names: list[Name]) -> tuple[IdMaps, bool]:
-    """`add_names` on the ids that a workspace keeps, which only grow, also when days run at once."""
-    outcome = IdMaps(), True
-
-    def change(content: bytes | None) -> bytes:
-        nonlocal outcome
-        ids, agrees = outcome = add_names(_parse_registry(registry, content), given, names)
-        if content is not None and not agrees:
-            return content
-        return json.dumps({"version": REGISTRY_VERSION, **vars(ids)}, indent=1).encode()
-
-    update_file(registry, change)
-    return outcome
-
-
-def _parse_registry(path: Location, content: bytes | None) -> IdMaps | None:
-    if content is None:
-        return None
-    try:
-        stored = json.loads(content)
-        if stored["version"] > REGISTRY_VERSION:
-            raise InputError(path, "a newer Tailrace wrote these ids. Upgrade Tailrace.")
-        return IdMaps(dict(stored["services"]), dict(stored["operations"]))
-    except (ValueError, KeyError, TypeError):
-        raise InputError(path, "the workspace's ids are damaged. Restore the file from a backup.") from None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +17,7 @@ from tailrace.traces.spans import Name
 MAX_NAMES = 1_000_000
 MAX_NAME_LENGTH = 16_384
 
-#: A name's use outside database rows: its spans, the first one's position, and their lowest training rank.
+#: How a name is used, apart from database rows: by how many spans, where first, and their lowest rank.
 USAGE = np.dtype([("spans", "i8"), ("position", "i8"), ("rank", "i8")])
 
 
@@ -26,6 +26,7 @@ class Vocabulary:
     """The ids of each name. Both are NONE for a name whose spans are set aside."""
 
     names: Sequence[Name]
+    codes: Mapping[Name, int]
     service_ids: Array
     operation_ids: Array
 
@@ -35,7 +36,28 @@ class Vocabulary:
             (ids.services[name[0]], ids.operations[operation_key(name)]) if is_admitted else (NONE, NONE)
             for name, is_admitted in zip(names, admitted, strict=True)
         ]
-        return cls(names, *np.array(pairs, np.int64).reshape(-1, 2).T)
+        return cls(
+            names,
+            {name: code for code, name in enumerate(names)},
+            *np.array(pairs, np.int64).reshape(-1, 2).T,
+        )
+
+
+class NameCodes:
+    """Numbers names by their place in a list, and adds new ones to it."""
+
+    def __init__(self, names: list[Name] | None = None) -> None:
+        self.names = [] if names is None else names
+        self._codes = {name: code for code, name in enumerate(self.names)}
+
+    def code_of(self, name: Name) -> int:
+        code = self._codes.setdefault(name, len(self.names))
+        if code == len(self.names):
+            self.names.append(name)
+        return code
+
+    def codes_of(self, names: Sequence[Name]) -> Array:
+        return np.array(list(map(self.code_of, names)), np.int64)
 
 
 def join_usage(codes: Array, usage: Array, count: int) -> Array:

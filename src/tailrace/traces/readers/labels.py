@@ -13,7 +13,9 @@ from tailrace.sdk.storage import Location
 from tailrace.sdk.tables import Rows, open_table
 from tailrace.sdk.text import bare
 from tailrace.traces.layout import DROP, LATENCY, NORMAL
-from tailrace.traces.readers.hex_ids import TRACE_BYTES, BadId, format_trace_id, parse_ids
+from tailrace.traces.options import TraceOptions
+from tailrace.traces.readers.span_ids import TRACE_BYTES, format_trace_id
+from tailrace.traces.readers.tables.mapped import read_ids
 from tailrace.traces.spans import trace_hash
 
 LABELLED = np.dtype([("trace_high", "i8"), ("trace_low", "i8"), ("label", "u1")])
@@ -26,8 +28,8 @@ _HALVES = ["traceIdHigh", "traceIdLow"]
 class Labels:
     """`seen` says which of the labelled traces `apply` has met."""
 
-    def __init__(self, paths: Sequence[Location], encoding: str | None) -> None:
-        labelled = _read_labels(paths, encoding)
+    def __init__(self, paths: Sequence[Location], options: TraceOptions) -> None:
+        labelled = _read_labels(paths, options)
         hashes = trace_hash(labelled)
         order = np.argsort(hashes)
         self._labelled, self._hashes = labelled[order], hashes[order]
@@ -43,13 +45,16 @@ class Labels:
         self.seen[places[named]] = True
 
 
-def _read_labels(paths: Sequence[Location], encoding: str | None) -> Array:
+def _read_labels(paths: Sequence[Location], options: TraceOptions) -> Array:
     """One LABELLED record for each trace."""
     labelled = np.zeros(0, LABELLED)
+    form = (options.column_map or {}).get("ids", "hex")
     for path in paths:
-        table = open_table(path, ["traceId", "label", *_HALVES], encoding=encoding)
+        table = open_table(path, ["traceId", "label", *_HALVES], encoding=options.encoding)
         id_columns = _HALVES if table.has(_HALVES[0]) else ["traceId"]
-        labelled = np.concatenate([labelled, *map(_convert, table.batches([*id_columns, "label"]))])
+        labelled = np.concatenate(
+            [labelled, *(_convert(rows, form) for rows in table.batches([*id_columns, "label"]))]
+        )
         traces, count = number_pairs(labelled["trace_high"], labelled["trace_low"])
         distinct = labelled[last_by(traces, count)]
         for high, low, _ in labelled[labelled["label"] != distinct["label"][traces]][:1].tolist():
@@ -60,16 +65,12 @@ def _read_labels(paths: Sequence[Location], encoding: str | None) -> Array:
     return labelled
 
 
-def _convert(rows: Rows) -> Array:
+def _convert(rows: Rows, form: str) -> Array:
     labels = [_SPELLINGS.get(bare(text).lower()) for text in rows.text("label").to_pylist()]
     rows.refuse([label is None for label in labels], "label", "is not drop, latency or normal")
-    high, low = _hex_halves(rows) if "traceId" in rows.columns else (to_numpy(rows.ids(c)) for c in _HALVES)
+    high, low = (
+        read_ids(rows, "traceId", form, TRACE_BYTES).T
+        if "traceId" in rows.columns
+        else (to_numpy(rows.ids(c)) for c in _HALVES)
+    )
     return records(LABELLED, len(rows), trace_high=high, trace_low=low, label=labels)
-
-
-def _hex_halves(rows: Rows) -> Array:
-    try:
-        return parse_ids([bare(text) for text in rows.text("traceId").to_pylist()], TRACE_BYTES).T
-    except BadId as fault:
-        place = f"{rows.source.line_word} {rows.lines()[fault.index]}, column traceId"
-        raise InputError(rows.source.path, str(fault), place) from None

@@ -24,15 +24,9 @@ from tailrace.traces.layout import (
 )
 from tailrace.traces.options import TraceOptions
 from tailrace.traces.spans import REASONS
+from tailrace.traces.stages.losses import count_spans, loss_warnings, short_id_advice
 from tailrace.traces.stages.numbering import Numbering
 from tailrace.traces.stages.record_files import RecordFile
-
-
-def count_spans(results: Results) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for result in results["build"]:
-        counts.update(result["counts"])
-    return counts
 
 
 def finish(job: Job[TraceOptions], results: Results, destination: Destination) -> Summary:
@@ -41,7 +35,6 @@ def finish(job: Job[TraceOptions], results: Results, destination: Destination) -
     profiles = {store: RecordFile(job, files[store]).notes for store in STORES if store in files}
     warnings = [*numbering.warnings, *_write_id_manager(job, destination, numbering.ids, profiles)]
     counts = count_spans(results)
-    counts["untimed"] = sum(result["untimed"] for result in results["read"])
     summary = summarise(
         {destination.stores[store]: profile for store, profile in profiles.items()},
         sum(result["spans"] for result in results["read"]),
@@ -50,9 +43,14 @@ def finish(job: Job[TraceOptions], results: Results, destination: Destination) -
     tallies = {name: counts[name] for name in ("orphans", "mixed_label_traces", "untimed")}
     return replace(
         summary,
-        figures={**summary.figures, "orphans": counts["orphans"]},
+        figures={**summary.figures, "orphans": counts["orphans"], "errors": counts["errors"]},
         details={**summary.details, **tallies, "unknown_operations": numbering.unknown},
-        warnings=[*warnings, *_warnings(job, counts), *summary.warnings],
+        warnings=[
+            *warnings,
+            *loss_warnings(job.options, results),
+            *_warnings(job, counts),
+            *summary.warnings,
+        ],
     )
 
 
@@ -98,8 +96,10 @@ def _warnings(job: Job[TraceOptions], counts: Counter[str]) -> list[str]:
     if counts["orphans"] and options.orphans == "keep":
         warnings.append(
             f"{counts['orphans']:,} spans have lost their parent, and each starts a graph of its own. "
-            "The orphans option can reattach or drop them."
+            + (short_id_advice(counts) or "The orphans option can reattach or drop them.")
         )
+    elif counts["orphans"] and counts["short_ids"]:
+        warnings.append(f"{counts['orphans']:,} spans have lost their parent. {short_id_advice(counts)}")
     if counts["mixed_label_traces"] and options.mixed_labels == "split":
         warnings.append(
             f"{counts['mixed_label_traces']:,} traces have rows with different labels, and were split "

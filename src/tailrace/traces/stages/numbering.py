@@ -13,16 +13,26 @@ from tailrace.sdk import InputError, Job
 from tailrace.sdk.arrays import Array, join_records
 from tailrace.sdk.contract import Json, shown
 from tailrace.sdk.threads import map_ordered
-from tailrace.traces.graphs.splitting import Splitter, join_samples
-from tailrace.traces.ids.maps import IdMaps, add_names, operation_key, register_names
-from tailrace.traces.ids.vocabulary import Vocabulary, describe_counts, join_usage, name_warnings
+from tailrace.traces.graphs.repair import repair_traces
+from tailrace.traces.graphs.splitting import SAMPLED, Splitter, join_samples, survey_names
+from tailrace.traces.ids.maps import IdMaps, add_names, operation_key
+from tailrace.traces.ids.registry import register_names
+from tailrace.traces.ids.vocabulary import (
+    USAGE,
+    NameCodes,
+    Vocabulary,
+    describe_counts,
+    join_usage,
+    name_warnings,
+)
 from tailrace.traces.layout import Destination, SideFiles
 from tailrace.traces.options import TraceOptions
 from tailrace.traces.readers.detect import detect_format
 from tailrace.traces.spans import LINE_BITS, Name
+from tailrace.traces.stages.chunks import Chunks, Sources, join_names
+from tailrace.traces.stages.reading import reading_warnings
 from tailrace.traces.stages.record_files import RecordFile, write_records
 
-REGISTRY = "ids.json"
 _LISTED_UNKNOWN = 200
 
 
@@ -34,8 +44,7 @@ class Numbering:
     admitted: list[bool]
     ids: IdMaps
     cuts: Sequence[int]
-    #: For each read shard: its chunks, and what its own name codes are among `names`.
-    sources: list[tuple[list[str], list[int]]]
+    sources: Sources
     unknown: dict[str, int]
     warnings: list[str]
 
@@ -53,28 +62,27 @@ class Numbering:
 
 def number_names(job: Job[TraceOptions], read: Sequence[Json], destination: Destination) -> Numbering:
     indexes = list(map_ordered(lambda result: RecordFile(job, result["index"]), read, job.threads))
-    codes: dict[Name, int] = {}
-    sources = [
-        (index.notes["chunks"], [codes.setdefault(tuple(name), len(codes)) for name in index.notes["names"]])
-        for index in indexes
-    ]
-    names = list(codes)
-    all_codes = np.array([code for _, own in sources for code in own], np.int64)
-    usage = join_usage(all_codes, join_records([index.read("usage") for index in indexes]), len(names))
-    splitter = Splitter.fit(job.options, join_samples([index.read("sample") for index in indexes]))
+    names, sources = join_names(indexes)
+    if job.options.join_short_ids or any(index.notes["has_partial_names"] for index in indexes):
+        usage, sample = _survey_again(job, names, sources)
+    else:
+        all_codes = np.array([code for _, own in sources for code in own], np.int64)
+        usage = join_usage(all_codes, join_records([index.read("usage") for index in indexes]), len(names))
+        sample = join_samples([index.read("sample") for index in indexes])
+    splitter = Splitter.fit(job.options, sample)
     is_used, is_trained = (usage["spans"] > 0).tolist(), (usage["rank"] <= splitter.cuts[0]).tolist()
 
     given = IdMaps.given(SideFiles.of(job))
     earlier = IdMaps.find(destination.earlier) if destination.earlier else None
     policy = job.options.unknown_operations or ("drop" if given else "extend")
     # Never the workspace's ids: what a day keeps must not depend on which days ran before it.
-    judge = given or (earlier if destination.keeps_stores else None)
-    is_known = list(map(judge.knows, names)) if judge else is_trained
+    known_maps = given or (earlier if destination.keeps_stores else None)
+    is_known = list(map(known_maps.knows, names)) if known_maps else is_trained
     unknown = [code for code in range(len(names)) if is_used[code] and not is_known[code]]
     counts: Counter[str] = Counter()
     for code in sorted(unknown, key=names.__getitem__):
         counts[operation_key(names[code])] += int(usage["spans"][code])
-    source = "the id maps" if judge else "the training spans"
+    source = "the id maps" if known_maps else "the training spans"
     if unknown and policy == "fail":
         raise _refusal(job, names, usage, unknown, f"not in {source}. All such: {describe_counts(counts)}")
 
@@ -83,12 +91,33 @@ def number_names(job: Job[TraceOptions], read: Sequence[Json], destination: Dest
     ids, warnings = _choose_ids(job, destination, given, earlier, [name for _, name in order])
     if given and policy != "extend" and not destination.keeps_stores:
         ids = given  # A model trained with these maps has tables of exactly their size.
-    if counts and (judge or policy == "drop"):
+    if counts and (known_maps or policy == "drop"):
         fate = "were set aside" if policy == "drop" else "were given ids"
         warnings.append(f"operations that {source} lack {fate} (spans): {describe_counts(counts)}.")
-    warnings += name_warnings(sorted(compress(names, is_used))) + _input_warnings(indexes)
+    warnings += (
+        name_warnings(sorted(compress(names, is_used))) + reading_warnings(read) + _label_warnings(indexes)
+    )
     listed = dict(counts.most_common(_LISTED_UNKNOWN))
     return Numbering(names, admitted, ids, splitter.cuts, sources, listed, warnings)
+
+
+def _survey_again(job: Job[TraceOptions], names: list[Name], sources: Sources) -> tuple[Array, Array]:
+    """Count the names on whole traces, where repairing them changes what the read stage saw.
+
+    A span's service and operation may come from two Zipkin records, and such new names join `names`.
+    """
+    chunks, registry = Chunks(job, sources), NameCodes(names)
+    usage, sample = np.zeros(0, USAGE), np.zeros(0, SAMPLED)
+    for spans in map(chunks.gather, chunks.windows()):
+        repair_traces(spans, names, registry.code_of, join_short_ids=job.options.join_short_ids)
+        for split in np.unique(spans["split"]):
+            used, sampled = survey_names(job.options, spans.compress(spans["split"] == split), len(names))
+            codes = np.concatenate([np.arange(len(usage)), np.arange(len(used))])
+            usage, sample = (
+                join_usage(codes, join_records([usage, used]), len(names)),
+                join_samples([sample, sampled]),
+            )
+    return usage, sample
 
 
 def _choose_ids(
@@ -99,9 +128,7 @@ def _choose_ids(
     names: list[Name],
 ) -> tuple[IdMaps, list[str]]:
     if job.state is not None:
-        ids, agrees = register_names(job.state / REGISTRY, given, names)
-        warning = "the given id maps disagree with the workspace's ids, so only this dataset uses them."
-        return ids, [] if agrees else [warning]
+        return register_names(job.state, job.published, given, names)
     ids, agrees = add_names(earlier, given, names)
     if not agrees and destination.keeps_stores:
         cause = (
@@ -117,16 +144,12 @@ def _refusal(
     first = min(unknown, key=lambda code: usage["position"][code])
     index, line = divmod(int(usage["position"][first]), 1 << LINE_BITS)
     file = job.inputs[index]
-    word = {"json": "span", "parquet": "row"}.get(detect_format(file, job.options.encoding) or "", "line")
+    word = {"csv": "line", "parquet": "row"}.get(detect_format(file, job.options.encoding) or "csv", "span")
     cause = f"the operation {shown(operation_key(names[first]))} is {why}."
     return InputError(file.path, f"{cause} Set unknown_operations to extend or drop.", f"{word} {line}")
 
 
-def _input_warnings(indexes: Sequence[RecordFile]) -> list[str]:
-    warnings = []
-    if strays := [name for index in indexes for name in index.notes["strays"]]:
-        warnings.append(f"{len(strays):,} files hold no spans and were not read: {', '.join(strays[:10])}")
+def _label_warnings(indexes: Sequence[RecordFile]) -> list[str]:
     seen = np.logical_or.reduce([index.read("labels_seen") for index in indexes])
-    if unseen := int(np.sum(~seen)):
-        warnings.append(f"{unseen:,} of {len(seen):,} labelled traces are in no test file or unsplit export.")
-    return warnings
+    warning = f"{np.sum(~seen):,} of {len(seen):,} labelled traces are in no test file or unsplit export."
+    return [] if seen.all() else [warning]

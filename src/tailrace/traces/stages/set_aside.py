@@ -12,10 +12,10 @@ import pyarrow.parquet as pq
 from tailrace.sdk import Job, atomic_write
 from tailrace.sdk.arrays import Array, join_records
 from tailrace.traces.layout import DROP, LATENCY, SET_ASIDE
-from tailrace.traces.readers.table import ID_COLUMNS
-from tailrace.traces.spans import LINE_BITS, NO_START, REASONS, SPAN_ASIDE, Name
+from tailrace.traces.readers.tables.tracevae import ID_COLUMNS
+from tailrace.traces.spans import FAILED, LINE_BITS, NO_START, REASONS, SPAN_ASIDE, Name
 
-VERSION = 1
+VERSION = 2
 _ROW_GROUP = 1 << 16
 
 
@@ -55,10 +55,11 @@ def _as_table(
             **{column: spans[field] for field, column in ID_COLUMNS.items()},
             "startTime": pa.array(spans["start"], pa.timestamp("us"), mask=spans["start"] == NO_START),
             "nanosecond": np.zeros(len(spans), np.int64),
-            "duration": spans["duration"],
+            "duration": np.nan_to_num(spans["duration"]),
             "DBhash": spans["is_database"].astype(np.int64),
             "serviceName": services.take(spans["name"]),
             "operationName": operations.take(spans["name"]),
+            "status": pa.array(["", "error"]).take(spans["flags"] & FAILED),
             "graphStructureLabel": (spans["label"] == DROP).astype(np.int64),
             "graphLatencyLabel": (spans["label"] == LATENCY).astype(np.int64),
         }

@@ -9,12 +9,15 @@ import numpy as np
 from tailrace.sdk import Job
 from tailrace.sdk.contract import Json
 from tailrace.sdk.storage import local_output
+from tailrace.sdk.threads import in_background
 from tailrace.traces.graphs.forest import Forest
 from tailrace.traces.ids.maps import Names
-from tailrace.traces.layout import SET_ASIDE, store_path
+from tailrace.traces.layout import ALL_SPANS, SET_ASIDE, store_path
 from tailrace.traces.options import TraceOptions
+from tailrace.traces.spans import Name, SpanBatch
 from tailrace.traces.stages.numbering import Numbering
 from tailrace.traces.stages.record_files import RecordFile, advance_together, write_records
+from tailrace.traces.store.span_files import write_span_file
 from tailrace.traces.store.writer import write_store
 
 _MEMORY_PER_SPAN = 1000
@@ -33,11 +36,22 @@ def write_stores(job: Job[TraceOptions], shard: Json) -> Json:
 
             write_set_aside(job, advance_together(parts, "spans", spans), numbering.names)
             continue
-        with local_output(store_path(job.output, task["name"]), durable=False) as path:
+        path = store_path(job.output, task["name"])
+        with (
+            in_background(write_span_file, job.threads) as write_spans,
+            local_output(path, durable=False) as local,
+        ):
+            write_spans(path.with_name(ALL_SPANS), _all_spans(job, task["span_parts"], numbering.names))
             forests = _in_order(parts, spans)
-            profile = write_store(path, task["store"], forests, Names(numbering.ids), job.threads, job.meter)
+            profile = write_store(local, task["store"], forests, Names(numbering.ids), job.threads, job.meter)
         profiles[task["store"]] = write_records(job, "profile", profile)
     return {"profiles": profiles}
+
+
+def _all_spans(job: Job[TraceOptions], parts: Sequence[str], names: list[Name]) -> Iterator[SpanBatch]:
+    for part in (RecordFile(job, name) for name in parts):
+        for start in range(0, part.length("spans"), _SMALL_ROUND):
+            yield SpanBatch(part.read("spans", start, start + _SMALL_ROUND), names, 0)
 
 
 def _in_order(parts: Sequence[RecordFile], spans: int) -> Iterator[Forest]:

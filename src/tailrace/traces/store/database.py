@@ -42,6 +42,8 @@ class Database:
             self.connection = stack.enter_context(closing(connection))
             self.count = self._count()
             self.has_tables = self._has_tables()
+            #: Format 1 did not keep the spans' status.
+            self.has_errors = self.has_tables and "errors" in self._tables()
             self.close = stack.pop_all().close
 
     @contextmanager
@@ -93,6 +95,17 @@ class Database:
             return bytes(cramjam.snappy.decompress_raw(row[0]))
         except cramjam.DecompressionError as error:
             raise self.fault(key, f"is damaged ({error})") from None
+
+    def failed_spans(self, keys: range) -> list[tuple[int, int, int]]:
+        """The graph's key, the node id and the span id of each span in these graphs that failed."""
+        if not self.has_errors:
+            return []
+        query = "SELECT key, node_id, span_id FROM errors WHERE key >= ? AND key < ?"
+        with self.explained():
+            rows = self.connection.execute(query, (keys.start, keys.stop)).fetchall()
+        if not all(type(value) is int for row in rows for value in row):
+            raise InputError(self.file, "the table errors is damaged.")
+        return rows
 
     def fault(self, key: int, cause: object) -> InputError:
         return InputError(self.file, f"the graph {cause}.", f"key {key}")

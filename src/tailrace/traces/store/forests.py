@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from tailrace.sdk.arrays import NONE
+from tailrace.sdk.arrow import find_pairs
 from tailrace.traces.graphs.forest import Forest
 from tailrace.traces.graphs.pickling import unpickle_own
 from tailrace.traces.graphs.recovery import forest_of
@@ -25,6 +29,10 @@ def read_forests(database: Database) -> Iterator[Forest]:
                 list(map(_load, [database] * len(keys), keys, pickles))
             )
             forest.graphs["position"] = keys
+            if failed := database.failed_spans(keys):
+                failed_keys, _, failed_ids = np.array(failed).T
+                spans = np.repeat(keys, forest.graphs["span_count"]), forest.spans["span_id"]
+                forest.spans["failed"] = find_pairs((failed_keys, failed_ids), spans) != NONE
             yield forest
             pickles, size = [], 0
 

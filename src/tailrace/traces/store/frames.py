@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from sqlalchemy import select
+from sqlalchemy import null, select
 from sqlalchemy.dialects.sqlite.base import SQLiteDialect
 
 from tailrace.sdk import InputError
@@ -24,8 +24,11 @@ _ARROW_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string(), datetime
 
 def table_frame(database: Database, name: str) -> pd.DataFrame:
     table = METADATA.tables[name]
-    query = select(table).order_by(*table.primary_key).compile(dialect=SQLiteDialect())
+    # A store of format 1 does not know of errors, which is not the same as having none.
+    columns = [null() if c.name == "errors" and not database.has_errors else c for c in table.columns]
+    query = select(*columns).order_by(*table.primary_key).compile(dialect=SQLiteDialect())
     kinds: dict[str, Any] = {column.name: _PANDAS_TYPES[column.type.python_type] for column in table.columns}
+    kinds["errors"] = "Int64"
     frame = pd.DataFrame(
         database.connection.execute(str(query)).fetchall(), columns=list(kinds), dtype=object
     )
@@ -57,6 +60,7 @@ def nodes_frame(forests: Iterable[Forest]) -> pd.DataFrame:
             "operation_id": nodes["operation"].astype(np.int64),
             "span_count": nodes["span_count"].astype(np.int64),
             **{name: nodes[name] for name in ("avg_latency", "max_latency", "min_latency")},
+            "errors": forest.node_errors(),
         }
     )
 
@@ -72,5 +76,6 @@ def spans_frame(forests: Iterable[Forest]) -> pd.DataFrame:
             "span_id": forest.spans["span_id"],
             "start_time": forest.spans["start"].astype("M8[us]"),
             "latency": forest.spans["duration"],
+            "error": forest.spans["failed"],
         }
     )

@@ -1,4 +1,4 @@
-"""The columns of the `graphs` table."""
+"""The rows of the `graphs` and `errors` tables."""
 
 from __future__ import annotations
 
@@ -34,7 +34,23 @@ def graph_columns(forest: Forest, edge_ids: Array) -> list[list[Any]]:
             for root, depth, rest in zip(roots, depths, _operation_sets(forest), strict=True)
         ],
         [f"[{listed}]" for listed in _joined_numbers(edge_ids, graphs["node_count"] - 1)],
+        np.bincount(_failed_spans(forest)[1], minlength=len(graphs)).tolist(),
     ]
+
+
+def error_rows(forest: Forest, first_key: int) -> list[tuple[int, ...]]:
+    """The rows of the `errors` table."""
+    failed, graphs = _failed_spans(forest)
+    nodes = np.searchsorted(offsets_of(forest.nodes["span_count"]), failed, "right") - 1
+    node_ids = nodes - forest.node_bounds()[graphs]
+    columns = first_key + graphs, node_ids, forest.spans["span_id"][failed], forest.nodes["operation"][nodes]
+    return list(zip(*(column.tolist() for column in columns), strict=True))
+
+
+def _failed_spans(forest: Forest) -> tuple[Array, Array]:
+    """The index of each span that failed, and of its graph."""
+    failed = np.flatnonzero(forest.spans["failed"])
+    return failed, np.searchsorted(forest.span_bounds(), failed, "right") - 1
 
 
 def _operation_sets(forest: Forest) -> list[str]:

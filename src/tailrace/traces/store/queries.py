@@ -8,7 +8,7 @@ from tailrace.sdk.contract import Json
 
 #: SQLite's application id and user version, which say that the tables are ours, and of which format.
 APPLICATION_ID = int.from_bytes(b"TLRC")
-VERSION = 1
+VERSION = 2
 
 STRUCTURES = """SELECT structure, root_operation_id, depth,
     count(*) AS graphs, avg(latency) AS mean_latency, min(key) AS first_key

@@ -6,22 +6,20 @@ import operator
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from tailrace.sdk import UsageError
 from tailrace.sdk.contract import Meter
 from tailrace.sdk.storage import PathLike, locate, scratch_folder
 from tailrace.traces.graphs.model import TraceGraph, TraceGraphNode
 from tailrace.traces.graphs.unpickling import BadGraph, unpickle_graph
-from tailrace.traces.layout import ID_MANAGER, STORE_FILE
+from tailrace.traces.layout import STORE_FILE
 from tailrace.traces.store import queries
 from tailrace.traces.store.database import Database, store_file
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from tailrace.traces.ids.maps import Names
+    from tailrace.traces.store.names import StoredNames
 
 
 class TraceStore:
@@ -62,21 +60,25 @@ class TraceStore:
         return map(self.__getitem__, range(len(self)))
 
     def find(self, trace_id: str | tuple[int, int]) -> list[int]:
-        """The keys of a trace's graphs. The id is hexadecimal, or its high and low halves."""
-        from tailrace.traces.readers.hex_ids import TRACE_BYTES, BadId, format_trace_id, parse_ids
+        """The keys of a trace's graphs. The id is spelled as in the input, or is its high and low halves."""
+        from tailrace.traces.readers.span_ids import format_trace_id, readings_of
 
-        try:
-            halves = parse_ids([trace_id], TRACE_BYTES)[0].tolist() if isinstance(trace_id, str) else trace_id
-        except BadId as fault:
-            raise UsageError(str(fault)) from None
+        query = "SELECT key FROM graphs WHERE trace_id = ? ORDER BY key"
         with self._database.explained():
-            query = "SELECT key FROM graphs WHERE trace_id = ? ORDER BY key"
-            return [key for (key,) in self._tables.connection.execute(query, [format_trace_id(*halves)])]
+            for halves in readings_of(trace_id) if isinstance(trace_id, str) else [trace_id]:
+                if rows := self._tables.connection.execute(query, [format_trace_id(*halves)]).fetchall():
+                    return [key for (key,) in rows]
+        return []
 
     def name(self, node: TraceGraphNode) -> tuple[str, str]:
         """A node's service and operation. An id with no name is shown as `#12`."""
-        stored = self._stored_names.get(node.operation_id)
-        return stored or self._names.of(node.service_id, node.operation_id)
+        return self._names.of(node.service_id, node.operation_id)
+
+    def failed_spans(self, key: int) -> list[tuple[int, int]]:
+        """The node id and span id of each span in a graph whose status is an error."""
+        return [
+            (node_id, span_id) for _, node_id, span_id in self._database.failed_spans(range(key, key + 1))
+        ]
 
     def stats(self, top: int = 10) -> dict[str, Any]:
         """The store's size, its `top` commonest structures and its `top` slowest operations."""
@@ -118,22 +120,10 @@ class TraceStore:
             return table_frame(self._tables, table)
 
     @cached_property
-    def _stored_names(self) -> dict[int, tuple[str, str]]:
-        if not self._database.has_tables:
-            return {}
-        with self._database.explained():
-            rows = self._database.connection.execute("SELECT id, service, operation FROM operations")
-            return {id_: (service, operation) for id_, service, operation in rows}
+    def _names(self) -> StoredNames:
+        from tailrace.traces.store.names import StoredNames
 
-    @cached_property
-    def _names(self) -> Names:
-        from tailrace.traces.ids.maps import IdMaps, Names
-
-        if self._id_manager is not None:
-            return Names(IdMaps.read(self._id_manager))
-        file = self._database.file
-        root = (file.absolute() if isinstance(file, Path) else file).parent.parent.parent
-        return Names(IdMaps.find(root / ID_MANAGER) or IdMaps())
+        return StoredNames(self._database, self._id_manager)
 
     @cached_property
     def _tables(self) -> Database:
@@ -144,7 +134,7 @@ class TraceStore:
         from tailrace.traces.store.writer import write_store
 
         path = self._resources.enter_context(scratch_folder()) / STORE_FILE
-        write_store(path, "train", read_forests(self._database), self._names, 1, Meter())
+        write_store(path, "train", read_forests(self._database), self._names.from_maps, 1, Meter())
         tables = Database(path)
         self._resources.callback(tables.close)
         return tables

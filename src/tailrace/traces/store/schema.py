@@ -21,6 +21,7 @@ OPERATIONS = Table(
     *(Column(name, Text, nullable=False) for name in ("service", "operation")),
     *(Column(name, Integer, nullable=False) for name in ("nodes", "spans")),
     *(Column(f"{figure}_latency", Float) for figure in ("mean", "std", "p50", "p99", "max")),
+    Column("errors", Integer),
 )
 GRAPHS = Table(
     "graphs",
@@ -34,6 +35,7 @@ GRAPHS = Table(
     Column("root_operation_id", ForeignKey(OPERATIONS.c.id), nullable=False),
     Column("structure", Text, nullable=False),
     Column("edge_ids", Text, nullable=False),
+    Column("errors", Integer),
 )
 EDGES = Table(
     "edges",
@@ -47,6 +49,16 @@ EDGES = Table(
     ),
     Column("calls", Integer, nullable=False),
     Column("mean_latency", Float),
+    Column("errors", Integer),
+)
+ERRORS = Table(
+    "errors",
+    METADATA,
+    Column("key", ForeignKey(GRAPHS.c.key), primary_key=True),
+    Column("node_id", Integer, primary_key=True),
+    Column("span_id", Integer, primary_key=True),
+    Column("operation_id", ForeignKey(OPERATIONS.c.id), nullable=False),
+    sqlite_with_rowid=False,
 )
 _BY_TRACE = Index("graphs_by_trace", GRAPHS.c.trace_id)
 

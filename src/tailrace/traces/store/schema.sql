@@ -13,6 +13,7 @@ CREATE TABLE operations (
     p50_latency FLOAT,
     p99_latency FLOAT,
     max_latency FLOAT,
+    errors INTEGER,
     PRIMARY KEY (id)
 );
 
@@ -26,6 +27,7 @@ CREATE TABLE edges (
     callee_operation TEXT NOT NULL,
     calls INTEGER NOT NULL,
     mean_latency FLOAT,
+    errors INTEGER,
     PRIMARY KEY (id),
     FOREIGN KEY(caller_id) REFERENCES operations (id),
     FOREIGN KEY(callee_id) REFERENCES operations (id)
@@ -43,9 +45,21 @@ CREATE TABLE graphs (
     root_operation_id INTEGER NOT NULL,
     structure TEXT NOT NULL,
     edge_ids TEXT NOT NULL,
+    errors INTEGER,
     PRIMARY KEY ("key"),
     FOREIGN KEY(root_operation_id) REFERENCES operations (id)
 );
+
+CREATE TABLE errors (
+    "key" INTEGER NOT NULL,
+    node_id INTEGER NOT NULL,
+    span_id INTEGER NOT NULL,
+    operation_id INTEGER NOT NULL,
+    PRIMARY KEY ("key", node_id, span_id),
+    FOREIGN KEY("key") REFERENCES graphs ("key"),
+    FOREIGN KEY(operation_id) REFERENCES operations (id)
+)
+ WITHOUT ROWID;
 
 CREATE INDEX graphs_by_trace ON graphs (trace_id);
 

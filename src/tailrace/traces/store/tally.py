@@ -43,9 +43,17 @@ class Tally:
     def __init__(self, names: Names) -> None:
         self._names = names
         self._operations = _Totals(
-            service=0, nodes=0, spans=0, origin=0.0, sum=0.0, squares=0.0, least=np.inf, longest=-np.inf
+            service=0,
+            nodes=0,
+            spans=0,
+            errors=0,
+            origin=0.0,
+            sum=0.0,
+            squares=0.0,
+            least=np.inf,
+            longest=-np.inf,
         )
-        self._edges = _Totals(calls=0, latency=0.0)
+        self._edges = _Totals(calls=0, latency=0.0, errors=0)
         self._bins, self._counts = np.zeros(0, np.int64), np.zeros(0, np.int64)
         self._pending: list[Array] = []
 
@@ -63,6 +71,8 @@ class Tally:
         differences = latencies - totals.columns["origin"][rows]
         totals.add("nodes", rows, np.ones(len(rows), np.int64))
         totals.add("spans", rows, nodes["span_count"])
+        errors = forest.node_errors()
+        totals.add("errors", rows, errors)
         totals.add("sum", rows, differences)
         totals.add("squares", rows, differences**2)
         totals.add("least", rows, latencies, np.fmin)
@@ -77,6 +87,7 @@ class Tally:
         calls = nodes["span_count"][callees]
         self._edges.add("calls", edges, calls)
         self._edges.add("latency", edges, calls * latencies[callees])
+        self._edges.add("errors", edges, errors[callees])
         return edges
 
     def _count_pending(self) -> None:
@@ -109,6 +120,7 @@ class Tally:
             "p50_latency": p50,
             "p99_latency": p99,
             "max_latency": columns["longest"],
+            "errors": columns["errors"],
         }
         fields = ["id", "service_id", "service", "operation", *figures]
         listed = (column.tolist() for column in (columns["service"], *figures.values()))
@@ -121,10 +133,10 @@ class Tally:
         """The rows of the `edges` table, and the calls between each two services."""
         rows: list[tuple[object, ...]] = []
         between: Counter[tuple[str, str]] = Counter()
-        columns = (self._edges.columns[name].tolist() for name in ("calls", "latency"))
-        for (key, edge), calls, latency in zip(self._edges.rows.items(), *columns, strict=True):
+        columns = (self._edges.columns[name].tolist() for name in ("calls", "latency", "errors"))
+        for (key, edge), calls, latency, errors in zip(self._edges.rows.items(), *columns, strict=True):
             caller, callee = operations[key >> 32], operations[key & 0xFFFFFFFF]
             names = caller["service"], caller["operation"], callee["service"], callee["operation"]
-            rows.append((edge, caller["id"], callee["id"], *names, calls, latency / calls))
+            rows.append((edge, caller["id"], callee["id"], *names, calls, latency / calls, errors))
             between[caller["service"], callee["service"]] += calls
         return rows, between

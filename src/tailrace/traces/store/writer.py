@@ -19,7 +19,7 @@ from tailrace.sdk.threads import prefetched
 from tailrace.traces.graphs.forest import Forest
 from tailrace.traces.graphs.pickling import pickle_graphs
 from tailrace.traces.ids.maps import Names
-from tailrace.traces.store.graph_rows import graph_columns
+from tailrace.traces.store.graph_rows import error_rows, graph_columns
 from tailrace.traces.store.queries import APPLICATION_ID, VERSION, commonest_structures
 from tailrace.traces.store.tally import Tally
 
@@ -72,6 +72,7 @@ def _fill(
         keys = range(sizes["graphs"], sizes["graphs"] + len(values))
         _insert(database, "data", list(zip(keys, values, strict=True)))
         _insert(database, "graphs", list(zip(keys, *columns, strict=True)))
+        _insert(database, "errors", error_rows(forest, keys.start))
         sizes = {name: size + len(vars(forest)[name]) for name, size in sizes.items()}
         meter.advance(len(forest.spans))
     operations = tally.operations()

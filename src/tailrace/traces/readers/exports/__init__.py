@@ -1,0 +1,1 @@
+"""What tracing systems export: Jaeger, Zipkin and OpenTelemetry, as JSON or protobuf."""

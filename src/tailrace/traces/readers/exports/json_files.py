@@ -1,0 +1,117 @@
+"""Spans from a file of JSON documents, or from a program's log that has such documents among its lines."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from io import BufferedReader
+from itertools import chain
+
+import msgspec
+import numpy as np
+
+from tailrace.sdk import InputError
+from tailrace.sdk.storage import Location
+from tailrace.sdk.text import open_utf8
+from tailrace.sdk.threads import map_ordered
+from tailrace.traces.readers.exports.documents import Document, read_documents
+from tailrace.traces.readers.exports.otlp_lines import parse_lines
+from tailrace.traces.readers.exports.records import Export, Record, rows_of
+from tailrace.traces.readers.exports.replies import message_of, without_spans
+from tailrace.traces.readers.exports.rows import Row, in_batches
+from tailrace.traces.spans import SpanBatch
+
+BLOCK_BYTES = 4 << 20
+
+_MAX_PARSERS = 4
+_LOGGED_JSON = re.compile(rb'\{"resource(?:Spans)?": ?[\[{]')
+# Not strict, because OTLP writes 64-bit numbers as strings.
+_DECODER = msgspec.json.Decoder(Export, strict=False)
+
+
+def read_json(
+    path: Location, encoding: str | None, replies: list[str], threads: int = 1, *, is_log: bool = False
+) -> Iterator[SpanBatch]:
+    """The messages of error replies are added to `replies`."""
+    with open_utf8(path, encoding=encoding) as stream:
+        blocks = _only_json(_whole_lines(stream)) if is_log else _whole_lines(stream)
+        first = next(blocks, b"")
+        blocks, line, done = chain([first], blocks), 1, 0
+        # OTLP lines are what collectors write by the million, so they have a quicker parser. At the first
+        # block that it cannot take, the general one carries on, and explains any fault.
+        is_plain = [bool(re.match(rb'\s*\{ ?"resource(Spans|Metrics|Logs)"', first))]
+        parsed = map_ordered(
+            lambda block: (block, parse_lines(block) if is_plain[0] else None),
+            blocks,
+            min(threads, _MAX_PARSERS) if is_plain[0] else 1,
+        )
+        for block, batch in parsed:
+            if batch is None:
+                is_plain[0] = False
+                documents = read_documents(path, chain([block], (later for later, _ in parsed)), line)
+                yield from in_batches(path, decode_documents(path, documents, replies), done)
+                return
+            batch.spans["position"] += done
+            done += len(batch.spans)
+            line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+            if len(batch.spans):
+                yield batch
+
+
+def _whole_lines(stream: BufferedReader) -> Iterator[bytes]:
+    """Blocks that end with a line, unless that line is longer than a block."""
+    while block := stream.read(BLOCK_BYTES):
+        yield block + stream.readline(BLOCK_BYTES)
+
+
+def _only_json(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Blank out a log's other text. Java logs a document as the end of a line, and Python indents it."""
+    is_indented = continues = False
+    for block in blocks:
+        kept = []
+        for line in block.splitlines(keepends=True):
+            is_indented |= line.rstrip() == b"{"
+            match = _LOGGED_JSON.search(line)
+            start = 0 if is_indented or continues else match.start() if match else None
+            kept.append(b"\n" * line.endswith(b"\n") if start is None else line[start:])
+            is_indented &= line.rstrip() != b"}"
+            continues = start is not None and not line.endswith(b"\n")
+        yield b"".join(kept)
+
+
+def decode_documents(
+    path: Location, documents: Iterable[Document], replies: list[str]
+) -> Iterator[tuple[list[Row], int]]:
+    """Each document's rows, and its size."""
+    listed = 0
+    for document in documents:
+        listed = listed if document.continues else 0
+        try:
+            export = _DECODER.decode(document.text)
+            rows = rows_of(export)
+        except (msgspec.DecodeError, ValueError) as error:
+            if (message := without_spans(document.text)) is None:
+                raise _explain(path, document, error, listed) from None
+            replies += [message] * bool(message)
+            continue
+        if isinstance(export, Record) and export.errors:
+            replies.append(message_of(export.errors))
+        listed += export.listed() if isinstance(export, Record) else len(export)
+        yield rows, document.end - document.start
+
+
+def _explain(path: Location, document: Document, error: Exception, listed: int) -> InputError:
+    cause = str(error)
+    if isinstance(error, UnicodeDecodeError):
+        cause = "not valid UTF-8. Save the file as UTF-8, or set the option encoding"
+    elif "truncated" in cause:
+        return InputError(
+            path, "the JSON is cut short.", f"line {document.line(len(document.text.tobytes().rstrip()))}"
+        )
+    elif syntax := re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", cause):
+        return InputError(path, f"not valid JSON: {syntax[1]}.", f"line {document.line(int(syntax[2]))}")
+    elif value := re.fullmatch(r"(.*) - at `(.*)`", cause):
+        # The first index counts from where this piece of the document began.
+        where = re.sub(r"\[(\d+)\]", lambda index: f"[{int(index[1]) + listed}]", value[2], count=1)
+        cause = f"{value[1][0].lower()}{value[1][1:]} at {where}"
+    return InputError(path, f"{cause}.", f"from line {document.line()}")

@@ -1,0 +1,84 @@
+"""OpenTelemetry's protocol, OTLP, as JSON. It leaves out a field whose value is zero or empty."""
+
+from __future__ import annotations
+
+from typing import Annotated, TypeAlias
+
+from msgspec import Meta
+
+from tailrace.traces.readers.exports.rows import Fields, Row
+from tailrace.traces.spans import FAILED
+
+#: What OpenTelemetry's own SDKs call a service that has no name.
+UNKNOWN_SERVICE = "unknown_service"
+ERROR_CODES = (2, "2", "STATUS_CODE_ERROR", "ERROR", "Error")
+
+_Nanoseconds: TypeAlias = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+
+
+def span_times(start: int | None, end: int | None) -> tuple[int | None, float | None]:
+    """From nanoseconds to a start in microseconds and a duration in milliseconds. 0 means not known."""
+    if not start:
+        return None, None
+    return round(start, -3) // 1000, (end - start) / 10**6 if end else None
+
+
+class _Status(Fields):
+    code: int | str | None = None
+
+
+class _Span(Fields):
+    traceId: str
+    spanId: str
+    startTimeUnixNano: _Nanoseconds | None = None
+    endTimeUnixNano: _Nanoseconds | None = None
+    parentSpanId: str | None = None
+    name: str | None = None
+    status: _Status | None = None
+
+
+class Scope(Fields):
+    spans: list[_Span] | None = None
+
+
+class _Value(Fields):
+    stringValue: str | None = None
+
+
+class _Attribute(Fields):
+    key: str = ""
+    value: _Value | None = None
+
+
+class Resource(Fields):
+    attributes: list[_Attribute] | None = None
+
+
+class ResourceSpans(Fields):
+    resource: Resource | None = None
+    scopeSpans: list[Scope] | None = None
+    instrumentationLibrarySpans: list[Scope] | None = None  # Their name before OTLP 0.15.
+
+    def rows(self) -> list[Row]:
+        attributes = (self.resource and self.resource.attributes) or ()
+        names = (a.value.stringValue for a in attributes if a.key == "service.name" and a.value)
+        service = next(names, None) or UNKNOWN_SERVICE
+        return [
+            (
+                span.traceId,
+                span.spanId,
+                span.parentSpanId or "",
+                *span_times(span.startTimeUnixNano, span.endTimeUnixNano),
+                service,
+                span.name or "",
+                FAILED if span.status and span.status.code in ERROR_CODES else 0,
+                0,
+            )
+            for scope in self.scopeSpans or self.instrumentationLibrarySpans or ()
+            for span in scope.spans or ()
+        ]
+
+
+class Request(Fields):
+    resourceSpans: list[ResourceSpans] | None = None
+    batches: list[ResourceSpans] | None = None  # Grafana Tempo's first API calls the list this.

@@ -1,0 +1,105 @@
+"""OTLP requests, one on each line, parsed by Arrow: in columns, and without the interpreter lock."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import json
+
+from tailrace.sdk.arrays import Array, records
+from tailrace.sdk.arrow import to_arrow, to_arrow_text, to_numpy
+from tailrace.traces.readers.exports.otlp import ERROR_CODES, UNKNOWN_SERVICE
+from tailrace.traces.readers.names import encode_names
+from tailrace.traces.readers.span_ids import SPAN_BYTES, TRACE_BYTES, parse_id_column
+from tailrace.traces.spans import FAILED, NO_START, SPAN, SpanBatch, to_microseconds
+
+_LINE_WITHOUT_SPANS = re.compile(rb'\n\{ ?(?:"resource(?:Metrics|Logs)"|\})')
+_NUMBERED_TIME = re.compile(rb'"startTimeUnixNano": ?[0-9]')
+
+
+@cache
+def _parse_options(times: pa.DataType, codes: pa.DataType) -> json.ParseOptions:
+    text = pa.string()
+    span = dict.fromkeys(("traceId", "spanId", "parentSpanId", "name"), text)
+    span |= {"startTimeUnixNano": times, "endTimeUnixNano": times, "status": pa.struct({"code": codes})}
+    attribute = pa.struct({"key": text, "value": pa.struct({"stringValue": text})})
+    batch = {
+        "resource": pa.struct({"attributes": pa.list_(attribute)}),
+        "scopeSpans": pa.list_(pa.struct({"spans": pa.list_(pa.struct(span))})),
+    }
+    schema = pa.schema({"resourceSpans": pa.list_(pa.struct(batch))})
+    return json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
+
+
+def parse_lines(block: bytes) -> SpanBatch | None:
+    """None unless every line is a plain, valid request. The general reader then takes the block."""
+    times = pa.int64() if _NUMBERED_TIME.search(block, 0, 1 << 16) else pa.string()
+    for codes in (pa.int64(), pa.string()):
+        try:
+            reading = json.ReadOptions(use_threads=False, block_size=len(block) + 1)
+            table = json.read_json(pa.py_buffer(block), reading, _parse_options(times, codes))
+            return _convert(block, table.column(0).combine_chunks())
+        except (pa.ArrowException, ValueError):
+            continue
+    return None
+
+
+def _convert(block: bytes, requests: pa.Array) -> SpanBatch | None:
+    if requests.null_count and requests.null_count != len(_LINE_WITHOUT_SPANS.findall(b"\n" + block)):
+        return None
+    resource, scopes = requests.flatten().flatten()
+    (listed,) = scopes.flatten().flatten()
+    traces, ids, parents, operations, starts, ends, status = listed.flatten().flatten()
+    if scopes.null_count or traces.null_count or ids.null_count:
+        return None
+    if not len(traces):
+        return SpanBatch(np.zeros(0, SPAN), [], len(block))
+    batch_of_span = _parents(scopes)[_parents(listed)]
+    empty = to_arrow_text("")
+    services = _services(resource).take(to_arrow(batch_of_span))
+    codes, names = encode_names(pc.coalesce(services, empty), pc.coalesce(operations, empty))
+    start, end = (_integers(times) for times in (starts, ends))
+    if min(start.min(), end.min()) < 0:
+        return None
+    high, low = parse_id_column(traces, TRACE_BYTES).T
+    (code,) = status.flatten()
+    distinct = code.dictionary_encode(null_encoding="encode")
+    is_error = np.array([value in ERROR_CODES for value in distinct.dictionary.to_pylist()])
+    spans = records(
+        SPAN,
+        len(traces),
+        position=1 + np.arange(len(traces)),
+        trace_high=high,
+        trace_low=low,
+        span_id=parse_id_column(ids, SPAN_BYTES)[:, 0],
+        parent_id=parse_id_column(pc.coalesce(parents, empty), SPAN_BYTES, [""])[:, 0],
+        start=np.where(start == 0, NO_START, to_microseconds(start)),
+        duration=np.where((start == 0) | (end == 0), np.nan, (end - start) / 10**6),
+        name=codes,
+        flags=FAILED * is_error[to_numpy(distinct.indices)],
+    )
+    return SpanBatch(spans, [(service or UNKNOWN_SERVICE, name) for service, name in names], len(block))
+
+
+def _parents(lists: pa.Array) -> Array:
+    return to_numpy(pc.list_parent_indices(lists))
+
+
+def _integers(column: pa.Array) -> Array:
+    """A missing value is 0."""
+    return to_numpy(pc.coalesce(column.cast(pa.int64()), to_arrow(np.zeros(1, np.int64))[0]))
+
+
+def _services(resources: pa.Array) -> pa.Array:
+    """Each resource's first `service.name`, or null."""
+    (attributes,) = resources.flatten()
+    keys, values = attributes.flatten().flatten()
+    is_name = pc.and_kleene(pc.equal(keys, to_arrow_text("service.name")), values.is_valid())
+    found = to_numpy(pc.indices_nonzero(is_name)).astype(np.int64)[::-1]
+    chosen = np.full(len(resources), len(keys))
+    chosen[_parents(attributes)[found]] = found
+    return pa.concat_arrays([values.flatten()[0], pa.nulls(1, pa.string())]).take(to_arrow(chosen))

@@ -1,0 +1,119 @@
+"""OTLP as protobuf, and the collector's files in which each message follows its length."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator
+from itertools import count
+from typing import Any
+
+from tailrace.sdk import InputError
+from tailrace.sdk.storage import Location
+from tailrace.sdk.text import as_stream, check_expansion, decompressed_blocks, open_decompressed
+from tailrace.sdk.threads import format_size
+from tailrace.traces.readers.exports.documents import MAX_RECORD_BYTES, read_documents
+from tailrace.traces.readers.exports.json_files import decode_documents
+from tailrace.traces.readers.exports.otlp import ERROR_CODES, UNKNOWN_SERVICE, span_times
+from tailrace.traces.readers.exports.rows import Row, in_batches
+from tailrace.traces.spans import FAILED, SpanBatch
+
+_TOO_LARGE = f"the message is larger than {format_size(MAX_RECORD_BYTES)}, the limit."
+
+
+def read_protobuf(path: Location) -> Iterator[SpanBatch]:
+    """A file that is one message."""
+    with open_decompressed(path) as stream:
+        message = stream.read(MAX_RECORD_BYTES + 1)
+    if len(message) > MAX_RECORD_BYTES:
+        raise InputError(path, _TOO_LARGE)
+    return in_batches(path, [(_decode(path, message, None), len(message))])
+
+
+def read_frames(path: Location, replies: list[str]) -> Iterator[SpanBatch]:
+    return in_batches(path, _framed_rows(path, replies))
+
+
+def _framed_rows(path: Location, replies: list[str]) -> Iterator[tuple[list[Row], int]]:
+    """Each message has four bytes of length before it. It may be compressed, and is JSON or protobuf."""
+    stored = expanded = 0
+    with open_decompressed(path) as stream:
+        for number in count(1):
+            place = f"message {number}"
+            if not (prefix := stream.read(4)):
+                return
+            if (size := int.from_bytes(prefix)) > MAX_RECORD_BYTES:
+                raise InputError(path, f"{_TOO_LARGE} Is the file damaged?", place)
+            frame = stream.read(size)
+            if len(prefix) + len(frame) < 4 + size:
+                raise InputError(path, "the file is cut short. Is the collector still writing it?", place)
+            blocks = decompressed_blocks(f"{path}, {place}", io.BytesIO(frame))
+            message = as_stream(blocks).read(MAX_RECORD_BYTES + 1)
+            if len(message) > MAX_RECORD_BYTES:
+                raise InputError(path, _TOO_LARGE, place)
+            stored, expanded = stored + size, expanded + len(message)
+            check_expansion(path, stored, expanded)
+            if message[:1] != b"{":
+                yield _decode(path, message, place), len(message)
+                continue
+            try:
+                yield from decode_documents(path, read_documents(path, iter([message])), replies)
+            except InputError as error:
+                raise InputError(path, error.cause, place) from None
+
+
+def _decode(path: Location, message: bytes, place: str | None) -> list[Row]:
+    """Protobuf does not say what a message is, and metrics and logs nest just as spans do."""
+    from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
+    from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
+    from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+
+    traces = _parse(TracesData, message)
+    spans = _items(traces, "resource_spans", "scope_spans", "spans")
+    if any(len(span.trace_id) == 16 and len(span.span_id) == 8 and _is_timed(span) for span in spans):
+        return [row for batch in traces.resource_spans for row in _rows(batch)]
+    metrics = _items(_parse(MetricsData, message), "resource_metrics", "scope_metrics", "metrics")
+    if metrics and all(metric.name and metric.name.isprintable() for metric in metrics):
+        return []
+    logs = _items(_parse(LogsData, message), "resource_logs", "scope_logs", "log_records")
+    if logs and not any(span.trace_id for span in spans):
+        return []
+    if traces is None or any(len(span.trace_id) != 16 for span in spans):
+        raise InputError(path, "not OTLP spans, metrics or logs in protobuf. Is the file damaged?", place)
+    return [row for batch in traces.resource_spans for row in _rows(batch)]
+
+
+def _parse(kind: Any, message: bytes) -> Any:
+    from google.protobuf.message import DecodeError
+
+    try:
+        return kind.FromString(message)
+    except DecodeError:
+        return None
+
+
+def _items(data: Any, resources: str, scopes: str, items: str) -> list[Any]:
+    listed = getattr(data, resources, ())
+    return [item for batch in listed for scope in getattr(batch, scopes) for item in getattr(scope, items)]
+
+
+def _is_timed(span: Any) -> bool:
+    return bool(span.start_time_unix_nano or span.end_time_unix_nano)
+
+
+def _rows(batch: Any) -> list[Row]:
+    names = (a.value.string_value for a in batch.resource.attributes if a.key == "service.name")
+    service = next(names, None) or UNKNOWN_SERVICE
+    return [
+        (
+            span.trace_id.hex(),
+            span.span_id.hex(),
+            span.parent_span_id.hex(),
+            *span_times(span.start_time_unix_nano, span.end_time_unix_nano),
+            service,
+            span.name,
+            FAILED if span.status.code in ERROR_CODES else 0,
+            0,
+        )
+        for scope in batch.scope_spans
+        for span in scope.spans
+    ]

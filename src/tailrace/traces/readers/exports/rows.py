@@ -1,0 +1,69 @@
+"""The plain row that every export's spans become, and batches of such rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated, TypeAlias
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from tailrace.sdk import InputError
+from tailrace.sdk.arrays import records
+from tailrace.sdk.storage import Location
+from tailrace.traces.readers.span_ids import SPAN_BYTES, TRACE_BYTES, BadId, parse_ids
+from tailrace.traces.spans import LAST_START, NO_START, SPAN, Name, SpanBatch
+
+#: Trace id, span id, parent id, start (microseconds), duration (ms), service, operation, flags, endpoint.
+Row: TypeAlias = tuple[str, str, str, int | None, float | None, str, str, int, int]
+
+Microseconds: TypeAlias = Annotated[int, Meta(ge=0, le=LAST_START)]
+Duration: TypeAlias = Annotated[float, Meta(ge=-(2.0**64), le=2.0**64)]
+
+_BATCH_SPANS = 1 << 14
+
+
+class Fields(Struct, gc=False):
+    """The fields that matter in a JSON object. The decoder skips the others."""
+
+
+def in_batches(
+    path: Location, documents: Iterable[tuple[list[Row], int]], done: int = 0
+) -> Iterator[SpanBatch]:
+    """Each document comes as its rows and its size in bytes. `done` spans of the file came before."""
+    rows: list[Row] = []
+    size = 0
+    for more, length in documents:
+        rows += more
+        size += length
+        if len(rows) >= _BATCH_SPANS:
+            yield _convert(path, rows, done, size)
+            rows, done, size = [], done + len(rows), 0
+    if rows:
+        yield _convert(path, rows, done, size)
+
+
+def _convert(path: Location, rows: list[Row], done: int, size: int) -> SpanBatch:
+    traces, ids, parents, starts, durations, services, operations, flags, endpoints = zip(*rows, strict=True)
+    try:
+        high, low = parse_ids(traces, TRACE_BYTES).T
+        span_id = parse_ids(ids, SPAN_BYTES)[:, 0]
+        parent_id = parse_ids(parents, SPAN_BYTES, optional=True)[:, 0]
+    except BadId as fault:
+        raise InputError(path, str(fault), f"span {done + fault.index + 1}") from None
+    codes: dict[Name, int] = {}
+    spans = records(
+        SPAN,
+        len(rows),
+        position=done + 1 + np.arange(len(rows)),
+        trace_high=high,
+        trace_low=low,
+        span_id=span_id,
+        parent_id=parent_id,
+        start=[NO_START if start is None else start for start in starts],
+        duration=np.array(durations, float),  # None becomes NaN.
+        name=[codes.setdefault(name, len(codes)) for name in zip(services, operations, strict=True)],
+        flags=flags,
+        endpoint=endpoints,
+    )
+    return SpanBatch(spans, list(codes), size)

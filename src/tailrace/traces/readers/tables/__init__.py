@@ -1,0 +1,1 @@
+"""Span tables, as CSV or parquet."""
