@@ -12,13 +12,25 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 from tailrace import __version__
-from tailrace.core.compute import numba_compat
+from tailrace.core.compute import compiling, numba_compat
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _LEAN: dict[str, Any] = {**numba_compat.WITHOUT_REFERENCE_COUNTS, "error_model": "numpy"}
+
+
+class _CompilationTimer(event.Listener):  # type: ignore[misc]
+    def on_start(self, _: object) -> None:
+        compiling.compilation_started()
+
+    def on_end(self, _: object) -> None:
+        compiling.compilation_ended()
+
+
+event.register("numba:compile", _CompilationTimer())
 
 
 def kernel(function: F) -> F:
@@ -38,18 +50,21 @@ inline_kernel = kernel_with(**_LEAN, forceinline=True)
 def lean_kernel(function: F) -> F:
     """A kernel that allocates nothing, and so need not count references to its arrays in its loops."""
     compiled = _compile(function, **_LEAN)
-    numba_compat.load_without_compiler(compiled)
+    if not numba.config.DISABLE_JIT:
+        numba_compat.load_without_compiler(compiled)
     return compiled
 
 
 def _compile(function: F, **options: Any) -> F:
+    if numba.config.DISABLE_JIT:  # Set by NUMBA_DISABLE_JIT, to step through a kernel in a debugger.
+        return function
     decorate = numba.njit(cache=True, nogil=True, **options)
     try:
         compiled = decorate(function)
     except RuntimeError:  # Neither the installation nor the home folder can be written to.
         numba.config.CACHE_DIR = str(_private_cache())
         compiled = decorate(function)
-    numba_compat.key_cache_by(compiled, _kernel_sources(function.__module__))
+    numba_compat.use_checked_cache(compiled, _kernel_sources(function.__module__))
     return cast("F", compiled)
 
 
@@ -62,7 +77,7 @@ def _kernel_sources(module: str) -> str:
 
 @functools.cache
 def _digest_of(folders: tuple[str, ...]) -> str:
-    """Covers the files that hold kernels, and those whose names they mention, which may hold constants."""
+    """Hash the files that hold kernels, and the files that those import, which may hold their constants."""
     files = {file: file.read_bytes() for folder in folders for file in sorted(Path(folder).rglob("*.py"))}
     with_kernels = b"".join(text for text in files.values() if b".kernels" in text)
     imports = b"".join(line for line in with_kernels.splitlines() if b"import " in line)
