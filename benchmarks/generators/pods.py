@@ -1,4 +1,4 @@
-"""Made-up GPU cluster traces in the layouts that Alibaba publishes.
+"""Made-up GPU cluster traces in the layouts that Alibaba publishes, and in Slurm's.
 
 The mix follows the v2023 trace in outline: most pods take one GPU or a share of one, a few take
 several, and lifetimes run from seconds to days.
@@ -138,6 +138,48 @@ def write_spot_nodes(path: Path, count: int, seed: int = 0) -> None:
     kinds = [("A10", 1, 128, 0.5), ("A100-SXM4-80GB", 8, 128, 0.35), ("H800", 8, 192, 0.15)]
     models, gpus, cores = zip(*_choose(np.random.default_rng(seed), kinds, count), strict=True)
     _write(path, {"gpu_model": models, "gpu_capacity_num": gpus, "cpu_num": cores, "node_name": range(count)})
+
+
+def write_sacct(path: Path, count: int, seed: int = 0, days: int = 1, steps: bool = True) -> None:
+    """`count` rows as `sacct --parsable2` prints them: jobs of one to four nodes, and their batch steps."""
+    rng = np.random.default_rng(seed)
+    nodes = rng.choice([1, 2, 4], count, p=[0.93, 0.05, 0.02])
+    gpus = np.where(nodes > 1, 8 * nodes, rng.choice([0, 1, 2, 4, 8], count, p=[0.1, 0.5, 0.2, 0.12, 0.08]))
+    states = ["COMPLETED", "FAILED", "TIMEOUT", "CANCELLED by 1001", "RUNNING"]
+    state = rng.choice(states, count, p=[0.7, 0.15, 0.05, 0.095, 0.005])
+    is_step = (np.arange(count) % 2 == 1) & steps
+    jobs = np.cumsum(~is_step) + 40_000
+    submit = np.datetime64("2026-01-05T00:00:00") + _arrivals(rng, count, days)
+    start = submit + rng.lognormal(2, 2, count).astype(int).clip(max=DAY // 8)
+    end = start + rng.lognormal(8.2, 0.9, count).astype(int).clip(max=DAY // 2)
+    rows = zip(
+        *(column.tolist() for column in (jobs, is_step, rng.integers(0, 40, count), state, nodes, gpus)),
+        *(np.datetime_as_string(times).tolist() for times in (submit, start, end)),
+        strict=True,
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w") as file:
+        file.write("JobID|User|Account|Partition|QOS|State|Submit|Start|End|AllocTRES\n")
+        for job, step, user, state, node_count, gpu_count, submitted, started, ended in rows:
+            cores, gres = 8 * max(gpu_count, 1), f"gres/gpu:a100={gpu_count},gres/gpu={gpu_count},"
+            tres = f"billing={cores},cpu={cores},{gres * bool(gpu_count)}mem={cores * 6}G,node={node_count}"
+            if state.startswith("CANCELLED") and job % 2:
+                started, tres = "None", ""
+            who = f"{job}.batch||lab{user % 6}||" if step else f"{job}|u{user}|lab{user % 6}|gpu|normal"
+            file.write(
+                f"{who}|{state}|{submitted}|{started}|{'Unknown' if state == 'RUNNING' else ended}|{tres}\n"
+            )
+
+
+def write_sinfo(path: Path, count: int) -> None:
+    rows = (f"gpu{number:03}|96|773000|gpu:a100:8(S:0-1)\n" for number in range(1, count + 1))
+    path.write_text("NODELIST|CPUS|MEMORY|GRES\n" + "".join(rows))
+
+
+def write_slurm_sample(folder: Path) -> None:
+    """A day of a small Slurm cluster, which is full in the afternoon."""
+    write_sacct(folder / "sacct.txt", 1400, seed=4)
+    write_sinfo(folder / "sinfo.txt", 24)
 
 
 def write_sample(folder: Path, day: int) -> None:

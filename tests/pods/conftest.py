@@ -6,6 +6,7 @@ import pytest
 
 from tailrace import pods
 from tailrace.core.contract.summary import Summary
+from tests.pods.control_plane import ControlPlane, require
 from tests.pods.lists import documents
 
 
@@ -13,6 +14,9 @@ from tests.pods.lists import documents
 class Converted:
     folder: Path
     summary: Summary
+
+    def documents(self, path="pods/pods.yaml"):
+        return documents(self.folder / path)
 
     @property
     def pods(self):
@@ -45,3 +49,40 @@ def convert(tmp_path):
         return Converted(folder / "out", summary)
 
     return run
+
+
+_namespaces = (f"test-{number}" for number in itertools.count())
+
+
+@pytest.fixture(scope="package")
+def control_plane(tmp_path_factory):
+    require("etcd", "kube-apiserver", "kube-scheduler", "kubectl")
+    with ControlPlane(tmp_path_factory.mktemp("kubernetes")) as plane:
+        plane.start_api_server()
+        plane.start_scheduler()
+        yield plane
+
+
+@pytest.fixture
+def namespace():
+    return next(_namespaces)
+
+
+@pytest.fixture
+def cluster(control_plane, namespace):
+    """The control plane, with no other test's nodes or pods in it."""
+    yield control_plane
+    control_plane.delete_all("nodes")
+    control_plane.delete_all(f"namespaces/{namespace}/pods")
+
+
+@pytest.fixture(scope="package")
+def _pod_group_definitions(control_plane, reference_data):
+    control_plane.kubectl("create", "-f", reference_data / "pods/crds")
+    control_plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
+
+
+@pytest.fixture
+def gang_cluster(cluster, _pod_group_definitions):
+    """The cluster, knowing the PodGroups of Volcano and of the coscheduling plugin."""
+    return cluster

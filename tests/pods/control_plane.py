@@ -46,7 +46,7 @@ class ControlPlane(ExitStack):
         # Nothing of the developer's own, such as a kubeconfig or ETCD_* settings, reaches these programs.
         self._environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "KUBECONFIG": "kubeconfig"}
 
-    def start_api_server(self):
+    def start_api_server(self, *, taints_new_nodes=False):
         client, peer, api = (f"127.0.0.1:{port}" for port in _free_ports(3))
         token = secrets.token_hex(16)
         self._write_credentials(api, token)
@@ -60,6 +60,7 @@ class ControlPlane(ExitStack):
         self.start(
             "etcd",
             "--data-dir=etcd",
+            "--unsafe-no-fsync",
             f"--listen-client-urls=http://{client}",
             f"--advertise-client-urls=http://{client}",
             f"--listen-peer-urls=http://{peer}",
@@ -79,9 +80,40 @@ class ControlPlane(ExitStack):
             "--service-account-signing-key-file=accounts.key",
             "--endpoint-reconciler-type=none",
             # No controller is there to lift the taint that this plugin puts on each new node.
-            "--disable-admission-plugins=TaintNodesByCondition",
+            *([] if taints_new_nodes else ["--disable-admission-plugins=TaintNodesByCondition"]),
         )
         wait_for(self._is_ready, f"the API server, whose log is in {self.folder}")
+
+    @property
+    def kubeconfig(self):
+        return self.folder / "kubeconfig"
+
+    def start_scheduler(self):
+        """One scheduler with three profiles: the stock one, `spreading` and `packing`."""
+
+        def profile(name, strategy):
+            scoring = {"type": strategy, "resources": [{"name": "nvidia.com/gpu", "weight": 1}]}
+            return {
+                "schedulerName": name,
+                "plugins": {
+                    "score": {"disabled": [{"name": "*"}], "enabled": [{"name": "NodeResourcesFit"}]}
+                },
+                "pluginConfig": [{"name": "NodeResourcesFit", "args": {"scoringStrategy": scoring}}],
+            }
+
+        config = {
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "clientConnection": {"kubeconfig": "kubeconfig", "qps": 5000, "burst": 5000},
+            "leaderElection": {"leaderElect": False},
+            "profiles": [
+                {"schedulerName": "default-scheduler"},
+                profile("spreading", "LeastAllocated"),
+                profile("packing", "MostAllocated"),
+            ],
+        }
+        (self.folder / "scheduler.json").write_text(json.dumps(config))
+        self.start("kube-scheduler", "--config=scheduler.json", "--secure-port=0")
 
     def start_component(self, program, *arguments):
         self.start(program, "--kubeconfig=kubeconfig", "--leader-elect=false", "--secure-port=0", *arguments)

@@ -35,6 +35,25 @@ DLRM = (
     "instance_8,CN,app_1,48,48,0,0,1,1,2.0,2.0,1.0,1.0,-1,10.5,11.0,20.0\n"
     "instance_9,CN,app_2,48,48,0,0,1,1,2.0,2.0,1.0,1.0,8,30.0,31.0,\n"
 )
+SACCT = (
+    "JobID|User|Partition|State|Submit|Start|End|Elapsed|NNodes|NCPUS|ReqMem|AllocTRES\n"
+    "101|ann|gpu|COMPLETED|2026-01-05T10:00:00|2026-01-05T10:01:00|2026-01-06T12:01:00|1-02:00:00|2|32|64G|"
+    "billing=32,cpu=32,gres/gpu:a100=8,gres/gpu=8,mem=64G,node=2\n"
+    "101.batch|||COMPLETED|2026-01-05T10:01:00|2026-01-05T10:01:00|2026-01-06T12:01:00|1-02:00:00|1|16||"
+    "cpu=16,gres/gpu=4,mem=32G,node=1\n"
+    "102_3|bob|gpu|CANCELLED by 1001|2026-01-05T10:02:00|None|2026-01-05T10:09:00|00:00:00|1|4|4000Mc|\n"
+    "103|bob|gpu|RUNNING|2026-01-05T10:03:00|2026-01-05T10:04:00|Unknown|00:30:00|1|4|16G|"
+    "cpu=4,gres/gpu=1,mem=16G,node=1\n"
+)
+SINFO = "NODELIST|CPUS|MEMORY|GRES\ngpu[01-02]|64|512000|gpu:a100:4(S:0-1)\ncpu-1|32|128000|(null)\n"
+HELIOS = (
+    "job_id,user,vc,gpu_num,cpu_num,node_num,state,submit_time,start_time,end_time,duration,queue\n"
+    "11,uA,vcAAA,16,64,2,COMPLETED,2026-01-05 10:00:00,2026-01-05 10:01:00,2026-01-05 11:01:00,3600,60\n"
+    "12,uA,vcAAA,0,4,1,FAILED,2026-01-05 10:00:00,2026-01-05 10:00:00,2026-01-05 10:00:00,0,0\n"
+    "13,uB,vcAAA,1,4,1,CANCELLED,2026-01-05 10:00:00,,2026-01-05 10:05:00,0,\n"
+    "14,uB,vcAAA,0,0,0,CANCELLED,2026-01-05 10:00:00,2026-01-05 10:05:00,2026-01-05 10:05:00,0,300\n"
+    "15,uB,vcAAA,1,4,1,FAILED,2026-01-05 10:00:00,2026-01-05 10:05:00,2026-01-05 10:04:00,-60,300\n"
+)
 
 #: What some YAML parser would read as anything but this text, if it stood bare.
 AWKWARD = [
@@ -81,6 +100,18 @@ def annotations(document):
 
 def resources(pod):
     return pod["spec"]["containers"][0]["resources"]
+
+
+def sizes(pods):
+    """Each pod's GPUs, cores and MiB, by its name."""
+
+    def size(pod):
+        count, milli = (int(annotations(pod).get(A + key, 0)) for key in ("gpu-count", "gpu-milli"))
+        requests = resources(pod)["requests"]
+        memory = int(requests["memory"][:-2]) if "memory" in requests else None
+        return count * milli / 1000, int(requests["cpu"][:-1]) / 1000, memory
+
+    return {name(pod): size(pod) for pod in pods}
 
 
 def files(folder):

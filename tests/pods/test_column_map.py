@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tailrace.core.errors import InputError, TailraceError
 from tailrace.pods.readers.units import parse_quantity
-from tests.pods.lists import PODS, A, annotations, files, name, resources
+from tests.pods.lists import HELIOS, PODS, SACCT, A, annotations, files, name, resources, sizes
 
 MAP = """\
 version: 1
@@ -101,3 +101,68 @@ def test_any_text_is_a_quantity_or_nan(text):
     value = parse_quantity(text)
 
     assert math.isnan(value) or value >= 0
+
+
+SECOND = """\
+version: 2
+pods:
+  header: [job, task, state, nodes, cpu, cpu_max, gpu, mem]
+  columns: {name: [job, task], workers: nodes, cpu: cpu, cpu_limit: cpu_max, gpus: gpu, memory: mem}
+  units: {cpu: percent, gpus: percent, memory: GiB}
+  totals: [cpu, gpus]
+  keep: {state: [done, "fail*"]}
+  skip: {task: ["*.step", ""]}
+"""
+HEADLESS = (
+    "a,train,DONE,3,1000,1050,1600,2\n"
+    "a,0.step,DONE,,,,,\n"
+    "b,eval,failed twice,2,100,,50,1\n"
+    "c,eval,waiting,?,?,?,?,?\n"
+    "d,,done,1,1,1,1,1\n"
+)
+
+
+def test_totals_percent_names_filters_and_no_header(convert):
+    result = convert(HEADLESS, column_map=SECOND)
+
+    assert sizes(result.pods) == {
+        "a-train-0": (6, 4, 2048),
+        "a-train-1": (5, 3, 2048),
+        "a-train-2": (5, 3, 2048),
+        "b-eval-0": (0.25, 0.5, 1024),
+        "b-eval-1": (0.25, 0.5, 1024),
+    }
+    assert [resources(pod)["limits"]["cpu"] for pod in result.pods[:3]] == ["4167m", "3167m", "3166m"]
+    assert result.summary.set_aside == {"filtered_by_state": 1, "filtered_by_task": 2}
+
+
+def test_a_file_with_no_header_counts_its_lines_from_the_first_row(convert):
+    with pytest.raises(InputError, match="line 1, column mem: 'x' is not a number"):
+        convert(HEADLESS.replace("1600,2", "1600,x"), column_map=SECOND)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("workers: nodes, ", "", "say which column holds workers"),
+        ("[cpu, gpus]", "[cpu, gpu]", "pods.totals: unknown key 'gpu'. Did you mean gpus?"),
+        ("{state:", "{status:", "pods.header: unknown key 'status'"),
+        ("[job, task], w", "[], w", "expected a column, or a list of columns"),
+        ("gpu, mem]", "gpu, mem, more]", "its rows have 8 cells, and the column map's header 9"),
+    ],
+    ids=range(5),
+)
+def test_a_bad_map_of_version_2_is_explained(convert, old, new, message):
+    with pytest.raises(TailraceError, match=message):
+        convert(HEADLESS, column_map=SECOND.replace(old, new))
+
+
+def test_a_map_of_version_1_keeps_its_meaning_but_a_known_layout_is_pointed_out(convert):
+    first = "version: 1\npods:\n  columns: {name: job_id, cpu: cpu_num, gpus: gpu_num, workers: node_num}\n"
+
+    result = convert("".join(HELIOS.splitlines(keepends=True)[:2]), column_map=first)
+
+    assert list(sizes(result.pods).values()) == [(16, 64, None)] * 2
+    assert "a list of Helios jobs, whose amounts are totals" in result.warnings
+    with pytest.raises(InputError, match=r"(?s)header: this is a list of Slurm jobs.*Leave the map out"):
+        convert(SACCT, column_map="pods: {columns: {name: JobID, cpu: NCPUS, memory: ReqMem}}")

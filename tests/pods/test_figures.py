@@ -1,4 +1,3 @@
-import base64
 import re
 
 import pytest
@@ -8,6 +7,7 @@ from tailrace.core.contract.summary import Chart, Table
 from tailrace.core.report.page import write_report
 from tailrace.pods.pipeline import PIPELINE
 from tests.pods.lists import FULL, NODES, PODS, SHORT, SPOT_JOBS
+from tests.reports import body_of, drawn_charts
 
 
 def titles(summary, kind):
@@ -66,12 +66,11 @@ def test_the_report_draws_every_chart_and_keeps_names_as_text(tmp_path):
     (tmp_path / "nodes.csv").write_text(NODES)
     summary = pods.convert(tmp_path, tmp_path / "out", pods.PodsOptions(qos=["LS"]))
 
-    write_report(tmp_path / "report.html", PIPELINE, summary)
+    assert write_report(tmp_path / "report.html", PIPELINE, summary) == []
 
-    page = (tmp_path / "report.html").read_text()
-    drawings = [base64.b64decode(data).decode() for data in re.findall(r"svg\+xml;base64,([^\"]+)", page)]
-    assert len(drawings) == 7
-    assert "capacity of nodes" in drawings[0]
+    drawn = drawn_charts(tmp_path / "report.html")
+    assert len(drawn) == 7
+    assert "capacity of nodes" in drawn["GPUs requested over time"]
     assert titles(summary, Table) == ["Pod lists", "Requests against capacity", "Node lists", "Shaping"]
-    assert "&lt;script&gt;" in drawings[4]
-    assert not re.search("<script|<img src=x", page + "".join(drawings))
+    assert "<script>" in drawn["GPU models asked for"]
+    assert not re.search("<script|<img src=x", body_of(tmp_path / "report.html"))

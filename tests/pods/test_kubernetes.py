@@ -1,7 +1,6 @@
 """The manifests in a real kube-apiserver, through kubectl, and under the real kube-scheduler."""
 
 import csv
-import itertools
 import json
 import time
 from collections import Counter
@@ -26,30 +25,6 @@ from tests.pods.lists import (
     name,
     write_family,
 )
-
-_namespaces = (f"test-{number}" for number in itertools.count())
-
-
-@pytest.fixture(scope="module")
-def control_plane(tmp_path_factory):
-    require("etcd", "kube-apiserver", "kube-scheduler", "kubectl")
-    with ControlPlane(tmp_path_factory.mktemp("kubernetes")) as plane:
-        plane.start_api_server()
-        plane.start_component("kube-scheduler")
-        yield plane
-
-
-@pytest.fixture
-def namespace():
-    return next(_namespaces)
-
-
-@pytest.fixture
-def cluster(control_plane, namespace):
-    """The control plane, with no other test's nodes or pods in it."""
-    yield control_plane
-    control_plane.delete_all("nodes")
-    control_plane.delete_all(f"namespaces/{namespace}/pods")
 
 
 def check_accepted(cluster, namespace, lists, out, target, **options):

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from benchmarks import harness
-from benchmarks.generators.pods import write_nodes, write_pods, write_sample
+from benchmarks.generators.pods import write_nodes, write_pods, write_sample, write_slurm_sample
 from tailrace import pods
 from tailrace.core.contract.direct import direct_job, run_stages
 from tailrace.core.contract.pipeline import Stage
@@ -55,6 +55,7 @@ def test_declaring_the_pipeline_imports_nothing_heavy():
 def test_the_samples_are_what_the_generator_writes(samples, tmp_path):
     for day in (1, 2, 3):
         write_sample(tmp_path / f"day-{day}", day)
+    write_slurm_sample(tmp_path / "slurm")
 
     assert files(tmp_path) == files(samples / "pods")
 

@@ -104,3 +104,16 @@ def test_the_summary_holds_what_repeats_the_shaping(convert):
     again = convert(PODS, NODES, times=True, **first.summary.details["shaping"])
 
     assert files(again.folder) == files(first.folder)
+
+
+@pytest.mark.parametrize(
+    ("options", "pod_count"),
+    [({"target": "kwok"}, 13), ({"target": "kwok", "gpu_resource": A + "gpu-milli"}, 52), ({}, 52)],
+)
+def test_load_and_figures_count_what_the_scheduler_will_see(convert, options, pod_count):
+    result = convert(QUARTERS, NODES, load=1.3, **options)
+
+    assert len(result.pods) == pod_count
+    assert result.summary.figures["gpus_requested"] == 13
+    shares = result.summary.chart_data["pods"]["gpu_shares"]
+    assert shares["1" if pod_count == 13 else "up to ¼"] == pod_count

@@ -28,7 +28,13 @@ def allowed_models(pod):
 def test_the_simulators_folder_holds_pods_and_nodes_and_its_config_lies_outside(convert):
     folder = convert(PODS, NODES).folder
 
-    assert set(files(folder)) == {"pods/pods.yaml", "pods/nodes.yaml", "nodes/nodes.yaml", "pods.simon.yaml", "pods.scheduler.yaml"}
+    assert set(files(folder)) == {
+        "pods/pods.yaml",
+        "pods/nodes.yaml",
+        "nodes/nodes.yaml",
+        "pods.simon.yaml",
+        "pods.scheduler.yaml",
+    }
     [config] = documents(folder / "pods.simon.yaml")
     assert (config["apiVersion"], config["kind"]) == ("simon/v1alpha1", "Config")
     assert config["spec"] == {"cluster": {"customConfig": "pods"}}
@@ -167,3 +173,18 @@ def test_the_nodes_option_chooses_and_an_earlier_choice_is_pointed_out(tmp_path)
     assert list(map(name, documents(tmp_path / "out/pods/second.yaml"))) == ["node-0", "node-1"]
     with pytest.raises(InputError, match="needs a node list, and this is a pod list"):
         run("pods")
+
+
+@pytest.mark.parametrize(("given", "profile"), [(None, "simon-scheduler"), ("mine", "mine")])
+def test_the_simulators_scheduler_has_a_profile_for_the_pods(convert, given, profile):
+    [config] = convert(PODS, NODES, scheduler_name=given).documents("pods.scheduler.yaml")
+
+    assert config["kind"] == "KubeSchedulerConfiguration"
+    assert [entry["schedulerName"] for entry in config["profiles"]] == [profile]
+    assert config["profiles"][0]["plugins"]["bind"]["enabled"] == [{"name": "Simon"}]
+
+
+def test_running_times_leave_out_the_wait(convert):
+    result = convert(PODS, target="kubernetes", running_times=True)
+
+    assert [annotations(pod)["tailrace/running-time"] for pod in result.pods] == ["90s", "180s", "300s", "0s"]

@@ -1,6 +1,6 @@
-"""GPU cluster traces to Kubernetes manifests."""
+"""GPU cluster traces to Kubernetes manifests, and to scheduling experiments."""
 
-from tailrace.pods.api import convert
-from tailrace.pods.options import PodsOptions
+from tailrace.pods.api import compare_replays, convert, replay
+from tailrace.pods.options import PodsOptions, ReplayOptions
 
-__all__ = ["PodsOptions", "convert"]
+__all__ = ["PodsOptions", "ReplayOptions", "compare_replays", "convert", "replay"]

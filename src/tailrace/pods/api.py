@@ -1,17 +1,20 @@
-"""Convert lists with no workspace."""
+"""Convert lists, and replay the result, with no workspace."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
-from tailrace.pods.options import PodsOptions
+from tailrace.pods.options import PodsOptions, ReplayOptions
 from tailrace.pods.pipeline import PIPELINE
 from tailrace.sdk import Summary
-from tailrace.sdk.contract import Meter, find_inputs, run_direct, unread_warning
+from tailrace.sdk.contract import Meter, as_locations, find_inputs, lazy, run_direct, unread_warning
 from tailrace.sdk.storage import Location, PathLike, list_files, locate
 
 _YAML = (".yaml", ".yml")
+_run_replay = lazy("tailrace.pods.replaying.running:run_replay")
+_compare = lazy("tailrace.pods.replaying.comparing:compare")
 
 
 def convert(
@@ -33,6 +36,28 @@ def convert(
     missed = [name for name in unread if not name.endswith(_YAML) and name.rpartition("/")[2] not in named]
     warnings = [*summary.warnings, *unread_warning(missed), *_leftover_warnings(locate(output), summary)]
     return replace(summary, warnings=warnings)
+
+
+def replay(
+    folder: PathLike,
+    kubeconfig: str | Path,
+    output: PathLike,
+    options: ReplayOptions | None = None,
+    *,
+    meter: Meter | None = None,
+) -> Summary:
+    """Replay a pod list's folder on the cluster that `kubeconfig` names, and write the results to `output`.
+
+    Whatever the replay created in the cluster is removed again, also after an error or Ctrl-C.
+    """
+    return _run_replay(
+        locate(folder), Path(kubeconfig), locate(output), options or ReplayOptions(), meter or Meter()
+    )
+
+
+def compare_replays(folders: Iterable[PathLike], report: PathLike | None = None) -> Summary:
+    """Set replays side by side: in `details["figures"]` by their folders' names, and in an HTML report."""
+    return _compare(as_locations(folders), locate(report) if report else None)
 
 
 def _leftover_warnings(output: Location, summary: Summary) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The options of the pods pipeline."""
+"""The options of the pods pipeline, and those of a replay."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from pydantic import ValidationInfo, field_validator, model_validator
 from tailrace.pods.manifests import rules
 from tailrace.pods.readers.node_shapes import parse_shapes
 from tailrace.sdk import TextOptions, option
-from tailrace.sdk.contract import shown
+from tailrace.sdk.contract import Model, shown
 from tailrace.sdk.threads import parse_size
 
 GPU_MILLI = "alibabacloud.com/gpu-milli"
@@ -160,3 +160,21 @@ class PodsOptions(TextOptions):
         except ValueError:
             advice = "Write seconds, 90m, 12h, 30d or 2026-01-31T13:45:00Z"
             raise ValueError(f"{shown(text)} cannot be a start or an end. {advice}") from None
+
+
+class ReplayOptions(Model):
+    speedup: float = option(1, "Make time pass this many times faster.", gt=0, le=1e9)
+    scheduler_name: str | None = option(None, "The scheduler or profile to use, in place of the pods' own.")
+    context: str | None = option(None, "The context in the kubeconfig file. Default: its current one.")
+    allow_real_nodes: bool = option(False, "Replay on a cluster that has real nodes, where pods really run.")
+    patience: float = option(
+        15, "Real seconds to wait for the scheduler, once nothing else can happen.", gt=0, le=86400
+    )
+    connections: int = option(
+        8, "Requests to send at once. With 1, pods that arrive together keep their order.", ge=1, le=256
+    )
+
+    @field_validator("scheduler_name")
+    @classmethod
+    def _is_name(cls, name: str | None) -> str | None:
+        return name and rules.NAME.check(name)

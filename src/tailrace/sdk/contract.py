@@ -13,7 +13,14 @@ from tailrace.core.contract.direct import (
 from tailrace.core.contract.options import Model, unknown_key
 from tailrace.core.contract.pipeline import Check, InputFile, Json, Results, Verdict
 from tailrace.core.contract.shards import share_out
-from tailrace.core.contract.summary import Section, counted, format_figure, format_value, label
+from tailrace.core.contract.summary import (
+    Section,
+    counted,
+    figure_heading,
+    format_figure,
+    format_value,
+    label,
+)
 from tailrace.core.errors import InputErrors, printable, shown
 from tailrace.core.lazy import import_extra, lazy, lazy_exports
 from tailrace.core.notices import collecting_warnings, warn_about
@@ -33,6 +40,7 @@ __all__ = [
     "collecting_warnings",
     "counted",
     "direct_job",
+    "figure_heading",
     "find_inputs",
     "format_figure",
     "format_value",

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import yaml
 
-from tailrace.pods.manifests.keys import CREATED, DELETED, KWOK_STAGE, RUNNING_TIME
+from tailrace.pods.manifests.keys import KWOK_STAGE, RUNNING_TIME
 from tailrace.pods.readers.units import parse_quantity
 from tailrace.sdk import InputError
 from tailrace.sdk.contract import Json
@@ -56,15 +56,13 @@ def offered(node: Json, resource: str) -> float:
     return parse_quantity(str((status.get("allocatable") or status.get("capacity") or {}).get(resource, 0)))
 
 
-def extended_resources(amounts: Json) -> list[str]:
-    """The names such as `nvidia.com/gpu` among a container's or a node's resources."""
-    return [name for name in amounts if "/" in name]
-
-
 def moment(pod: Json, key: str) -> float:
     """A time annotation in Unix seconds, or NaN if there is none."""
     text = pod["metadata"]["annotations"].get(key)
-    return datetime.fromisoformat(str(text)).timestamp() if text else math.nan
+    if not text:
+        return math.nan
+    parsed = datetime.fromisoformat(str(text))
+    return parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()
 
 
 def running_seconds(pod: Json) -> float:
@@ -76,8 +74,3 @@ def running_seconds(pod: Json) -> float:
     if not re.fullmatch(r"(?:\d+(?:\.\d+)?(?:ms|s|m|h))+", str(text)):
         raise ValueError(f"{text!r} is not a duration such as 90s")
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(r"([\d.]+)(ms|s|m|h)", text))
-
-
-def listed_seconds(pod: Json) -> float:
-    """From creation to deletion, which includes the time that the pod waited in the trace."""
-    return moment(pod, DELETED) - moment(pod, CREATED)
