@@ -166,6 +166,7 @@ def test_the_quoted_log_of_a_failed_job_is_not_read_as_the_runs_own(read):
     [
         lambda text: text.replace("\n", "\r\n"),
         lambda text: text.replace("\n", " \n\n"),
+        lambda text: re.sub(r"(?m)^.+$", "\x1b[32m\\g<0>\x1b[0m", text),
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
         lambda text: gzip.compress(text.encode()),

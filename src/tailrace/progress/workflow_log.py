@@ -12,7 +12,7 @@ from tailrace.progress.snapshot import Snapshot
 from tailrace.progress.tail import Tail
 
 _SNAKEMAKE_LINE = re.compile(
-    rb"^(Building DAG of jobs|Assuming unrestricted|SNAKEMAKE$|Job stats:|Config file |Using .*profile)",
+    rb"(Building DAG of jobs|Assuming unrestricted|^SNAKEMAKE$|Job stats:|Config file |Using .*profile)",
     re.MULTILINE,
 )
 _MAKEFLOW_LINE = re.compile(rb"\s*(#|\d+\s+\d+\s)")

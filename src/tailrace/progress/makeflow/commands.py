@@ -42,15 +42,24 @@ class CommandFolder:
         """`text` is whole lines with no indentation. Its last lines may be held back for the next call."""
         if self._is_past_structure:
             return text
-        if not (self._held or self._later_lines or self._repeat or _MAY_SPAN_LINES.search(b"\n" + text)):
-            self._is_past_structure = bool(_STARTED.search(text))
-            return text
-        lines = enumerate(text.split(b"\n")[:-1], first_line)
-        return b"".join(folded + b"\n" for number, line in lines for folded in self._take(number, line))
+        text, position, number = b"\n" + text, 0, first_line  # `position` is at a line ending.
+        folded: list[bytes] = []
+        while position < len(text) - 1:
+            if self._is_past_structure or not (self._held or self._later_lines or self._repeat):
+                # Going line by line is slow, so everything up to the next such command is passed on whole.
+                command = None if self._is_past_structure else _MAY_SPAN_LINES.search(text, position)
+                end = command.start() if command else len(text) - 1
+                folded.append(plain := text[position + 1 : end + 1])
+                self._is_past_structure |= bool(_STARTED.search(plain))
+                position, number = end, number + (plain.count(b"\n") if command else 0)
+                if command is None or self._is_past_structure:
+                    continue
+            end = text.index(b"\n", position + 1)
+            folded += [line + b"\n" for line in self._take(number, text[position + 1 : end])]
+            position, number = end, number + 1
+        return b"".join(folded)
 
     def _take(self, number: int, line: bytes) -> list[bytes]:
-        if self._is_past_structure:
-            return [line]
         if self._held:
             return self._continue_node(number, line)
         if self._repeat and self._is_repeated(line):

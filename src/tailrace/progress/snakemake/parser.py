@@ -47,6 +47,7 @@ _LINES = {
     "error": r"(?:\w*(?:Error|Exception)(?: in .*)?|Traceback \(most recent call last\)):$|Error: ",
 }
 _LINE = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _LINES.items()))
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # In output that was captured from a terminal.
 _PLAN_ROW = re.compile(rf"(\S+) +({_ID})(?: +\d+ +\d+)?$")
 _END_OF_SHELL = re.compile(r"\((?:command|one of the commands) exited with non-zero exit code")
 #: Errors that end one job, and that the run may outlive.
@@ -76,7 +77,7 @@ class Parser:
         self._multi_line: Callable[[str], bool] | None = None  # Takes lines for as long as it returns True.
 
     def parse(self, block: bytes) -> None:
-        for raw in block.decode(errors="replace").split("\n")[:-1]:
+        for raw in _COLOUR.sub("", block.decode(errors="replace")).split("\n")[:-1]:
             line = raw.strip()
             if self._multi_line:
                 if self._multi_line(line):
