@@ -14,7 +14,7 @@ from tailrace.core.workspace.runs import Heartbeat, RunRecord, StageProgress
 RECENT_RUNS = 30
 
 _NEAREST_RUNS = 5
-_SMALL_INPUT = 1 << 20  # Below this, starting up is all the work, and size says nothing.
+_SMALL_INPUT = 1 << 20  # Bytes. Below this, start-up takes all the time, whatever the size.
 _MAX_SIZE_RATIO = 30
 
 
@@ -30,7 +30,7 @@ class Expectation:
 
 
 def expect(record: RunRecord, stages: Sequence[StageProgress], history: Sequence[RunRecord]) -> Expectation:
-    if not record.input_bytes:  # Its files are still being surveyed.
+    if not record.input_bytes:  # Its input files are still being listed.
         return Expectation()
     alike = [run for run in history if _is_alike(run, record, stages)]
     # A run in one process has no scheduling to wait for, and does one shard at a time.
@@ -80,10 +80,13 @@ def most_at_once(shards: Sequence[Heartbeat]) -> int:
 
 
 def _is_alike(run: RunRecord, record: RunRecord, stages: Sequence[StageProgress]) -> bool:
-    """It did all its work itself, and went the same way so far: BAM input says little about FASTQ."""
+    """Whether an earlier run can guide this one: it resumed no other, and needed the same stages so far.
+
+    The stages matter because a run on BAM input, for one, says little about a run on FASTQ.
+    """
     shards = _all_shards(run)
     return (
-        (run.ended or math.inf) <= record.started  # So that the guide stays the same through a run.
+        (run.ended or math.inf) <= record.started  # Runs that end later would make the estimate jump.
         and bool(shards)
         and span(shards)[0] >= run.started
         and [stage.name for stage in run.stages] == [stage.name for stage in stages]
@@ -107,7 +110,7 @@ def _work(stage: StageProgress) -> float:
 
 
 def _growth(points: Sequence[tuple[float, float]]) -> float:
-    """The power of the input's size by which a stage's time grows: 1 until runs of other sizes show less."""
+    """The exponent in `time = size ** exponent`, fitted to (log size, log time) points and drawn towards 1."""
     sizes, seconds = zip(*points, strict=True)
     mean_size, mean_seconds, belief = statistics.fmean(sizes), statistics.fmean(seconds), 0.1
     covariance = sum((size - mean_size) * (time - mean_seconds) for size, time in points)

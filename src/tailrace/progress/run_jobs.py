@@ -73,7 +73,7 @@ def run_time_left(
 
 
 def _slowdown(stages: Sequence[StageProgress], expectation: Expectation) -> float:
-    """How much longer the work so far took than expected. Unlike a makeflow job, a running shard can tell."""
+    """The time that the work has taken, over the time expected. Running shards count by their share done."""
     took = expected = _TRUSTED_SHARE * sum(expectation.work.values())
     for stage in stages:
         for shard in stage.shards if stage.planned and stage.name in expectation.work else ():
@@ -88,7 +88,7 @@ def _pause(expected: float, since: float | None, now: float) -> _Job:
     if since is None:
         return _Job(WAITING, left=expected)
     age = max(now - since, 0)
-    # One that is overdue is not about to end at any moment.
+    # A pause that is overdue is expected to last half as long again, up to 30 seconds.
     return _Job(RUNNING, age, left=max(expected - age, min(age / 2, 30)))
 
 

@@ -16,12 +16,12 @@ from tailrace.progress.estimate.jobs import Floats, Indexes, Jobs
 from tailrace.progress.snapshot import COMPLETE, RUNNING
 
 _SHORTEST = 1e-3  # Seconds. Logs in whole seconds are full of zeros, which have no logarithm.
-_LATEST_JOBS = 2000  # A curve needs no more, and follows a machine whose speed drifts.
+_LATEST_JOBS = 2000  # Enough for a curve, and few enough to follow a machine whose speed drifts.
 _HISTORY_WEIGHT = 4.0  # An earlier run counts for as much as this many jobs of today's.
-_MAX_CURVES = 200  # Smaller categories share one.
+_MAX_CURVES = 200  # The categories beyond the largest so many share one curve.
 
-# The end of a run is its longest job's, so an unbounded tail would rule every estimate.
-# These gave the least error on log-normal, Pareto, exponential and two-humped durations.
+# A run ends with its longest job, so a curve with an unbounded tail would dominate every estimate.
+# These limits gave the least error on log-normal, Pareto, exponential and two-humped durations.
 _TAIL_JOBS = 5
 _MAX_TAIL = 0.4
 _TAIL_CUT = 0.3
@@ -35,9 +35,9 @@ class _Curve:
         self._ratios, weights = ratios[order], weights[order]
         at_risk = np.cumsum(weights[::-1])[::-1]
         ended = weights * has_ended[order]
-        # Half a job more at risk leaves some chance that the next job is the longest yet.
+        # Adding half a job to those at risk leaves some chance that the next job is the longest yet.
         self._survival = np.cumprod(1 - ended / (at_risk + 0.5))
-        # Hill's estimator, on the longest few that ended and on all that have outlasted those.
+        # The tail's exponent is Hill's estimate from the longest few jobs that ended, and any still longer.
         start = np.searchsorted(np.cumsum(ended), ended.sum() - _TAIL_JOBS)
         excess = np.log(self._ratios[start:] / self._ratios[start]) @ weights[start:]
         self._tail = min((excess + _MAX_TAIL / 2) / (ended[start:].sum() + 1), _MAX_TAIL)
@@ -115,7 +115,7 @@ class Durations:
         seen = seen[np.argsort(self.jobs.started[members[seen]])]
         seen = seen[-(_LATEST_JOBS + 3 * np.count_nonzero(state == RUNNING)) :]
         if not known.any() and not has_ended[seen].any():
-            # Nothing of this kind has ended. What has lasted so long will, at even odds, last as long again.
+            # No job of this category has ended. Guess that the oldest running one is halfway through.
             prior = np.array([max(typical, 2 * seconds[seen].max(initial=0))])
         return scale, _Curve(
             np.concatenate([seconds[seen] / scale[seen], prior]),
@@ -125,7 +125,7 @@ class Durations:
 
 
 def _persistence(earlier: Floats, today: Floats) -> float:
-    """How far a job that was slow for its category stays so: a regression slope, 1 until shown otherwise."""
+    """How far jobs that were slow in the earlier run are slow today: a regression slope, drawn towards 1."""
     if not len(earlier):
         return 1.0
     earlier, today = earlier - earlier.mean(), today - today.mean()

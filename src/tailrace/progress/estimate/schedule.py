@@ -52,7 +52,7 @@ def _slots(jobs: Jobs, earlier_slots: float) -> float:
     ever_ready_together = np.bincount(jobs.gate, jobs.cores)[begun].max(initial=0)
     if ever_ready_together > jobs.slots and (jobs.state == COMPLETE).any():
         return jobs.slots
-    # No job has had to wait for a slot yet, so what was seen is no limit.
+    # No job has had to wait for a slot yet, so there may be more slots than were seen in use.
     return max(jobs.slots, earlier_slots or _ASSUMED_SLOTS)
 
 
