@@ -2,7 +2,7 @@
 FROM python:3.11.14-slim-bookworm
 
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends bwa curl fonts-dejavu-core \
+    && apt-get install --yes --no-install-recommends bwa minimap2 snap-aligner curl fonts-dejavu-core \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 50000 --home-dir /var/lib/tailrace --create-home tailrace
 
@@ -19,8 +19,13 @@ COPY plugins plugins
 COPY include include
 RUN pip install --no-cache-dir --no-deps . && rm -r src dags plugins
 
+# As root, so that the machine code is kept in the installation, where the runtime user reads it.
+RUN tailrace compile
+
 COPY deploy/*.py deploy/
 ENV PYTHONPATH=/opt/tailrace PYTHONUNBUFFERED=1
 
 USER 50000
+# The script that draws the charts of reports is cached for each user.
+RUN python -m tailrace.core.report.vega
 CMD ["tailrace", "--help"]

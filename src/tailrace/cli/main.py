@@ -28,6 +28,7 @@ COMMANDS = {
     "backfill": ("cli.backfill:backfill", "Have Airflow rerun the days that need it."),
     "clean": ("cli.upkeep:clean", "Remove what dead runs left, and old versions."),
     "doctor": ("cli.upkeep:doctor", "Check the installation."),
+    "compile": ("cli.compiling:compile_kernels", "Compile the kernels, so that a first run is quick."),
     "traces": ("traces.cli:app", "Spans to TraceVAE's stores of trace graphs."),
     "pods": ("pods.cli:app", "GPU cluster traces to Kubernetes YAML."),
     "words": ("words.cli:app", "Exact word profiles of text corpora."),

@@ -1,0 +1,102 @@
+"""`tailrace compile`: fills the cache of kernels by running commands on the samples."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from tailrace.core.compute.compiling import seconds_compiling
+from tailrace.core.compute.resources import available_threads
+from tailrace.core.compute.threads import map_ordered
+from tailrace.core.errors import TailraceError
+from tailrace.core.packaged import packaged
+from tailrace.core.storage.scratch import scratch_folder
+from tailrace.core.terminal import say
+
+# A kernel is compiled for the types that it is called with, so only real runs compile the right code.
+# Together, these commands reach the kernels. They run in order, in a folder that has the part's `samples`.
+REHEARSALS = {
+    "genomics": [
+        "run genomics --input samples/day-1",
+        "run genomics --input samples/day-2 --set shards=2",
+        "genomics sort samples/day-1/p01-normal_S1_L001.bam -o sorted.bam --write-index",
+        "genomics sort sorted.bam -o by-name.bam -n",
+        "genomics markdup sorted.bam -o marked.bam",
+        "genomics merge sorted.bam marked.bam -o merged.bam",
+        "genomics flagstat marked.bam",
+        "genomics convert marked.bam -o marked.agd",
+        "genomics convert marked.agd -o again.bam",
+        "genomics convert by-name.bam -o reads_R1.fastq -2 reads_R2.fastq",
+        "genomics convert reads_R1.fastq -o reads.agd",
+    ],
+    "words": [
+        "run words --input samples/day-1 --partition 2000-01-01",
+        "run words --input samples/day-2 --partition 2000-01-02 --set shards=2",
+        "words profile samples/day-1 -o first",
+        "words profile samples/day-2 -o second",
+        "words profile samples/day-3 -o unicode --tokenizer unicode --ngrams 2 --kit-output",
+        "words merge first second -o merged",
+        "words compare first second",
+        "words lookup first the",
+    ],
+    "traces": [
+        "run traces --input samples/day-1",
+        "run traces --input samples/day-2",
+        "run traces --input samples/day-3",
+    ],
+    "pods": ["run pods --input samples/day-1"],
+}
+
+
+def compile_kernels() -> None:
+    """Compile the pipelines' kernels now, so that a first run need not.
+
+    The machine code is kept in the installation, where every user finds it, even if the installation is
+    then read-only. If you cannot write there, it is kept in your own cache. $NUMBA_CACHE_DIR names
+    another place. Run this again after an upgrade, or on a machine with another kind of processor.
+
+    \b
+    Example:
+      tailrace compile
+    """
+    say("Compiling the kernels. This takes a minute or two the first time.")
+    outcomes = list(map_ordered(_rehearse_in_child, REHEARSALS, threads=available_threads()))
+    if faults := [fault for fault in outcomes if fault]:
+        raise TailraceError("\n".join(faults))
+
+
+def _rehearse_in_child(part: str) -> str | None:
+    """Return what went wrong. Each part gets a process, because numba compiles on one thread at a time."""
+    # The user's settings could send these runs to a real workspace.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("TAILRACE_")}
+    with scratch_folder() as folder:
+        (folder / "samples").symlink_to(packaged("include") / "samples" / part)
+        command = [sys.executable, "-m", __name__, part, str(folder)]
+        child = subprocess.run(command, env=environment, capture_output=True, text=True, errors="replace")
+    if child.returncode:
+        last_lines = child.stderr.splitlines()[-3:] or [f"The process ended with status {child.returncode}."]
+        return "\n  ".join([f"the kernels of {part} could not all be compiled:", *last_lines])
+    seconds = float(child.stdout.splitlines()[-1])
+    say(f"{part}: compiled in {seconds:.1f} s" if seconds else f"{part}: nothing to compile")
+    return None
+
+
+def _rehearse(part: str, folder: Path) -> None:
+    from tailrace.cli.main import app
+
+    os.chdir(folder)
+    os.environ["TAILRACE_HOME"] = str(folder / "home")
+    for line in REHEARSALS[part]:
+        say(f"tailrace {line}")
+        if status := app(line.split(), standalone_mode=False):
+            sys.exit(status)
+    print(f"\n{seconds_compiling()}")
+
+
+if __name__ == "__main__":
+    try:
+        _rehearse(sys.argv[1], Path(sys.argv[2]))
+    except TailraceError as error:
+        sys.exit(str(error))
