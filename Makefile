@@ -1,5 +1,5 @@
 # Every target sets up what it needs, in .venv. ARGS goes to the command: make up ARGS="--port 8081".
-PYTHON ?= python3
+# PYTHON names the interpreter for a new .venv. By default it is the first on PATH that will do.
 BIN := .venv/bin
 INSTALLED := .venv/installed
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
@@ -47,8 +47,7 @@ requirements: $(BIN)/uv
 	$(COMPILE) -c requirements-dev.txt $(addprefix --extra ,s3 postgres celery accounts) -o requirements-cluster.txt
 
 $(BIN)/uv:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tailrace needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
-	$(PYTHON) -m venv .venv
+	python=$$(sh scripts/find-python "$(PYTHON)") && "$$python" -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 
 $(INSTALLED): requirements.txt pyproject.toml | $(BIN)/uv
@@ -56,4 +55,5 @@ $(INSTALLED)-dev: requirements-dev.txt pyproject.toml | $(BIN)/uv
 $(INSTALLED) $(INSTALLED)-dev:
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r $< -e .
 	$(BIN)/python -m compileall -q src
+	$(BIN)/tailrace compile || echo "Those kernels will be compiled when they are first used."
 	touch $@ $(INSTALLED)
