@@ -6,6 +6,12 @@
 # queues: {genomics: genomics}
 # pools: {traces: heavy}
 
+# Your own pipelines go in pipelines/, beside this file. Workers share no disk, so an input is a URL.
+# feeds:
+#   news:
+#     pipeline: words
+#     input: s3://tailrace/crawl/{date}/*.parquet
+
 # A pipeline's options, for the runs that have no form.
 # genomics:
 #   reference: s3://tailrace/genomes/GRCh38.fa
