@@ -1,4 +1,4 @@
-"""The pipeline with no workspace: spans to a dataset root, and several roots to one."""
+"""Without a workspace: make a dataset from spans, merge datasets, compare two periods and score traces."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from pathlib import Path
 from tailrace.sdk import InputError, Summary, UsageError
 from tailrace.sdk.contract import Meter, as_locations, find_inputs, run_direct, shown
 from tailrace.sdk.storage import FileInfo, Location, PathLike, find_files, is_hidden, list_files, locate
+from tailrace.traces.analysis.results import Comparison
 from tailrace.traces.layout import (
     ENDINGS,
     ID_MANAGER,
@@ -98,10 +99,11 @@ def merge(
 
     With `score`, the `datasets` give only train and val, and all of its graphs go to the test stores.
     """
+    from tailrace.traces.datasets.days import dataset_root
     from tailrace.traces.datasets.merging import merge_roots
 
-    roots = {_real(root): root for root in map(_dataset_root, datasets)}
-    scored = None if score is None else _dataset_root(score)
+    roots = {_real(root): root for root in (dataset_root(locate(path)) for path in datasets)}
+    scored = None if score is None else dataset_root(locate(score))
     if _real(locate(output)) in [*roots, *([_real(scored)] if scored else [])]:
         raise UsageError(f"{output}: this is one of the datasets to merge. Choose another folder.")
     if scored:
@@ -111,12 +113,39 @@ def merge(
     return merge_roots(list(roots.values()), scored, locate(output), meter or Meter())
 
 
-def _dataset_root(path: PathLike) -> Location:
-    """A published partition resolves to its current version, which a later run cannot change."""
-    from tailrace.sdk.datasets import open_dataset
+def compare(
+    before: PathLike | Sequence[PathLike],
+    after: PathLike | Sequence[PathLike],
+    options: TraceOptions | None = None,
+    *,
+    meter: Meter | None = None,
+) -> Comparison:
+    """Rank the services by how likely each is the cause of what changed from `before` to `after`.
 
-    dataset = open_dataset(locate(path))
-    return dataset.folder if dataset else locate(path)
+    Each is a store, a dataset root, a published day's folder, or exports. All their spans are used.
+    """
+    from tailrace.traces.analysis.comparing import compare_periods
+
+    return compare_periods(before, after, options or TraceOptions(), meter or Meter())
+
+
+def score(
+    normal: PathLike | Sequence[PathLike],
+    day: PathLike | Sequence[PathLike],
+    output: PathLike,
+    options: TraceOptions | None = None,
+    *,
+    meter: Meter | None = None,
+) -> Summary:
+    """Score each of the day's traces against the normal ones, into `scores.parquet` and `worst.json`.
+
+    `normal` and `day` are given as for `compare`.
+    """
+    from tailrace.traces.analysis.scoring import score_day
+
+    if locate(output).is_file():
+        raise UsageError(f"{output}: the output must be a folder, and this is a file.")
+    return score_day(normal, day, locate(output), options or TraceOptions(), meter or Meter())
 
 
 def _convert(

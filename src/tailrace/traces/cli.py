@@ -144,6 +144,99 @@ def merge(
     _conclude(output, summary, report)
 
 
+_READING_OPTIONS = ["column_map", "join_short_ids", "encoding", "threads", "memory"]
+_PERIOD_HELP = "A store, a dataset root, a published day such as 2026-01-31, or exports."
+
+
+@app.command()
+@with_options(traces.TraceOptions, only=_READING_OPTIONS)
+def compare(
+    before: Annotated[str, typer.Argument(metavar="BEFORE", help=_PERIOD_HELP)],
+    after: Annotated[str, typer.Argument(metavar="AFTER", help="The same, for the period in question.")],
+    options: traces.TraceOptions,
+    top: Annotated[int, typer.Option(metavar="N", min=1, help="Services to print. --json gives all.")] = 5,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one object.")] = False,
+    feed: Feed = "traces",
+    home: Home = None,
+) -> None:
+    """Say what changed, and rank the services by how likely each is the cause.
+
+    \b
+    Example:
+      tailrace traces compare 2026-01-30 2026-01-31
+      tailrace traces compare 'before/*.json.gz' 'after/*.json.gz' --json
+    """
+    from tailrace.traces.datasets.days import day_or_path
+
+    with progress_bar() as meter:
+        found = traces.compare(
+            day_or_path(home, feed, before), day_or_path(home, feed, after), options, meter=meter
+        )
+    for warning in found.warnings:
+        say(f"warning: {warning}")
+    if as_json:
+        print(json.dumps(found.as_dict()))
+        return
+    print(
+        _one_line(
+            f"{found.before['traces']:,} traces before, {found.after['traces']:,} after: {found.headline()}"
+        )
+    )
+    shown_changes = [change for change in found.services[:top] if change.score >= 0.005]
+    if shown_changes and not found.changed:
+        print("These differences are small, or may be chance:")
+    for rank, change in enumerate(shown_changes, 1):
+        print(f"\n{rank}. {_one_line(change.service)} (score {change.score:.2f})")
+        print("\n".join(f"   - {_one_line(reason)}" for reason in change.reasons))
+
+
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+@app.command()
+@with_options(traces.TraceOptions, only=[*_READING_OPTIONS, "labels"])
+def score(
+    normal: Annotated[str, typer.Argument(metavar="NORMAL", help=_PERIOD_HELP)],
+    day: Annotated[str, typer.Argument(metavar="DAY", help="The same, for the traces to score.")],
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="DIR", help="For scores.parquet and worst.json.")
+    ],
+    options: traces.TraceOptions,
+    feed: Feed = "traces",
+    home: Home = None,
+) -> None:
+    """Score each trace's structure and latency against normal traces, and print the worst.
+
+    \b
+    Example:
+      tailrace traces score 2026-01-30 2026-01-31 -o scores
+    """
+    from tailrace.traces.datasets.days import day_or_path
+
+    with progress_bar() as meter:
+        periods = day_or_path(home, feed, normal), day_or_path(home, feed, day)
+        summary = traces.score(*periods, output, options, meter=meter)
+    if worst := summary.details["worst"]:
+        rows = [
+            [
+                row["trace_id"],
+                f"{row['structure_score']:.1f}",
+                f"{row['latency_score']:.1f}",
+                f"{row['operation']} ({row['reason']})",
+            ]
+            for row in worst
+        ]
+        print_rows(["trace", "structure", "latency", "most to blame"], rows)
+    for warning in summary.warnings:
+        say(f"warning: {warning}")
+    figures = summary.figures
+    say(
+        f"{figures['unusual']:,} of {figures['traces']:,} traces are unusual: "
+        f"{figures['unusual_structure']:,} in structure, and {figures['unusual_latency']:,} in latency"
+    )
+
+
 @app.command()
 def dump(store: Annotated[str, typer.Argument(metavar="STORE_DIR", help="Ours or TraceVAE's.")]) -> None:
     """Print a store's graphs as JSON Lines, in key order.

@@ -27,6 +27,7 @@ SERVICE_IDS, OPERATION_IDS, LATENCY_RANGES = "service_id.yml", "operation_id.yml
 STATUS_IDS = "status_id.yml"
 STORE_FILE = "_bytes.db"
 ALL_SPANS = "all_spans.parquet"
+SCORES, WORST = "scores.parquet", "worst.json"
 SET_ASIDE = "set_aside"
 
 _ID_FILES = (SERVICE_IDS, OPERATION_IDS, LATENCY_RANGES, STATUS_IDS)

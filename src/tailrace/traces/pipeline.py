@@ -6,7 +6,7 @@ from functools import partial
 from itertools import pairwise
 
 from tailrace.sdk import InputError, Job, Pipeline, Stage
-from tailrace.sdk.contract import Json, Results, label, lazy, share_out
+from tailrace.sdk.contract import Check, Json, Results, label, lazy, share_out
 from tailrace.traces.datasets.outdated import outdated
 from tailrace.traces.layout import ALL_SPANS, BUCKETS, SET_ASIDE, Destination, assign_splits, recognises
 from tailrace.traces.options import TraceOptions
@@ -96,6 +96,7 @@ def pipeline_to(destination: Destination) -> Pipeline[TraceOptions]:
         finish=partial(lazy("tailrace.traces.stages.finishing:finish"), destination=destination),
         report=report,
         tables={name: partial(_read_table, name) for name in ("graphs", "operations", "edges")},
+        check=Check("drift", lazy("tailrace.traces.analysis.comparing:check_day")),
         commands="tailrace.traces.cli:app",
     )
 

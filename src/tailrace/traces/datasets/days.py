@@ -1,4 +1,4 @@
-"""A workspace's published days, for merging."""
+"""A workspace's published days."""
 
 from __future__ import annotations
 
@@ -6,8 +6,15 @@ from datetime import date, timedelta
 
 from tailrace.sdk import InputError, UsageError
 from tailrace.sdk.contract import shown
-from tailrace.sdk.datasets import Workspace, as_day, check_partition, list_current, require_current
-from tailrace.sdk.storage import Location
+from tailrace.sdk.datasets import (
+    Workspace,
+    as_day,
+    check_partition,
+    list_current,
+    open_dataset,
+    require_current,
+)
+from tailrace.sdk.storage import Location, locate
 
 
 def published_day(home: str | None, feed: str, partition: str) -> Location:
@@ -32,3 +39,20 @@ def _day(text: str) -> date:
     if (day := as_day(text)) is None:
         raise UsageError(f"{shown(text)} is not a day such as 2026-01-31.")
     return day
+
+
+def dataset_root(place: Location) -> Location:
+    """A published partition resolves to its current version, which a later run cannot change."""
+    try:
+        dataset = open_dataset(place)
+    except InputError:
+        if (place / "processed").is_dir():
+            raise
+        return place  # Exports may come with a manifest.json of their own.
+    return dataset.folder if dataset else place
+
+
+def day_or_path(home: str | None, feed: str, text: str) -> Location:
+    """A day such as 2026-01-31 is the feed's published one, unless a file or folder has that name."""
+    place = locate(text)
+    return published_day(home, feed, text) if as_day(text) and not place.exists() else place

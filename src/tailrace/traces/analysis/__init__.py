@@ -1,0 +1,1 @@
+"""What changed between two sets of traces, and which traces of a day are unusual."""

@@ -1,0 +1,136 @@
+"""Link a batch's spans into calls, and work out where each one's time went."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tailrace.sdk.arrays import NONE, Array, follow, last_by, offsets_of, runs
+from tailrace.sdk.arrow import number_pairs
+from tailrace.traces.ids.vocabulary import NameCodes
+from tailrace.traces.spans import FAILED, NO_START, SpanBatch, number_traces
+
+# About a month. Longer times are cut to it, so that sums of microseconds fit in 64 bits.
+_LONGEST_MS = 2.0**31
+
+
+class Operations(NameCodes):
+    """The names met so far in either source, with a code for each one's service."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._service_codes: dict[str, int] = {}
+        self._services = np.zeros(0, np.int64)
+
+    @property
+    def services(self) -> Array:
+        if added := [service for service, _ in self.names[len(self._services) :]]:
+            codes = [self._service_codes.setdefault(service, len(self._service_codes)) for service in added]
+            self._services = np.concatenate([self._services, codes])
+        return self._services
+
+
+@dataclass(frozen=True)
+class Handlers:
+    """A handler is a service's entry span for one request, with all the spans of that service beneath it."""
+
+    entries: Array  #: The index of each entry span.
+    of_span: Array  #: For each span, its handler's entry span.
+    #: For each handler and operation that it calls: the entry span, that operation, and how many times.
+    owners: Array
+    callees: Array
+    repeats: Array
+
+
+@dataclass(frozen=True)
+class Calls:
+    """The distinct spans of some whole traces. Every array but `trace_ids` has a value for each span."""
+
+    trace_ids: Array  #: The two halves of each trace's id.
+    trace: Array  #: An index into `trace_ids`.
+    operation: Array
+    parent: Array  #: The index of the parent span, or NONE.
+    is_orphan: Array
+    is_entry: Array  #: It has no parent, or its parent is in another service.
+    failed: Array
+    start: Array
+    duration: Array  #: In milliseconds, or NaN.
+    own_time: Array  #: The milliseconds in which none of its children ran, or NaN.
+    #: For a client span, its one child in another service, and else NONE. Its own time is network wait.
+    server: Array
+
+    def handlers(self) -> Handlers:
+        parent = self.parent
+        of_span = follow(np.where(self.is_entry, np.arange(len(parent)), parent))
+        children = np.flatnonzero(parent != NONE)
+        children = children[self.is_entry[of_span[parent[children]]]]  # A cycle of parents has no handler.
+        pairs = np.sort(of_span[parent[children]] << 32 | self.operation[children])
+        starts, repeats = runs(pairs)
+        entries = np.flatnonzero(self.is_entry)
+        return Handlers(entries, of_span, pairs[starts] >> 32, pairs[starts] & 0xFFFFFFFF, repeats)
+
+
+def link_calls(batch: SpanBatch, codes: Array, services: Array) -> Calls:
+    """`codes` gives the operation of each of the batch's names, and `services` each operation's service."""
+    spans = batch.spans
+    traces, count = number_traces(spans)
+    pairs, _ = number_pairs(np.tile(traces, 2), np.concatenate([spans["span_id"], spans["parent_id"]]))
+    own, wanted = np.split(pairs, 2)
+    distinct = int(own.max()) + 1
+    if distinct < len(spans):  # Of spans with one id, the last counts, as in a graph.
+        rows = last_by(own, distinct)
+        spans, traces, wanted = spans.take(rows), traces[rows], wanted[rows]
+    has_parent = spans["parent_id"] != 0
+    parent = np.where(has_parent & (wanted < distinct), wanted, NONE)
+    operation = codes[spans["name"]]
+    service = services[operation]
+    is_entry = (parent == NONE) | (service != service[parent])
+    start, duration = np.ascontiguousarray(spans["start"]), np.clip(spans["duration"], 0, _LONGEST_MS)
+
+    children = np.flatnonzero(parent != NONE)
+    child_count = np.bincount(parent[children], minlength=len(spans))
+    remote = children[is_entry[children]]
+    server = np.full(len(spans), NONE)
+    server[parent[remote]] = remote
+    server[(child_count != 1) | is_entry] = NONE
+    examples = last_by(traces, count)
+    return Calls(
+        trace_ids=np.stack([spans["trace_high"][examples], spans["trace_low"][examples]], axis=1),
+        trace=traces,
+        operation=operation,
+        parent=parent,
+        is_orphan=has_parent & (parent == NONE),
+        is_entry=is_entry,
+        failed=spans["flags"] & FAILED != 0,
+        start=start,
+        duration=duration,
+        own_time=_own_times(start, duration, parent, is_entry, child_count),
+        server=server,
+    )
+
+
+def _own_times(start: Array, duration: Array, parent: Array, is_entry: Array, child_count: Array) -> Array:
+    children = np.flatnonzero(parent != NONE)
+    length = np.rint(np.nan_to_num(duration) * 1000).astype(np.int64)
+    above = parent[children]
+    room, own_length = length[above], length[children]
+    offset = np.where(
+        (start[children] == NO_START) | (start[above] == NO_START), 0, start[children] - start[above]
+    )
+    # Another host's clock may be off, so its span is moved to lie within its parent if it fits there.
+    fits = is_entry[children] & (own_length <= room)
+    offset = np.where(fits, np.clip(offset, 0, np.maximum(room - own_length, 0)), offset)
+    # With all the parents laid end to end on one line, one sort orders every parent's children.
+    origin = offsets_of(length + 1)[above]
+    begins, ends = origin + np.clip(offset, 0, room), origin + np.clip(offset + own_length, 0, room)
+    order = np.argsort(begins, kind="stable")
+    children, begins, ends = children[order], begins[order], ends[order]
+    covered_until = np.maximum.accumulate(np.concatenate([[0], ends]))[:-1]
+    added = np.maximum(ends - np.maximum(begins, covered_until), 0)
+    waited = np.bincount(parent[children], added, len(length)).astype(float)
+    # Reactive frameworks record a call beside the span that waits for it, and not beneath that span.
+    earlier, later = children[:-1], children[1:]
+    waits = (child_count[earlier] == 0) & ~is_entry[earlier] & (child_count[later] > 0)
+    waited[earlier[waits]] = np.maximum(np.minimum(ends[:-1], ends[1:]) - begins[1:], 0)[waits]
+    return np.maximum(duration - waited / 1000, 0)
