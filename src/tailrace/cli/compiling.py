@@ -26,6 +26,7 @@ REHEARSALS = {
         "genomics markdup sorted.bam -o marked.bam",
         "genomics merge sorted.bam marked.bam -o merged.bam",
         "genomics flagstat marked.bam",
+        "verify marked.bam",
         "genomics convert marked.bam -o marked.agd",
         "genomics convert marked.agd -o again.bam",
         "genomics convert by-name.bam -o reads_R1.fastq -2 reads_R2.fastq",
