@@ -9,16 +9,21 @@ import json
 import random
 import re
 import string
+from collections import Counter
+from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from isal import igzip
 from numpy.typing import NDArray
 
 EXPONENT, SHIFT, MAX_RANK = 1.35, 8.0, 1e12
 BATCH_WORDS, MEAN_DOC_WORDS = 1_000_000, 600
+ROLES = ("user", "assistant")
 SYLLABLES = [c + v for c in ("t", "s", "r", "n", "l", "ch", "br", "st") for v in ("a", "e", "io", "on")]
 FOREIGN = ["é", "ñ", "ß", "ü", "ж", "ия", "ος", "\u03a3", "\u0130", "\u212a", "語", "\U0001f600", "\u200b"]
 SPACES = "\t\r\v\f\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2000\u2003\u2009\u200a\u2028\u2029\u202f\u205f\u3000"
@@ -97,6 +102,59 @@ def write_rotated(source: Path, target: Path, steps: int) -> None:
             docs = pa.StringArray.from_buffers(len(docs), offsets, rotated)
             writer.write_table(pa.table([ids, docs], schema=parquet.schema_arrow))
     unfinished.rename(target)
+
+
+def write_json_lines(source: Path, target: Path, *, as_chats: bool) -> None:
+    """A corpus file's documents as gzipped JSON Lines. In a chat, each paragraph is a message."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = target.with_suffix(".tmp")
+    with igzip.open(unfinished, "wb") as file:
+        for batch in pq.ParquetFile(source).iter_batches(1024):
+            for record in batch.to_pylist():
+                if as_chats:
+                    turns = enumerate(record.pop("contents").split("\n"))
+                    record["messages"] = [{"role": ROLES[n % 2], "content": text} for n, text in turns]
+                file.write(json.dumps(record, ensure_ascii=False).encode() + b"\n")
+    unfinished.rename(target)
+
+
+def write_tiny_files(folder: Path, count: int) -> None:
+    """Text files of one short article each, as a scraper leaves them."""
+    unfinished, rng = folder.with_suffix(".tmp"), random.Random(0)
+    unfinished.mkdir(parents=True, exist_ok=True)
+    for number in range(count):
+        (unfinished / f"{number:06d}.txt").write_text("".join(_say(rng, "town") + "\n" for _ in range(4)))
+    unfinished.rename(folder)
+
+
+def train_tokenizer(texts: Iterable[str], merges: int) -> dict[str, object]:
+    """The content of a `tokenizer.json` for byte-level BPE, as GPT-2 has, learnt from the texts."""
+    visible = [*range(33, 127), *range(161, 173), *range(174, 256)]
+    hidden = [byte for byte in range(256) if byte not in visible]
+    letters = {byte: chr(byte) for byte in visible} | {byte: chr(256 + n) for n, byte in enumerate(hidden)}
+    pieces = Counter(piece for text in texts for piece in re.findall(r" ?[^\W\d_]+", text))
+    spelled = {" ".join(map(letters.get, piece.encode())): count for piece, count in pieces.most_common(2000)}
+    learnt: list[tuple[str, str]] = []
+    while len(learnt) < merges:
+        pairs: Counter[tuple[str, str]] = Counter()
+        for symbols, count in spelled.items():
+            for pair in pairwise(symbols.split()):
+                pairs[pair] += count
+        if not pairs:
+            break
+        learnt.append(best := max(pairs, key=pairs.get))
+        pattern = re.compile(rf"(?<!\S){re.escape(' '.join(best))}(?!\S)")
+        spelled = {pattern.sub("".join(best), symbols): count for symbols, count in spelled.items()}
+    vocabulary = dict.fromkeys([*letters.values(), *map("".join, learnt)])
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
+    model = {"type": "BPE", "vocab": {token: n for n, token in enumerate(vocabulary)}, "merges": learnt}
+    return {
+        "version": "1.0",
+        "added_tokens": [],
+        "pre_tokenizer": byte_level,
+        "decoder": byte_level,
+        "model": model,
+    }
 
 
 # A <name> is filled from the list of that name, whose earlier entries are the more likely.

@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tailrace import words
+from tailrace.sdk.storage import file_info
+from tailrace.words.readers.sources import open_source
 
 SEPARATORS = [chr(code) for code in range(0x3001) if chr(code).isspace()]
 AWKWARD = [*SEPARATORS, *"ΣΣΣσςΑαİIıKȺẞßǅ𐐀ʰ\u0345\u0301\u00ad\u200b\ufeff\0\x7f’.:'^`-_aZ09語😀"]
@@ -71,3 +73,27 @@ def summary(folder):
 
 def contents(folder):
     return {name: (folder / name).read_bytes() for name in summary(folder)["outputs"]}
+
+
+def tables(folder):
+    return {name: data for name, data in contents(folder).items() if name != "summary.json"}
+
+
+def saved(folder, name, data):
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_bytes(data if isinstance(data, bytes) else data.encode())
+    return folder / name
+
+
+def read_blocks(streams):
+    """The row and the text of each document that is not null."""
+    parsed = [(block.first_row(), block.parse()) for stream in streams for block in stream]
+    return [(first + row, d.texts.item(n).decode()) for first, d in parsed for n, row in enumerate(d.rows)]
+
+
+def read(path, **options):
+    return read_blocks(open_source(file_info(path), words.WordsOptions(**options)).streams(0, 1))
+
+
+def texts(path, **options):
+    return [text for _, text in read(path, **options)]

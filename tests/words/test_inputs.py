@@ -1,8 +1,6 @@
 import gzip
 import json
-import random
 import resource
-from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,8 +9,19 @@ import pytest
 from tailrace import InputError, UsageError, words
 from tailrace.core.storage.locations import file_info
 from tailrace.words.readers import text_files
-from tailrace.words.stages.units import open_source
-from tests.words.corpus import contents, counted, json_lines, profile, rows, summary, write_parquet
+from tailrace.words.readers.sources import open_source
+from tests.words.corpus import (
+    contents,
+    counted,
+    json_lines,
+    profile,
+    read_blocks,
+    rows,
+    saved,
+    summary,
+    tables,
+    write_parquet,
+)
 
 LINES = ["Café au lait", "", 'Say "grüß dich"', "Café au lait", "€5 x"]
 TEXT, RECORDS = "\n".join(LINES) + "\n", json_lines(LINES)
@@ -20,15 +29,6 @@ TEXT, RECORDS = "\n".join(LINES) + "\n", json_lines(LINES)
 
 def zstd(data):
     return pa.compress(data, "zstd", asbytes=True)
-
-
-def saved(tmp_path, name, data):
-    (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())
-    return tmp_path / name
-
-
-def tables(folder):
-    return {name: data for name, data in contents(folder).items() if name != "summary.json"}
 
 
 @pytest.fixture(scope="module")
@@ -121,14 +121,11 @@ def test_each_line_is_read_once_wherever_a_file_is_cut(tmp_path, monkeypatch, ma
 
     assert source.most_parts > 30
     for parts in range(1, source.most_parts + 1):
-        blocks = (
-            block for part in range(parts) for stream in source.streams(part, parts) for block in stream
-        )
-        texts = [block.parse().texts for block in blocks]
-        assert [t.item(row).decode() for t in texts for row in range(len(t))] == text.splitlines()
+        streams = (stream for part in range(parts) for stream in source.streams(part, parts))
+        assert read_blocks(streams) == list(enumerate(text.splitlines(), 1))
 
 
-GOOD = b'{"contents": "a"}\r\n' * 300
+GOOD = b'{"contents": "a", "more": "enough for Arrow to parse the block"}\r\n' * 300
 
 
 @pytest.mark.parametrize(
@@ -145,8 +142,7 @@ GOOD = b'{"contents": "a"}\r\n' * 300
         ("a.jsonl", GOOD + b"null\n", "line 301: expected one JSON object"),
         ("a.jsonl.gz", gzip.compress(GOOD + b'{"contents": 7}'), "line 301: .*holds a number, not text"),
         ("a.jsonl", b'{"a":' * 100_000, "line 1: the record is nested too deeply"),
-        ("a.jsonl", b'{"text": "a", "url": 1}', "no field 'contents'. It has: 'text', 'url'"),
-        ("a.json", b'[{"contents": "a"}]', "line 1: .*To convert a JSON array"),
+        ("a.jsonl", b'{"body": "a", "url": 1}', "no field 'contents'. It has: 'body', 'url'"),
         ("a.parquet", b"", "damaged or cut short"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -161,7 +157,7 @@ def test_a_bad_file_is_named_with_the_place_and_the_cause(tmp_path, name, data, 
     ("column", "options", "message"),
     [
         (pa.array([b"Hi"]), {}, "column 'contents': it holds binary, not text"),
-        (pa.array([["a"]]), {}, "column 'contents': it holds list"),
+        (pa.array([[1]]), {}, "column 'contents': it holds int64"),
         (pa.array(["a"]), {"doc_column": "text"}, "no column 'text'. It has: 'contents'"),
         (pa.array(["a"]), {"group_column": "lang"}, "no column 'lang'.*group_column"),
         (pa.array(["a", "b" * 2000]), {"group_column": "contents"}, "row 2: the group is longer"),
@@ -198,26 +194,6 @@ def test_a_file_that_is_set_aside_is_listed_and_adds_nothing(tmp_path, clean, re
     assert result.warnings == [f"set aside b.jsonl: {problem}"]
     with pytest.raises(InputError, match="line 901"):
         profile(tmp_path / "b.jsonl", tmp_path / "out", skip_bad_files=True)
-
-
-@pytest.mark.parametrize("name", ["a.parquet", "a.jsonl", "a.txt.gz", "a.jsonl.zst"])
-def test_damaged_files_raise_only_our_own_error(tmp_path, name):
-    parquet = write_parquet(
-        tmp_path / name, LINES * 3, {"id": [1] * 15}, compression="none", row_group_size=8
-    )
-    whole = {"a.parquet": parquet.read_bytes(), "a.txt.gz": gzip.compress(TEXT.encode(), mtime=0)}
-    whole |= {"a.jsonl": RECORDS.encode(), "a.jsonl.zst": zstd(RECORDS.encode())}
-    rng, options, accepted = random.Random(0), words.WordsOptions(group_column="id"), 0
-    for _ in range(300):
-        data = bytearray(whole[name])
-        for _ in range(rng.choice([1, 1, 3])):
-            data[rng.randrange(len(data))] = rng.choice([rng.randrange(256), *b'\0\n"{\\'])
-        with suppress(InputError):
-            for stream in open_source(file_info(saved(tmp_path, name, bytes(data))), options).streams(0, 1):
-                for block in stream:
-                    block.parse().texts.content.tobytes().decode()
-            accepted += 1
-    assert accepted < 280
 
 
 def capped():

@@ -74,8 +74,8 @@ def test_what_cannot_be_merged_is_refused_or_said(tmp_path):
     (plain / "words.parquet").write_bytes((plain / "lengths.parquet").read_bytes())
     with pytest.raises(InputError, match="not a profile's table"):
         words.merge([rich, plain], out)
-    (rich / "summary.json").write_text(json.dumps(summary(rich) | {"format_version": 2}))
-    with pytest.raises(InputError, match="format version 2 is newer"):
+    (rich / "summary.json").write_text(json.dumps(summary(rich) | {"format_version": 3}))
+    with pytest.raises(InputError, match="format version 3 is newer"):
         words.top(rich)
 
 

@@ -191,7 +191,14 @@ def test_a_rerun_replaces_its_own_files_and_neither_counts_them_nor_removes_othe
     result = words.profile(tmp_path, out)
 
     assert rows(out) == [("a", 1, 1), ("b", 1, 1)]
-    kept = {"fingerprints.parquet", "lengths.parquet", "words.parquet", "summary.json", "notes.md"}
+    kept = {
+        "fingerprints.parquet",
+        "lengths.parquet",
+        "words.parquet",
+        "summary.json",
+        "sources.json",
+        "notes.md",
+    }
     assert {path.name for path in out.iterdir()} == kept
     assert result.warnings == ["1 file was not recognised as input, and not read: out/notes.md"]
 

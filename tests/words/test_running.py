@@ -1,5 +1,4 @@
 import json
-import shutil
 import subprocess
 import sys
 
@@ -11,19 +10,12 @@ from tailrace import words
 from tailrace.core.report.page import write_report
 from tailrace.core.workspace.checks import CheckFailed, read_check
 from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.landing import Request
-from tailrace.core.workspace.runner import Run, new_record
 from tailrace.words.pipeline import PIPELINE
-from tests.words.corpus import contents, counted, profile, random_documents, rows, summary, write_parquet
+from tests.reports import body_of, drawn_charts
+from tests.words.corpus import contents, profile, rows, summary, write_parquet
 
 DAY = "2026-03-01"
 SAMPLE_OPTIONS = {"group_column": "language", "ngrams": 3, "top_ngrams": 1000}
-
-
-@pytest.fixture
-def no_charts(monkeypatch):
-    """Drawing takes a second for each run, and one test here does it."""
-    monkeypatch.setattr("tailrace.core.report.page._as_image", lambda chart: "")
 
 
 def stages(result):
@@ -38,7 +30,7 @@ def test_the_samples_come_from_the_generator(samples, tmp_path):
     assert rows(made, "fingerprints") == rows(kept, "fingerprints")
 
 
-def test_a_sharded_run_equals_the_direct_command(samples, tmp_path, no_charts):
+def test_a_sharded_run_equals_the_direct_command(samples, tmp_path):
     source = samples / "words/day-1"
 
     result = api.run("words", DAY, input=source, options={"shards": 3}, home=tmp_path)
@@ -48,44 +40,7 @@ def test_a_sharded_run_equals_the_direct_command(samples, tmp_path, no_charts):
     assert result.manifest["set_aside"] == {"null_documents": summary(result.path)["null_documents"]}
 
 
-def test_only_an_added_file_is_counted_and_other_options_count_again(tmp_path, no_charts):
-    landing, old, new = tmp_path / "landing/words" / DAY, random_documents(200), ["A late file, don't"]
-    write_parquet(landing / "old.parquet", old, row_group_size=20)
-    api.run("words", DAY, options={"shards": 3}, home=tmp_path)
-    added = write_parquet(landing / "added.parquet", new)
-    shutil.copy(landing / "old.parquet", landing / "copy.parquet")
-
-    result = api.run("words", DAY, home=tmp_path)
-
-    assert stages(result)["count"]["done"] == added.stat().st_size
-    assert rows(result.path) == counted(old + old + new)
-    result = api.run("words", DAY, options={"tokenizer": "unicode"}, home=tmp_path)
-    assert words.lookup(result.path, "don't")[0].count == 1
-
-
-@pytest.mark.parametrize("shards", [1, 2])
-@pytest.mark.parametrize("harm", [lambda p: p.unlink(), lambda p: p.write_bytes(b"?" + p.read_bytes()[1:])])
-def test_a_cache_that_is_lost_or_damaged_during_a_run_is_made_again(tmp_path, no_charts, harm, shards):
-    documents = random_documents(100)
-    write_parquet(tmp_path / "landing/words" / DAY / "a.parquet", documents, row_group_size=20)
-    run = Run(Workspace(tmp_path), new_record("words", DAY))
-    run.prepare(Request(DAY, options={"shards": shards}))
-    for shard in run.plan("count"):
-        run.run_shard("count", shard)
-    cached = list((tmp_path / "cache/words").glob("*/*"))
-    for path in cached:
-        harm(path)
-
-    run.run_stages()
-    run.publish()
-
-    assert len(cached) == shards
-    assert rows(api.path("words", DAY, home=tmp_path)) == counted(documents)
-
-
-def test_drift_is_checked_against_the_latest_earlier_day_and_is_no_part_of_the_dataset(
-    samples, tmp_path, no_charts
-):
+def test_drift_is_checked_against_the_latest_earlier_day_and_is_no_part_of_the_dataset(samples, tmp_path):
     def run(day, sample, **options):
         source = samples / f"words/day-{sample}"
         return api.run("words", f"2026-03-0{day}", input=source, options=options, home=tmp_path)
@@ -109,16 +64,16 @@ def test_the_report_has_its_charts_and_text_stays_text(tmp_path):
     source = write_parquet(tmp_path / "a.parquet", ["a\x1b b\uffff " + "x" * 9000], {"g": ["<script>'\0"]})
     result = words.profile(source, tmp_path / "out", words.WordsOptions(ngrams=2, group_column="g"))
 
-    write_report(tmp_path / "report.html", PIPELINE, result)
+    assert write_report(tmp_path / "report.html", PIPELINE, result) == []
 
-    page = (tmp_path / "report.html").read_text()
-    for title in ("Top words", "Rank and frequency", "Document length in words", "Documents by g"):
-        assert f"Chart: {title}" in page
+    page = body_of(tmp_path / "report.html")
     assert "&lt;script&gt;" in page
-    assert "<script" not in page
     assert "x" * 81 not in page
+    drawn = drawn_charts(tmp_path / "report.html")
+    assert {"Top words", "Rank and frequency", "Document length in words", "Documents by g"} <= drawn.keys()
 
 
+@pytest.mark.slow
 def test_the_commands_work_together(tailrace, tmp_path):
     a, b = tmp_path / "it's é", tmp_path / "b"
     (tmp_path / "a.jsonl").write_text('{"text": "River river \\u001b[31m"}\n')
@@ -137,9 +92,8 @@ def test_the_commands_work_together(tailrace, tmp_path):
     found = json.loads(tailrace("words", "lookup", b, "Flood!", "--json").stdout)
     assert found == {"word": "flood", "count": 1, "documents": 1, "rank": 3}
     assert "new words: 1" in tailrace("words", "compare", a, b, "--max-drift", "0.01", status=1).stdout
-    assert (
-        "no field 'contents'" in tailrace("words", "profile", tmp_path / "a.jsonl", "-o", a, status=2).stderr
-    )
+    refusal = tailrace("words", "profile", tmp_path / "a.jsonl", "-o", a, "--doc-column", "body", status=2)
+    assert "no field 'body'. It has: 'text'" in refusal.stderr
 
 
 def test_the_pipeline_and_the_commands_import_nothing_heavy():

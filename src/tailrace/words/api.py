@@ -2,33 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
+from collections.abc import Iterable
 
-from tailrace.sdk import InputError, Job, Summary, UsageError
-from tailrace.sdk.contract import (
-    Meter,
-    as_locations,
-    find_inputs,
-    lazy,
-    run_direct,
-    run_stages,
-    unread_warning,
-)
-from tailrace.sdk.storage import FileInfo, Location, PathLike, locate
+from tailrace.sdk import Summary, UsageError
+from tailrace.sdk.contract import Meter, as_locations, lazy
+from tailrace.sdk.storage import PathLike, locate
+from tailrace.words.finding.results import Duplicates, Matches, Overlap
 from tailrace.words.options import WordsOptions
-from tailrace.words.pipeline import PIPELINE
 from tailrace.words.profiles.answers import Comparison, WordCount
-from tailrace.words.profiles.summary import SUMMARY, ProfileSummary, open_profile
+from tailrace.words.profiles.summary import open_profile
 
 # These load numba and Arrow, which `--help` must not wait for.
-_merge_profiles = lazy("tailrace.words.profiles.merging:merge_profiles")
+_profile_corpus = lazy("tailrace.words.direct:profile_corpus")
+_merge_into = lazy("tailrace.words.direct:merge_into")
 _compare_profiles = lazy("tailrace.words.profiles.drift:compare_profiles")
 _most_common_words = lazy("tailrace.words.profiles.queries:most_common_words")
 _look_up = lazy("tailrace.words.profiles.queries:look_up")
+_open_rereader = lazy("tailrace.words.finding.opening:open_rereader")
+_find_phrase = lazy("tailrace.words.finding.phrases:find_phrase")
+_find_duplicates = lazy("tailrace.words.finding.copies:find_duplicates")
+_find_shared = lazy("tailrace.words.finding.copies:find_shared")
 
 
 def profile(
@@ -42,10 +35,7 @@ def profile(
 
     After an error, nothing is written. An earlier profile there is replaced; other files are kept.
     """
-    folder = locate(output)
-    files, unread = _find_corpus(as_locations(inputs), folder)
-    summary = _write_profile(folder, options or WordsOptions(), files, meter, partial(run_stages, PIPELINE))
-    return replace(summary, warnings=[*summary.warnings, *unread_warning(unread)])
+    return _profile_corpus(as_locations(inputs), locate(output), options or WordsOptions(), meter)
 
 
 def merge(
@@ -60,13 +50,7 @@ def merge(
     Of the options, `top_ngrams`, `kit_output`, `threads` and `memory` apply.
     """
     opened = [open_profile(path) for path in as_locations(profiles)]
-    places = [_identity(profile.folder) for profile in opened]
-    if not opened:
-        raise UsageError("name the profiles to merge.")
-    if twice := next((place for place in places if places.count(place) > 1), None):
-        raise UsageError(f"{twice}: named twice, which would double its counts.")
-    work = partial(_merge_profiles, profiles=opened)
-    return _write_profile(locate(output), options or WordsOptions(), [], meter, work)
+    return _merge_into(opened, locate(output), options or WordsOptions(), meter)
 
 
 def compare(
@@ -97,61 +81,62 @@ def lookup(profile: PathLike, words: Iterable[str] | str, *, group: str | None =
     return _look_up(open_profile(profile), [words] if isinstance(words, str) else list(words), group)
 
 
-def _checked(limit: int) -> int:
-    if limit < 1:
-        raise UsageError(f"the number of words to list must be at least 1, not {limit}.")
+def find(
+    profile: PathLike,
+    phrase: str,
+    limit: int | None = 20,
+    options: WordsOptions | None = None,
+    *,
+    source: Iterable[PathLike] | PathLike | None = None,
+    meter: Meter | None = None,
+) -> Matches:
+    """The first `limit` documents that hold a word or a phrase, or all of them if `limit` is None.
+
+    It reads the profile's files again. `source` names them if they have moved, or if the profile does not
+    record them; `options` then says how to read them. Otherwise only its `threads` applies.
+    """
+    reader = _open_rereader(profile, source, options or WordsOptions(), meter or Meter())
+    return _find_phrase(reader, phrase, _checked(limit))
+
+
+def duplicates(
+    profile: PathLike,
+    limit: int | None = 10,
+    options: WordsOptions | None = None,
+    *,
+    each: int | None = 5,
+    source: Iterable[PathLike] | PathLike | None = None,
+    meter: Meter | None = None,
+) -> Duplicates:
+    """The `limit` largest groups of documents with the same text, and up to `each` documents of a group.
+
+    None stands for all. `source` and `options` are as for `find`.
+    """
+    reader = _open_rereader(profile, source, options or WordsOptions(), meter or Meter())
+    return _find_duplicates(reader, _checked(limit), _checked(each))
+
+
+def shared(
+    first: PathLike,
+    second: PathLike,
+    limit: int | None = 20,
+    options: WordsOptions | None = None,
+    *,
+    each: int | None = 5,
+    source: Iterable[PathLike] | PathLike | None = None,
+    second_source: Iterable[PathLike] | PathLike | None = None,
+    meter: Meter | None = None,
+) -> Overlap:
+    """How many documents two profiles share, and where `limit` of those texts are in each.
+
+    The other arguments are as for `duplicates`.
+    """
+    options, meter = options or WordsOptions(), meter or Meter()
+    readers = [_open_rereader(*side, options, meter) for side in ((first, source), (second, second_source))]
+    return _find_shared(*readers, _checked(limit), _checked(each), options)
+
+
+def _checked(limit: int | None) -> int | None:
+    if limit is not None and limit < 1:
+        raise UsageError(f"the number to list must be at least 1, not {limit}.")
     return limit
-
-
-def _identity(path: Location) -> str:
-    return str(path.resolve() if isinstance(path, Path) else path)
-
-
-def _find_corpus(places: list[Location], output: Location) -> tuple[list[FileInfo], list[str]]:
-    """The files to count, and the names of the others. An earlier profile in `output` is in neither list."""
-    files, unread = find_inputs(PIPELINE, places)
-    earlier = _profile_files(output)
-    paths = {_identity(output / name) for name in earlier}
-
-    def is_earlier(path: Location) -> bool:
-        return path.name in earlier and _identity(path) in paths
-
-    files = [file for file in files if not is_earlier(file.path)]
-    if not files:
-        raise InputError(", ".join(map(str, places)), f"no input found: expected {PIPELINE.expects}.")
-    return files, [name for name in unread if not any(is_earlier(place / name) for place in places)]
-
-
-def _write_profile(
-    folder: Location,
-    options: WordsOptions,
-    files: Sequence[FileInfo],
-    meter: Meter | None,
-    work: Callable[[Job[WordsOptions]], Summary],
-) -> Summary:
-    """Run `work` into `folder`, then remove the files of the earlier profile that it did not replace."""
-    earlier = _profile_files(folder)
-
-    def work_and_check(job: Job[WordsOptions]) -> Summary:
-        summary = work(job)
-        _protect_corpus(files, folder, _profile_files(job.output) - earlier)
-        return summary
-
-    summary = run_direct(PIPELINE, options, files, folder, meter, work=work_and_check)
-    for name in earlier - _profile_files(folder):
-        (folder / name).unlink(missing_ok=True)
-    return summary
-
-
-def _protect_corpus(files: Sequence[FileInfo], output: Location, new_names: set[str]) -> None:
-    """A profile may lie beside its corpus, but must not replace a file of it, such as `metadata.json`."""
-    taken = [output / name for name in sorted(new_names) if (output / name).exists()]
-    if taken and any(f"{_identity(file.path)}/".startswith(f"{_identity(output)}/") for file in files):
-        raise UsageError(f"{taken[0]}: this would be replaced. Choose another output folder.")
-
-
-def _profile_files(folder: Location) -> set[str]:
-    with suppress(InputError):
-        if summary := ProfileSummary.read(folder / SUMMARY):
-            return {name for name in summary.outputs if Path(name).name == name}
-    return set()

@@ -12,7 +12,7 @@ import typer
 from tailrace import words
 from tailrace.sdk import Summary
 from tailrace.sdk.cli import ReportFile, command_group, conclude, print_rows, progress_bar, say, with_options
-from tailrace.sdk.contract import label
+from tailrace.sdk.contract import counted, format_figure, label, printable
 from tailrace.words.pipeline import PIPELINE
 from tailrace.words.profiles.answers import shorten
 
@@ -25,6 +25,16 @@ Profile = Annotated[str, typer.Argument(metavar="PROFILE", help="A profile's fol
 Limit = Annotated[int, typer.Option("--limit", "-n", metavar="N", help="How many to list.")]
 Group = Annotated[str | None, typer.Option(metavar="NAME", help="Only this value of the group column.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
+Source = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="PATH", help="The profile's corpus, if it has moved or the profile does not record it."
+    ),
+]
+Each = Annotated[int, typer.Option(metavar="N", help="How many documents to list for each text.")]
+Everything = Annotated[bool, typer.Option("--all", help="List them all, with no limit.")]
+
+_REREADING_OPTIONS = ["doc_column", "input_format", "text_document", "encoding", "threads"]
 
 
 @app.command()
@@ -35,14 +45,16 @@ def profile(
     options: words.WordsOptions,
     report: ReportFile = None,
 ) -> None:
-    """Count the words of parquet, JSON Lines and text files into DIR/words.parquet.
+    """Count the words of a corpus into DIR/words.parquet.
 
-    Prints the main figures; DIR/summary.json has them all. If a file is bad, nothing is written.
+    It reads parquet, Arrow, JSON, CSV, TSV, WET and text files, which may be compressed. It prints the main
+    figures, and DIR/summary.json has them all. If a file is bad, nothing is written.
 
     \b
     Example:
       tailrace words profile corpus/ -o profile
       tailrace words profile 'dump/*.jsonl.gz' -o profile --doc-column text --ngrams 3
+      tailrace words profile chats.jsonl -o profile --doc-column messages.content
     """
     with progress_bar() as meter:
         summary = words.profile(inputs, output, options, meter=meter)
@@ -150,3 +162,145 @@ def compare(
     if options.max_drift is not None and found.divergence > options.max_drift:
         say(f"The divergence is above the limit of {options.max_drift:g}.")
         raise typer.Exit(1)
+
+
+@app.command()
+@with_options(words.WordsOptions, only=_REREADING_OPTIONS)
+def find(
+    profile: Profile,
+    phrase: Annotated[list[str], typer.Argument(metavar="WORD...", help="A word, or a phrase's words.")],
+    options: words.WordsOptions,
+    limit: Limit = 20,
+    everything: Everything = False,
+    source: Source = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the documents that hold a word or a phrase, by reading the profile's files again.
+
+    The options that say how to read files apply only to --source.
+
+    \b
+    Example:
+      tailrace words find profile "flood warning"
+    """
+    with progress_bar("find") as meter:
+        most = None if everything else limit
+        found = words.find(profile, " ".join(phrase), most, options, source=source, meter=meter)
+    for document in found.documents:
+        print(
+            json.dumps(asdict(document)) if as_json else f"{_place(document)}: {_one_line(document.excerpt)}"
+        )
+    _warn(found.warnings)
+    listed = counted(len(found.documents), "documents")
+    say(f"Listed the first {listed}. For more, use -n or --all." if found.has_more else f"Found {listed}.")
+
+
+@app.command()
+@with_options(words.WordsOptions, only=_REREADING_OPTIONS)
+def duplicates(
+    profile: Profile,
+    options: words.WordsOptions,
+    limit: Limit = 10,
+    each: Each = 5,
+    everything: Everything = False,
+    source: Source = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the largest groups of documents that have exactly the same text.
+
+    \b
+    Example:
+      tailrace words duplicates profile -n 3
+    """
+    most, most_each = (None, None) if everything else (limit, each)
+    with progress_bar("duplicates") as meter:
+        found = words.duplicates(profile, most, options, each=most_each, source=source, meter=meter)
+    for group in found.groups:
+        if as_json:
+            print(json.dumps(asdict(group)))
+        else:
+            print(f"{group.count:,} copies: {_text_of(group)}")
+            _print_places(group, "  ")
+    _warn(found.warnings)
+    if not found.groups:
+        say("No two documents have the same text.")
+
+
+@app.command()
+@with_options(words.WordsOptions, only=_REREADING_OPTIONS)
+def shared(
+    first: Annotated[str, typer.Argument(metavar="FIRST", help="A profile's folder, such as a test set's.")],
+    second: Annotated[str, typer.Argument(metavar="SECOND", help="Another's, such as a training set's.")],
+    options: words.WordsOptions,
+    limit: Limit = 20,
+    each: Each = 5,
+    everything: Everything = False,
+    source: Source = None,
+    second_source: Annotated[
+        list[str] | None, typer.Option(metavar="PATH", help="As --source, for SECOND.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Count and list the documents whose exact text is in both profiles.
+
+    \b
+    Example:
+      tailrace words shared test-set training-set --all --json
+    """
+    most, most_each = (None, None) if everything else (limit, each)
+    with progress_bar("shared") as meter:
+        found = words.shared(
+            first,
+            second,
+            most,
+            options,
+            each=most_each,
+            source=source,
+            second_source=second_source,
+            meter=meter,
+        )
+    for text in found.listed:
+        if as_json:
+            print(json.dumps(asdict(text)))
+        else:
+            copies = f"{text.first.count:,} and {counted(text.second.count, 'copies')}"
+            print(f"{copies}: {_text_of(text.first, text.second)}")
+            _print_places(text.first, "  first:  ")
+            _print_places(text.second, "  second: ")
+    _warn(found.warnings)
+    sides = [
+        (first, found.first_documents, found.first_share),
+        (second, found.second_documents, found.second_share),
+    ]
+    totals = [
+        f"{counted(n, 'documents')} of {name} ({format_figure('share', share)})" for name, n, share in sides
+    ]
+    # Standard output holds nothing but the objects when they are asked for.
+    (say if as_json else print)(
+        printable(f"{counted(found.texts, 'texts')} in both: {' and '.join(totals)}.")
+    )
+
+
+def _place(document: words.Document) -> str:
+    return f"{_one_line(document.file)}, {document.unit} {document.row}"
+
+
+def _one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")
+
+
+def _text_of(*groups: words.Copies) -> str:
+    excerpts = [document.excerpt for group in groups for document in group.documents]
+    return (_one_line(excerpts[0]) or "(blank)") if excerpts else f"(fingerprint {groups[0].fingerprint})"
+
+
+def _print_places(copies: words.Copies, prefix: str) -> None:
+    for document in copies.documents:
+        print(prefix + _place(document))
+    if copies.documents and (more := copies.count - len(copies.documents)):
+        print(f"{prefix}and {more:,} more")
+
+
+def _warn(warnings: Sequence[str]) -> None:
+    for warning in warnings:
+        say(f"warning: {warning}")

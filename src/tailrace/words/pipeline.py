@@ -5,31 +5,39 @@ from __future__ import annotations
 from tailrace.sdk import Job, Pipeline, Stage, Summary
 from tailrace.sdk.contract import Check, Results, lazy
 from tailrace.words.options import WordsOptions
+from tailrace.words.outdated import why_outdated
 from tailrace.words.readers.formats import EXPECTED, is_corpus_file
 from tailrace.words.report import report, summarise
 
-_TABLES = ("words", "lengths", "fingerprints", "ngrams", "groups", "group_words")
+_TABLES = (
+    "words",
+    "lengths",
+    "fingerprints",
+    "ngrams",
+    "groups",
+    "group_words",
+    "group_tokens",
+    "bad_records",
+)
+
+
+def _stage(name: str) -> Stage[WordsOptions]:
+    return Stage(name, lazy(f"tailrace.words.stages.{name}:plan"), lazy(f"tailrace.words.stages.{name}:run"))
 
 
 def _finish(job: Job[WordsOptions], results: Results) -> Summary:
-    return summarise(job.output, results["write"][0])
+    return summarise(job.output, **results["write"][0])
 
 
 PIPELINE = Pipeline(
     name="words",
     description="Count the words of a text corpus exactly, and measure its drift from day to day.",
     version=1,
+    outdated=why_outdated,
     options=WordsOptions,
     recognises=is_corpus_file,
     expects=EXPECTED,
-    stages=[
-        Stage(
-            name,
-            lazy(f"tailrace.words.stages.steps:plan_{name}"),
-            lazy(f"tailrace.words.stages.steps:{name}"),
-        )
-        for name in ("count", "merge", "write")
-    ],
+    stages=[_stage("count"), _stage("merge"), _stage("write")],
     finish=_finish,
     report=report,
     check=Check("drift", lazy("tailrace.words.profiles.drift:check_drift")),

@@ -2,40 +2,79 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from tailrace.sdk import Chart, Summary, Table
-from tailrace.sdk.contract import Json, Section
+from tailrace.sdk.contract import Json, Section, counted
 from tailrace.sdk.storage import Location
+from tailrace.words.profiles.summary import SUMMARY, ProfileSummary
 
-_FIGURES = ("words", "distinct_words", "documents", "bytes", "duplicate_documents", "empty_documents")
-_BAD_FILES_SHOWN = 20
+_FIGURES = (
+    "words",
+    "tokens",
+    "distinct_words",
+    "documents",
+    "bytes",
+    "duplicate_documents",
+    "empty_documents",
+)
+_FILES_SHOWN, _RECORDS_SHOWN = 20, 5
 _BARS = 20
 
 
-def summarise(folder: Location, charts: Json, warnings: Sequence[str] = ()) -> Summary:
-    from tailrace.words.profiles.summary import SUMMARY, ProfileSummary
+def summarise(
+    folder: Location,
+    charts: Json,
+    warnings: Sequence[str] = (),
+    unread: Mapping[str, str] | None = None,
+    descriptions: Sequence[str] = (),
+) -> Summary:
+    """`unread` gives the reason for each file that was found to be no part of the corpus.
 
+    `descriptions` are the inputs that only describe a saved dataset.
+    """
     profile = ProfileSummary.from_json((folder / SUMMARY).read_bytes(), folder / SUMMARY)
-    bad = profile.bad_files
-    notes = [f"set aside {file.name}: {file.problem}" for file in bad[:_BAD_FILES_SHOWN]]
-    if len(bad) > _BAD_FILES_SHOWN:
-        notes.append(f"{len(bad):,} files in all were set aside; {SUMMARY} lists them.")
-    if profile.ngrams and profile.ngrams.max_undercount:
-        notes.append(
-            f"a phrase's count may be up to {profile.ngrams.max_undercount:,} too low after merging."
-        )
-    return Summary(
+    figures = {name: getattr(profile, name) for name in _FIGURES if getattr(profile, name) is not None}
+    details = profile.model_dump(exclude={*_FIGURES, "format_version", "lengths", "outputs"})
+    details |= {"description_files": list(descriptions)} if descriptions else {}
+    set_aside = {"null_documents": profile.null_documents}
+    set_aside |= {"bad_records": profile.bad_records} if profile.bad_records else {}
+    summary = Summary(
         unit="documents",
-        rows_in=profile.documents + profile.null_documents,
+        rows_in=profile.documents + sum(set_aside.values()),
         rows_out=profile.documents,
-        set_aside={"null_documents": profile.null_documents},
-        figures={name: getattr(profile, name) for name in _FIGURES},
-        details=profile.model_dump(exclude={*_FIGURES, "format_version", "lengths", "outputs"}),
-        warnings=[*warnings, *notes],
+        set_aside=set_aside,
+        figures=figures,
+        details=details | {"unread_files": [file.name for file in profile.bad_files]},
+        warnings=[*warnings, *_warnings(profile, charts["bad_records"])],
         chart_data=charts | profile.model_dump(include={"lengths"}),
     )
+    return with_unread_files(summary, unread or {})
+
+
+def with_unread_files(summary: Summary, reasons: Mapping[str, str]) -> Summary:
+    warnings = [f"{name} was not read: {reason}" for name, reason in islice(reasons.items(), _FILES_SHOWN)]
+    if len(reasons) > _FILES_SHOWN:
+        warnings.append(f"{len(reasons):,} files in all were not read.")
+    details = {**summary.details, "unread_files": [*summary.details["unread_files"], *reasons]}
+    return replace(summary, details=details, warnings=[*summary.warnings, *warnings])
+
+
+def _warnings(profile: ProfileSummary, bad_records: Sequence[Sequence[Any]]) -> Iterator[str]:
+    for file in profile.bad_files[:_FILES_SHOWN]:
+        yield f"set aside {file.name}: {file.problem}"
+    if others := [file.name for file in profile.bad_files[_FILES_SHOWN:]]:
+        names = ", ".join(others[:_FILES_SHOWN]) + (", ..." if others[_FILES_SHOWN:] else "")
+        yield f"set aside {counted(len(others), 'other files')} too, which {SUMMARY} lists: {names}"
+    for name, unit, row, problem in bad_records[:_RECORDS_SHOWN]:
+        yield f"set aside {name}, {unit} {row:,}: {problem}"
+    if profile.bad_records > _RECORDS_SHOWN:
+        yield f"{profile.bad_records:,} records in all were set aside; bad_records.parquet lists them."
+    if profile.ngrams and profile.ngrams.max_undercount:
+        yield f"a phrase's count may be up to {profile.ngrams.max_undercount:,} too low after merging."
 
 
 def report(summary: Summary) -> list[Section]:
@@ -124,7 +163,8 @@ def _tables(summary: Summary) -> Iterator[Table]:
         yield Table("Document lengths", ["Measure", "Mean", *percents], rows)
     if data["groups"]:
         columns = [details["group_column"], "Documents", "Null", "Empty", "Bytes", "Words", "Distinct words"]
-        rows = [[_name(name), *figures] for name, *figures in data["groups"]]
+        columns += ["Tokens"] if details["count_tokens"] else []
+        rows = [[_name(name), *figures][: len(columns)] for name, *figures in data["groups"]]
         yield Table("Groups", columns, rows, f"The largest {len(rows):,} of {details['distinct_groups']:,}.")
     for table, title, column in (
         ("words", "Most common words", "Word"),
@@ -132,6 +172,10 @@ def _tables(summary: Summary) -> Iterator[Table]:
     ):
         if data[table]:
             yield Table(title, [column, "Count", "Documents"], data[table])
+    if listed := data["bad_records"]:
+        rows = [[name, f"{unit} {row:,}", problem] for name, unit, row, problem in listed]
+        note = f"The first {len(rows):,} of {details['bad_records']:,}. bad_records.parquet has them all."
+        yield Table("Bad records", ["File", "Place", "Problem"], rows, note)
     facts = {
         "Tokenizer": f"{details['tokenizer']} (Unicode {details['unicode_version']})",
         "Files counted": f"{details['source_files']:,}",
@@ -139,4 +183,6 @@ def _tables(summary: Summary) -> Iterator[Table]:
         "Documents with no words": f"{details['wordless_documents']:,}",
         "Mean word length": f"{details['mean_word_length']:.2f} characters",
     }
+    if tokenizer := details["count_tokens"]:
+        facts["Tokens counted with"] = f"{tokenizer['name']} (SHA-256 {tokenizer['sha256'][:12]})"
     yield Table("About this profile", ["Fact", "Value"], list(facts.items()))

@@ -1,29 +1,28 @@
-"""Count streams of documents on several threads, into one sorted run for each table."""
+"""One thread's counts of documents: every table that a profile is made from."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 
 import numpy as np
 
 from tailrace.sdk.arrays import Ints
-from tailrace.sdk.contract import Meter
 from tailrace.words.counting.counts import BY_KEY, Counts, SortedCounts
-from tailrace.words.counting.groups import as_prefixes
-from tailrace.words.counting.lengths import count_lengths
-from tailrace.words.counting.sorting import ResourceBudget, Sorter, merge_runs
+from tailrace.words.counting.groups import NO_GROUP, as_prefixes, group_figures
+from tailrace.words.counting.lengths import count_group_lengths, count_lengths
+from tailrace.words.counting.sorting import ResourceBudget, Sorter
 from tailrace.words.counting.tally import Tally
 from tailrace.words.options import WordsOptions
-from tailrace.words.profiles.tables import count_nulls, group_figures
-from tailrace.words.readers.documents import Block, Documents, Stream
+from tailrace.words.readers.documents import Documents
 from tailrace.words.text.measures import characters_and_lines, fingerprints
 from tailrace.words.text.strings import Strings, phrases, spans
 from tailrace.words.text.tokenizer import tokenize
+from tailrace.words.text.tokens import TokenCounter
 
 # So much text and its words stay in a core's own cache between the tokenizer and the tally.
 _SLICE_BYTES = 256 << 10
+# Smaller blocks are gathered before they are counted, up to a slice of text or this many blocks.
+_MOST_GATHERED = 256
 # Each table's weight in sharing out the memory.
 _WEIGHTS = {
     "words": 16,
@@ -31,6 +30,7 @@ _WEIGHTS = {
     "group_words": 16,
     "fingerprints": 2,
     "groups": 1,
+    "group_tokens": 1,
     "lengths": 1,
     "nulls": 1,
 }
@@ -38,102 +38,75 @@ _TALLIED = ("words", "ngrams", "group_words")
 
 
 def table_names(options: WordsOptions) -> list[str]:
-    optional = {"ngrams": options.ngrams, "groups": options.group_column, "group_words": options.group_column}
+    optional = {
+        "ngrams": options.ngrams,
+        "groups": options.group_column,
+        "group_words": options.group_column,
+        "group_tokens": options.group_column and options.count_tokens,
+    }
     return [name for name in _WEIGHTS if optional.get(name, True)]
 
 
-def count_streams(
-    streams: Iterable[Stream],
-    options: WordsOptions,
-    budget: ResourceBudget,
-    meter: Meter,
-    stop: threading.Event,
-) -> Iterator[tuple[str, SortedCounts]]:
-    """Counts everything before it returns. Once `stop` is set, it ends soon, with an error."""
-    queue = _BlockQueue(streams)
-
-    def work() -> dict[str, list[SortedCounts]]:
-        counters = _Counters(options, budget.for_one_thread())
-        try:
-            for block in queue.blocks():
-                if stop.is_set():
-                    raise InterruptedError
-                counters.add(block.parse())
-                meter.advance(block.size)
-        except BaseException:
-            queue.is_closed = True
-            raise
-        return {} if queue.is_closed else counters.finish()
-
-    with ThreadPoolExecutor(budget.threads) as pool:
-        others = [pool.submit(work) for _ in range(budget.threads - 1)]
-        results = [work(), *(other.result() for other in others)]
-    return (
-        (name, merge_runs([run for result in results for run in result.pop(name)], BY_KEY, budget))
-        for name in table_names(options)
-    )
+def count_nulls(documents: int) -> Counts:
+    """The one row of the table of null documents, which is stored in the summary."""
+    return Counts.of(Strings.of([b""]), documents)
 
 
-class _BlockQueue:
-    """Gives each thread a stream of its own while there are any, then lets threads share the last ones."""
-
-    def __init__(self, streams: Iterable[Stream]) -> None:
-        self.is_closed = False
-        self._unstarted, self._lock = iter(streams), threading.Lock()
-        self._started: dict[Stream, threading.Lock] = {}
-
-    def blocks(self) -> Iterator[Block]:
-        while not self.is_closed and (chosen := self._choose()):
-            stream, lock = chosen
-            while not self.is_closed:
-                with lock:
-                    block = next(stream, None)
-                if block is None:
-                    break
-                yield block
-            with self._lock:
-                self._started.pop(stream, None)
-
-    def _choose(self) -> tuple[Stream, threading.Lock] | None:
-        with self._lock:
-            stream = next(self._unstarted, None) or next(iter(self._started), None)
-            if stream is None:
-                return None
-            # To the back of the queue, so that the next idle thread helps with another.
-            lock = self._started[stream] = self._started.pop(stream, threading.Lock())
-            return stream, lock
-
-
-class _Counters:
-    """One thread's counts."""
-
-    def __init__(self, options: WordsOptions, budget: ResourceBudget) -> None:
-        self._options = options
+class Counters:
+    def __init__(self, options: WordsOptions, tokens: TokenCounter | None, budget: ResourceBudget) -> None:
+        self._options, self._tokens = options, tokens
         names = table_names(options)
         budgets = {name: budget.share(_WEIGHTS[name] / sum(_WEIGHTS[n] for n in names)) for name in names}
         self._tallies = {name: Tally(budgets[name]) for name in names if name in _TALLIED}
         self._sorters = {name: Sorter(BY_KEY, budgets[name]) for name in names if name not in _TALLIED}
+        self._gathered: list[Documents] = []
+        self._gathered_bytes = 0
 
     def add(self, documents: Documents) -> None:
-        texts, groups = documents.texts, documents.groups
+        size = len(documents.texts.content)
+        if size >= _SLICE_BYTES:
+            self._count([documents])
+            return
+        self._gathered.append(documents)
+        self._gathered_bytes += size
+        if self._gathered_bytes >= _SLICE_BYTES or len(self._gathered) >= _MOST_GATHERED:
+            self._count_gathered()
+
+    def finish(self) -> dict[str, list[SortedCounts]]:
+        self._count_gathered()
+        counters: dict[str, Tally | Sorter] = {**self._tallies, **self._sorters}
+        return {name: counter.finish() for name, counter in counters.items()}
+
+    def _count_gathered(self) -> None:
+        if self._gathered:
+            self._count(self._gathered)
+        self._gathered, self._gathered_bytes = [], 0
+
+    def _count(self, blocks: Sequence[Documents]) -> None:
+        texts = Strings.concat([block.texts for block in blocks])
+        groups, null_groups = _groups_of(blocks) if self._options.group_column else (None, None)
         prefixes = as_prefixes(groups) if groups else None
-        words = np.empty(len(texts), np.int64)
-        for rows in spans(texts.lengths, _SLICE_BYTES):
+        sizes = texts.lengths
+        characters, lines, words, tokens = np.zeros((4, len(texts)), np.int64)
+        for rows in spans(sizes, _SLICE_BYTES):
+            characters[rows], lines[rows] = characters_and_lines(texts[rows])
             words[rows] = self._add_words(texts[rows], prefixes[rows] if prefixes else None)
-        sizes, (characters, lines) = texts.lengths, characters_and_lines(texts)
-        self._sorters["lengths"].add(
-            count_lengths(bytes=sizes, characters=characters, lines=lines, words=words)
-        )
+        lengths = {"bytes": sizes, "characters": characters, "lines": lines, "words": words}
+        if self._tokens:
+            tokens = lengths["tokens"] = self._tokens.count(texts)
+        self._sorters["lengths"].add(count_lengths(lengths))
         self._sorters["fingerprints"].add(Counts.of(fingerprints(texts), 1))
-        if documents.nulls:
-            self._sorters["nulls"].add(count_nulls(documents.nulls))
-        if groups:
-            known, null = groups[: len(texts)], groups[len(texts) :]
-            rows_of_groups = [
-                group_figures(known, documents=1, empty_documents=sizes == 0, bytes=sizes, words=words),
-                group_figures(null, null_documents=1),
+        if nulls := sum(block.nulls for block in blocks):
+            self._sorters["nulls"].add(count_nulls(nulls))
+        if groups is not None and null_groups is not None:
+            figures = {"empty_documents": sizes == 0, "bytes": sizes, "words": words, "tokens": tokens}
+            both = [
+                group_figures(groups, documents=1, **figures),
+                group_figures(null_groups, null_documents=1),
             ]
-            self._sorters["groups"].add(Counts.concat(rows_of_groups).summed())
+            self._sorters["groups"].add(Counts.concat(both).summed())
+        if prefixes and self._tokens:
+            self._sorters["group_tokens"].add(count_group_lengths(prefixes, tokens))
 
     def _add_words(self, texts: Strings, prefixes: Strings | None) -> Ints:
         """Returns the number of words in each text."""
@@ -145,6 +118,12 @@ class _Counters:
             self._tallies["group_words"].add(phrases(prefixes, words, 1))
         return np.diff(words.bounds)
 
-    def finish(self) -> dict[str, list[SortedCounts]]:
-        counters: dict[str, Tally | Sorter] = {**self._tallies, **self._sorters}
-        return {name: counter.finish() for name, counter in counters.items()}
+
+def _groups_of(blocks: Sequence[Documents]) -> tuple[Strings, Strings]:
+    """The groups of the texts, and of the null documents. Plain text has none, so it is in the null group."""
+    of_texts, of_nulls = [], []
+    for block in blocks:
+        keys = block.groups or Strings.repeated(NO_GROUP, len(block.texts) + block.nulls)
+        of_texts.append(keys[: len(block.texts)])
+        of_nulls.append(keys[len(block.texts) :])
+    return Strings.concat(of_texts), Strings.concat(of_nulls)

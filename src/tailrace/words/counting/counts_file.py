@@ -80,6 +80,7 @@ class CountsFile:
             index = read_index(path, KIND)
         self.about = index["about"]
         self.blocks = {name: [CountsBlock(*b) for b in blocks] for name, blocks in index["tables"].items()}
+        self.rows = sum(block.rows for blocks in self.blocks.values() for block in blocks)
 
     @contextmanager
     def _noticing_damage(self) -> Iterator[None]:

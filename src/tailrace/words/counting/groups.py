@@ -2,23 +2,45 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
-from tailrace.words.text.strings import Strings
+from tailrace.words.counting.counts import Counts
+from tailrace.words.text.strings import Strings, present_rows
 
 NO_GROUP, _WORD_FOLLOWS = b"\xfe", b"\xff"
+GROUP_FIGURES = (
+    "documents",
+    "null_documents",
+    "empty_documents",
+    "bytes",
+    "words",
+    "distinct_words",
+    "tokens",
+)
+
+
+def group_figures(groups: Strings, **figures: Any) -> Counts:
+    """Rows of the groups table. The figures that are not given are zero."""
+    return Counts.of(groups, *(figures.get(name, 0) for name in GROUP_FIGURES))
 
 
 def group_keys(groups: pa.Array) -> Strings:
-    return Strings.from_arrow(groups.cast(pa.large_binary()).fill_null(NO_GROUP))
+    names = Strings.from_arrow(groups)
+    if not groups.null_count:
+        return names
+    rows = np.where(present_rows(groups), np.arange(len(groups)), len(groups))
+    return Strings.concat([names, Strings.of([NO_GROUP])]).take(rows)
 
 
 def group_names(keys: Strings) -> pa.Array:
-    import pyarrow.compute as pc
-
-    names = keys.to_arrow(pa.binary())
-    return pc.if_else(pc.equal(names, NO_GROUP), None, names).cast(pa.string())
+    is_present = np.ones(len(keys), np.bool_)
+    filled = np.flatnonzero(keys.lengths)
+    is_present[filled] = keys.data[keys.offsets[filled]] != ord(NO_GROUP)
+    stops = np.where(is_present, keys.offsets[1:], keys.offsets[:-1])
+    return Strings.gather(keys.data, keys.offsets[:-1], stops).to_arrow(pa.string(), is_present)
 
 
 def as_prefixes(keys: Strings) -> Strings:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -10,18 +10,19 @@ import pyarrow as pa
 from tailrace.sdk.arrays import Ints
 from tailrace.sdk.arrow import to_arrow, to_numpy
 from tailrace.words.counting.counts import Counts
+from tailrace.words.counting.groups import as_prefixes, group_keys, group_names
 from tailrace.words.profiles.summary import Bin, Lengths
 from tailrace.words.text.strings import Strings
 
-MEASURES = ("bytes", "characters", "lines", "words")
+MEASURES = ("bytes", "characters", "lines", "tokens", "words")  # In alphabetical order, to be searched.
 
 _PERCENTS = (0, 1, 5, 10, 25, 50, 75, 90, 95, 99, 100)
 # A key is a big-endian number: the measure's index above the length.
 _LENGTH_BITS = 32
 
 
-def count_lengths(**lengths: Ints) -> Counts:
-    numbers = [index << _LENGTH_BITS | lengths[measure] for index, measure in enumerate(MEASURES)]
+def count_lengths(lengths: Mapping[str, Ints]) -> Counts:
+    numbers = [MEASURES.index(measure) << _LENGTH_BITS | values for measure, values in lengths.items()]
     distinct, documents = np.unique(np.concatenate(numbers), return_counts=True)
     return Counts.of(_as_keys(distinct), documents)
 
@@ -45,9 +46,28 @@ def length_keys(measures: pa.Array, lengths: pa.Array) -> Strings:
     return _as_keys(indices << _LENGTH_BITS | to_numpy(lengths))
 
 
-def describe_lengths(counts: Counts) -> dict[str, Lengths]:
+def without_measure(counts: Counts, measure: str) -> Counts:
+    return counts.take(np.flatnonzero(_from_keys(counts.keys)[0] != MEASURES.index(measure)))
+
+
+def count_group_lengths(prefixes: Strings, lengths: Ints) -> Counts:
+    """A key is a group's prefix, and then a length as eight bytes."""
+    return Counts.of(prefixes.followed_by(_as_keys(lengths)), 1).summed()
+
+
+def group_length_columns(keys: Strings) -> list[pa.Array]:
+    starts, stops = keys.offsets[:-1], keys.offsets[1:]
+    lengths = _from_keys(Strings.gather(keys.data, stops - 8, stops))[1]
+    return [group_names(Strings.gather(keys.data, starts, stops - 9)), to_arrow(lengths)]
+
+
+def group_length_keys(groups: pa.Array, lengths: pa.Array) -> Strings:
+    return as_prefixes(group_keys(groups)).followed_by(_as_keys(to_numpy(lengths)))
+
+
+def describe_lengths(counts: Counts, wanted: Iterable[str]) -> dict[str, Lengths]:
     measures, lengths = _from_keys(counts.keys)
-    chosen = {measure: measures == index for index, measure in enumerate(MEASURES)}
+    chosen = {measure: measures == MEASURES.index(measure) for measure in wanted}
     return {measure: _describe(lengths[rows], counts.count[rows]) for measure, rows in chosen.items()}
 
 

@@ -32,7 +32,7 @@ def compare_profiles(
 
     def side_by_side() -> Iterator[Counts]:
         for profile, column in ((before, (1, 0)), (after, (0, 1))):
-            for batch in read_table(profile.folder, "words"):
+            for batch in read_table(profile, "words"):
                 meter.advance(len(batch))
                 yield Counts(batch.keys, np.outer(batch.count, column))
 

@@ -18,7 +18,7 @@ KIT_FILES = (_CSV := "words.csv", _METADATA := "metadata.json")
 def write_kit_files(folder: Location, summary: ProfileSummary, options: WordsOptions, started: float) -> None:
     table_bytes = 0
     with atomic_write(folder / _CSV, durable=False) as file:
-        for batch in read_batches(folder, "words"):
+        for batch in read_batches(folder, "words", summary):
             rows = io.StringIO()
             csv.writer(rows).writerows(
                 zip(batch["word"].to_pylist(), batch["count"].to_pylist(), strict=True)

@@ -24,13 +24,16 @@ def _ranked(profile: Profile, group: str | None, *, ngrams: bool = False) -> Ite
     if ngrams and not profile.summary.ngrams:
         raise UsageError(f"{profile.folder}: this profile has no phrases. Make it with --ngrams N.")
     if group is None:
-        yield from read_batches(profile.folder, "ngrams" if ngrams else "words")
+        yield from read_batches(profile.folder, "ngrams" if ngrams else "words", profile.summary)
         return
     if not profile.summary.group_column:
         raise UsageError(f"{profile.folder}: this profile has no groups. Make it with --group-column NAME.")
-    if not any(group in batch["group"].to_pylist() for batch in read_batches(profile.folder, "groups")):
+    if not any(
+        group in batch["group"].to_pylist()
+        for batch in read_batches(profile.folder, "groups", profile.summary)
+    ):
         raise UsageError(f"{profile.folder}: no group is called {shown(group)}. groups.parquet lists them.")
-    for batch in read_batches(profile.folder, "group_words"):
+    for batch in read_batches(profile.folder, "group_words", profile.summary):
         yield batch.filter(pc.equal(batch["group"], group)).drop_columns("group")
 
 
@@ -44,7 +47,7 @@ def most_common_words(profile: Profile, limit: int, group: str | None, *, ngrams
 
 
 def look_up(profile: Profile, texts: Sequence[str], group: str | None) -> list[WordCount]:
-    words = [word for text in texts for word in _words_of(text, profile) or [text]]
+    words = [word for text in texts for word in words_of(text, profile) or [text]]
     wanted, rows_before = pa.array(set(words), pa.string()), 0
     found: dict[str, WordCount] = {}
     for batch in _ranked(profile, group):
@@ -57,7 +60,7 @@ def look_up(profile: Profile, texts: Sequence[str], group: str | None) -> list[W
     return [found.get(word, WordCount(word, 0, 0, None)) for word in words]
 
 
-def _words_of(text: str, profile: Profile) -> list[str]:
+def words_of(text: str, profile: Profile) -> list[str]:
     try:
         words = tokenize(Strings.of([text.encode()]), profile.summary.tokenizer).strings()
     except UnicodeEncodeError:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from tailrace.sdk import InputError
+from tailrace.sdk import InputError, write_json
 from tailrace.sdk.storage import Location, Part, PathLike, Stored, locate
 
 SUMMARY = "summary.json"
@@ -19,7 +19,9 @@ class Bin(Part):
 
 class Lengths(Part):
     total: int
-    quantiles: dict[str, int]  #: By percent: the least length that so many documents do not pass.
+    quantiles: dict[
+        str, int
+    ]  #: By percent: the least length that this share of the documents are at or below.
     histogram: list[Bin]
 
 
@@ -34,9 +36,15 @@ class BadFile(Part):
     problem: str
 
 
+class TokenizerFile(Part):
+    name: str
+    sha256: str
+
+
 class Origin(Stored):
     """What is known of a profile before its counts are added up."""
 
+    format_version: int = 2
     tokenizer: Literal["kit", "unicode"]
     unicode_version: str
     group_column: str | None
@@ -44,6 +52,7 @@ class Origin(Stored):
     source_files: int
     source_bytes: int
     bad_files: list[BadFile]
+    count_tokens: TokenizerFile | None = None
 
 
 class ProfileSummary(Origin):
@@ -60,12 +69,24 @@ class ProfileSummary(Origin):
     distinct_groups: int | None
     lengths: dict[str, Lengths]
     outputs: list[str]
+    tokens: int | None = None
+    bad_records: int = 0
+
+    def write(self, path: Location, *, durable: bool = True) -> None:
+        """Format 2 adds tokens and bad records. A profile with neither keeps format 1, which 1.0 can read."""
+        values = self.model_dump()
+        if not (self.count_tokens or self.bad_records):
+            values = self.model_dump(exclude={"count_tokens", "tokens", "bad_records"}) | {
+                "format_version": 1
+            }
+        write_json(path, values, durable=durable)
 
 
 @dataclass(frozen=True)
 class Profile:
     folder: Location
     summary: ProfileSummary
+    manifest: Any = None  #: Only a published profile has one.
 
 
 def open_profile(path: PathLike) -> Profile:
@@ -83,4 +104,4 @@ def open_profile(path: PathLike) -> Profile:
         raise InputError(
             folder, f"no {SUMMARY} here, so not a profile. Make one with: tailrace words profile"
         )
-    return Profile(folder, summary)
+    return Profile(folder, summary, dataset and dataset.manifest)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -14,9 +15,14 @@ from tailrace.sdk.arrow import to_arrow, to_numpy
 from tailrace.sdk.storage import Location
 from tailrace.sdk.tables import open_parquet
 from tailrace.words.counting.counts import Counts, rebatch
-from tailrace.words.counting.groups import as_prefixes, group_keys, group_names, split_prefixes
-from tailrace.words.counting.lengths import length_columns, length_keys
-from tailrace.words.profiles.summary import Origin
+from tailrace.words.counting.groups import GROUP_FIGURES, as_prefixes, group_keys, group_names, split_prefixes
+from tailrace.words.counting.lengths import (
+    group_length_columns,
+    group_length_keys,
+    length_columns,
+    length_keys,
+)
+from tailrace.words.profiles.summary import Origin, Profile
 from tailrace.words.text.strings import Strings
 
 _ROW_GROUP_BYTES = 8 << 20
@@ -47,7 +53,6 @@ def _group_word_keys(groups: pa.Array, words: pa.Array) -> Strings:
     return as_prefixes(group_keys(groups)).followed_by(Strings.from_arrow(words))
 
 
-GROUP_FIGURES = ("documents", "null_documents", "empty_documents", "bytes", "words", "distinct_words")
 _COUNTED = ("count", "documents")
 _LAYOUTS = {
     "words": _Layout({"word": pa.string()}, _COUNTED, _text_column),
@@ -56,6 +61,9 @@ _LAYOUTS = {
     "group_words": _Layout(
         {"group": pa.string(), "word": pa.string()}, _COUNTED, _group_word_columns, _group_word_keys
     ),
+    "group_tokens": _Layout(
+        {"group": pa.string(), "tokens": pa.int64()}, ["documents"], group_length_columns, group_length_keys
+    ),
     "lengths": _Layout(
         {"measure": pa.string(), "length": pa.int64()}, ["documents"], length_columns, length_keys
     ),
@@ -63,39 +71,47 @@ _LAYOUTS = {
 }
 
 
-def group_figures(groups: Strings, **figures: Any) -> Counts:
-    """Rows of the groups table. The figures that are not given are zero."""
-    return Counts.of(groups, *(figures.get(name, 0) for name in GROUP_FIGURES))
+def _layout(name: str, origin: Origin) -> _Layout:
+    """The groups' last figure, their tokens, is stored only if tokens were counted."""
+    layout = _LAYOUTS[name]
+    return (
+        replace(layout, values=layout.values[:-1]) if name == "groups" and not origin.count_tokens else layout
+    )
 
 
-def count_nulls(documents: int) -> Counts:
-    """The one row of the table of null documents, which is stored in the summary."""
-    return Counts.of(Strings.of([b""]), documents)
-
-
-def write_table(folder: Location, name: str, batches: Iterable[Counts], origin: Origin) -> None:
+@contextmanager
+def table_writer(folder: Location, name: str, schema: pa.Schema, origin: Origin) -> Iterator[Any]:
     import pyarrow.parquet as pq
 
-    layout = _LAYOUTS[name]
-    about = origin.model_dump(include={"format_version", "tokenizer", "unicode_version"})
-    schema = layout.schema.with_metadata({"tailrace": json.dumps(about)})
+    has_changed = origin.count_tokens and name in ("groups", "lengths")
+    about = {"format_version": 2 if has_changed else 1} | origin.model_dump(
+        include={"tokenizer", "unicode_version"}
+    )
+    numbers = [field.name for field in schema if field.type == pa.int64() and field.name != "length"]
     options = {
         "compression": "snappy",
-        "use_dictionary": ["group", "measure", *layout.values],
-        "write_statistics": list(layout.values),
+        "use_dictionary": ["group", "measure", "file", "unit", "problem", *numbers],
+        "write_statistics": numbers,
         "write_page_checksum": True,
     }
     with (
         atomic_write(folder / f"{name}.parquet", durable=False) as file,
-        pq.ParquetWriter(file, schema, **options) as writer,
+        pq.ParquetWriter(file, schema.with_metadata({"tailrace": json.dumps(about)}), **options) as writer,
     ):
-        for batch in rebatch(batches, _ROW_GROUP_BYTES):
+        yield writer
+
+
+def write_table(folder: Location, name: str, batches: Iterable[Counts], origin: Origin) -> None:
+    layout = _layout(name, origin)
+    stored = (Counts(batch.keys, batch.values[:, : len(layout.values)]) for batch in batches)
+    with table_writer(folder, name, layout.schema, origin) as writer:
+        for batch in rebatch(stored, _ROW_GROUP_BYTES):
             columns = [*layout.to_columns(batch.keys), *map(to_arrow, batch.values.T)]
-            writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=schema))
+            writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=layout.schema))
 
 
-def read_batches(folder: Location, name: str) -> Iterator[pa.RecordBatch]:
-    path, schema = folder / f"{name}.parquet", _LAYOUTS[name].schema
+def read_checked(folder: Location, name: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    path = folder / f"{name}.parquet"
     with open_parquet(path, pre_buffer=False) as parquet:
         if not parquet.schema_arrow.equals(schema):
             raise InputError(path, f"not a profile's table: expected the columns {', '.join(schema.names)}.")
@@ -106,8 +122,12 @@ def read_batches(folder: Location, name: str) -> Iterator[pa.RecordBatch]:
             yield batch
 
 
-def read_table(folder: Location, name: str) -> Iterator[Counts]:
+def read_batches(folder: Location, name: str, origin: Origin) -> Iterator[pa.RecordBatch]:
+    return read_checked(folder, name, _layout(name, origin).schema)
+
+
+def read_table(profile: Profile, name: str) -> Iterator[Counts]:
     layout = _LAYOUTS[name]
-    for batch in read_batches(folder, name):
+    for batch in read_batches(profile.folder, name, profile.summary):
         keys = layout.to_keys(*(batch[column] for column in layout.keys))
-        yield Counts.of(keys, *(to_numpy(batch[column]) for column in layout.values))
+        yield Counts.of(keys, *(to_numpy(batch[c]) if c in batch.schema.names else 0 for c in layout.values))

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from tailrace.sdk import InputError
 from tailrace.sdk.contract import Json
 from tailrace.sdk.storage import Location
 from tailrace.words.counting.counts import BY_COUNT, BY_KEY, Counts, SortedCounts, most_common
-from tailrace.words.counting.groups import NO_GROUP, split_prefixes
-from tailrace.words.counting.lengths import describe_lengths
+from tailrace.words.counting.groups import NO_GROUP, group_figures, split_prefixes
+from tailrace.words.counting.lengths import MEASURES, describe_lengths
 from tailrace.words.counting.sorting import ResourceBudget, Sorter, merge_runs, sort_counts
 from tailrace.words.options import WordsOptions
 from tailrace.words.profiles.answers import shorten
+from tailrace.words.profiles.bad_records import BAD_RECORDS, ListedRecord, write_bad_records
 from tailrace.words.profiles.kit import KIT_FILES, write_kit_files
 from tailrace.words.profiles.summary import SUMMARY, Lengths, Ngrams, Origin, ProfileSummary
-from tailrace.words.profiles.tables import group_figures, write_table
+from tailrace.words.profiles.tables import write_table
 from tailrace.words.text.measures import characters_and_lines
 
 _SHOWN_ROWS = 50
@@ -28,6 +30,7 @@ _CHARTED_RANKS = np.unique(np.geomspace(1, 1e12, 241).round().astype(np.int64))
 def write_profile(
     folder: Location,
     counts: Callable[[str], SortedCounts],
+    bad_records: Iterable[list[ListedRecord]],
     origin: Origin,
     options: WordsOptions,
     budget: ResourceBudget,
@@ -37,6 +40,7 @@ def write_profile(
     writer = _Writer(folder, counts, origin, budget)
     lengths = writer.lengths()
     documents, distinct_documents = writer.fingerprints()
+    bad_count = writer.bad_records(bad_records, documents)
     vocabulary = writer.words()
     ngrams = writer.ngrams(origin.ngrams, options.top_ngrams) if origin.ngrams else None
     distinct_groups = writer.groups() if origin.group_column else None
@@ -54,6 +58,8 @@ def write_profile(
         mean_word_length=round(vocabulary["characters"] / max(1, lengths["words"].total), 4),
         distinct_groups=distinct_groups,
         lengths=lengths,
+        tokens=lengths["tokens"].total if origin.count_tokens else None,
+        bad_records=bad_count,
         outputs=sorted([*writer.written, SUMMARY, *(KIT_FILES if options.kit_output else ())]),
     )
     if options.kit_output:
@@ -67,7 +73,7 @@ def _of_length_zero(lengths: Lengths) -> int:
 
 
 def _shown_rows(counts: Counts, rows_before: int = 0) -> list[list[Any]]:
-    """Those of a batch's rows that are among the first of their table."""
+    """The rows of a batch that the report shows, which are the first few of the table."""
     rows = range(min(len(counts), _SHOWN_ROWS - rows_before))
     names = (counts.keys.item(row) for row in rows)
     texts = (None if name == NO_GROUP else shorten(name.decode()) for name in names)
@@ -91,7 +97,16 @@ class _Writer:
     def lengths(self) -> dict[str, Lengths]:
         counts = Counts.concat(list(self._counts("lengths")))
         self._write("lengths", [counts])
-        return describe_lengths(counts)
+        return describe_lengths(counts, (m for m in MEASURES if m != "tokens" or self._origin.count_tokens))
+
+    def bad_records(self, batches: Iterable[list[ListedRecord]], good_documents: int) -> int:
+        total, first = write_bad_records(self._folder, batches, self._origin)
+        if total and not good_documents:  # An empty profile must not replace a good one.
+            file, unit, row, problem = first[0]
+            raise InputError(file, f"{problem} No record could be counted.", f"{unit} {row:,}")
+        self.written += [f"{BAD_RECORDS}.parquet"] if total else []
+        self.charts[BAD_RECORDS] = first
+        return total
 
     def fingerprints(self) -> tuple[int, int]:
         """The number of documents, and of distinct ones."""
@@ -149,6 +164,8 @@ class _Writer:
                 yield batch
 
         self._write("group_words", sort_counts(counting_distinct_words(), BY_COUNT, budget))
+        if self._origin.count_tokens:
+            self._write("group_tokens", self._counts("group_tokens"))
         by_name = merge_runs([self._counts("groups"), *figures.finish()], BY_KEY, budget)
         self._write("groups", watched(sort_counts(by_name, BY_COUNT, budget)))
         return total

@@ -2,39 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from functools import partial
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from tailrace.sdk.contract import shown
-from tailrace.sdk.tables import column_key
+from tailrace.sdk.arrays import Ints
+from tailrace.sdk.arrow import to_arrow
 from tailrace.sdk.threads import format_size
 from tailrace.words.counting.groups import group_keys
-from tailrace.words.text.strings import Strings
+from tailrace.words.text.strings import Strings, present_rows
 
 MAX_DOCUMENT_BYTES = 256 << 20
 MAX_GROUP_BYTES = 1024
 BLOCK_BYTES = 2 << 20
+MAX_BLOCK_ROWS = 1 << 15
 
 TOO_LONG = f"longer than {format_size(MAX_DOCUMENT_BYTES)}, the limit for one document."
 NOT_UTF8 = "not valid UTF-8. If the file has another encoding, such as cp1252, set the encoding option."
 
+_GROUP_TOO_LONG = f"the group is longer than {MAX_GROUP_BYTES:,} bytes. Is this the right column?"
+
+
+class BadRecord(NamedTuple):
+    row: int
+    cause: str
+
 
 @dataclass(frozen=True)
 class Documents:
+    """Rows count from 0 at the block's first row or line."""
+
     texts: Strings  #: Those that are not null.
+    rows: Ints  #: Where each text is.
     nulls: int = 0
     groups: Strings | None = None  #: The group keys of the texts, and then those of the nulls.
+    bad_records: Sequence[BadRecord] = ()  #: In order of their rows.
 
 
 class Block(NamedTuple):
-    """`parse` is left to whichever thread counts the block. `size` is its share of the file's bytes."""
-
-    parse: Callable[[], Documents]
-    size: int
+    parse: Callable[[], Documents]  #: Called by whichever thread takes the block.
+    size: int  #: Its share of the file's bytes, for showing progress.
+    #: The number of its first row in the file, from 1. Finding it may mean counting all earlier lines.
+    first_row: Callable[[], int]
 
 
 Stream: TypeAlias = Iterator[Block]
@@ -44,69 +57,94 @@ class Source(Protocol):
     """A file whose start or schema has been checked."""
 
     most_parts: int
+    unit: str  #: What its rows are called in messages: line, row or record.
+    note: str | None  #: What was guessed about the file, for a warning.
 
     def streams(self, part: int, parts: int) -> Iterator[Stream]:
         """One of `parts` shares of the file, as streams that can be read side by side."""
 
 
-class BadRow(Exception):
-    """A fault at a row of a block. The reader knows where in the file that is."""
-
-    def __init__(self, row: int, cause: str) -> None:
-        self.row, self.cause = row, cause
-
-
-def from_columns(texts: pa.Array, groups: pa.Array | None = None) -> Documents:
-    """From arrays of type string or large string."""
-    check_text(texts, MAX_DOCUMENT_BYTES, f"the text is {TOO_LONG}", "the text is not valid UTF-8.")
+def from_columns(
+    texts: pa.Array,
+    groups: pa.Array | None = None,
+    rows: Ints | None = None,
+    bad_records: Sequence[BadRecord] = (),
+    not_utf8: str = "the text is not valid UTF-8.",
+) -> Documents:
+    """From string arrays whose bytes have not been validated. `bad_records` were found while making them."""
+    rows = np.arange(len(texts)) if rows is None else rows
+    faults = find_faults(texts, MAX_DOCUMENT_BYTES, f"the text is {TOO_LONG}", not_utf8)
     if groups is not None:
-        too_long = f"the group is longer than {MAX_GROUP_BYTES:,} bytes. Is this the right column?"
-        check_text(groups, MAX_GROUP_BYTES, too_long, "the group is not valid UTF-8.")
-    nulls = texts.null_count
-    if nulls and groups is not None:
-        groups = pa.concat_arrays([groups.filter(texts.is_valid()), groups.filter(texts.is_null())])
-    keys = None if groups is None else group_keys(groups)
-    return Documents(Strings.from_arrow(texts.drop_null() if nulls else texts), nulls, keys)
+        faults = (
+            find_faults(groups, MAX_GROUP_BYTES, _GROUP_TOO_LONG, "the group is not valid UTF-8.") | faults
+        )
+    bad_records = sorted([*bad_records, *(BadRecord(int(rows[row]), cause) for row, cause in faults.items())])
+    strings, nulls = Strings.from_arrow(texts), 0
+    if faults or texts.null_count:
+        is_present, is_good = present_rows(texts), np.ones(len(texts), np.bool_)
+        is_good[list(faults)] = False
+        kept, null = np.flatnonzero(is_good & is_present), np.flatnonzero(is_good & ~is_present)
+        strings, rows, nulls = strings.take(kept), rows[kept], len(null)
+        groups = None if groups is None else groups.take(to_arrow(np.concatenate([kept, null])))
+    return Documents(strings, rows, nulls, None if groups is None else group_keys(groups), bad_records)
 
 
-def check_text(array: pa.Array, limit: int, too_long: str, invalid: str) -> None:
+def find_faults(array: pa.Array, limit: int, too_long: str, invalid: str) -> dict[int, str]:
+    """The rows of a string array that are too long or not UTF-8, each with its cause."""
     strings = Strings.from_arrow(array)
-    if len(rows := np.flatnonzero(strings.lengths > limit)):
-        raise BadRow(int(rows[0]), too_long)
+    faults = dict.fromkeys(np.flatnonzero(strings.lengths > limit).tolist(), too_long)
     try:
         array.validate(full=True)
     except pa.ArrowInvalid:
-        for row in range(len(strings)):
+        for row in np.flatnonzero(present_rows(array)).tolist():
             try:
                 strings.item(row).decode()
             except UnicodeDecodeError:
-                raise BadRow(row, invalid) from None
-        raise
+                faults.setdefault(row, invalid)
+    return faults
 
 
-def find_field(fields: Mapping[str, Any], wanted: str) -> list[str] | None:
-    """The path to a field of nested mappings. Letter case, spaces, `_` and `-` matter only to break a tie."""
-    if wanted in fields:
-        return [wanted]
-    alike = [name for name in fields if column_key(name) == column_key(wanted)]
-    if len(alike) == 1:
-        return alike
-    outer, dot, inner = wanted.partition(".")
-    parent = find_field(fields, outer) if dot else None
-    if parent and isinstance(fields[parent[0]], Mapping) and (rest := find_field(fields[parent[0]], inner)):
-        return parent + rest
-    return None
+class Record(NamedTuple):
+    """A document from a reader that goes record by record. Its text may be null, and may be invalid."""
+
+    row: int
+    text: bytes | None
+    group: bytes | None = None
 
 
-def missing_field(kind: str, wanted: str, option: str, fields: Mapping[str, Any]) -> str:
-    names = ", ".join(map(shown, list(fields)[:50])) + (", ..." if len(fields) > 50 else "")
-    return (
-        f"no {kind} {shown(wanted)}. It has: {names or 'none'}. Name the right one with the {option} option."
-    )
+def from_records(records: Sequence[Record | BadRecord], has_groups: bool) -> Documents:
+    good = [record for record in records if isinstance(record, Record)]
+    texts = _as_array([record.text for record in good])
+    groups = _as_array([record.group for record in good]) if has_groups else None
+    rows = np.array([record.row for record in good], np.int64)
+    return from_columns(texts, groups, rows, [r for r in records if isinstance(r, BadRecord)], NOT_UTF8)
 
 
-def nested_column(table: pa.RecordBatch, path: list[str]) -> pa.Array:
-    column = table.column(path[0])
-    for name in path[1:]:
-        column = column.flatten()[column.type.get_field_index(name)]
-    return column
+def _as_array(values: Sequence[bytes | None]) -> pa.Array:
+    is_present = np.array([value is not None for value in values], np.bool_)
+    return Strings.of([value or b"" for value in values]).to_arrow(pa.large_string(), is_present)
+
+
+def blocks_of(records: Iterable[Record | BadRecord], has_groups: bool) -> Stream:
+    """Gather records whose rows count from 0 at the start of the file. Sizes are bytes of text."""
+    held: list[Record | BadRecord] = []
+    size = 0
+    for record in records:
+        held.append(record)
+        size += len(record[1] or b"")
+        if size >= BLOCK_BYTES or len(held) >= MAX_BLOCK_ROWS:
+            yield Block(partial(from_records, held, has_groups), size, lambda: 1)
+            held, size = [], 0
+    yield Block(partial(from_records, held, has_groups), size, lambda: 1)
+
+
+def with_file_size(blocks: Stream, size: int, is_compressed: bool) -> Stream:
+    """Scale the blocks' sizes so that they add up to the file's. Text compresses to about a third."""
+    held = next(blocks, None)
+    for following in blocks:
+        assert held is not None
+        share = min(size, held.size // 3 if is_compressed else held.size)
+        yield held._replace(size=share)
+        held, size = following, size - share
+    if held:
+        yield held._replace(size=size)

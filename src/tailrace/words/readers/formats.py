@@ -5,30 +5,46 @@ from __future__ import annotations
 import re
 from typing import Literal
 
-Format = Literal["parquet", "jsonl", "text"]
+from tailrace.sdk.text import without_compression
+
+Format = Literal["parquet", "arrow", "json", "csv", "tsv", "raw-tsv", "wet", "text"]
 
 EXPECTED = (
-    "parquet, JSON Lines (.jsonl, .ndjson, .json) or text (.txt) files, the last two perhaps .gz or .zst"
+    "parquet, Arrow, JSON (.jsonl, .ndjson, .json), CSV, TSV, WET or text (.txt) files, perhaps compressed"
 )
 
 _FORMATS: dict[str, Format] = {
     "parquet": "parquet",
     "pq": "parquet",
-    "jsonl": "jsonl",
-    "ndjson": "jsonl",
-    "json": "jsonl",
+    "arrow": "arrow",
+    "arrows": "arrow",
+    "feather": "arrow",
+    "jsonl": "json",
+    "ndjson": "json",
+    "json": "json",
+    "csv": "csv",
+    "tsv": "tsv",
+    "wet": "wet",
     "txt": "text",
     "text": "text",
 }
-_SUFFIX = re.compile(r"\.(\w+?)(\.(gz|gzip|zst|zstd))?$")
+_ENDING = re.compile(r"\.([a-z][a-z0-9]*)$")
 # These describe the corpus that they lie beside, and are no part of it.
 _ABOUT = re.compile(r"(^|/)((readme|licen[sc]e)\.txt|(metadata|dataset_infos?)\.json)$")
 
 
+def ending_of(name: str) -> str:
+    """`jsonl` for `a.JSONL.gz`. It is empty for `RC_2020-01.zst`, and for `train.00001`."""
+    match = _ENDING.search(without_compression(name.lower()))
+    return match[1] if match else ""
+
+
 def format_of(name: str) -> Format | None:
-    match = _SUFFIX.search(name.lower())
-    return _FORMATS.get(match[1]) if match else None
+    return _FORMATS.get(ending_of(name))
 
 
 def is_corpus_file(name: str) -> bool:
+    """A name with no ending counts if it is compressed or numbered, like `part-00000` but not `README`."""
+    if not ending_of(name):
+        return without_compression(name) != name or name[-1:].isdigit()
     return format_of(name) is not None and not _ABOUT.search(name.lower())

@@ -1,13 +1,14 @@
-"""The text and the group of each record of JSON Lines.
+"""The text and the group of JSON records that are one to a line.
 
-Arrow parses a block without the GIL. What it refuses is read line by line, which names the fault, if any.
+Arrow parses a block without the GIL. A block that it refuses is read line by line, which finds the bad
+records, if there are any.
 """
 
 from __future__ import annotations
 
+import io
 import json
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -16,120 +17,180 @@ import pyarrow as pa
 
 from tailrace.sdk import InputError
 from tailrace.sdk.contract import shown
-from tailrace.sdk.storage import Location
-from tailrace.words.options import WordsOptions
+from tailrace.words.options import DEFAULT_DOC_COLUMN, WordsOptions
+from tailrace.words.readers.columns import documents_of
 from tailrace.words.readers.documents import (
+    MAX_DOCUMENT_BYTES,
     NOT_UTF8,
-    BadRow,
+    BadRecord,
     Documents,
-    find_field,
-    from_columns,
-    missing_field,
-    nested_column,
+    Record,
+    find_faults,
+    from_records,
 )
-from tailrace.words.text.strings import Strings
+from tailrace.words.readers.fields import FieldFinder, FieldPath, Fields, list_fields
+from tailrace.words.text.strings import Strings, line_bounds
 
 #: A file must show its fields within this many lines. After that, a record without one has a null there.
 FIRST_LINES = 10_000
 
+_LINES_BEFORE_GUESSING = 100
+_LINES_FOR_TYPES = 20
+# Setting up Arrow's parser takes longer than Python does for a block of this size.
+_FEW_BYTES = 8 << 10
 _GROUP_TYPES = {int: pa.int64(), bool: pa.bool_()}
+_TOO_DEEP = "the record is nested too deeply, or has a number that is too long."
 
 
-class Records:
-    def __init__(self, path: Location, lines: Iterable[bytes], options: WordsOptions) -> None:
-        wanted = {"doc_column": options.doc_column, "group_column": options.group_column or ""}
-        wanted = {option: name for option, name in wanted.items() if name}
-        found: dict[str, list[str]] = {}
-        seen: dict[str, Any] | None = None
+class _Unreadable(Exception):
+    """One record is bad. The argument is the cause."""
+
+
+class JsonRecords:
+    def __init__(self, file: object, blocks: Iterable[bytes], options: WordsOptions, unit: str) -> None:
+        """`blocks` are the file's first blocks of lines, in which its fields are looked for."""
+        self._is_lines = unit == "line"
+        finder, first_fault, has_records = FieldFinder(options, "field"), None, False
+        lines = (line for block in blocks for line in io.BytesIO(block))
         for row, line in enumerate(islice(lines, FIRST_LINES)):
-            if (record := _record(line, row)) is not None:
-                seen = (seen or {}) | record
-                found = {o: p for o, name in wanted.items() if (p := find_field(record, name))} | found
-                if len(found) == len(wanted):
-                    break
-        for option, name in wanted.items():
-            if seen is not None and option not in found:
-                raise InputError(path, missing_field("field", name, option, seen))
-        self._paths = [found.get(option, [name]) for option, name in wanted.items()]
-        kinds = [_GROUP_TYPES.get(type(_value(seen, group)), pa.string()) for group in self._paths[1:]]
-        self._schema = pa.schema(_fields(list(zip(self._paths, [pa.string(), *kinds], strict=True))))
+            is_settled = row >= _LINES_BEFORE_GUESSING and finder.would_guess
+            if is_settled and DEFAULT_DOC_COLUMN.encode() not in line.lower():
+                continue
+            try:
+                if (record := self._decode(line)) is not None:
+                    finder.look_at(record)
+                    has_records = True
+            except (_Unreadable, RecursionError) as error:
+                cause = str(error) if isinstance(error, _Unreadable) else _TOO_DEEP
+                first_fault = first_fault or InputError(file, cause, f"{unit} {row + 1:,}")
+                if not options.skip_bad_records:
+                    raise first_fault from None
+            if finder.is_done:
+                break
+        if first_fault and not has_records:  # This is a bad file, and not a good one with some bad records.
+            raise first_fault
+        no_records = Fields([[options.doc_column]], [options.group_column] if options.group_column else None)
+        self._fields = finder.fields(file) if has_records else no_records
+        self.note = self._fields.note
 
-    def parse(self, data: bytes, lines: Strings) -> Documents:
-        filled = np.flatnonzero(lines.lengths)
-        # Arrow would also take a record that spans lines, but not one that spans blocks.
-        if len(filled) and (lines.data[lines.offsets[filled]] == ord("{")).all():
-            with suppress(pa.ArrowInvalid, BadRow):
-                columns = self._with_arrow(data)
-                if len(columns[0]) == len(filled):
-                    return from_columns(*columns)
-        return self._line_by_line(lines)
+    def parse(self, data: bytes) -> Documents:
+        """`data` is lines that end in LF."""
+        if len(data) > _FEW_BYTES and (documents := self._with_arrow(data)):
+            return documents
+        records = (self._read_line(row, line) for row, line in enumerate(io.BytesIO(data)))
+        return from_records([record for record in records if record], bool(self._fields.group))
 
-    def _with_arrow(self, data: bytes) -> list[pa.Array]:
+    def _with_arrow(self, data: bytes) -> Documents | None:
         import pyarrow.json as arrow_json
 
-        reading = arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1)
-        parsing = arrow_json.ParseOptions(explicit_schema=self._schema, unexpected_field_behavior="ignore")
-        (batch,) = arrow_json.read_json(pa.BufferReader(data), reading, parsing).combine_chunks().to_batches()
-        columns = [nested_column(batch, path) for path in self._paths]
-        return [column if column.type == pa.string() else column.cast(pa.string()) for column in columns]
-
-    def _line_by_line(self, lines: Strings) -> Documents:
-        rows: list[int] = []
-        columns: list[list[bytes | None]] = [[] for _ in self._paths]
-        for row in range(len(lines)):
-            if (record := _record(lines.item(row), row)) is not None:
-                rows.append(row)
-                for number, path in enumerate(self._paths):
-                    columns[number].append(_as_text(_value(record, path), path, row, is_group=number > 0))
-        if not rows:
-            return Documents(Strings.of([]))
+        starts, stops = line_bounds(data)
+        rows = np.flatnonzero(stops > starts)
+        # Arrow would also take a record that spans lines, but not one that spans blocks.
+        if not len(rows) or (np.frombuffer(data, np.uint8)[starts[rows]] != ord("{")).any():
+            return None
+        if find_faults(Strings.of([data]).to_arrow(pa.large_string()), MAX_DOCUMENT_BYTES, "", ""):
+            return None
         try:
-            return from_columns(*(pa.array(column, pa.string()) for column in columns))
-        except BadRow as bad:
-            raise BadRow(rows[bad.row], bad.cause) from None
+            samples = [self._decode(data[starts[row] : stops[row]]) for row in rows[:_LINES_FOR_TYPES]]
+            schema = pa.schema(_arrow_type(samples, self._fields.paths, self._fields.group))
+            reading = arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1)
+            parsing = arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
+            (batch,) = (
+                arrow_json.read_json(pa.BufferReader(data), reading, parsing).combine_chunks().to_batches()
+            )
+        except (pa.ArrowInvalid, _Unreadable, RecursionError):
+            return None
+        if len(batch) != len(rows):
+            return None
+        documents = documents_of(batch, self._fields, rows)
+        return None if documents.bad_records else documents
+
+    def _read_line(self, row: int, line: bytes) -> Record | BadRecord | None:
+        try:
+            if (record := self._decode(line)) is None:
+                return None
+            pieces = [piece for path in self._fields.texts for piece in _texts_at(record, path)]
+            group = _group_at(record, self._fields.group) if self._fields.group else None
+            text = "\n".join(pieces).encode() if pieces else None
+            return Record(row, text, None if group is None else group.encode())
+        except _Unreadable as error:
+            return BadRecord(row, str(error))
+        except RecursionError:
+            return BadRecord(row, _TOO_DEEP)
+        except UnicodeEncodeError as error:
+            return BadRecord(
+                row, f"{error.object[error.start]!a} is half a surrogate pair, not valid in UTF-8."
+            )
+
+    def _decode(self, line: bytes) -> dict[str, Any] | None:
+        """None for a blank line."""
+        try:
+            text = line.decode().removeprefix("\ufeff").strip()  # Files joined by `cat` keep their marks.
+            if text and not text.startswith("{"):
+                expected = "one JSON object on each line" if self._is_lines else "a JSON object"
+                raise _Unreadable(f"expected {expected}, not {shown(text, 30)}.")
+            return json.loads(text) if text else None
+        except UnicodeDecodeError:
+            raise _Unreadable(NOT_UTF8) from None
+        except json.JSONDecodeError as error:
+            cause = f"not valid JSON at character {error.pos + 1} ({error.msg.removesuffix(' at')})."
+            advice = " Each record must be whole, and on a line of its own." if self._is_lines else ""
+            raise _Unreadable(cause + advice) from None
+        except (RecursionError, ValueError):
+            raise _Unreadable(_TOO_DEEP) from None
 
 
-def _record(line: bytes, row: int) -> dict[str, Any] | None:
-    """None for a blank line."""
-    try:
-        text = line.decode().removeprefix("\ufeff").strip()  # Files joined by `cat` keep their marks.
-        if text and not text.startswith("{"):
-            advice = " To convert a JSON array: jq -c '.[]'" if text.startswith("[") else ""
-            raise BadRow(row, f"expected one JSON object on each line, not {shown(text, 30)}.{advice}")
-        return json.loads(text) if text else None
-    except UnicodeDecodeError:
-        raise BadRow(row, NOT_UTF8) from None
-    except json.JSONDecodeError as error:
-        cause = f"not valid JSON at character {error.pos + 1} ({error.msg.removesuffix(' at')})."
-        raise BadRow(row, f"{cause} Each record must be whole, and on a line of its own.") from None
-    except (RecursionError, ValueError):
-        raise BadRow(row, "the record is nested too deeply, or has a number that is too long.") from None
+def _texts_at(value: Any, path: FieldPath, depth: int = 0, is_in_list: bool = False) -> Iterator[str]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _texts_at(item, path, depth, True)
+    elif isinstance(value, str):
+        # A chat message's content is either a list of parts or, for short, the text of its only part.
+        if depth == len(path) or is_in_list:
+            yield value
+    elif depth < len(path):
+        if isinstance(value, dict):
+            yield from _texts_at(value.get(path[depth]), path, depth + 1, is_in_list)
+    elif value is not None:
+        raise _not_text(value, path)
 
 
-def _value(record: Any, path: list[str]) -> Any:
+def _group_at(value: Any, path: FieldPath) -> str | None:
     for name in path:
-        record = record.get(name) if isinstance(record, dict) else None
-    return record
-
-
-def _as_text(value: Any, path: list[str], row: int, *, is_group: bool) -> bytes | None:
-    if is_group and isinstance(value, int | float):
-        value = json.dumps(value).removesuffix(".0")
+        if isinstance(value, list):
+            break
+        value = value.get(name) if isinstance(value, dict) else None
+    if isinstance(value, int | float):
+        return json.dumps(value).removesuffix(".0")
     if value is not None and not isinstance(value, str):
-        kind = {dict: "an object", list: "a list", bool: "true or false"}.get(type(value), "a number")
-        raise BadRow(row, f"the field {shown('.'.join(path))} holds {kind}, not text.")
-    try:
-        return None if value is None else value.encode()
-    except UnicodeEncodeError as error:
-        raise BadRow(
-            row, f"{error.object[error.start]!a} is half a surrogate pair, not valid in UTF-8."
-        ) from None
+        raise _not_text(value, path)
+    return value
 
 
-def _fields(leaves: list[tuple[list[str], pa.DataType]]) -> list[tuple[str, pa.DataType]]:
-    """The fields of a schema that has just these paths."""
-    fields = []
-    for name, kind in {path[0]: kind for path, kind in reversed(leaves)}.items():
-        inner = [(path[1:], kind) for path, kind in leaves if path[0] == name and path[1:]]
-        fields.append((name, pa.struct(_fields(inner)) if inner else kind))
-    return fields
+def _not_text(value: Any, path: FieldPath) -> _Unreadable:
+    name = ".".join(path)
+    kind = {dict: "an object", list: "a list", bool: "true or false"}.get(type(value), "a number")
+    advice = f" Name one of its fields: {list_fields(value, name)}." if isinstance(value, dict) else ""
+    return _Unreadable(f"the field {shown(name)} holds {kind}, not text.{advice}")
+
+
+def _arrow_type(samples: Sequence[Any], paths: Sequence[FieldPath], group: FieldPath | None) -> pa.DataType:
+    """A type that has only these paths, with lists where the sample values have them.
+
+    `group` is the rest of the group's path, if that leads through here. Arrow refuses what does not fit.
+    """
+    values = [value for value in samples if value is not None]
+    if values and isinstance(values[0], list) and group is None:
+        items = [item for value in values if isinstance(value, list) for item in value]
+        return pa.list_(_arrow_type(items, paths, None))
+    if not any(paths):
+        is_only_group = group is not None and len(paths) == 1
+        return _GROUP_TYPES.get(type(values[0]), pa.string()) if values and is_only_group else pa.string()
+    if not all(paths):
+        raise _Unreadable("one path ends where another goes on.")
+    fields = {}
+    for name in dict.fromkeys(path[0] for path in paths):
+        inner = [value.get(name) for value in values if isinstance(value, dict)]
+        rest = [path[1:] for path in paths if path[0] == name]
+        fields[name] = _arrow_type(inner, rest, group[1:] if group and group[0] == name else None)
+    return pa.struct(fields)

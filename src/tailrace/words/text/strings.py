@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tailrace.sdk.arrays import Bytes, Ints, offsets_of, windows
 from tailrace.sdk.kernels import copy, lean_kernel, prefetch
 
-SPACE = ord(" ")
+SPACE, LINE_FEED = b" \n"
 PADDING = 64
 
 
@@ -27,6 +27,22 @@ def frozen(array: NDArray[Any]) -> NDArray[Any]:
 def spans(sizes: Ints, limit: int) -> Iterator[slice]:
     """Cut items into slices of at most `limit` bytes. A larger item is a slice by itself."""
     return starmap(slice, windows(sizes, limit))
+
+
+def line_bounds(data: bytes) -> tuple[Ints, Ints]:
+    """Where each line starts, and where it stops before its LF. The last line needs no LF."""
+    stops = np.flatnonzero(np.frombuffer(data, np.uint8) == LINE_FEED)
+    if data and not data.endswith(b"\n"):
+        stops = np.append(stops, len(data))
+    return np.concatenate([[0], stops + 1])[:-1], stops
+
+
+def present_rows(array: pa.Array) -> NDArray[np.bool_]:
+    """Whether each row is not null. Arrow's own conversion to NumPy would import pandas."""
+    if not array.null_count:
+        return np.ones(len(array), np.bool_)
+    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
+    return bits[array.offset : array.offset + len(array)].view(np.bool_)
 
 
 class Strings:
@@ -50,7 +66,7 @@ class Strings:
 
     @classmethod
     def from_arrow(cls, array: pa.Array) -> Strings:
-        """From a string or binary array without nulls."""
+        """From a string or binary array. A null becomes an arbitrary string, usually the empty one."""
         if not len(array):
             return cls.of([])
         _, offsets, data = array.buffers()
@@ -60,6 +76,8 @@ class Strings:
 
     @classmethod
     def concat(cls, parts: Sequence[Strings]) -> Strings:
+        if len(parts) == 1:
+            return parts[0]
         offsets, row, size = np.zeros(sum(map(len, parts)) + 1, np.int64), 1, 0
         for part in parts:
             np.add(part.offsets[1:], size - part.offsets[0], out=offsets[row : row + len(part)])
@@ -99,11 +117,19 @@ class Strings:
         both = Strings.concat([self, tails]).take(np.arange(2 * len(self)).reshape(2, -1).T.ravel())
         return Strings(both.data, both.offsets[::2])
 
-    def to_arrow(self, kind: pa.DataType) -> pa.Array:
-        """As a string or binary array, so of under 2 GiB."""
-        offsets = (self.offsets - self.offsets[0]).astype(np.int32)
+    def joined(self, order: Ints, counts: Ints) -> Strings:
+        """The strings in `order`, joined by line breaks into new ones. Each takes its count of them."""
+        data, offsets = np.empty(len(self.content) + len(self), np.uint8), np.zeros(len(counts) + 1, np.int64)
+        _join(self.data, self.offsets, frozen(order), frozen(counts), data, offsets)
+        return Strings(data, offsets)
+
+    def to_arrow(self, kind: pa.DataType, is_present: NDArray[np.bool_] | None = None) -> pa.Array:
+        """As a string or binary array. Unless the type is a large one, it holds under 2 GiB."""
+        is_large = kind in (pa.large_string(), pa.large_binary())
+        offsets = (self.offsets - self.offsets[0]).astype(np.int64 if is_large else np.int32, copy=False)
+        validity = None if is_present is None else pa.py_buffer(np.packbits(is_present, bitorder="little"))
         return pa.Array.from_buffers(
-            kind, len(self), [None, pa.py_buffer(offsets), pa.py_buffer(self.content)]
+            kind, len(self), [validity, pa.py_buffer(offsets), pa.py_buffer(self.content)]
         )
 
 
@@ -112,6 +138,19 @@ def _copy_ranges(data: Bytes, starts: Ints, offsets: Ints, gathered: Bytes) -> N
     for row in range(len(starts)):
         prefetch(data, starts[min(row + 16, len(starts) - 1)])
         copy(data, starts[row], starts[row] + offsets[row + 1] - offsets[row], gathered, offsets[row])
+
+
+@lean_kernel
+def _join(data: Bytes, offsets: Ints, order: Ints, counts: Ints, joined: Bytes, ends: Ints) -> None:
+    at = taken = 0
+    for row in range(len(counts)):
+        for piece in range(counts[row]):
+            if piece:
+                joined[at] = LINE_FEED
+                at += 1
+            at = copy(data, offsets[order[taken]], offsets[order[taken] + 1], joined, at)
+            taken += 1
+        ends[row + 1] = at
 
 
 class Words(NamedTuple):

@@ -1,0 +1,76 @@
+"""Documents from Arrow's own files and streams, which Hugging Face's `save_to_disk` and Feather write."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+
+from tailrace.sdk import InputError
+from tailrace.sdk.storage import open_read
+from tailrace.sdk.text import check_expansion, open_decompressed
+from tailrace.words.options import WordsOptions
+from tailrace.words.readers.columns import blocks_of_batch, choose_columns
+from tailrace.words.readers.content import Content
+from tailrace.words.readers.documents import Stream, with_file_size
+
+FILE_MAGIC, STREAM_MAGIC = b"ARROW1", b"\xff\xff\xff\xff"
+
+
+class ArrowSource:
+    """Arrow's file format needs to seek, so `content` may be compressed only if it is a stream."""
+
+    unit, most_parts = "row", 1
+
+    def __init__(self, content: Content, options: WordsOptions) -> None:
+        self._content, self._is_file_format = content, content.head.startswith(FILE_MAGIC)
+        with self._reader() as reader:
+            self._fields = choose_columns(content.path, reader.schema, options)
+            self._columns = sorted({reader.schema.names.index(path[0]) for path in self._fields.paths})
+        self.note = self._fields.note
+
+    @contextmanager
+    def _reader(self, columns: list[int] | None = None) -> Iterator[Any]:
+        path, options = self._content.path, pa.ipc.IpcReadOptions(use_threads=False, included_fields=columns)
+        with (open_decompressed if self._content.is_compressed else open_read)(path) as file:
+            try:
+                yield (pa.ipc.open_file if self._is_file_format else pa.ipc.open_stream)(
+                    file, options=options
+                )
+            except (pa.ArrowException, OSError, UnicodeDecodeError, MemoryError, OverflowError) as error:
+                if getattr(error, "errno", None):  # The storage failed, and the file may be fine.
+                    raise
+                cause = error if str(error) else "a batch is larger than memory"
+                raise InputError(path, f"damaged or cut short, as an Arrow file ({cause}).") from None
+
+    def streams(self, part: int, parts: int) -> Iterator[Stream]:
+        return iter([with_file_size(self._read(), self._content.file.size, self._content.is_compressed)])
+
+    def _read(self) -> Stream:
+        file, row, expanded = self._content.file, 1, 0
+        with self._reader(self._columns) as reader:
+            is_file = self._is_file_format
+            for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
+                _check_structure(batch)
+                expanded += batch.nbytes
+                check_expansion(file.path, file.size, expanded)
+                yield from blocks_of_batch(file.path, batch, self._fields, row, batch.nbytes)
+                row += len(batch)
+
+
+def _check_structure(batch: pa.RecordBatch) -> None:
+    """Arrow trusts a file's offsets. Text is checked later, where a bad record can be set aside by itself."""
+    batch.validate()
+    for column in batch.columns:
+        column.view(_with_binary(column.type)).validate(full=True)
+
+
+def _with_binary(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_with_binary(field.type)) for field in kind])
+    if isinstance(kind, pa.ListType | pa.LargeListType):
+        return (pa.list_ if pa.types.is_list(kind) else pa.large_list)(_with_binary(kind.value_type))
+    binary = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary()}
+    return next((to for text, to in binary.items() if kind == text), kind)

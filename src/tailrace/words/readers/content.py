@@ -1,0 +1,59 @@
+"""A corpus file's first bytes, which tell its format and encoding, and its text as UTF-8."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Generator
+from functools import cached_property, partial
+
+from tailrace.sdk.storage import FileInfo, read_range
+from tailrace.sdk.text import (
+    compression_of,
+    detect_encoding,
+    open_decompressed,
+    open_utf8,
+    refuse_lfs_pointer,
+)
+from tailrace.words.readers.documents import BLOCK_BYTES
+
+HEAD_BYTES = 1 << 16
+
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
+
+
+class Content:
+    def __init__(self, file: FileInfo, encoding: str | None) -> None:
+        self.file, self.path, self._named_encoding = file, file.path, encoding
+        #: The first bytes, after decompression.
+        self.head = read_range(file.path, 0, min(file.size, HEAD_BYTES))
+        refuse_lfs_pointer(file.path, self.head)
+        self.is_compressed = compression_of(self.head) is not None
+        if self.is_compressed:
+            with open_decompressed(file.path) as stream:
+                self.head = stream.read(HEAD_BYTES)
+        self.is_all_in_head = len(self.head) < HEAD_BYTES
+
+    @cached_property
+    def encoding(self) -> str:
+        """A byte-order mark overrides the option. Without either, only Unicode encodings are considered."""
+        marked = next((name for mark, name in _MARKS.items() if self.head.startswith(mark)), None)
+        return codecs.lookup(marked or self._named_encoding or detect_encoding(self.head)).name
+
+    @cached_property
+    def first_text(self) -> str:
+        """The start of the text, from its first character that is not white space."""
+        return self.head.decode(self.encoding, "replace").removeprefix("\ufeff").lstrip()
+
+    def utf8_chunks(self) -> Generator[bytes, None, None]:
+        """The text without a byte-order mark. UTF-8 is not validated here, where its lines are not known."""
+        if self.is_all_in_head and self.encoding == "utf-8":
+            yield self.head.removeprefix(codecs.BOM_UTF8)
+            return
+        with open_utf8(self.path, encoding=self.encoding) as stream:
+            yield from iter(partial(stream.read, BLOCK_BYTES), b"")

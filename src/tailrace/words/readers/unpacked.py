@@ -1,0 +1,47 @@
+"""Parquet and Arrow files that were compressed whole. Their readers seek, so they get a temporary copy."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from tailrace.sdk import InputError
+from tailrace.sdk.storage import COPY_BYTES, FileInfo, file_info, scratch_folder
+from tailrace.sdk.text import open_decompressed
+from tailrace.words.readers.documents import Block, Documents, Source, Stream, with_file_size
+
+
+class UnpackedSource:
+    """Its schema is checked, and its note known, only once it is read."""
+
+    unit, most_parts = "row", 1
+
+    def __init__(self, file: FileInfo, open_copy: Callable[[FileInfo], Source]) -> None:
+        self._file, self._open_copy = file, open_copy
+        self.note: str | None = None
+
+    def streams(self, part: int, parts: int) -> Iterator[Stream]:
+        return iter([with_file_size(self._read(), self._file.size, is_compressed=False)])
+
+    def _read(self) -> Stream:
+        with scratch_folder() as scratch, self._naming_the_original():
+            with open_decompressed(self._file.path) as stream, (scratch / "copy").open("wb") as copy:
+                shutil.copyfileobj(stream, copy, COPY_BYTES)
+            source = self._open_copy(file_info(scratch / "copy"))
+            self.note = source.note
+            for blocks in source.streams(0, 1):
+                for block in blocks:
+                    yield block._replace(parse=partial(self._parse, block))
+
+    def _parse(self, block: Block) -> Documents:
+        with self._naming_the_original():
+            return block.parse()
+
+    @contextmanager
+    def _naming_the_original(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(self._file.path, error.cause, error.place) from None
