@@ -48,9 +48,16 @@ def find_shared(
         _locate(r, listed.keys, listed.values[:, n], each) if listed else []
         for n, r in enumerate([first, second])
     ]
-    shares = documents / np.maximum([reader.profile.summary.documents for reader in (first, second)], 1)
-    warnings = [*first.warnings(), *second.warnings()]
-    return Overlap(texts, *documents.tolist(), *shares.tolist(), list(map(SharedText, *copies)), warnings)
+    in_first, in_second = documents.tolist()
+    return Overlap(
+        texts=texts,
+        first_documents=in_first,
+        second_documents=in_second,
+        first_share=in_first / max(1, first.profile.summary.documents),
+        second_share=in_second / max(1, second.profile.summary.documents),
+        listed=list(map(SharedText, *copies)),
+        warnings=[*first.warnings(), *second.warnings()],
+    )
 
 
 def _locate(reader: Rereader, keys: Strings, counts: Ints, each: int | None) -> list[Copies]:

@@ -137,7 +137,7 @@ def _text_sizes(column: pa.Array) -> Ints:
         return _text_sizes(column.dictionary).take(_raw_numbers(column.indices), mode="clip")
     if column.type == pa.string_view() and len(column):  # Each view starts with its length.
         views = np.frombuffer(column.buffers()[1], np.int32, 4 * (column.offset + len(column)))
-        return views[4 * column.offset :: 4] * present_rows(column).astype(np.int64)
+        return views[4 * column.offset :: 4].astype(np.int64) * present_rows(column)
     if column.type in (pa.string(), pa.large_string()):
         return Strings.from_arrow(column).lengths
     return np.zeros(len(column), np.int64)
