@@ -140,6 +140,20 @@ class ControlPlane(ExitStack):
     def items(self, path):
         return self._client.get(f"/api/v1/{path}").raise_for_status().json()["items"]
 
+    def watch(self, path):
+        """Each object that changes from now on. A watch that the server ends is resumed."""
+        version = self._client.get(f"/api/v1/{path}?limit=1").json()["metadata"]["resourceVersion"]
+
+        def changes(version):
+            while True:
+                with self._client.stream("GET", f"/api/v1/{path}?watch=1&resourceVersion={version}") as reply:
+                    for line in reply.raise_for_status().iter_lines():
+                        changed = json.loads(line)["object"]
+                        version = changed["metadata"]["resourceVersion"]
+                        yield changed
+
+        return changes(version)
+
     def create(self, path, kind, name):
         self._client.post(
             f"/api/v1/{path}", json={"kind": kind, "metadata": {"name": name}}

@@ -53,8 +53,10 @@ def test_helios_totals_are_divided_over_the_nodes(convert):
 
 def test_acme_seren_times_have_an_offset(convert):
     times = "2023-03-01 00:18:22+08:00,2023-03-01 00:18:54+08:00,2023-03-01 00:20:51+08:00"
-    header = "job_id,user,node_num,gpu_num,cpu_num,type,state,"
+    header = (
+        "job_id,user,node_num,gpu_num,cpu_num,type,state,"
         "submit_time,start_time,end_time,duration,queue,gpu_time"
+    )
 
     result = convert(f"{header}\n5,u5,2,16,256,Other,FAILED,{times},117,32,1872.0\n", times=True, qos="Other")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Mapping
 from typing import Annotated
@@ -64,6 +65,8 @@ def convert(
       tailrace pods convert sacct.txt sinfo.txt -o out --target kwok --times --gang volcano
       tailrace pods convert traces/ -o out --target kwok --load 1.3 --seed 7
     """
+    # Otherwise NumPy starts a thread for each core, which spins while we read. We do no linear algebra.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with _NoPandas(), progress_bar() as meter:
         summary = pods.convert(lists, output, options, meter=meter)
     for record in (*summary.details["pod_lists"], *summary.details["node_lists"]):

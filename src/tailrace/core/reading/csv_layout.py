@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from typing import BinaryIO
@@ -93,13 +93,12 @@ def find_layout(path: Location, head: bytes, expected: Collection[str]) -> Layou
     rows = list(islice(_records(text, separator, False), _TITLE_ROWS + _SAMPLE_ROWS))
     as_typed = next((cells for start, cells in rows if start == line), [])
     columns = zip_longest(header, *(cells for start, cells in rows if start > line), fillvalue="")
-    marks = {column_key(name): evident_marks(cells) for name, *cells in columns}
     return Layout(
         separator=separator,
         header=[cell.strip() for cell in header],
         header_end=line + sum(cell.count("\n") for cell in header),
         padded=any(cell != cell.strip() for cell in as_typed),
-        decimal_marks=_decimal_marks(marks, separator),
+        decimal_marks=_decimal_marks(columns, separator),
     )
 
 
@@ -114,12 +113,15 @@ def headless_layout(head: bytes, header: Sequence[str]) -> Layout:
 
     separator = max(_SEPARATORS, key=lambda separator: len(full_rows(separator)))
     columns = zip(header, *full_rows(separator), strict=True)
-    marks = {column_key(name): evident_marks(cells) for name, *cells in columns}
-    return Layout(separator, list(header), title_rows, False, _decimal_marks(marks, separator))
+    return Layout(separator, list(header), title_rows, False, _decimal_marks(columns, separator))
 
 
-def _decimal_marks(evident: dict[str, set[str]], separator: str) -> dict[str, str | None]:
-    """A column that shows no mark of its own follows the others, if they agree."""
+def _decimal_marks(columns: Iterable[Sequence[str]], separator: str) -> dict[str, str | None]:
+    """Each column is its name and some cells. One that shows no mark follows the others, if they agree."""
+    evident = {
+        column_key(name): evident_marks(cells) if re.search("[.,]", "".join(cells)) else set[str]()
+        for name, *cells in columns
+    }
     others = set().union(*evident.values())
     # With commas between cells, a decimal comma is rare. With semicolons, 1.234 may well be a thousand.
     if separator == "," or (separator != ";" and not others):

@@ -5,40 +5,45 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from tailrace.pods.batches.columns import Batch, length, select
 from tailrace.sdk import atomic_write
-from tailrace.sdk.storage import Location
-from tailrace.sdk.work_files import BlockWriter, read_block, read_index
+from tailrace.sdk.storage import Location, read_range
+from tailrace.sdk.work_files import BlockWriter, check_block, read_block, read_index
 
 _KIND = "pod-batches/1"
+_TEXT_SCHEMA = pa.schema([("text", pa.string())])
 
 
 class BatchFile:
-    """It holds at least one batch, which may be empty, so that a list with no rows has its columns."""
+    """It holds at least one batch, which may be empty, so that a list with no rows has its columns.
+
+    Each column of each batch is a block of its own, so that a pass over a few columns reads only those.
+    """
 
     def __init__(self, path: Location) -> None:
         self.path = path
         index = read_index(path, _KIND)
-        self.columns: list[str] = index["columns"]
-        self._blocks, self._lengths = index["blocks"], index["lengths"]
+        #: For each column, the NumPy type of its numbers, or None for text.
+        self._types: dict[str, str | None] = index["types"]
+        self._blocks: list[dict[str, list[int]]] = index["blocks"]
+        self._lengths: list[int] = index["lengths"]
+        self.columns = list(self._types)
 
     @classmethod
     def write(cls, path: Location, batches: Iterable[Batch]) -> BatchFile:
-        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
         blocks, lengths = [], []
         with atomic_write(path, durable=False) as file:
             writer = BlockWriter(file, _KIND)
             for batch in batches:
-                record, sink = pa.record_batch(batch), pa.BufferOutputStream()
-                with pa.ipc.new_stream(sink, record.schema, options=options) as stream:
-                    stream.write_batch(record)
-                blocks.append(writer.add(sink.getvalue()))
+                blocks.append({name: writer.add(_encoded(column)) for name, column in batch.items()})
                 lengths.append(length(batch))
-            writer.finish({"columns": list(batch), "blocks": blocks, "lengths": lengths})
+            types = {name: None if isinstance(c, pa.Array) else c.dtype.str for name, c in batch.items()}
+            writer.finish({"types": types, "blocks": blocks, "lengths": lengths})
         return cls(path)
 
     def __len__(self) -> int:
@@ -69,14 +74,29 @@ class BatchFile:
                     yield select(batch, slice(row, min(row + most, stop)))
             offset += count
 
-    def _decode(self, block: list[int], names: Iterable[str]) -> Batch:
-        positions = [position for position, name in enumerate(self.columns) if name in names]
-        options = pa.ipc.IpcReadOptions(included_fields=positions, use_threads=False)
-        record = pa.ipc.open_stream(read_block(self.path, block), options=options).read_next_batch()
-        return {
-            name: column if pa.types.is_string(column.type) else column.to_numpy()
-            for name, column in zip(record.schema.names, record.columns, strict=True)
-        }
+    def _decode(self, blocks: dict[str, list[int]], names: Iterable[str]) -> Batch:
+        wanted = {name: block for name, block in blocks.items() if name in names}
+        if len(wanted) < len(blocks):
+            contents: dict[str, Any] = {name: read_block(self.path, block) for name, block in wanted.items()}
+        else:  # In one request, because the file may lie on an object store.
+            (start, *_), (last, size, _) = min(blocks.values()), max(blocks.values())
+            data = memoryview(read_range(self.path, start, last + size))
+            contents = {name: data[offset - start :][:size] for name, (offset, size, _) in blocks.items()}
+            for name, content in contents.items():
+                check_block(self.path, blocks[name], content)
+        return {name: _decoded(content, self._types[name]) for name, content in contents.items()}
+
+
+def _encoded(column: Any) -> Any:
+    if not isinstance(column, pa.Array):
+        return np.ascontiguousarray(column)
+    return pa.record_batch([column], schema=_TEXT_SCHEMA).serialize()
+
+
+def _decoded(content: Any, number_type: str | None) -> Any:
+    if number_type:
+        return np.frombuffer(content, number_type)
+    return pa.ipc.read_record_batch(pa.py_buffer(content), _TEXT_SCHEMA).column(0)
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,14 @@ from tailrace.pods.manifests import gangs
 from tailrace.pods.manifests.keys import CREATED, DELETED, GPU_COUNT, KWOK_NODE, KWOK_STAGE, RUNNING_TIME
 from tailrace.pods.manifests.templating import (
     SEPARATOR,
+    Between,
     Where,
     join,
     quoted,
     render,
     sequences,
     strings,
+    valid_names,
     whole,
 )
 from tailrace.pods.manifests.yaml_text import dump
@@ -33,8 +35,8 @@ _SERVICE_ACCOUNT = "tailrace"
 _RESOURCES = {"cpu": ("cpu", "m"), "memory": ("memory", "Mi"), "disk": ("ephemeral-storage", "Mi")}
 
 
-def _text(batch: Batch, name: str) -> pa.Array:
-    return strings(texts(batch, name))
+def _text(batch: Batch, name: str) -> pa.Array | None:
+    return strings(batch[name]) if name in batch else None
 
 
 def _keyed(batch: Batch, prefix: str) -> Template:
@@ -43,17 +45,18 @@ def _keyed(batch: Batch, prefix: str) -> Template:
 
 
 def _resources(batch: Batch, suffix: str = "") -> Template:
-    """CPU, memory and disk, from the columns with that suffix where there are such."""
+    """CPU, memory and disk, as far as the batch has their columns with that suffix."""
     return {
-        key: join(whole(numbers(batch, name + suffix if name + suffix in batch else name)), unit)
+        key: Between("", whole(batch[name + suffix]), unit)
         for name, (key, unit) in _RESOURCES.items()
+        if name + suffix in batch
     }
 
 
-def _rfc3339(seconds: Any) -> pa.Array:
+def _rfc3339(seconds: Any) -> Between:
     moments = whole(np.rint(seconds * 1000)).cast(pa.timestamp("ms")).cast(pa.string())
     text = pc.replace_substring(pc.replace_substring(moments, " ", "T"), ".000", "")
-    return join("'", text, "Z'")
+    return Between("'", text, "Z'")
 
 
 def _duration(seconds: Any) -> pa.Array:
@@ -95,10 +98,11 @@ def node_documents(nodes: Batch, options: PodsOptions) -> pa.Array:
 
 
 def _pod_template(pods: Batch, options: PodsOptions) -> Template:
-    resources = {"requests": _resources(pods), "limits": _resources(pods, "_limit")}
+    requests = _resources(pods)
+    resources = {"requests": requests, "limits": requests | _resources(pods, "_limit")}
     container = {"name": "main", "image": options.image, "imagePullPolicy": "Always", "resources": resources}
     metadata = {
-        "name": _text(pods, "name"),
+        "name": valid_names(pods["name"]),
         "namespace": options.namespace,
         "labels": options.labels | _keyed(pods, LABEL),
         "annotations": _pod_annotations(pods, options),
@@ -133,7 +137,7 @@ def _pod_annotations(pods: Batch, options: PodsOptions) -> Template:
         GPU_MILLI: Where(has_gpu, quoted(numbers(pods, "gpu_milli"))),
         GPU_MODEL: _text(pods, "gpu_models"),
         "alibabacloud.com/gpu-index": Where(has_gpu, _text(pods, "gpu_index")),
-        "tailrace/max-per-node": quoted(numbers(pods, "max_per_node")),
+        "tailrace/max-per-node": quoted(pods["max_per_node"]) if "max_per_node" in pods else None,
     }
     if options.times:
         for key, name in ((CREATED, "created"), (DELETED, "deleted")):

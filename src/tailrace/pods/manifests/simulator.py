@@ -16,13 +16,13 @@ _POLICY = "FGDScore"
 
 def configs(folder: str, scheduler_name: str | None) -> dict[str, str]:
     """By file name. They lie beside the folder, because the simulator loads every YAML file inside it."""
-    cluster = {
+    cluster: dict[str, Any] = {
         "apiVersion": "simon/v1alpha1",
         "kind": "Config",
         "metadata": {"name": "tailrace"},
         "spec": {"cluster": {"customConfig": folder}},
     }
-    scheduler = {
+    scheduler: dict[str, Any] = {
         "apiVersion": "kubescheduler.config.k8s.io/v1beta1",
         "kind": "KubeSchedulerConfiguration",
         "percentageOfNodesToScore": 100,

@@ -1,14 +1,17 @@
 """Write many YAML documents at once. PyYAML lays out each distinct shape, and Arrow fills in the values.
 
 A template is nested dicts and lists. Its leaves are strings, the same in every document, or Arrow arrays
-of YAML text with a value for each. A null leaves its key out, and so does a container left empty.
+of YAML text with a value for each, perhaps in a `Between`. A null leaves its key out, and so does a
+container left empty.
 """
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,7 +20,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tailrace.pods.batches.columns import is_given, mismatches
-from tailrace.pods.manifests.yaml_text import BARE, KEYWORD, NEEDS_NO_ESCAPE, Verbatim, dump, inline
+from tailrace.pods.manifests.yaml_text import BARE, KEYWORD, NEEDS_NO_ESCAPE, dump, inline
 
 SEPARATOR = "\n---\n\n"
 _TEXT = pa.large_string()
@@ -31,6 +34,15 @@ class Where:
     content: Any
 
 
+@dataclass(frozen=True)
+class Between:
+    """Values with the same text before and after each. That is quicker than joining them twice."""
+
+    before: str
+    values: pa.Array
+    after: str
+
+
 def join(*parts: Any) -> pa.Array:
     """Concatenate strings and arrays, row by row. A null part makes its row null."""
     texts = (pa.scalar(part, _TEXT) if isinstance(part, str) else part.cast(_TEXT) for part in parts)
@@ -42,14 +54,21 @@ def whole(values: Any) -> pa.Array:
     return pa.array(values, from_pandas=True).cast(pa.int64())
 
 
-def quoted(values: Any) -> pa.Array:
+def quoted(values: Any) -> Between:
     """Whole numbers as YAML strings."""
-    return join("'", whole(values), "'")
+    return Between("'", whole(values), "'")
 
 
 def strings(texts: pa.Array) -> pa.Array:
     """YAML that any parser reads back as exactly these texts."""
     return _each_distinct(texts, _quoted_if_need_be)
+
+
+def valid_names(names: pa.Array) -> pa.Array:
+    """The same as `strings`, but quicker, for distinct texts that have passed as Kubernetes names."""
+    # Every keyword is shorter than six letters.
+    is_plain = pc.and_(pc.greater_equal(names, "a"), pc.greater(pc.binary_length(names), 5))
+    return names.cast(_TEXT) if pc.all(is_plain).as_py() else _quoted_if_need_be(names.cast(_TEXT))
 
 
 def sequences(texts: pa.Array, separator: str) -> pa.Array:
@@ -98,6 +117,8 @@ def _masks(node: Any) -> Iterator[NDArray[np.bool_]]:
     if isinstance(node, Where):
         yield node.mask
         yield from _masks(node.content)
+    elif isinstance(node, Between):
+        yield from _masks(node.values)
     elif isinstance(node, dict | list):
         for child in node.values() if isinstance(node, dict) else node:
             yield from _masks(child)
@@ -107,16 +128,23 @@ def _masks(node: Any) -> Iterator[NDArray[np.bool_]]:
 
 def _render_alike(template: Any, rows: NDArray[np.int64]) -> pa.Array:
     values: list[Any] = []
-    # Values are all slots, and a valid key holds no `$`, so nothing else can be mistaken for one.
-    pieces = re.split(r"\$(\d+)", SEPARATOR + dump(_skeleton(template, int(rows[0]), values)))
+    pieces = _laid_out(json.dumps(_skeleton(template, int(rows[0]), values)))
     parts: list[Any] = [pieces[0]]
     for slot, following in zip(pieces[1::2], pieces[2::2], strict=True):
         value = values[int(slot)]
         if isinstance(value, str):
             parts[-1] += inline(value) + following
         else:
-            parts += [value.take(rows), following]
+            parts[-1] += value.before
+            parts += [value.values.take(rows), value.after + following]
     return join(*parts)
+
+
+@lru_cache(maxsize=256)
+def _laid_out(skeleton: str) -> list[str]:
+    """The YAML of a skeleton that is given as JSON: pieces of text, with a slot's number between each two."""
+    # Values are all slots, and a valid key holds no `$`, so nothing else can be mistaken for one.
+    return re.split(r"'\$(\d+)'", SEPARATOR + dump(json.loads(skeleton)))
 
 
 def _skeleton(node: Any, row: int, values: list[Any]) -> Any:
@@ -129,7 +157,9 @@ def _skeleton(node: Any, row: int, values: list[Any]) -> Any:
     if isinstance(node, list):
         items = [_skeleton(child, row, values) for child in node]
         return [item for item in items if item is not None] or None
-    if node is None or (isinstance(node, pa.Array) and not node[row].is_valid):
+    if isinstance(node, pa.Array):
+        node = Between("", node, "")
+    if node is None or (isinstance(node, Between) and not node.values[row].is_valid):
         return None
     values.append(node)
-    return Verbatim(f"${len(values) - 1}")
+    return f"${len(values) - 1}"

@@ -18,22 +18,17 @@ _STRING = "tag:yaml.org,2002:str"
 _ONE_LINE = 1 << 30
 
 
-class Verbatim(str):
-    """Text that is written with no quotes."""
-
-
 class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        is_bare = isinstance(data, Verbatim) or (re.fullmatch(BARE, data) and not re.fullmatch(KEYWORD, data))
+        is_bare = re.fullmatch(BARE, data) and not re.fullmatch(KEYWORD, data)
         style = None if is_bare else "'" if re.fullmatch(NEEDS_NO_ESCAPE, data) else '"'
         return self.represent_scalar(_STRING, str(data), style)
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)
-_Dumper.add_representer(Verbatim, _Dumper.represent_str)
 
 
 def dump(document: dict[str, Any]) -> str:

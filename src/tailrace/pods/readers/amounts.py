@@ -64,7 +64,7 @@ def _gpus(fields: Fields, sharers: Any, tally: Tally) -> Batch:
     if "gpu_milli" in fields:
         count = fields.count("gpus", 0, MAX_GPUS)
         milli = np.zeros(len(count))
-        users = fields.only(count > 0)
+        users = fields.just("gpu_milli").only(count > 0)
         milli[count > 0] = np.floor(users.within(users.number("gpu_milli"), "gpu_milli", 0, 1000) + 0.5)
         cause = "must be 1000 for a pod with several GPUs: anything else makes the simulator panic"
         fields.refuse((count > 1) & (milli < 1000), "gpu_milli", cause)

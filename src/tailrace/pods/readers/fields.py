@@ -68,6 +68,10 @@ class Fields:
             columns[column] = pc.if_else(pc.equal(words, _KUBECTL_EMPTY), None, words).fill_null(default)
         return Fields(replace(self.rows, columns=columns), self.layout)
 
+    def just(self, field: str) -> Fields:
+        column = self.layout.columns[field]
+        return Fields(replace(self.rows, columns={column: self.rows.columns[column]}), self.layout)
+
     def only(self, mask: NDArray[np.bool_]) -> Fields:
         return Fields(self.rows.filter(mask), self.layout)
 

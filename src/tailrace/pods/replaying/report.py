@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -125,14 +126,14 @@ def _side_by_side(replays: Replays) -> Table:
 
 def _waits_by_size(replays: Replays) -> Table:
     """Fragmentation hurts large pods first, which the overall waiting times hide."""
-    rows = []
+    rows: list[list[Any]] = []
     for name, results in replays.items():
         sizes, waits = np.ceil(results.pods["gpus"].to_numpy()), results.pods["wait_seconds"].to_numpy()
         for size in np.unique(sizes).tolist():
             own = waits[sizes == size]
             placed = own[~np.isnan(own)]
             measured = [placed.mean(), *np.percentile(placed, [50, 99])] if len(placed) else []
-            seconds = [float(value) for value in measured] or [None] * 3
+            seconds: list[Any] = [float(value) for value in measured] or [None] * 3
             rows.append([int(size), name, len(own), len(own) - len(placed), *seconds])
     columns = [
         "GPUs",

@@ -114,7 +114,7 @@ def _checksum(experiment: Experiment, node_gpus: dict[str, float]) -> str:
 def _save(results: Results, folder: Location, name: str) -> Summary:
     results.write(folder)
     about, placed = results.description, len(results.known("start_seconds"))
-    left = {
+    left: dict[str, int] = {
         outcome: about.outcomes[outcome]
         for outcome in ("never_placed", "not_created")
         if outcome in about.outcomes

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tailrace.pods.batches.columns import LABEL, Batch, is_given, numbers, select, texts
+from tailrace.pods.batches.columns import LABEL, Batch, numbers, select, texts
 from tailrace.pods.manifests import rules
 from tailrace.pods.options import GPU_MILLI, PodsOptions
 from tailrace.pods.readers.tally import Tally
@@ -14,6 +14,10 @@ from tailrace.pods.workload.fitting import Fitter
 from tailrace.sdk.contract import shown
 
 _EXAMPLES = 3
+
+
+def _model_specs(pods: Batch) -> list[str]:
+    return texts(pods, "gpu_models").unique().drop_null().to_pylist()
 
 
 class Cautions:
@@ -35,7 +39,7 @@ class Cautions:
         if options.target == "kwok":
             endless = np.isnan(numbers(pods, "lifetime"))
             tally.count(endless, "pods with no deletion time, which KWOK will never finish: {}.")
-        specs = texts(pods, "gpu_models").drop_null().unique().to_pylist()
+        specs = _model_specs(pods)
         invalid = (
             model for spec in specs for model in spec.split("|") if not rules.LABEL_VALUE.allows(model)
         )
@@ -47,8 +51,7 @@ class Cautions:
         self.unfit_count += len(pods["name"])
         examples = zip(pods["name"][:_EXAMPLES].to_pylist(), pods["line"].tolist(), strict=False)
         self._unfit_examples = [*self._unfit_examples, *examples][:_EXAMPLES]
-        specs = texts(pods, "gpu_models")
-        specs = specs.filter(is_given(specs)).unique().to_pylist()
+        specs = _model_specs(pods)
         missing = (spec for spec in specs if set(known_models).isdisjoint(spec.split("|")))
         self._missing_model = self._missing_model or next(missing, None)
 

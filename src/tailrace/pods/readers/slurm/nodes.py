@@ -81,7 +81,7 @@ def _sinfo_entries(path: Location, text: str) -> Iterator[_Entry]:
 
 
 def _nodes(path: Location, entries: list[_Entry]) -> Iterator[Record]:
-    count, mixed, unavailable = 0, set(), set()
+    count, mixed, unavailable = 0, set[str](), set[str]()
     for line, entry in entries:
         value = _value_reader(path, line, entry)
         gpus = value(["GRES"], _node_gpus) or value(["CFGTRES"], _configured_gpus) or {}
