@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -59,13 +58,13 @@ def _azure_put_if(target: UPath, data: bytes, version: Version) -> None:
 
 
 def _google_put_if(target: UPath, data: bytes, version: Version) -> None:
-    from gcsfs import retry
-
-    # gcsfs has no HTTP status on this error. Its older releases lack the error, and ignore the condition.
-    with suppress(getattr(retry, "GenerationMismatchError", ())):
+    try:
         target.fs.pipe_file(target.path, data, if_generation_match=int(version.tag or 0))
-        return
-    raise FileExistsError(target.path)
+    except OSError as error:
+        # This error holds no HTTP status. It is matched by name, since older releases of gcsfs lack it.
+        if type(error).__name__ == "GenerationMismatchError":
+            raise FileExistsError(target.path) from error
+        raise
 
 
 def _version_under(key: str) -> Callable[[UPath], Version]:
