@@ -110,7 +110,7 @@ def _work(stage: StageProgress) -> float:
 
 
 def _growth(points: Sequence[tuple[float, float]]) -> float:
-    """The exponent in `time = size ** exponent`, fitted to (log size, log time) points and drawn towards 1."""
+    """The exponent in `time = size ** exponent`, fitted to (log size, log time) and drawn towards 1."""
     sizes, seconds = zip(*points, strict=True)
     mean_size, mean_seconds, belief = statistics.fmean(sizes), statistics.fmean(seconds), 0.1
     covariance = sum((size - mean_size) * (time - mean_seconds) for size, time in points)
