@@ -3,13 +3,6 @@
 **If it fails:** the log lists every bad row, with its line and column. Mend them and clear the run.
 """
 
-from airflow.sdk import DAG
+from tailrace.airflow.dags import feed_dag
 
-from tailrace.airflow.defaults import dag_defaults, daily
-from tailrace.airflow.forms import form_params
-from tailrace.airflow.groups import pipeline_tasks
-
-with DAG(
-    "tailrace_pods", schedule=daily(), params=form_params("pods"), doc_md=__doc__, **dag_defaults("pods")
-):
-    pipeline_tasks("pods", use_form=True)
+dag = feed_dag("pods", __doc__)

@@ -4,17 +4,6 @@
 spans were set aside. Mend the files and clear the run; what was published before is still there.
 """
 
-from airflow.sdk import DAG
+from tailrace.airflow.dags import feed_dag
 
-from tailrace.airflow.defaults import dag_defaults, daily
-from tailrace.airflow.forms import form_params
-from tailrace.airflow.groups import pipeline_tasks
-
-with DAG(
-    "tailrace_traces",
-    schedule=daily(),
-    params=form_params("traces"),
-    doc_md=__doc__,
-    **dag_defaults("traces"),
-):
-    pipeline_tasks("traces", use_form=True)
+dag = feed_dag("traces", __doc__)

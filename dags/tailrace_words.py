@@ -4,13 +4,6 @@
 task names the file that could not be read. Files that were counted already are not counted again.
 """
 
-from airflow.sdk import DAG
+from tailrace.airflow.dags import feed_dag
 
-from tailrace.airflow.defaults import dag_defaults, daily
-from tailrace.airflow.forms import form_params
-from tailrace.airflow.groups import pipeline_tasks
-
-with DAG(
-    "tailrace_words", schedule=daily(), params=form_params("words"), doc_md=__doc__, **dag_defaults("words")
-):
-    pipeline_tasks("words", use_form=True)
+dag = feed_dag("words", __doc__)

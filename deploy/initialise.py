@@ -7,8 +7,8 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from tailrace.core.contract.registry import pipeline_names
 from tailrace.core.storage.locations import Location
+from tailrace.core.workspace.catalog import Catalog
 from tailrace.core.workspace.home import Workspace
 
 
@@ -19,8 +19,8 @@ def create_catalog(workspace: Workspace) -> None:
         if url.database not in server.scalars(sa.text("SELECT datname FROM pg_database")).all():
             name = engine.dialect.identifier_preparer.quote(str(url.database))
             server.exec_driver_sql(f"CREATE DATABASE {name}")
-    for pipeline in pipeline_names():
-        workspace.catalog.refresh(pipeline)
+    for pipeline in workspace.feeds:
+        Catalog(workspace).refresh(pipeline)
 
 
 def create_bucket(location: Location) -> None:

@@ -11,7 +11,7 @@ from tailrace.core.compute.threads import map_ordered
 from tailrace.core.errors import InputError, explain
 from tailrace.core.storage.atomic import copy_file
 from tailrace.core.storage.locations import Location, locate
-from tailrace.core.workspace.landing import Listing
+from tailrace.core.workspace.sources import Listing
 
 
 def transfer(source: Location, target: Location) -> int:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from tailrace.core.contract.options import Model, OptionInfo
-from tailrace.core.contract.registry import get_pipeline, pipeline_names
+from tailrace.core.contract.registry import BUILT_IN, built_in
 from tailrace.core.workspace.settings import Settings, is_set
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -28,7 +28,7 @@ def _table(model: type[Model]) -> str:
 
 
 def current_pages() -> dict[Path, str]:
-    models = {"operating": Settings} | {name: get_pipeline(name).options for name in pipeline_names()}
+    models = {"operating": Settings} | {name: built_in(name).options for name in BUILT_IN}
     pages = {}
     for name, model in models.items():
         page = DOCS / f"{name}.md"

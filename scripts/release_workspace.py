@@ -8,9 +8,9 @@ from contextlib import closing
 from pathlib import Path
 
 import tailrace
-from tailrace.core.contract.registry import pipeline_names
+from tailrace.core.contract.registry import BUILT_IN
 from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.landing import Request
+from tailrace.core.workspace.recipes import Request
 from tailrace.core.workspace.runner import Run, new_record
 
 ROOT = Path(__file__).parent.parent
@@ -21,7 +21,7 @@ _LEFT_OUT = shutil.ignore_patterns("*.parquet", "training.csv", "*-tumour_*", "j
 
 def write_workspace(home: Path) -> None:
     samples = ROOT / "include" / "samples"
-    for pipeline in pipeline_names():
+    for pipeline in BUILT_IN:
         shutil.copytree(samples / pipeline / "day-2", home / "landing" / pipeline / DAY, ignore=_LEFT_OUT)
         tailrace.run(pipeline, DAY, home=home)
     tailrace.run("pods", DAY, options={"target": "kubernetes"}, home=home)
@@ -30,7 +30,7 @@ def write_workspace(home: Path) -> None:
     )
     run = Run(Workspace(home), new_record("words", INTERRUPTED_DAY))
     run.prepare(Request(INTERRUPTED_DAY))
-    run.run_shard("count", run.plan("count")[0])
+    run.stages.run_shard("count", run.stages.plan("count")[0])
     run.fail("stopped after its first shard.")
     tailrace.status(home=home)
     with closing(sqlite3.connect(home / "catalog.db")) as catalog:

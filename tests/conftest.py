@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests import lines
-
 ROOT = Path(__file__).parent.parent
 REFERENCE_DATA = ROOT.parent / "shared" / "data"
 
@@ -47,12 +45,3 @@ def tailrace():
         return result
 
     return run
-
-
-@pytest.fixture
-def lines_pipeline(tmp_path_factory):
-    """Adds the pipeline `lines` for one test. Yields the folder that holds its package."""
-    folder = lines.write_package(tmp_path_factory.mktemp("sixth"))
-    lines.install(folder)
-    yield folder
-    lines.uninstall(folder)

@@ -6,10 +6,24 @@ from tailrace.core.errors import InputError, TailraceError, TransientError, Usag
 from tailrace.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from tailrace.api import path, run, status, verify
+    from tailrace.api import approve, diff, history, new, path, rollback, run, status, verify
 
 __version__ = "1.0.0"
-__all__ = ["InputError", "TailraceError", "TransientError", "UsageError", "path", "run", "status", "verify"]
+__all__ = [
+    "InputError",
+    "TailraceError",
+    "TransientError",
+    "UsageError",
+    "approve",
+    "diff",
+    "history",
+    "new",
+    "path",
+    "rollback",
+    "run",
+    "status",
+    "verify",
+]
 
 # Every command and every DAG parse imports this package, and few of them need the API.
 __getattr__ = lazy_exports("tailrace.api", __all__)

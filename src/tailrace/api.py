@@ -1,24 +1,33 @@
-"""The workspace functions of the Python API. `tailrace run`, `status`, `path` and `verify` call these."""
+"""The workspace functions of the Python API. The commands of the same names call these."""
 
 from __future__ import annotations
 
+import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tailrace.core.compute.meter import Meter
 from tailrace.core.contract.partitions import check_partition
-from tailrace.core.contract.registry import get_pipeline, pipeline_names
+from tailrace.core.contract.registry import Registry
 from tailrace.core.errors import InputError, UsageError
 from tailrace.core.storage.locations import Location, PathLike, absolute, locate
-from tailrace.core.workspace import manifest
-from tailrace.core.workspace.checks import run_check
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.landing import Listing, Request, check_keys, name_for_input
+from tailrace.core.workspace import manifest, scaffolding
+from tailrace.core.workspace.checks import warnings_of
+from tailrace.core.workspace.concluding import run_partition
+from tailrace.core.workspace.history import History
+from tailrace.core.workspace.home import Workspace, open_workspace
 from tailrace.core.workspace.publishing import open_dataset, require_current
-from tailrace.core.workspace.runner import run_partition
-from tailrace.core.workspace.status import partition_states
+from tailrace.core.workspace.recipes import Request, check_keys, name_for_input
+from tailrace.core.workspace.runner import Run, new_record
+from tailrace.core.workspace.sources import FeedSource
+from tailrace.scheduling.announcing import announce_if_remote
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+log = logging.getLogger(__name__)
 
 Home = str | os.PathLike[str] | None
 
@@ -29,6 +38,7 @@ class RunResult:
     path: Location  #: The folder of the version that is now current.
     recomputed: bool
     manifest: dict[str, Any]
+    warnings: Sequence[str] = ()
 
 
 def run(
@@ -39,46 +49,82 @@ def run(
     options: Mapping[str, Any] | None = None,
     force: bool = False,
     reset_options: bool = False,
+    refetch: bool = False,
     home: Home = None,
     meter: Meter | None = None,
 ) -> RunResult:
-    """Publish one partition in this process, unless its dataset is current."""
-    workspace, declared = Workspace(home), get_pipeline(pipeline)
+    """Publish one partition of a feed in this process, unless its dataset is current."""
+    workspace = Workspace(home)
+    request = make_request(workspace, pipeline, partition, input, options, force, reset_options, refetch)
+    feed = workspace.feed(pipeline)
+    if request.input or not feed.fetch:
+        # Before the run has a record, so that a slip of the pen leaves no failed partition behind.
+        Run(workspace, new_record(pipeline, request.partition)).require_input(request)
+    try:
+        done = run_partition(workspace, pipeline, request, meter)
+    finally:
+        announce_if_remote(workspace)
+    if done.record.state == "skipped":
+        raise FeedSource(workspace, feed).no_data(request.partition)
+    dataset = require_current(workspace.published, pipeline, request.partition)
+    warnings = warnings_of(feed, dataset.manifest, done.versions.ledger())
+    recomputed = done.record.state == "published" and not done.record.rechecks
+    return RunResult(request.partition, dataset.folder, recomputed, dataset.manifest.model_dump(), warnings)
+
+
+def make_request(
+    workspace: Workspace,
+    pipeline: str,
+    partition: str | None,
+    input: PathLike | None,
+    options: Mapping[str, Any] | None,
+    force: bool = False,
+    reset_options: bool = False,
+    refetch: bool = False,
+) -> Request:
+    """Relative paths in the arguments start at the working folder."""
+    feed = workspace.feed(pipeline)
     source = absolute(locate(input)) if input else None
     if partition is None:
         if source is None:
             raise UsageError("name a partition, or an input to read.")
         partition = name_for_input(workspace, source)
-    paths = {info.name for info in declared.options.describe() if info.is_path}
+    if refetch and (source or not feed.fetch):
+        raise UsageError("only a feed with a fetch command can fetch again, and not beside an input.")
+    paths = {info.name for info in feed.pipeline.options.describe() if info.is_path}
     by_hand = {k: str(absolute(locate(v))) if k in paths and v else v for k, v in (options or {}).items()}
-    request = Request(partition, source, force, by_hand, reset_options)
-    check_keys(declared, by_hand, "options set by hand")
-    listing = Listing(request.source(workspace, pipeline))
-    if not listing.data:
-        raise InputError(listing.source, "no data here. Put the partition's files in this folder.")
-    if not force and (reason := listing.incomplete(workspace.settings)):
-        raise InputError(listing.source, f"{reason}. Wait for it, or run with --force.")
-    record = run_partition(workspace, pipeline, request, meter).record
-    dataset = require_current(workspace.published, pipeline, partition)
-    run_check(workspace, pipeline, partition, by_hand)
-    return RunResult(partition, dataset.folder, record.state == "published", dataset.manifest.model_dump())
+    request = Request(partition, source, force, by_hand, reset_options, refetch)
+    check_keys(feed, by_hand, request.origin)
+    return request
 
 
 def status(pipeline: str | None = None, *, home: Home = None) -> list[dict[str, Any]]:
-    """One object for each partition, as `tailrace status --json` prints them."""
+    """One object for each partition, as `tailrace status --json` prints them.
+
+    With no name, a pipeline or feed that cannot be used is logged as a warning, and the others are listed.
+    """
+    from tailrace.core.workspace.status import partition_states
+
     workspace = open_workspace(home)
-    names = [pipeline] if pipeline else pipeline_names()
+    for fault in () if pipeline else workspace.faults:
+        log.warning("%s", fault.message)
+    names = [pipeline] if pipeline else list(workspace.feeds)
     return [partition.as_dict() for name in names for partition in partition_states(workspace, name)]
 
 
 def path(pipeline: str, partition: str, *, home: Home = None) -> Location:
     """The folder of the current version. It does not change, even if the partition is published again."""
-    published = open_workspace(home).published
-    return require_current(published, get_pipeline(pipeline).name, check_partition(partition)).folder
+    workspace = open_workspace(home)
+    return require_current(
+        workspace.published, workspace.feed(pipeline).name, check_partition(partition)
+    ).folder
 
 
 def verify(path: PathLike) -> str:
-    """Check a dataset against its manifest, or a BAM or AGD deeply. Returns a line, or raises."""
+    """Check a dataset against its manifest, or read a file that a pipeline knows.
+
+    Returns a line, or raises.
+    """
     location = locate(path)
     location = location.parent if location.name == manifest.MANIFEST else location
     if dataset := open_dataset(location):
@@ -86,15 +132,52 @@ def verify(path: PathLike) -> str:
         return f"{len(dataset.manifest.outputs)} files match the manifest"
     if not location.exists():
         raise InputError(location, "no such file or folder.")
-    if location.is_dir() and not any(location.glob("*.json")):
+    registry = Registry()
+    for pipeline in filter(None, map(registry.get, registry.names())):
+        if pipeline.verify and (found := pipeline.verify(location)):
+            return found
+    if location.is_dir():
         raise InputError(location, f"no {manifest.MANIFEST} here, so this is not a published dataset.")
-    from tailrace import genomics
+    raise InputError(
+        location, "no pipeline can check a file of this kind. Name a dataset, or a file of reads."
+    )
 
-    return genomics.verify(location)
+
+def history(feed: str, partition: str, *, home: Home = None) -> list[dict[str, Any]]:
+    """The stored versions of a partition, newest first."""
+    return History(open_workspace(home), feed, partition).describe()
 
 
-def open_workspace(home: Home) -> Workspace:
-    workspace = Workspace(home)
-    if not workspace.home.is_dir():
-        raise UsageError(f"{workspace.home}: no workspace here. Name one with --home or TAILRACE_HOME.")
-    return workspace
+def diff(
+    feed: str, partition: str, a: str | None = None, b: str | None = None, *, home: Home = None
+) -> dict[str, Any]:
+    """The inputs, options, figures and files that differ between two versions."""
+    return History(open_workspace(home), feed, partition).diff(a, b)
+
+
+def approve(
+    feed: str, partition: str, *, version: str | None = None, by: str | None = None, home: Home = None
+) -> dict[str, Any]:
+    """Make the held version current, and return it as `history` does."""
+    workspace = open_workspace(home)
+    versions = History(workspace, feed, partition)
+    return _announced(workspace, versions, versions.approve(by, version).manifest.version)
+
+
+def rollback(
+    feed: str, partition: str, to: str | None = None, *, by: str | None = None, home: Home = None
+) -> dict[str, Any]:
+    """Make an earlier version current, and return it as `history` does."""
+    workspace = open_workspace(home)
+    versions = History(workspace, feed, partition)
+    return _announced(workspace, versions, versions.rollback(to, by).manifest.version)
+
+
+def _announced(workspace: Workspace, versions: History, version: str) -> dict[str, Any]:
+    announce_if_remote(workspace)
+    return next(entry for entry in versions.describe() if entry["version"] == version)
+
+
+def new(name: str, *, home: Home = None) -> Path:
+    """Write a working pipeline into the workspace, with a sample input. Returns the pipeline's file."""
+    return scaffolding.write_pipeline(Workspace(home), name)

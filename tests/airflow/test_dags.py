@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tailrace.core.contract.registry import get_pipeline, pipeline_names
+from tailrace.core.contract.registry import BUILT_IN, built_in
 from tests.conftest import ROOT
 
 DESCRIBE = """
@@ -38,16 +38,16 @@ def parsed(tmp_path_factory):
 
 
 def test_every_dag_follows_the_conventions(parsed):
-    assert sorted(parsed["dags"]) == sorted(file.stem for file in (ROOT / "dags").glob("*.py"))
+    assert sorted(parsed["dags"]) == sorted(f"tailrace_{name}" for name in [*BUILT_IN, "progress", "upkeep"])
     for dag in parsed["dags"].values():
         assert "tailrace" in dag["tags"] and "If it fails" in dag["doc"]
         assert all(dag["params"].values())
 
 
-@pytest.mark.parametrize("pipeline", pipeline_names())
+@pytest.mark.parametrize("pipeline", BUILT_IN)
 def test_each_pipeline_has_a_daily_dag_with_its_options_in_the_form(parsed, pipeline):
     dag = parsed["dags"][f"tailrace_{pipeline}"]
-    options = {info.name for info in get_pipeline(pipeline).options.describe() if info.in_form}
+    options = {info.name for info in built_in(pipeline).options.describe() if info.in_form}
 
     assert set(dag["params"]) == {"partition", "input", "force", "reset_options", *options}
     assert dag["zone"] == "Asia/Tokyo"

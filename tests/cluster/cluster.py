@@ -13,7 +13,7 @@ import psutil
 from deploy.transfer import transfer
 from tailrace.airflow.local.processes import stop
 from tailrace.airflow.local.server import free_port
-from tailrace.core.contract.registry import pipeline_names
+from tailrace.core.contract.registry import BUILT_IN
 from tailrace.core.storage.locations import locate
 from tailrace.core.workspace.publishing import require_current
 from tailrace.scheduling.client import AirflowClient
@@ -121,7 +121,7 @@ class Cluster:
         self._add_connection()
         self.api.call("POST", "pools", {"name": "heavy", "slots": 2})
         self.start("scheduler")
-        expected = set(map(dag_id_of, pipeline_names()))
+        expected = set(map(dag_id_of, BUILT_IN))
         wait_for(
             self.children["dag-processor"],
             lambda: expected <= {dag["dag_id"] for dag in self.api.list("dags", "dags")},

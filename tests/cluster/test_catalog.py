@@ -8,36 +8,36 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from tailrace.airflow.local.server import free_port
-from tailrace.core.workspace import catalog_schema
+from tailrace.core.workspace.catalog import Catalog, schema
 from tailrace.core.workspace.home import Workspace
 from tests.cluster.lake import DAY
 
 
 def test_the_migrations_make_the_declared_tables(lake, catalog_url):
-    lake.workspace.catalog.refresh("pods")
+    Catalog(lake.workspace).refresh("pods")
 
     with sa.create_engine(catalog_url, poolclass=sa.NullPool).connect() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": catalog_schema.VERSION_TABLE})
-        assert compare_metadata(context, catalog_schema.metadata) == []
+        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
+        assert compare_metadata(context, schema.metadata) == []
 
 
 def test_an_empty_catalog_is_rebuilt_by_many_at_once(lake, catalog_url):
     for partition in (DAY, "2026-03-31", "by hand"):
         lake.land("pods", partition)
         lake.run("pods", partition)
-    expected = lake.workspace.catalog.datasets("pods")
+    expected = Catalog(lake.workspace).datasets("pods")
     with sa.create_engine(catalog_url, poolclass=sa.NullPool).begin() as connection:
         connection.exec_driver_sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
     start = threading.Barrier(4)
 
     def read(_):
         start.wait()
-        return Workspace(lake.home).catalog.datasets("pods")
+        return Catalog(Workspace(lake.home)).datasets("pods")
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(read, range(4))) == [expected] * 4
 
-    catalog = lake.workspace.catalog
+    catalog = Catalog(lake.workspace)
     assert list(catalog.datasets("pods", ("2026-02-01", "2026-03-30"))) == [DAY]
     assert {"by hand"} <= catalog.datasets("pods", undated=True).keys() <= {"by hand", "2026-03-31"}
     assert [run.partition for run in catalog.runs("pods", limit=2)] == ["by hand", "2026-03-31"]

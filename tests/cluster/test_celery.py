@@ -11,7 +11,7 @@ import psutil
 import pytest
 import sqlalchemy as sa
 
-from tailrace.core.contract.registry import pipeline_names
+from tailrace.core.contract.registry import BUILT_IN
 from tailrace.core.storage.locations import list_files
 from tests.cluster import servers
 from tests.cluster.cluster import WORKERS, Cluster
@@ -52,7 +52,7 @@ def results_written(requests):
     return Counter(match[1] for r in requests if (match := r.matches("PUT", r"/results/(\w+/\d+)\.json$")))
 
 
-@pytest.mark.parametrize("pipeline", pipeline_names())
+@pytest.mark.parametrize("pipeline", BUILT_IN)
 def test_shards_on_two_workers_give_what_one_process_gives(cluster, on_disk, pipeline):
     cluster.land(pipeline, "sharded")
 

@@ -5,6 +5,7 @@ import pytest
 import tailrace as api
 from tailrace.core.storage.locations import list_folders
 from tailrace.core.workspace import housekeeping
+from tailrace.core.workspace.catalog import Catalog
 from tests.cluster.datasets import contents
 from tests.cluster.lake import DAY, kill, on_each_store
 
@@ -105,7 +106,7 @@ def test_clean_takes_what_is_dead_and_nothing_else(lake, s3, tailrace):
         live, dead = (lake.start("pods", "--force", partition=partition) for partition in ("live", DAY))
         hold.wait()
         kill(dead)
-        work = {run.partition: f"work/{run.work}/" for run in lake.workspace.catalog.runs("pods", limit=2)}
+        work = {run.partition: f"work/{run.work}/" for run in Catalog(lake.workspace).runs("pods", limit=2)}
         dead_folders = (work[DAY], *(f"published/pods/.versions/{DAY}/{v}/" for v in versions(lake)[::2]))
         kept_uploads = {work["live"] + "files/part", "landing/pods/next/big.csv", "work/not-ours/file"}
         for key in [*kept_uploads, work[DAY] + "files/part"]:

@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.generators.genomics import write_reads
 from deploy.transfer import transfer
-from tailrace.core.workspace.landing import Request
+from tailrace.core.workspace.recipes import Request
 from tailrace.core.workspace.runner import Run, new_record
 from tests.cluster.lake import DAY
 
@@ -21,9 +21,9 @@ def fetched_by_shards(lake, proxy, pipeline, stage):
     names = [declared.name for declared in run.pipeline.stages]
     for name in names[: names.index(stage) + 1]:
         shards = []
-        for shard in run.plan(name):
+        for shard in run.stages.plan(name):
             with proxy.recording() as requests:
-                run.run_shard(name, shard)
+                run.stages.run_shard(name, shard)
             shards.append(Counter())
             for request in requests:
                 if request.matches("GET", "/landing/"):

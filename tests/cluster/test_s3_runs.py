@@ -7,14 +7,14 @@ import pytest
 
 import tailrace as api
 from deploy.transfer import transfer
-from tailrace.core.contract.registry import pipeline_names
+from tailrace.core.contract.registry import BUILT_IN
 from tailrace.core.workspace.manifest import DamagedDataset
 from tests.cluster.datasets import contents, file_contents, most_shards
 from tests.cluster.lake import DAY
 from tests.e2e.stack import SAMPLES
 
 
-@pytest.mark.parametrize("pipeline", pipeline_names())
+@pytest.mark.parametrize("pipeline", BUILT_IN)
 def test_a_pipeline_in_several_shards_gives_what_it_gives_on_disk(lake, on_disk, pipeline):
     lake.land(pipeline)
 

@@ -4,9 +4,10 @@ import pytest
 
 import tailrace
 from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.landing import Request
+from tailrace.core.workspace.recipes import Request
 from tailrace.core.workspace.runner import Run, new_record
 from tailrace.core.workspace.runs import Process
+from tests import lines
 
 DAY = "2026-01-05"
 
@@ -53,7 +54,8 @@ class Lab:
 
 
 @pytest.fixture
-def lab(tmp_path, lines_pipeline):
+def lab(tmp_path):
     lab = Lab(tmp_path / "the lab's ÉTL")
+    lines.install(lab.home)
     lab.land(a="one\n\ntwo\n", b="three\n")
     return lab

@@ -1,8 +1,6 @@
-import dataclasses
 import hashlib
 import os
 import shutil
-import sys
 from contextlib import suppress
 
 import pytest
@@ -11,11 +9,13 @@ import tailrace
 from tailrace import InputError, TransientError, UsageError
 from tailrace.core.contract.pipeline import InputChanged
 from tailrace.core.workspace import runs
+from tailrace.core.workspace.concluding import publish
 from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.landing import Request
+from tailrace.core.workspace.recipes import Request
 from tailrace.core.workspace.runner import Run, new_record
 from tailrace.core.workspace.status import partition_states
 from tailrace.core.workspace.work import WorkLost
+from tests import lines
 from tests.core.conftest import DAY
 
 
@@ -26,7 +26,7 @@ def test_a_run_publishes_the_result_with_a_manifest_and_a_report(lab):
 
     assert lab.counts() == {"a.txt": 2, "b.txt": 1}
     assert (manifest["rows_in"], manifest["rows_out"], manifest["set_aside"]) == (4, 3, {"blank": 1})
-    assert manifest["format_version"] == 1
+    assert manifest["format_version"] == 2
     assert manifest["not_recognised"] == ["notes.docx"]
     assert manifest["inputs"][1]["path"] == f"landing/lines/{DAY}/b.txt"
     assert manifest["inputs"][1]["sha256"] == hashlib.sha256(b"three\n").hexdigest()
@@ -66,8 +66,7 @@ def test_a_change_makes_the_dataset_stale_and_says_why(lab, change, reason):
 
 def test_a_new_logic_version_makes_the_dataset_stale(lab):
     lab.run()
-    module = sys.modules["tailrace.lines.pipeline"]
-    module.PIPELINE = dataclasses.replace(module.PIPELINE, logic_version=2)
+    lines.install(lab.home, source=lines.LINES.replace("version=1", "version=2"))
 
     assert lab.detail() == "the pipeline's logic changed"
 
@@ -113,34 +112,34 @@ def test_bad_input_names_its_place_and_leaves_the_old_dataset(lab):
 )
 def test_nothing_is_published_if_an_input_changes_during_the_run(lab, change):
     run = lab.begin()
-    run.run_stages()
+    run.stages.run_all()
     change(lab)
 
     with pytest.raises(InputChanged):
-        run.publish()
+        publish(run)
 
     assert not lab.published().exists()
 
 
 def test_the_next_run_reuses_the_finished_shards_of_a_failed_one(lab):
     failed = lab.begin()
-    failed.plan("count")
-    failed.run_shard("count", 0)
+    failed.stages.plan("count")
+    failed.stages.run_shard("count", 0)
     failed.fail("the worker went away.")
 
     resumed = lab.begin()
 
-    assert resumed.plan("count") == [1]
+    assert resumed.stages.plan("count") == [1]
     with pytest.raises(WorkLost):
-        type(failed)(failed.workspace, failed.record).run_shard("count", 1)
-    resumed.run_stages()
-    resumed.publish()
+        type(failed)(failed.workspace, failed.record).stages.run_shard("count", 1)
+    resumed.stages.run_all()
+    publish(resumed)
     assert lab.counts() == {"a.txt": 2, "b.txt": 1}
 
 
 def test_shards_of_other_inputs_are_not_reused(lab):
     failed = lab.begin()
-    failed.run_stages()
+    failed.stages.run_all()
     failed.fail("stopped.")
     lab.land(a="only one\n")
 
@@ -151,14 +150,14 @@ def test_shards_of_other_inputs_are_not_reused(lab):
 
 def test_two_runs_of_one_partition_do_not_mix(lab):
     plain, with_blanks = lab.begin(), lab.begin(options={"keep_blank": True})
-    plain.plan("count")
-    plain.run_shard("count", 0)
-    with_blanks.run_stages()
-    with_blanks.publish()
+    plain.stages.plan("count")
+    plain.stages.run_shard("count", 0)
+    with_blanks.stages.run_all()
+    publish(with_blanks)
     assert lab.counts()["a.txt"] == 3
 
-    plain.run_stages()
-    plain.publish()
+    plain.stages.run_all()
+    publish(plain)
 
     assert lab.counts()["a.txt"] == 2
     assert tailrace.verify(lab.published())
@@ -204,8 +203,8 @@ def test_a_fault_while_claiming_dead_work_spares_other_runs(lab):
 
     assert lab.run().recomputed  # Its damaged work is not resumed.
 
-    live.run_stages()
-    live.publish()
+    live.stages.run_all()
+    publish(live)
     assert lab.counts("2026-01-06") == {"a.txt": 1}
 
 
@@ -243,7 +242,7 @@ def test_backfill_leaves_a_stale_day_that_was_made_from_an_input_named_by_hand(l
 def test_a_silent_dag_run_is_queued_unless_a_step_was_cut_short(lab, monkeypatch):
     run = Run(Workspace(lab.home), new_record("lines", DAY, dag_id="tailrace_lines"))
     run.prepare(Request(DAY))
-    run.run_shard("count", run.plan("count")[0])
+    run.stages.run_shard("count", run.stages.plan("count")[0])
     monkeypatch.setattr(runs, "AIRFLOW_SILENCE", -60)
     assert lab.states() == {DAY: "running"}
 

@@ -25,7 +25,7 @@ def test_each_location_can_be_set_apart(lab, tmp_path):
     lab.configure(f"landing: {tmp_path}/in\npublished: ../out\nwork: {tmp_path}/w\ncatalog: {tmp_path}/c.db")
 
     assert lab.run().path.is_relative_to(tmp_path / "out")
-    assert {path.name for path in lab.home.iterdir()} == {"state", "tailrace.yaml"}
+    assert {path.name for path in lab.home.iterdir()} == {"pipelines", "state", "tailrace.yaml"}
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ from alembic.migration import MigrationContext
 
 import tailrace
 from tailrace import InputError, TailraceError, UsageError
-from tailrace.core.workspace import catalog_schema, landing
+from tailrace.core.workspace import recipes
+from tailrace.core.workspace.catalog import schema
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.housekeeping import find_leftovers
 from tailrace.core.workspace.status import partition_states
@@ -43,7 +44,7 @@ def test_status_reads_no_input_that_it_has_hashed_before(lab, monkeypatch):
     lab.run()
     lab.land(a="one\n\ntwo\n")
     assert lab.states() == {DAY: "published"}
-    monkeypatch.setattr(landing, "checksum", pytest.fail)
+    monkeypatch.setattr(recipes, "checksum", pytest.fail)
 
     assert lab.states() == {DAY: "published"}
 
@@ -73,8 +74,8 @@ def test_the_migrations_build_the_schema_that_the_code_uses(lab):
     with sa.create_engine(
         sa.URL.create("sqlite", database=str(lab.home / "catalog.db"))
     ).connect() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": catalog_schema.VERSION_TABLE})
-        assert compare_metadata(context, catalog_schema.metadata) == []
+        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
+        assert compare_metadata(context, schema.metadata) == []
 
 
 @pytest.mark.parametrize("keep_links", [True, False])
@@ -110,7 +111,7 @@ def test_verify_names_each_damaged_file(lab):
 
 def test_a_manifest_from_a_later_release_is_refused_not_replaced(lab):
     manifest = lab.run().path / "manifest.json"
-    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 2'))
+    manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 3'))
 
     with pytest.raises(InputError, match="Upgrade Tailrace"):
         lab.run()

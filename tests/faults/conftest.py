@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 import tailrace
+from tests import lines
 from tests.conftest import ROOT
 
 DAY = "2026-01-05"
@@ -60,5 +61,6 @@ class Partition:
 
 
 @pytest.fixture
-def partition(request, tmp_path, lines_pipeline):
+def partition(request, tmp_path):
+    lines.install(tmp_path / "home")
     return Partition(tmp_path / "home", request.param)

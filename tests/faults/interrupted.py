@@ -1,6 +1,6 @@
 """`tailrace`, which sends itself a signal just before its Nth change to the workspace.
 
-Usage: interrupted.py SIGNAL N HOME EXTRA_PIPELINES ARGUMENT...  With N = 0 it prints how many there were.
+Usage: interrupted.py SIGNAL N HOME ARGUMENT...  With N = 0 it prints how many there were.
 """
 
 import atexit
@@ -10,11 +10,10 @@ import signal
 import sys
 
 from tailrace.cli.main import main
-from tests import lines
 
 CHANGES = {"os.rename", "os.link", "os.symlink", "os.remove", "os.rmdir", "shutil.rmtree", "sqlite3.connect"}
 
-number, nth, home, extra, *arguments = sys.argv[1:]
+number, nth, home, *arguments = sys.argv[1:]
 changes = itertools.count(1)
 
 
@@ -31,7 +30,6 @@ def watch(event, details):
 if nth == "0":
     atexit.register(lambda: print(next(changes) - 1))
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A test runner in the background ignores it.
-lines.install(extra)
 sys.addaudithook(watch)
 sys.argv = ["tailrace", *arguments, "--home", home]
 main()

@@ -8,8 +8,9 @@ import pytest
 import tailrace
 from scripts.release_workspace import DAY, INTERRUPTED_DAY
 from tailrace import traces, words
-from tailrace.core.contract.registry import get_pipeline
-from tailrace.core.workspace.checks import read_check
+from tailrace.core.contract.registry import built_in
+from tailrace.core.workspace.catalog import Catalog
+from tailrace.core.workspace.checks import read_comparison
 from tailrace.core.workspace.home import Workspace
 
 HERE = Path(__file__).parent
@@ -36,8 +37,8 @@ def test_every_dataset_is_found_and_whole(home, with_catalog):
     assert states.pop(("words", INTERRUPTED_DAY)) == "missing"  # Unpacking gave its files new times.
     assert len(states) == 4
     for (pipeline, partition), state in states.items():
-        manifest = Workspace(home).catalog.datasets(pipeline)[partition]
-        is_current = manifest.logic_version == get_pipeline(pipeline).logic_version
+        manifest = Catalog(Workspace(home)).datasets(pipeline)[partition]
+        is_current = manifest.logic_version == built_in(pipeline).logic_version
         assert state == ("published" if is_current else "stale")
     versions = list(home.glob("published/*/.versions/*/2*"))
     assert len(versions) == 5 and all(map(tailrace.verify, versions))
@@ -49,7 +50,8 @@ def test_the_parts_read_what_they_stored(home):
 
     assert sum(len(list(traces.TraceStore(store))) for store in stores) == figures["traces"]["graphs"]
     assert words.top(tailrace.path("words", DAY, home=home))[0].count > 100
-    assert read_check(Workspace(home), "words", DAY).verdict.passed
+    manifest = Catalog(Workspace(home)).datasets("words")[DAY]
+    assert read_comparison(Workspace(home), "words", manifest).verdict.passed
     assert all(map(tailrace.verify, bams := list(home.glob(f"published/genomics/{DAY}/*.bam")))) and bams
 
 

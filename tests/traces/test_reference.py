@@ -11,9 +11,9 @@ import cramjam
 import pytest
 
 from benchmarks.peers import traces_plain as plain
+from tailrace.core.workspace.concluding import run_partition
 from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.landing import Request
-from tailrace.core.workspace.runner import run_partition
+from tailrace.core.workspace.recipes import Request
 from tailrace.traces import TraceOptions, TraceStore, csv_to_db, preprocess
 from tests.traces.helpers import (
     OPERATIONS,

@@ -8,16 +8,17 @@ from typing import Any
 
 from airflow.sdk import Context, Param
 
+from tailrace.airflow.workspace import current_feeds
 from tailrace.core.contract.options import RESOURCE_OPTIONS, OptionInfo, unknown_key
 from tailrace.core.contract.pipeline import Pipeline
-from tailrace.core.contract.registry import get_pipeline
 from tailrace.core.contract.summary import heading
 from tailrace.core.errors import UsageError
 from tailrace.core.reading.yaml_files import read_mapping
 from tailrace.core.storage.locations import locate
+from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.landing import OPTIONS_FILE, Listing
 from tailrace.core.workspace.settings import is_set
+from tailrace.core.workspace.sources import OPTIONS_FILE, Listing
 
 _JSON_TYPES: dict[type, list[str]] = {
     # With "string" first, the form draws a list that can stay empty, where a switch could not.
@@ -32,7 +33,14 @@ _JSON_TYPES: dict[type, list[str]] = {
 
 def form_params(pipeline: str) -> dict[str, Param]:
     """The `params` of a DAG whose tasks have `use_form=True`."""
-    options = get_pipeline(pipeline).options.describe()
+    return _params(current_feeds().require(pipeline))
+
+
+def _params(feed: Feed) -> dict[str, Param]:
+    options = feed.pipeline.options.describe()
+    refetch = Param(
+        False, type="boolean", title="Fetch again", description="Run the feed's fetch command again."
+    )
     return {
         "partition": Param(
             None,
@@ -57,6 +65,7 @@ def form_params(pipeline: str) -> dict[str, Param]:
             title="Reset options",
             description="Forget the options that earlier runs of this partition set by hand.",
         ),
+        **({"refetch": refetch} if feed.fetch else {}),
         **{info.name: _field(info) for info in options if info.in_form},
     }
 
@@ -77,10 +86,11 @@ def _field(info: OptionInfo) -> Param:
     )
 
 
-def read_form(workspace: Workspace, pipeline: Pipeline[Any], context: Context) -> dict[str, Any]:
+def read_form(workspace: Workspace, feed: Feed, context: Context) -> dict[str, Any]:
     """The fields that were filled in, with their paths checked and made absolute."""
     refuse_unknown_keys(context)
-    values: dict[str, Any] = {key: context["params"].get(key) for key in form_params(pipeline.name)}
+    pipeline = feed.pipeline
+    values: dict[str, Any] = {key: context["params"].get(key) for key in _params(feed)}
     values = {
         key: value.strip() if key in ("partition", "input") and value else value
         for key, value in values.items()

@@ -7,11 +7,10 @@ from typing import Any
 
 from airflow.sdk import BaseOperator, TaskGroup, TriggerRule
 
-from tailrace.airflow.assets import dataset_asset
+from tailrace.airflow.assets import asset_of
 from tailrace.airflow.records import RunKey
 from tailrace.airflow.steps import Check, Plan, Prepare, Publish, Shards
-from tailrace.airflow.workspace import current_settings
-from tailrace.core.contract.registry import get_pipeline
+from tailrace.airflow.workspace import current_feeds
 
 # A stage with no shards is skipped, and must not take the rest with it. A day with no data must.
 _UNLESS_ALL_SKIPPED = TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS
@@ -27,11 +26,12 @@ def pipeline_tasks(
     force: bool = False,
     use_form: bool = False,
 ) -> TaskGroup:
-    """Add a pipeline's tasks to the current DAG. The arguments are `PipelineOperator`'s.
+    """Add a feed's tasks to the current DAG. The arguments are `PipelineOperator`'s.
 
-    The task `<group_id>.publish` returns the result. The group's id is the pipeline's name by default.
+    The task `<group_id>.publish` returns the result. The group's id is the feed's name by default.
     """
-    declared, settings = get_pipeline(pipeline), current_settings()
+    feeds = current_feeds()
+    declared, settings = feeds.require(pipeline).pipeline, feeds.settings
     with TaskGroup(group_id or pipeline, tooltip=declared.description) as group:
         shared = _shared_arguments(pipeline, group, settings.queues.get(pipeline))
         pool = {"pool": settings.pools[pipeline]} if pipeline in settings.pools else {}
@@ -47,7 +47,7 @@ def pipeline_tasks(
                 plan.set_upstream(before)
             mapped = Shards.partial(task_id=stage.name, stage=stage.name, **pool, **shared)
             before = [mapped.expand(shards=plan.output), plan]
-        asset = dataset_asset(pipeline)
+        asset = asset_of(pipeline)
         publish = Publish(task_id="publish", trigger_rule=_UNLESS_ALL_SKIPPED, outlets=[asset], **shared)
         publish.set_upstream([before[0], prepare])
         if declared.check:

@@ -12,20 +12,23 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 from tailrace.airflow.deferral import seconds_to_exit
 from tailrace.airflow.workspace import open_workspace
 from tailrace.core.errors import TailraceError
-from tailrace.core.workspace.landing import Listing
 from tailrace.core.workspace.runner import Run
 from tailrace.core.workspace.runs import read_record
+from tailrace.core.workspace.sources import FeedSource, Listing
 
 
 class LandingTrigger(BaseTrigger):
     """Fires once `source` has settled, or at the Unix time `until`. The task then looks again itself."""
 
-    def __init__(self, record_id: str, source: str, until: float) -> None:
+    def __init__(
+        self, record_id: str, source: str, until: float, pattern_of: list[str] | None = None
+    ) -> None:
         super().__init__()
+        self.pattern_of = pattern_of  #: The feed and the partition, if a glob picks the files in `source`.
         self.record_id, self.source, self.until = record_id, source, until
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        arguments = {"record_id": self.record_id, "source": self.source, "until": self.until}
+        arguments = {name: getattr(self, name) for name in ("record_id", "source", "until", "pattern_of")}
         return f"{__name__}.{type(self).__name__}", arguments
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
@@ -41,6 +44,13 @@ class LandingTrigger(BaseTrigger):
     def _reason(self) -> str | None:
         try:
             workspace = open_workspace()
+            if self.pattern_of:
+                feed, partition = self.pattern_of
+                return (
+                    FeedSource(workspace, workspace.feed(feed))
+                    .listing(partition)
+                    .unsettled(workspace.settings)
+                )
             return Listing(workspace.resolve(self.source)).unsettled(workspace.settings)
         except (TailraceError, OSError):
             return None  # The task meets the same fault, and reports or retries it.

@@ -4,10 +4,9 @@ import importlib
 
 # Not TensorFlow: it would hold 600 MiB for good, and only genomics needs it.
 for _module in (
-    "tailrace.airflow.groups",
-    "tailrace.core.workspace.catalog",
+    "tailrace.airflow.dags",
+    "tailrace.core.workspace.lateness",
     "tailrace.core.reading.tables",
-    "altair",
     "numba",
     "pandas",
     "pyarrow.parquet",

@@ -69,7 +69,9 @@ def _cause(context: Context) -> BaseException | str:
 
 def fail_dag_run(context: Context) -> None:
     """Close the records that a failed DAG run left open, as when someone marks one of its tasks."""
+    from tailrace.core.workspace.catalog import Catalog
+
     workspace = open_workspace()
     dag_run = (context["dag"].dag_id, context["run_id"])
-    for record in workspace.catalog.runs(dag_run=dag_run, states=("waiting", "running")):
+    for record in Catalog(workspace).runs(dag_run=dag_run, states=("waiting", "running")):
         Run(workspace, record).fail("the DAG run failed. Its tasks' logs say why.")

@@ -16,8 +16,7 @@ from tailrace.airflow.deferral import seconds_to_exit
 from tailrace.airflow.faults import reporting_faults
 from tailrace.airflow.forms import refuse_unknown_keys
 from tailrace.airflow.triggers import MEMORY_KEY, ProgressTrigger, Wait
-from tailrace.airflow.workspace import open_workspace
-from tailrace.core.contract.registry import pipeline_names
+from tailrace.airflow.workspace import current_feeds, open_workspace
 from tailrace.core.errors import UsageError
 from tailrace.progress.goal import unix_time
 from tailrace.progress.snapshot import XCOM_ERROR_KEY, XCOM_KEY, Memory
@@ -229,7 +228,7 @@ def progress_form() -> dict[str, Param]:
         "logs": field("array", "More logs or folders", "One on each line.", items={"type": "string"}),
         "history": field("string", "Earlier log", "An earlier run of the workflow, for a better time left."),
         "pipeline": field(
-            "string", "Pipeline", "To watch a Tailrace run instead.", enum=[None, *pipeline_names()]
+            "string", "Pipeline", "To watch a Tailrace run instead.", enum=[None, *current_feeds()]
         ),
         "partition": field("string", "Partition", "That run's partition, such as 2026-01-31."),
         "started_after": field(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tailrace.core.errors import UsageError
 from tailrace.core.storage.object_stores import set_s3_options
+from tailrace.core.workspace.feeds import Feeds
 from tailrace.core.workspace.home import DEFAULT_HOME, Workspace, find_home
 from tailrace.core.workspace.settings import SETTINGS_FILE, Settings, read_settings
 
@@ -20,8 +21,12 @@ def _home() -> Path:
     return airflow_home.parent if is_ours else airflow_home / DEFAULT_HOME
 
 
-def current_settings() -> Settings:
+def current_feeds() -> Feeds:
     """For DAG files: this touches no storage and no connection."""
+    return Feeds(_home())
+
+
+def current_settings() -> Settings:
     return read_settings(_home())[0]
 
 

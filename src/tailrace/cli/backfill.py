@@ -29,7 +29,8 @@ def backfill(
     Example:
       tailrace backfill words --from 2026-01-01 --to 2026-12-31 --wait
     """
-    from tailrace.api import open_workspace
+    from tailrace.core.workspace.home import open_workspace
+    from tailrace.core.workspace.lateness import states_with_unfetched
     from tailrace.core.workspace.status import partition_states
     from tailrace.scheduling.backfill import Backfill
     from tailrace.scheduling.client import AirflowClient
@@ -38,7 +39,7 @@ def backfill(
     workspace, days = open_workspace(home), (_day("--from", first), _day("--to", last))
     if days[0] > days[1]:
         raise UsageError(f"--from {first} is after --to {last}.")
-    states = partition_states(workspace, pipeline, days)
+    states = states_with_unfetched(workspace, workspace.feed(pipeline), days)
     needed = [status for status in states if status.needs_a_run]
     say(_overview(states, (days[1] - days[0]).days + 1))
     for status in states:

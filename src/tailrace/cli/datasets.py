@@ -1,12 +1,12 @@
 """`tailrace run`, `status`, `path` and `verify`."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import tailrace
-from tailrace.core.errors import UsageError, printable, shown
+from tailrace.core.errors import UsageError, one_line, shown
 from tailrace.core.terminal import Home, PipelineName, print_rows, progress_bar, say, show_log
 
 
@@ -23,9 +23,13 @@ def run(
         bool, typer.Option("--reset-options", help="Forget the options that earlier runs set.")
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Recompute even if nothing changed.")] = False,
+    refetch: Annotated[bool, typer.Option("--refetch", help="Run the feed's fetch command again.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be read.")] = False,
     home: Home = None,
 ) -> None:
-    """Publish one landing partition, without Airflow, and print where its dataset is.
+    """Publish one partition, without Airflow, and print where its dataset is.
+
+    Exits with 1 if a check holds the result back.
 
     \b
     Example:
@@ -38,6 +42,9 @@ def run(
             raise UsageError(f"--set {shown(setting)}: write it as KEY=VALUE.")
         options[key.strip().replace("-", "_")] = value
     show_log()
+    if dry_run:
+        _print_preview(pipeline, partition, input, options, reset_options, home)
+        return
     with progress_bar(pipeline) as meter:
         result = tailrace.run(
             pipeline,
@@ -46,32 +53,59 @@ def run(
             options=options,
             force=force,
             reset_options=reset_options,
+            refetch=refetch,
             home=home,
             meter=meter,
         )
-    print(result.path)
+    print(one_line(result.path))
+
+
+def _print_preview(
+    feed: str,
+    partition: str | None,
+    input: str | None,
+    options: dict[str, str],
+    reset: bool,
+    home: str | None,
+) -> None:
+    from tailrace.api import make_request
+    from tailrace.core.workspace.home import Workspace
+    from tailrace.core.workspace.previews import preview
+
+    workspace = Workspace(home)
+    request = make_request(workspace, feed, partition, input, options, reset_options=reset)
+    for number, table in enumerate(preview(workspace, feed, request)):
+        print("\n" * bool(number) + table.title)
+        print_rows(table.columns, table.rows)
+        if table.note:
+            say(table.note)
 
 
 def status(
-    pipeline: Annotated[str | None, typer.Argument(metavar="PIPELINE", help="Default: all.")] = None,
+    pipeline: Annotated[str | None, typer.Argument(metavar="FEED", help="Default: all.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
     home: Home = None,
 ) -> None:
-    """Show whether each partition is published, stale, missing, failed or running.
+    """Show whether each partition is published, stale, missing, failed, running, held or damaged.
 
     \b
     Example:
       tailrace status words --json
     """
+    show_log()
     partitions = tailrace.status(pipeline, home=home)
     if as_json:
         for partition in partitions:
             print(json.dumps(partition))
     elif partitions:
-        columns = ("pipeline", "partition", "state", "detail")
-        print_rows(columns, [[partition[column] for column in columns] for partition in partitions])
+        rows = [[p["pipeline"], p["partition"], p["state"], _with_warnings(p)] for p in partitions]
+        print_rows(["pipeline", "partition", "state", "detail"], rows)
     else:
         say("No partitions yet. Put files in landing/<pipeline>/<date>/ in the workspace.")
+
+
+def _with_warnings(partition: dict[str, Any]) -> str:
+    return "; ".join([partition["detail"], *(f"warning: {warning}" for warning in partition["warnings"])])
 
 
 def path(
@@ -85,7 +119,7 @@ def path(
     Example:
       ls "$(tailrace path words 2026-01-31)"
     """
-    print(tailrace.path(pipeline, partition, home=home))
+    print(one_line(tailrace.path(pipeline, partition, home=home)))
 
 
 def verify(
@@ -107,4 +141,4 @@ def verify(
     location = locate(path)
     if home and not location.exists():
         location = locate(path, locate(home))
-    print(printable(f"{path}: ok, {tailrace.verify(location)}"))
+    print(one_line(f"{path}: ok, {tailrace.verify(location)}"))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib.metadata
 import os
-import secrets
 import shutil
 import subprocess
 import sys
@@ -18,22 +17,27 @@ from typing import Literal
 from tailrace import __version__
 from tailrace.core.compute.resources import available_memory, available_threads, format_size
 from tailrace.core.compute.threads import map_ordered
-from tailrace.core.contract.registry import get_pipeline, pipeline_names
+from tailrace.core.contract.registry import Registry
+from tailrace.core.contract.summary import counted
 from tailrace.core.errors import explain
 from tailrace.core.packaged import packaged
-from tailrace.core.storage.atomic import write_bytes
 from tailrace.core.storage.locations import Location, list_folders, locate
+from tailrace.core.storage.probe import probe_store
 from tailrace.core.storage.scratch import scratch_folder
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.landing import merge_options
+from tailrace.core.workspace.catalog import Catalog
+from tailrace.core.workspace.feeds import Feed
+from tailrace.core.workspace.home import Workspace, find_home
+from tailrace.core.workspace.recipes import merge_options
+from tailrace.core.workspace.sources import FeedSource
 
-_REINSTALL = "Reinstall from the Tailrace folder: make install, or pip install --force-reinstall ."
+_REINSTALL = "Install Tailrace again, the way you did before (make install, or pip with --force-reinstall)."
 _LIBRARIES = {
     "Airflow": "airflow.sdk",
     "TensorFlow": "tensorflow",
     "columns and kernels": "numpy, pandas, pyarrow, numba",
     "reads and compression": "pysam, deflate, isal, zlib_ng, cramjam",
-    "charts": "altair, vl_convert",
+    "charts": "vl_convert",
+    "SQL": "duckdb",
 }
 _LOW_DISK = 1 << 30
 
@@ -50,12 +54,8 @@ def diagnose(home: str | None) -> Iterator[Finding]:
     yield Finding("ok", "resources", f"{available_threads()} threads, {format_size(available_memory())}")
     yield from map_ordered(_imports, _LIBRARIES, threads=2)
     yield _registration()
-    if bwa := shutil.which("bwa"):
-        yield Finding("ok", "bwa", bwa)
-    else:
-        advice = "Only aligning FASTQ needs it: apt install bwa, brew install bwa, or conda install bwa."
-        yield Finding("note", "bwa", f"not on PATH. {advice}")
-    yield _attempt("temporary files", partial(_writable, Path(tempfile.gettempdir())), "Set $TMPDIR.")
+    yield from _programs(Registry(find_home(home)))
+    yield _attempt("temporary files", partial(_writable, Path(tempfile.gettempdir()), []), "Set $TMPDIR.")
     yield from _workspace(home)
 
 
@@ -69,6 +69,13 @@ def _imports(subject: str) -> Finding:
         return Finding("ok", subject, f"{_LIBRARIES[subject]} can be imported")
     cause = (child.stderr.strip().splitlines() or [f"the import ended with status {child.returncode}"])[-1]
     return Finding("broken", subject, f"{cause}. {_REINSTALL}")
+
+
+def _programs(registry: Registry) -> Iterator[Finding]:
+    for pipeline in filter(None, map(registry.get, registry.names())):
+        for program, advice in pipeline.programs.items():
+            path = shutil.which(program)
+            yield Finding("ok", program, path) if path else Finding("note", program, f"not on PATH. {advice}")
 
 
 def _registration() -> Finding:
@@ -97,22 +104,53 @@ def _workspace(home: str | None) -> Iterator[Finding]:
         yield Finding("note", "workspace", f"{workspace.home} does not exist yet. `tailrace up` creates it.")
         return
     yield Finding("ok", "workspace", str(workspace.home))
-    for name in pipeline_names():
-        yield _attempt(f"{name} options", partial(_options, workspace, name))
+    yield from (Finding("broken", fault.name, fault.message) for fault in workspace.faults)
     advice = "Check its permissions or credentials, or change the setting."
+    for feed in workspace.feeds.values():
+        yield _attempt(f"{feed.name} options", partial(_options, feed))
+        if feed.pattern:
+            yield _attempt(f"{feed.name} input", partial(_pattern, workspace, feed), advice)
+        if feed.fetch:
+            yield _attempt(f"{feed.name} fetch", partial(_fetch_command, workspace, feed))
     yield _attempt("landing", partial(_listable, workspace.landing), advice)
     for name in ("work", "published", "cache", "state"):
-        yield _attempt(name, partial(_writable, getattr(workspace, name)), advice)
+        yield _store(name, getattr(workspace, name), advice)
     yield _attempt(
-        "catalog", lambda: f"{sum(len(workspace.catalog.datasets(p)) for p in pipeline_names())} datasets"
+        "catalog", lambda: f"{sum(len(Catalog(workspace).datasets(f)) for f in workspace.feeds)} datasets"
     )
 
 
-def _options(workspace: Workspace, pipeline: str) -> str:
-    for name, path in merge_options(workspace, get_pipeline(pipeline), []).paths().items():
+def _options(feed: Feed) -> str:
+    for name, path in merge_options(feed)[0].paths().items():
         if not locate(path).exists():
             raise OSError(f"{name} is {path}, which does not exist. Correct it in the settings.")
     return "valid"
+
+
+def _pattern(workspace: Workspace, feed: Feed) -> str:
+    source = FeedSource(workspace, feed)
+    if isinstance(source.root, Path) and not source.root.is_dir():
+        raise OSError(f"{source.root} does not exist.")
+    return f"{counted(len(source.partitions()), 'partitions')} under {source.root}"
+
+
+def _fetch_command(workspace: Workspace, feed: Feed) -> str:
+    program = feed.fetch[0]
+    if path := shutil.which(workspace.home / program if "/" in program else program):
+        return str(path)
+    raise OSError(f"{program} is not a program that can be run from {workspace.home}.")
+
+
+def _store(name: str, folder: Location, advice: str) -> Finding:
+    lacking: list[str] = []
+    finding = _attempt(name, partial(_writable, folder, lacking), advice)
+    if lacking:
+        effect = (
+            "Publishing works, but a dead run's work is done afresh,"
+            " and traces cannot keep its ids in such a state."
+        )
+        return Finding("note", name, f"{folder} lacks {' and '.join(lacking)}. {effect}")
+    return finding
 
 
 def _listable(folder: Location) -> str:
@@ -120,12 +158,11 @@ def _listable(folder: Location) -> str:
     return f"{folder} can be read"
 
 
-def _writable(folder: Location) -> str:
+def _writable(folder: Location, lacking: list[str]) -> str:
+    """Adds what the storage cannot do to `lacking`."""
     while isinstance(folder, Path) and not folder.exists():
         folder = folder.parent
-    probe = folder / f".doctor-{secrets.token_hex(4)}"
-    write_bytes(probe, b"probe")
-    probe.unlink()
+    lacking += probe_store(folder)
     if not isinstance(folder, Path):
         return f"{folder} can be written to"
     free = shutil.disk_usage(folder).free

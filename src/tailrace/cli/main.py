@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import atexit
 import gc
-import importlib
 import os
+import pkgutil
 import signal
 import sys
 from typing import Annotated, Any
@@ -14,19 +14,24 @@ import typer
 from typer.core import TyperGroup
 
 from tailrace import __version__
-from tailrace.core.errors import TailraceError, explain, printable
-from tailrace.core.terminal import new_app
+from tailrace.core.errors import TailraceError, explain
+from tailrace.core.terminal import new_app, say
 
 # Name: (module and attribute under tailrace, line in the overview).
 COMMANDS = {
     "demo": ("cli.server:demo", "Run every DAG on the samples in a real Airflow."),
     "up": ("cli.server:up", "Start Airflow on this machine and keep it running."),
-    "run": ("cli.datasets:run", "Publish one landing partition, without Airflow."),
+    "run": ("cli.datasets:run", "Publish one partition, without Airflow."),
     "status": ("cli.datasets:status", "Show the state of each partition."),
     "path": ("cli.datasets:path", "Print where a partition's current dataset is."),
     "verify": ("cli.datasets:verify", "Check a dataset, a BAM file or an AGD dataset."),
+    "history": ("cli.versions:history", "List a partition's versions."),
+    "diff": ("cli.versions:diff", "Show how two versions differ."),
+    "approve": ("cli.versions:approve", "Make a held version current."),
+    "rollback": ("cli.versions:rollback", "Make an earlier version current again."),
     "backfill": ("cli.backfill:backfill", "Have Airflow rerun the days that need it."),
-    "clean": ("cli.upkeep:clean", "Remove what dead runs left, and old versions."),
+    "new": ("cli.new:new", "Start a pipeline of your own."),
+    "clean": ("cli.upkeep:clean", "Remove what dead runs left, and what is past its bound."),
     "doctor": ("cli.upkeep:doctor", "Check the installation."),
     "compile": ("cli.compiling:compile_kernels", "Compile the kernels, so that a first run is quick."),
     "traces": ("traces.cli:app", "Spans to TraceVAE's stores of trace graphs."),
@@ -37,15 +42,23 @@ COMMANDS = {
 }
 
 
+def _commands_of(name: str) -> str | None:
+    """An installed pipeline may bring commands of its own."""
+    from tailrace.core.contract.registry import Registry
+
+    pipeline = Registry().get(name)
+    return pipeline.commands if pipeline else None
+
+
 class LazyCommands(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        if cmd_name not in COMMANDS:
+        place = f"tailrace.{COMMANDS[cmd_name][0]}" if cmd_name in COMMANDS else _commands_of(cmd_name)
+        if place is None:
             return None
-        module, attribute = COMMANDS[cmd_name][0].split(":")
-        target = getattr(importlib.import_module(f"tailrace.{module}"), attribute)
+        target = pkgutil.resolve_name(place)
         if not isinstance(target, typer.Typer):
             function, target = target, new_app(add_completion=False)
             target.command()(function)
@@ -97,5 +110,5 @@ def main() -> None:
         message = explain(error)
         if message is None or os.environ.get("TAILRACE_DEBUG"):
             raise
-        print(f"tailrace: {printable(message)}", file=sys.stderr)
+        say(f"tailrace: {message}")
         sys.exit(error.exit_status if isinstance(error, TailraceError) else 1)

@@ -19,15 +19,16 @@ def clean(
     ] = None,
     home: Home = None,
 ) -> None:
-    """Remove the work files of dead runs, abandoned uploads, and old versions.
+    """Remove the work of dead runs and abandoned uploads, and the versions, records, cache and logs
+    past their bounds.
 
-    Never touches landing, a current dataset, or a run that is going on.
+    Never touches landing, a current or held dataset, or a run that is going on.
 
     \b
     Example:
       tailrace clean --dry-run
     """
-    from tailrace.api import open_workspace
+    from tailrace.core.workspace.home import open_workspace
     from tailrace.core.workspace.housekeeping import find_leftovers
 
     found = []

@@ -35,7 +35,7 @@ class InputError(TailraceError):
 
     def __init__(self, file: object, cause: str, place: str | None = None) -> None:
         self.file, self.cause, self.place = str(file), cause, place
-        super().__init__(f"{file}, {place}: {cause}" if place else f"{file}: {cause}")
+        super().__init__(f"{one_line(file)}, {place}: {cause}" if place else f"{one_line(file)}: {cause}")
 
 
 class InputErrors(InputError):
@@ -57,7 +57,7 @@ def explain(error: BaseException) -> str | None:
     if isinstance(error, TailraceError):
         return str(error)
     if isinstance(error, OSError):
-        return f"{error.filename}: {error.strerror}." if error.filename else str(error)
+        return f"{one_line(error.filename)}: {error.strerror}." if error.filename else str(error)
     if isinstance(error, MemoryError):
         return "out of memory. Set a lower limit with the memory option, or free some."
     if isinstance(error, KeyboardInterrupt | SystemExit):
@@ -76,3 +76,8 @@ def shown(value: object, limit: int = 60) -> str:
 def printable(text: str) -> str:
     """Escape the characters that a terminal would obey, keeping line breaks and tabs."""
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
+def one_line(name: object) -> str:
+    """A file's name for a message. A line break in it must not start a line that passes for one of ours."""
+    return printable(str(name)).replace("\n", "\\n")

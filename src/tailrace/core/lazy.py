@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
+import shlex
+import sys
 from collections.abc import Callable, Collection
 from types import ModuleType
 from typing import Any
@@ -32,5 +34,5 @@ def import_extra(module: str, extra: str, needed_for: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError:
-        advice = f'In the Tailrace folder, run: pip install ".[{extra}]"'
+        advice = f"Install it with: {shlex.quote(sys.executable)} -m pip install 'tailrace[{extra}]'"
         raise UsageError(f"{needed_for} needs the {module} library. {advice}") from None

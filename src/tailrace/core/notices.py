@@ -6,6 +6,8 @@ import logging
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
+from tailrace.core.errors import one_line
+
 log = logging.getLogger(__name__)
 
 # Not a context variable, which the threads of a stage would not inherit.
@@ -14,7 +16,7 @@ _collectors: dict[object, tuple[Collection[str], dict[str, None]]] = {}
 
 def warn_about(file: object, message: str) -> None:
     """Add a warning to the run that reads `file`, once however often it is opened. With no run, log it."""
-    warning = f"{file}: {message}"
+    warning = f"{one_line(file)}: {message}"
     interested = [warnings for files, warnings in list(_collectors.values()) if str(file) in files]
     for warnings in interested:
         warnings[warning] = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import logging
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -25,7 +26,7 @@ Home = Annotated[
     str | None,
     typer.Option(metavar="DIR", help="The workspace. Default: $TAILRACE_HOME, or ./tailrace-home."),
 ]
-PipelineName = Annotated[str, typer.Argument(metavar="PIPELINE", help="traces, pods, words or genomics.")]
+PipelineName = Annotated[str, typer.Argument(metavar="FEED", help="A feed, or a pipeline such as words.")]
 ReportFile = Annotated[
     str | None, typer.Option("--report", metavar="FILE", help="Also write an HTML report.")
 ]
@@ -89,7 +90,8 @@ def _as_parameter(info: OptionInfo) -> inspect.Parameter:
 
 def say(message: str) -> None:
     """Tell the user something, on standard error."""
-    print(printable(message), file=sys.stderr)
+    # Later lines are indented, so that text from a file cannot pass for a message of its own.
+    print(re.sub(r"\n(?=\S)", "\n  ", printable(message)), file=sys.stderr)
 
 
 class _Say(logging.Handler):
@@ -123,7 +125,8 @@ def conclude(pipeline: Pipeline[Any], summary: Summary, report: str | None = Non
         from tailrace.core.report.page import write_report
         from tailrace.core.storage.locations import locate
 
-        write_report(locate(report), pipeline, summary)
+        for warning in write_report(locate(report), pipeline, summary):
+            say(f"warning: {warning}")
 
 
 @contextmanager

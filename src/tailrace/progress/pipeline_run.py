@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from tailrace.core.contract.partitions import check_partition
-from tailrace.core.contract.registry import get_pipeline
+from tailrace.core.workspace.catalog import Catalog
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.publishing import PartitionVersions
 from tailrace.core.workspace.runs import RunRecord, StageProgress, read_progress
@@ -37,6 +37,7 @@ _STATES: dict[str, State] = {
     "published": "completed",
     "unchanged": "completed",
     "failed": "failed",
+    "held": "failed",
 }
 _PUBLISHING_SHARE = 0.05
 
@@ -52,12 +53,12 @@ class PipelineRun:
         home: str | os.PathLike[str] | None = None,
         memory: Memory | None = None,
     ) -> None:
-        self._pipeline, self._partition = get_pipeline(pipeline).name, check_partition(partition)
         self._workspace = Workspace(home)
+        self._pipeline, self._partition = self._workspace.feed(pipeline).name, check_partition(partition)
         self._memory = {} if memory is None else memory
 
     def poll(self, now: float | None = None) -> Snapshot:
-        records = self._workspace.catalog.runs(self._pipeline, partition=self._partition)
+        records = Catalog(self._workspace).runs(self._pipeline, partition=self._partition)
         record = min(records, key=lambda run: (run.is_over, run.state == "skipped"), default=None)
         if record is None:
             return self._without_a_record()
@@ -74,7 +75,7 @@ class PipelineRun:
 
 
 def earlier_runs(workspace: Workspace, pipeline: str) -> list[RunRecord]:
-    return workspace.catalog.runs(pipeline, states=["published"], limit=RECENT_RUNS)
+    return Catalog(workspace).runs(pipeline, states=["published"], limit=RECENT_RUNS)
 
 
 def run_snapshot(

@@ -20,12 +20,13 @@ from tailrace.core.storage.atomic import local_output
 
 USERNAME = "admin"
 HOST = "127.0.0.1"
+BUNDLE = "tailrace"
 
 Config = dict[tuple[str, str], str]
 
 _BUNDLES = [
     {"name": "dags-folder", "classpath": "airflow.dag_processing.bundles.local.LocalDagBundle", "kwargs": {}},
-    {"name": "tailrace", "classpath": "tailrace.airflow.bundle.PackagedDags", "kwargs": {}},
+    {"name": BUNDLE, "classpath": "tailrace.airflow.bundle.PackagedDags", "kwargs": {}},
 ]
 
 

@@ -12,10 +12,10 @@ import secrets
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import date, datetime, timedelta
-from zoneinfo import ZoneInfo
 
 from tailrace.core.contract.partitions import as_day
 from tailrace.core.errors import UsageError
+from tailrace.core.workspace.earlier_days import expect_runs
 from tailrace.core.workspace.home import Workspace
 from tailrace.scheduling.client import AirflowClient, Json, Refused, run_path
 from tailrace.scheduling.names import CATCH_UP, dag_id_of
@@ -28,6 +28,7 @@ _ACTIVE = ("queued", "running")
 class Backfill:
     def __init__(self, client: AirflowClient, workspace: Workspace, pipeline: str) -> None:
         self._client, self._workspace, self.dag_id = client, workspace, dag_id_of(pipeline)
+        self._feed = workspace.feed(pipeline)
         #: The DAG run that each day was given to.
         self.runs: dict[date, str] = {}
 
@@ -36,12 +37,14 @@ class Backfill:
         self._wait_for_dag()
         held = self._days_of_paused_backfills()
         self._follow_active(days, held)
+        expect_runs(self._workspace, self._feed, [str(day) for day in days if day not in self.runs])
         dated = self._dated_runs(days[0], days[-1])
         # A manual run may hold a day's date and yet have taken other data.
         usable = {d for d, run in dated.items() if run["run_type"] != "manual" and not _is_held(run, d, held)}
         rerun = [d for d in days if d not in self.runs and d in usable]
         over = [d for d in days if d not in self.runs and d not in dated and d < self._workspace.today()]
-        if stretch := longest_stretch(over, dated.keys()):
+        # Airflow backfills only DAGs that the clock schedules.
+        if self._feed.is_daily and (stretch := longest_stretch(over, dated.keys())):
             self._start_backfill(stretch, max_active_runs)
         for day in rerun:
             self.runs[day] = dated[day]["dag_run_id"]
@@ -97,27 +100,24 @@ class Backfill:
     def _day_at(self, time: str) -> date | None:
         return self._workspace.day_at(datetime.fromisoformat(time))
 
-    def _start_of(self, day: date) -> datetime:
-        return datetime(day.year, day.month, day.day, tzinfo=ZoneInfo(self._workspace.settings.timezone))
-
     def _dated_runs(self, first: date, last: date) -> dict[date, Json]:
         """The runs that hold a day's logical date, which a backfill would leave alone."""
         between = {
-            "logical_date_gte": self._start_of(first).isoformat(),
-            "logical_date_lte": self._start_of(last).isoformat(),
+            "logical_date_gte": self._workspace.start_of(first).isoformat(),
+            "logical_date_lte": self._workspace.start_of(last).isoformat(),
         }
         found = {}
         for run in self._client.runs(self.dag_id, **between):
             day = self._day_at(run["logical_date"]) if run["logical_date"] else None
-            if day and datetime.fromisoformat(run["logical_date"]) == self._start_of(day):
+            if day and datetime.fromisoformat(run["logical_date"]) == self._workspace.start_of(day):
                 found[day] = run
         return found
 
     def _start_backfill(self, days: Sequence[date], max_active_runs: int) -> None:
         body = {
             "dag_id": self.dag_id,
-            "from_date": self._start_of(days[0]).isoformat(),
-            "to_date": self._start_of(days[-1]).isoformat(),
+            "from_date": self._workspace.start_of(days[0]).isoformat(),
+            "to_date": self._workspace.start_of(days[-1]).isoformat(),
             "reprocess_behavior": "none",
             "max_active_runs": max_active_runs,
         }

@@ -5,12 +5,27 @@ from __future__ import annotations
 import re
 from datetime import date, timedelta
 
-#: Starts the id of a run that `tailrace backfill` triggers outside an Airflow backfill.
+#: Starts the id of a run that a backfill or a chain triggers outside an Airflow backfill.
 CATCH_UP = "catchup__"
+UPKEEP = "upkeep__"
 
 
-def dag_id_of(pipeline: str) -> str:
-    return f"tailrace_{pipeline}"
+def dag_id_of(feed: str) -> str:
+    return f"tailrace_{feed}"
+
+
+def asset_uri_of(feed: str) -> str:
+    return f"tailrace://published/{feed}"
+
+
+def run_id_of(kind: str, partition: str, token: str) -> str:
+    """Airflow allows fewer characters in a run's id than a partition's name may have."""
+    return f"{kind}{re.sub(r'[^A-Za-z0-9_-]+', '_', partition)}__{token}"
+
+
+def is_started_by_tailrace(run_id: str) -> bool:
+    """Airflow calls these runs manual, but no person asked for this one partition."""
+    return run_id.startswith((CATCH_UP, UPKEEP))
 
 
 def is_catching_up(run_id: str) -> bool:

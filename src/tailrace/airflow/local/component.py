@@ -11,7 +11,7 @@ from tailrace.airflow.compat import audit_log
 
 _PR_SET_PDEATHSIG = 1
 # Tasks and DAG parses are forked, so what their parent has imported costs them nothing.
-_PRELOADED = {"dag-processor": "tailrace.airflow.groups", "scheduler": "tailrace.airflow.preload"}
+_PRELOADED = {"dag-processor": "tailrace.airflow.dags", "scheduler": "tailrace.airflow.preload"}
 
 
 def main() -> None:

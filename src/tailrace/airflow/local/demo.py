@@ -9,7 +9,7 @@ from collections.abc import Callable
 from datetime import date
 from pathlib import Path
 
-from tailrace.core.contract.registry import pipeline_names
+from tailrace.core.contract.registry import BUILT_IN
 from tailrace.core.errors import TailraceError
 from tailrace.core.packaged import packaged
 from tailrace.core.storage.atomic import atomic_folder, copy_file
@@ -30,7 +30,7 @@ RunId = tuple[str, str]
 
 
 def sampled_pipelines() -> list[str]:
-    return [name for name in pipeline_names() if (packaged("include") / "samples" / name).is_dir()]
+    return [name for name in BUILT_IN if (packaged("include") / "samples" / name).is_dir()]
 
 
 def land_samples(workspace: Workspace) -> None:

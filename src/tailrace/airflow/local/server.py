@@ -7,6 +7,7 @@ import importlib.metadata
 import json
 import logging
 import os
+import re
 import signal
 import socket
 import sys
@@ -16,8 +17,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tailrace.airflow.compat.jobs import end_old_jobs
+from tailrace.airflow.local.companion import Companion
 from tailrace.airflow.local.processes import Child, stop
-from tailrace.core.contract.registry import pipeline_names
 from tailrace.core.errors import TailraceError, UsageError
 from tailrace.core.packaged import packaged
 from tailrace.core.storage.atomic import write_bytes
@@ -26,6 +27,7 @@ from tailrace.core.workspace.home import ALLOWED_BY_FLAG, Workspace
 from tailrace.core.workspace.settings import SETTINGS_FILE
 from tailrace.scheduling.airflow_home import HOST, USERNAME, AirflowHome
 from tailrace.scheduling.client import AirflowClient, Unreachable
+from tailrace.scheduling.names import dag_id_of
 
 log = logging.getLogger(__name__)
 
@@ -52,8 +54,8 @@ def create_workspace(workspace: Workspace) -> None:
     if not (workspace.home / SETTINGS_FILE).exists():
         write_bytes(workspace.home / SETTINGS_FILE, (packaged("include") / SETTINGS_FILE).read_bytes())
     if isinstance(workspace.landing, Path):
-        for name in pipeline_names():
-            (workspace.landing / name).mkdir(parents=True, exist_ok=True)
+        for feed in (feed for feed in workspace.feeds.values() if not (feed.pattern or feed.after)):
+            (workspace.landing / feed.name).mkdir(parents=True, exist_ok=True)
 
 
 class LocalAirflow:
@@ -73,12 +75,17 @@ class LocalAirflow:
         with self.home.claimed(self.url):
             self._environment = self._make_environment()
             try:
-                yield self._start()
+                client = self._start()
+                self._companion = Companion(
+                    self.workspace, AirflowClient(self.url, USERNAME, self.home.password())
+                )
+                yield client
             finally:
                 self._stop()
 
     def keep_alive(self) -> None:
         """Start again any component that has crashed. An error if that keeps happening."""
+        self._companion.look()
         for child in [child for child in self._children.values() if child.has_ended()]:
             self._crashes = [
                 *(when for when in self._crashes if time.monotonic() - when < 600),
@@ -120,7 +127,7 @@ class LocalAirflow:
         self._wait_for("its API server", lambda: "metadatabase" in client.healthy())
         self._launch("scheduler")
         self._wait_for("its scheduler", lambda: {"scheduler", "triggerer"} <= client.healthy())
-        self._wait_for("the DAGs", lambda: _has_dags(client))
+        self._wait_for("the DAGs", lambda: _has_dags(client, self.workspace))
         client.patience = 60
         return client
 
@@ -163,13 +170,13 @@ class LocalAirflow:
                 signal.signal(number, handler)
 
 
-def _has_dags(client: AirflowClient) -> bool:
-    expected = {file.stem for file in packaged("dags").glob("tailrace_*.py")}
-    if expected <= {dag["dag_id"] for dag in client.list("dags", "dags", tags="tailrace")}:
-        return True
-    for error in client.list("importErrors", "import_errors"):
-        if Path(error["filename"]).stem in expected:
-            raise UsageError(
-                f"{error['filename']} did not load: {error['stack_trace'].strip().splitlines()[-1]}"
-            )
-    return False
+def _has_dags(client: AirflowClient, workspace: Workspace) -> bool:
+    """A feed whose DAG cannot be built is left to Airflow's list of import errors, and stops no other."""
+    found = {dag["dag_id"] for dag in client.list("dags", "dags", tags="tailrace")}
+    missing = set(map(dag_id_of, [*workspace.feeds, "upkeep", "progress"])) - found
+    for error in client.list("importErrors", "import_errors") if missing else ():
+        file, trace = Path(error["filename"]).stem, error["stack_trace"].strip()
+        if file in missing:
+            raise UsageError(f"{error['filename']} did not load: {trace.splitlines()[-1]}")
+        missing -= {dag_id_of(name) for name in re.findall(r"^([\w-]+): its DAG cannot", trace, re.MULTILINE)}
+    return not missing

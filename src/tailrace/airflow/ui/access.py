@@ -10,7 +10,7 @@ from airflow.api_fastapi.core_api.security import GetUserDep
 from airflow.models.dag import DagModel
 from fastapi import Depends, HTTPException
 
-from tailrace.core.contract.registry import pipeline_names
+from tailrace.airflow.workspace import open_workspace
 from tailrace.core.errors import shown
 from tailrace.scheduling.names import dag_id_of
 
@@ -32,14 +32,14 @@ class Reader:
             raise HTTPException(403, f"This page needs permission to read the DAG {shown(dag_id)}.")
 
     def pipelines(self) -> list[str]:
-        return [name for name in pipeline_names() if self.may_read(dag_id_of(name))]
+        return [name for name in open_workspace().feeds if self.may_read(dag_id_of(name))]
 
 
 CurrentReader = Annotated[Reader, Depends()]
 
 
 def _readable_pipeline(pipeline: str, reader: CurrentReader) -> str:
-    if pipeline not in pipeline_names():
+    if pipeline not in open_workspace().feeds:
         raise HTTPException(404, f"No pipeline is called {shown(pipeline)}.")
     reader.require(dag_id_of(pipeline))
     return pipeline

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,9 +24,9 @@ from tailrace.airflow.ui.rendering import render
 from tailrace.airflow.ui.runs import unfinished_runs, view_run
 from tailrace.airflow.workspace import open_workspace
 from tailrace.core.contract.partitions import as_day, check_partition
-from tailrace.core.contract.registry import get_pipeline
 from tailrace.core.errors import UsageError, explain, shown
-from tailrace.core.workspace.checks import read_check
+from tailrace.core.workspace.catalog import Catalog
+from tailrace.core.workspace.checks import read_comparison
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.status import partition_states
 
@@ -73,9 +74,13 @@ def _page(template: str, workspace: Workspace, **values: Any) -> Response:
     return render(template, timezone=workspace.settings.timezone, today=workspace.today(), **values)
 
 
+def _described(workspace: Workspace, feed: str) -> Any:
+    return replace(workspace.feed(feed).pipeline, name=feed)
+
+
 def _calendar(workspace: Workspace, pipeline: str, days: tuple[date, date]) -> Calendar:
     """What runs do shows at once. Only a change in landing has to wait for the next survey."""
-    runs = tuple((run.id, run.state) for run in workspace.catalog.runs(pipeline, limit=_WATCHED_RUNS))
+    runs = tuple((run.id, run.state) for run in Catalog(workspace).runs(pipeline, limit=_WATCHED_RUNS))
     return remembered((pipeline, days, runs), lambda: read_calendar(workspace, pipeline, *days))
 
 
@@ -87,7 +92,7 @@ def overview(reader: CurrentReader) -> Response:
     return _page(
         "overview.html",
         workspace,
-        pipelines=[get_pipeline(name) for name in pipelines],
+        pipelines=[_described(workspace, name) for name in pipelines],
         runs=[view_run(workspace, record) for record in records[:_MAX_RUNS]],
         more_runs=len(records[_MAX_RUNS:]),
         sensors=sensors,
@@ -99,7 +104,7 @@ def pipeline_summary(pipeline: ReadablePipeline) -> Response:
     """A pipeline's card. The overview fetches each apart, so that slow storage cannot hold up the bars."""
     workspace = open_workspace()
     calendar = _calendar(workspace, pipeline, last_weeks(workspace.today(), _OVERVIEW_WEEKS))
-    return _page("summary.html", workspace, pipeline=get_pipeline(pipeline), calendar=calendar)
+    return _page("summary.html", workspace, pipeline=_described(workspace, pipeline), calendar=calendar)
 
 
 @app.get("/pipelines/{pipeline}")
@@ -109,7 +114,9 @@ def pipeline_page(
     workspace = open_workspace()
     days = (date(year, 1, 1), date(year, 12, 31)) if year else last_weeks(workspace.today(), _YEAR_WEEKS)
     calendar = _calendar(workspace, pipeline, days)
-    return _page("pipeline.html", workspace, pipeline=get_pipeline(pipeline), calendar=calendar, year=year)
+    return _page(
+        "pipeline.html", workspace, pipeline=_described(workspace, pipeline), calendar=calendar, year=year
+    )
 
 
 @app.get("/dag-run")
@@ -118,7 +125,7 @@ def dag_run_tab(reader: CurrentReader, dag_id: str, run_id: str) -> Response:
     workspace, tasks = open_workspace(), metadata.tasks_of(dag_id, run_id)
     # Someone's own DAG may run a pipeline that this user may not see.
     records = [
-        r for name in reader.pipelines() for r in workspace.catalog.runs(name, dag_run=(dag_id, run_id))
+        r for name in reader.pipelines() for r in Catalog(workspace).runs(name, dag_run=(dag_id, run_id))
     ]
     if tasks is None and not records:
         raise HTTPException(404, f"{shown(dag_id, 250)} has no run {shown(run_id, 250)}.")
@@ -140,22 +147,22 @@ def dataset_page(pipeline: ReadablePipeline, partition: Partition) -> Response:
     workspace, day = open_workspace(), as_day(partition)
     statuses = partition_states(workspace, pipeline, (day, day) if day else None, undated=not day)
     status = next((status for status in statuses if status.partition == partition), None)
-    records = workspace.catalog.runs(pipeline, partition=partition, limit=_MAX_RUNS)
+    records = Catalog(workspace).runs(pipeline, partition=partition, limit=_MAX_RUNS)
     if status is None and not records:
         raise HTTPException(404, f"{pipeline} has no partition {shown(partition, 120)}.")
     dataset = current_dataset(workspace, pipeline, partition)
-    check = read_check(workspace, pipeline, partition)
+    check = read_comparison(workspace, pipeline, dataset.manifest) if dataset else None
     run = status.run if status and status.state in ("running", "failed") else None
     return _page(
         "dataset.html",
         workspace,
-        pipeline=get_pipeline(pipeline),
+        pipeline=_described(workspace, pipeline),
         partition=partition,
         status=status,
         run=view_run(workspace, run) if run else None,
         records=records,
         manifest=dataset.manifest if dataset else None,
-        check=check if check and dataset and check.version == dataset.manifest.version else None,
+        check=check,
     )
 
 

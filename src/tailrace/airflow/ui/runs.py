@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tailrace.airflow.ui.caching import remembered
+from tailrace.core.workspace.catalog import Catalog
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.runs import Heartbeat, RunRecord, StageProgress, read_progress
 from tailrace.progress import Snapshot
@@ -48,5 +49,7 @@ def view_run(workspace: Workspace, record: RunRecord) -> RunView:
 
 def unfinished_runs(workspace: Workspace, pipelines: Sequence[str]) -> list[RunRecord]:
     """Those that work come before those that wait, and then the oldest first."""
-    found = (run for name in pipelines for run in workspace.catalog.runs(name, states=["waiting", "running"]))
+    found = (
+        run for name in pipelines for run in Catalog(workspace).runs(name, states=["waiting", "running"])
+    )
     return sorted((run for run in found if not run.is_over), key=lambda r: (r.state == "waiting", r.started))

@@ -12,7 +12,7 @@ from typing import Any, cast
 from tailrace.core.compute.meter import Meter
 from tailrace.core.contract.pipeline import InputFile, Job, Json, OptionsT, Pipeline
 from tailrace.core.contract.summary import Summary
-from tailrace.core.errors import InputError, UsageError
+from tailrace.core.errors import InputError, UsageError, one_line
 from tailrace.core.notices import collecting_warnings
 from tailrace.core.reading.compressed import refuse_lfs_pointer
 from tailrace.core.storage.atomic import atomic_folder
@@ -50,7 +50,7 @@ def find_inputs(
 
 def unread_warning(names: Sequence[str]) -> list[str]:
     """The warning about files that lie among the inputs and were not read, if there are any."""
-    listed = ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
+    listed = one_line(", ".join(names[:10])) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
     subject = "1 file was" if len(names) == 1 else f"{len(names):,} files were"
     return [f"{subject} not recognised as input, and not read: {listed}"] if names else []
 

@@ -7,6 +7,7 @@ import json
 import types
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal, Self, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -79,6 +80,7 @@ class Model(BaseModel):
         return f"{where}: {key} is {shown(fault['input'])}. {cause}."
 
     @classmethod
+    @cache
     def describe(cls) -> list[OptionInfo]:
         """The options, a pipeline's own before those that all share."""
         described = []

@@ -13,7 +13,7 @@ from tailrace.core.compute.meter import Meter
 from tailrace.core.contract.limits import Limit
 from tailrace.core.contract.options import Options
 from tailrace.core.contract.summary import Section, Summary, Table
-from tailrace.core.errors import TailraceError
+from tailrace.core.errors import TailraceError, one_line
 from tailrace.core.storage.locations import FileInfo, Location, checksum, file_info
 
 OptionsT = TypeVar("OptionsT", bound=Options)
@@ -28,8 +28,8 @@ RESERVED_OUTPUTS = ("manifest.json", "report.html")
 
 
 class InputChanged(TailraceError):
-    def __init__(self, file: object, how: str = "changed") -> None:
-        super().__init__(f"{file}: {how} during the run, so nothing was published. Run it again.")
+    def __init__(self, file: object, how: str = "changed", advice: str = "Run it again.") -> None:
+        super().__init__(f"{one_line(file)}: {how} during the run, so nothing was published. {advice}")
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ class InputFile(FileInfo):
         Pass the SHA-256 of the bytes that were read, if it is known. Otherwise the file is read again.
         """
         if self.checksum and (sha256 or checksum(self.path)) != self.checksum:
-            raise InputChanged(self.path)
+            advice = "If it kept its size and time, only a forced run hashes it again. Run it with --force."
+            raise InputChanged(self.path, "changed before or", advice)
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,7 @@ class Stage(Generic[OptionsT]):
     name: str
     plan: Callable[[Job[OptionsT], Results], Sequence[Json]]
     run: Callable[[Job[OptionsT], Json], Json]
+    if_empty: str = ""  #: What progress views say if it has no shards, such as "from the cache".
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,8 @@ class Pipeline(Generic[OptionsT]):
     #: The number that manifests record. It follows from `version`, or else from the pipeline's source.
     logic_version: int = 0
     #: Says why a dataset that release 1.0 made would come out differently today, or returns None. It gets the
-    #: manifest as a dict. Unlike a new `version`, this leaves the other datasets current.
+    #: manifest as a dict, with the keys `folder` and `home` added. Unlike a new `version`, it
+    #: leaves the other datasets current.
     outdated: Callable[[Json], str | None] | None = None
     options: type[OptionsT] = Options  # type: ignore[assignment]
     #: Whether a file, by its relative name, is an input. The others are listed in a warning.

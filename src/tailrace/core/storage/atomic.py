@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import errno
 import fcntl
 import json
 import os
@@ -17,6 +18,7 @@ from tailrace.core.storage.conditional import NoConditionalWrites as NoCondition
 from tailrace.core.storage.conditional import update_object
 from tailrace.core.storage.locations import COPY_BYTES, Location, list_files, open_read
 from tailrace.core.storage.scratch import remove_local, scratch_folder, temporary_path
+from tailrace.core.storage.watching import note_change
 
 # S3 allows 10,000 parts, so this is enough for objects of 312 GiB.
 _PART_BYTES = 32 << 20
@@ -50,6 +52,7 @@ def atomic_write(target: Location, *, durable: bool = True) -> Iterator[BinaryIO
     try:
         yield upload
         upload.close()
+        note_change(target)
     except BaseException:
         with suppress(Exception):
             upload.discard()
@@ -71,6 +74,11 @@ def local_output(target: Location, *, durable: bool = True) -> Iterator[Path]:
         if durable:
             sync(temporary)
         os.replace(temporary, target)
+        note_change(target)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT) and error.filename in (None, str(temporary)):
+            error.filename = str(target)  # A failed write does not say which disk is full.
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -88,7 +96,7 @@ def atomic_folder(target: Location) -> Iterator[Path]:
             for info in list_files(scratch):
                 copy_file(info.path, target / info.name)
         return
-    target = target.resolve()
+    named, target = target, target.resolve()
     is_fixed = target.is_dir() and (target.is_mount() or not os.access(target.parent, os.W_OK))
     temporary = temporary_path(target, ".new.") if is_fixed else _temporary_beside(target)
     temporary.mkdir()
@@ -98,8 +106,10 @@ def atomic_folder(target: Location) -> Iterator[Path]:
         for name in names:
             sync(temporary / name)
         _move_in(temporary, target, names)
+        for name in names:
+            note_change(named / name)
     finally:
-        remove_tree(temporary)
+        remove_local(temporary)
 
 
 def _move_in(source: Path, target: Path, names: list[str]) -> None:
@@ -152,6 +162,7 @@ def copy_file(source: Location, target: Location) -> None:
     """Copy a file atomically. Within one object store, the server does the copying."""
     if not isinstance(source, Path) and not isinstance(target, Path) and source.fs is target.fs:
         source.fs.cp_file(source.path, target.path)
+        note_change(target)
         return
     with open_read(source) as reader, atomic_write(target) as writer:
         shutil.copyfileobj(reader, writer, COPY_BYTES)
@@ -159,6 +170,7 @@ def copy_file(source: Location, target: Location) -> None:
 
 def remove_tree(path: Location) -> None:
     """Remove a file or folder that Tailrace wrote, if it is there. Links are not followed."""
+    note_change(path)
     if isinstance(path, Path):
         remove_local(path)
     else:

@@ -8,13 +8,13 @@ import os
 import posixpath
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, cast
 
-from tailrace.core.errors import InputError
+from tailrace.core.errors import InputError, one_line
 from tailrace.core.storage.object_stores import open_url, stamp_and_time
 from tailrace.core.storage.scratch import scratch_folder
 
@@ -65,10 +65,16 @@ def _remote_info(path: Location, name: str, entry: dict[str, Any]) -> FileInfo:
     return FileInfo(path, name, entry["size"], *stamp_and_time(entry))
 
 
-def list_files(folder: Location, *, recursive: bool = True) -> list[FileInfo]:
-    """The files in a folder, sorted and named relative to it. A missing folder has none."""
+def list_files(folder: Location, *, recursive: bool = True, distinct: bool = False) -> list[FileInfo]:
+    """The files in a folder, sorted and named relative to it. A missing folder has none.
+
+    With `distinct`, a file that links also lead to is listed once.
+    """
     if isinstance(folder, Path):
-        found = list(_walk(folder, "", recursive, frozenset()))
+        links: list[Path] = []
+        found = list(_walk(folder, "", recursive, links))
+        if distinct and links:
+            return without_repeats(sorted(found, key=lambda info: info.name))
     else:
         root = folder.path.rstrip("/") + "/"
         entries = folder.fs.find(root, detail=True).values() if recursive else _entries(folder)
@@ -79,22 +85,45 @@ def list_files(folder: Location, *, recursive: bool = True) -> list[FileInfo]:
     return sorted(found, key=lambda info: info.name)
 
 
-def _walk(folder: Path, prefix: str, recursive: bool, above: frozenset[str]) -> Iterator[FileInfo]:
+def without_repeats(files: Sequence[FileInfo]) -> list[FileInfo]:
+    """Each file once, under its own name if that is listed, and otherwise under that of the first link."""
+    if not all(isinstance(file.path, Path) for file in files):
+        return list(files)
+    chosen: dict[str, FileInfo] = {}
+    real = {file.name: os.path.realpath(str(file.path)) for file in files}
+    for file in sorted(
+        files, key=lambda file: (is_hidden(file.name), not real[file.name].endswith(f"/{file.name}"))
+    ):
+        chosen.setdefault(real[file.name], file)
+    return [file for file in files if chosen[real[file.name]] is file]
+
+
+def _walk(folder: Path, prefix: str, recursive: bool, links: list[Path]) -> Iterator[FileInfo]:
+    """Adds the links that it follows to `links`."""
     try:
         entries = list(os.scandir(folder))
     except (FileNotFoundError, NotADirectoryError):
         return
     for entry in entries:
         path = folder / entry.name
+        if entry.is_symlink():
+            if not os.path.exists(path):
+                if recursive and not is_hidden(entry.name):
+                    raise InputError(
+                        path, f"this link to {one_line(os.readlink(path))} leads nowhere, or in a loop."
+                    )
+                continue
+            # A link back to a folder on the way here would list its files again, or those of other
+            # partitions.
+            target = os.path.realpath(path)
+            if any(Path(os.path.realpath(step)).is_relative_to(target) for step in (folder, *folder.parents)):
+                continue
+            links.append(path)
         if entry.is_file():
             with suppress(FileNotFoundError):  # Renamed since the listing, as uploads are.
                 yield file_info(path, prefix + entry.name)
-        elif entry.is_dir():
-            real = os.path.realpath(path)
-            if recursive and real not in above:
-                yield from _walk(path, f"{prefix}{entry.name}/", recursive, above | {real})
-        elif entry.is_symlink() and recursive and not is_hidden(entry.name) and not path.exists():
-            raise InputError(path, f"this link points to {os.readlink(path)}, which does not exist.")
+        elif recursive and entry.is_dir():
+            yield from _walk(path, f"{prefix}{entry.name}/", recursive, links)
 
 
 def _entries(folder: UPath) -> list[dict[str, Any]]:
@@ -107,9 +136,28 @@ def _entries(folder: UPath) -> list[dict[str, Any]]:
 def list_folders(folder: Location) -> list[str]:
     """The names of a folder's sub-folders, sorted. A missing folder has none."""
     if isinstance(folder, Path):
-        return sorted(entry.name for entry in os.scandir(folder) if entry.is_dir()) if folder.is_dir() else []
+        entries = os.scandir(folder) if folder.is_dir() else ()
+        # A link may loop, for which `os.path.isdir` gives False and `is_dir` raises.
+        return sorted(e.name for e in entries if (os.path.isdir(e) if e.is_symlink() else e.is_dir()))
     folders = (entry["name"] for entry in _entries(folder) if entry["type"] == "directory")
     return sorted(name.rstrip("/").rpartition("/")[2] for name in folders)
+
+
+def list_names(folder: Location) -> list[str]:
+    """The names of a folder's files and sub-folders, sorted. A missing folder has none."""
+    if isinstance(folder, Path):
+        return sorted(os.listdir(folder)) if folder.is_dir() else []
+    root = folder.path.rstrip("/") + "/"
+    return sorted(
+        filter(
+            None,
+            (
+                e["name"].removeprefix(root).rstrip("/")
+                for e in _entries(folder)
+                if e["name"].startswith(root)
+            ),
+        )
+    )
 
 
 def is_hidden(name: str) -> bool:

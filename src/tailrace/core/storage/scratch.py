@@ -15,6 +15,11 @@ from pathlib import Path
 
 _TEMPORARY = re.compile(r"(?:\..*\.)?tailrace-(?P<host>[0-9a-f]{8})-(?P<pid>\d{1,9})-[0-9a-f]{8}", re.DOTALL)
 
+#: A process looks through a folder of more names than this only once, or writing n files would take
+#: n * n steps.
+_CROWDED = 1000
+_crowded: set[Path] = set()
+
 
 @cache
 def host_tag() -> str:
@@ -40,12 +45,20 @@ def is_temporary(name: str) -> bool:
 
 def temporary_path(folder: Path, prefix: str = "") -> Path:
     """A new name in `folder`. What dead processes left there is removed."""
-    for entry in os.scandir(folder):
-        match = _TEMPORARY.fullmatch(entry.name) if "tailrace-" in entry.name else None
-        if match and match["host"] == host_tag() and not process_exists(int(match["pid"])):
-            with suppress(OSError):  # Another user's.
-                remove_local(Path(entry.path))
+    if folder not in _crowded:
+        _remove_leftovers(folder)
     return folder / f"{prefix}tailrace-{host_tag()}-{os.getpid()}-{secrets.token_hex(4)}"
+
+
+def _remove_leftovers(folder: Path) -> None:
+    names = os.listdir(folder)
+    if len(names) > _CROWDED:
+        _crowded.add(folder)
+    for name in names:
+        match = _TEMPORARY.fullmatch(name) if "tailrace-" in name else None
+        if match and match["host"] == host_tag() and not process_exists(int(match["pid"])):
+            with suppress(OSError):  # It is another user's.
+                remove_local(folder / name)
 
 
 def remove_local(path: Path) -> None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
+import zlib
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tailrace.core.errors import InputError
-from tailrace.core.storage.atomic import write_json
+from tailrace.core.storage.atomic import write_bytes, write_json
 from tailrace.core.storage.locations import Location
 
 
@@ -51,3 +52,26 @@ class Stored(Part):
 
     def write(self, path: Location, *, durable: bool = True) -> None:
         write_json(path, self.model_dump(), durable=durable)
+
+
+class Checked(Stored):
+    """A file of work that can be done again.
+
+    It carries a checksum, and one that does not match is ignored.
+    """
+
+    @classmethod
+    def read_intact(cls, path: Location) -> Self | None:
+        try:
+            body, _, checksum = path.read_bytes().rstrip(b"\n").rpartition(b"\n")
+            return cls.from_json(body, path) if checksum == _checksum(body) else None
+        except (FileNotFoundError, NotADirectoryError, Damaged):
+            return None
+
+    def write(self, path: Location, *, durable: bool = True) -> None:
+        body = self.to_json().encode()
+        write_bytes(path, b"%s\n%s\n" % (body, _checksum(body)), durable=durable)
+
+
+def _checksum(body: bytes) -> bytes:
+    return b'{"crc32": %d}' % zlib.crc32(body)

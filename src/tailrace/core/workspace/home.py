@@ -5,21 +5,19 @@ from __future__ import annotations
 import json
 import os
 from datetime import date, datetime
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
+from tailrace.core.contract.registry import PIPELINES_FOLDER, Fault
 from tailrace.core.errors import UsageError, shown
 from tailrace.core.storage.locations import Location, PathLike, absolute, is_url, locate
-from tailrace.core.workspace.settings import SETTINGS_FILE, read_settings
-
-if TYPE_CHECKING:
-    from tailrace.core.workspace.catalog import Catalog
+from tailrace.core.workspace.feeds import Feed, Feeds
+from tailrace.core.workspace.settings import SETTINGS_FILE
 
 #: The variable in which `tailrace up` hands the roots of `--allow` to its Airflow.
 ALLOWED_BY_FLAG = "_TAILRACE_UP_ALLOW"
 DEFAULT_HOME = "tailrace-home"
+_OUR_STATE_FOLDERS = ("runs", "announcements", "expected", "backfills")
 
 
 def find_home(home: str | os.PathLike[str] | None = None) -> Path:
@@ -34,7 +32,8 @@ class Workspace:
 
     def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
         self.home = find_home(home)
-        self.settings, self.option_layers = read_settings(self.home)
+        self.feeds = Feeds(self.home)
+        self.settings = self.feeds.settings
         self.landing = self.resolve(self.settings.landing)
         self.work = self.resolve(self.settings.work)
         self.published = self.resolve(self.settings.published)
@@ -42,11 +41,21 @@ class Workspace:
         self.state = self.resolve(self.settings.state)
         self.airflow_home = self.home / "airflow"
 
-    @cached_property
-    def catalog(self) -> Catalog:
-        from tailrace.core.workspace.catalog import Catalog
+    def feed(self, name: str) -> Feed:
+        return self.feeds.require(name)
 
-        return Catalog(self)
+    @property
+    def faults(self) -> list[Fault]:
+        return self.feeds.faults
+
+    @property
+    def has_airflow(self) -> bool:
+        """Whether an Airflow is known to serve this workspace."""
+        return bool(self.settings.airflow_url) or self.airflow_home.is_dir()
+
+    def state_of(self, feed: str) -> Location:
+        """A feed's own folder under `state/`."""
+        return self.state / (f"{feed}.feed" if feed in _OUR_STATE_FOLDERS else feed)
 
     def today(self) -> date:
         return datetime.now(ZoneInfo(self.settings.timezone)).date()
@@ -54,6 +63,10 @@ class Workspace:
     def day_at(self, moment: datetime | None) -> date | None:
         """The day on which a moment falls in the workspace's time zone."""
         return moment.astimezone(ZoneInfo(self.settings.timezone)).date() if moment else None
+
+    def start_of(self, day: date) -> datetime:
+        """The first moment of a day, which is the logical date of its DAG run."""
+        return datetime(day.year, day.month, day.day, tzinfo=ZoneInfo(self.settings.timezone))
 
     def resolve(self, path: PathLike) -> Location:
         """The location of a path from the settings or a manifest."""
@@ -89,7 +102,20 @@ class Workspace:
         if self.is_landed(path):
             return True  # Links in landing are the administrator's.
         real = path.resolve()
-        private = [self.airflow_home, self.home / SETTINGS_FILE, self.home / self.settings.catalog]
+        private = [
+            self.airflow_home,
+            self.home / SETTINGS_FILE,
+            self.home / self.settings.catalog,
+            self.home / PIPELINES_FOLDER,
+        ]
         if any(real.is_relative_to(p.resolve()) or p.resolve().is_relative_to(real) for p in private):
             return False
         return any(isinstance(root, Path) and real.is_relative_to(root.resolve()) for root in roots)
+
+
+def open_workspace(home: str | os.PathLike[str] | None) -> Workspace:
+    """A workspace that must exist already."""
+    workspace = Workspace(home)
+    if not workspace.home.is_dir():
+        raise UsageError(f"{workspace.home}: no workspace here. Name one with --home or TAILRACE_HOME.")
+    return workspace

@@ -3,18 +3,32 @@
 from __future__ import annotations
 
 import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tailrace.core.contract.registry import pipeline_names
-from tailrace.core.storage.locations import Location, list_files
+from tailrace.core.compute.resources import parse_size
+from tailrace.core.errors import InputError
+from tailrace.core.storage.atomic import remove_tree
+from tailrace.core.storage.locations import FileInfo, Location, list_files
+from tailrace.core.storage.stored import Damaged
+from tailrace.core.workspace.catalog import Catalog
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.publishing import PartitionVersions, list_versioned
-from tailrace.core.workspace.runs import ABANDONED_SILENCE, may_continue, read_record
-from tailrace.core.workspace.work import Work, dead_work
+from tailrace.core.workspace.runs import (
+    ABANDONED_SILENCE,
+    feed_of,
+    may_continue,
+    read_record,
+    record_path,
+    records_folder,
+)
+from tailrace.core.workspace.work import Work, dead_work, runs_with_work
+
+_DAY = 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -25,20 +39,98 @@ class Leftover:
     remove: Callable[[], object]
 
 
-def find_leftovers(workspace: Workspace, keep: int | None = None) -> Iterator[Leftover]:
-    for pipeline in pipeline_names():
-        for work in dead_work(workspace, pipeline):
-            yield Leftover("work of a dead run", str(work.folder), _size(work.folder), work.remove)
-        for partition in list_versioned(workspace.published / pipeline):
-            slot = PartitionVersions(workspace.published, pipeline, partition)
-            for version in slot.expired(
-                keep or workspace.settings.keep_versions, partial(may_continue, workspace)
-            ):
-                folder = slot.folder(version)
-                yield Leftover("old version", str(folder), _size(folder), partial(slot.remove, version))
+def find_leftovers(
+    workspace: Workspace, keep: int | None = None, *, work_days: float = 0
+) -> Iterator[Leftover]:
+    """`work_days` spares the work of runs that failed more recently than that, which a rerun can resume."""
+    for feed in workspace.feeds:
+        for work in dead_work(workspace, feed):
+            files = list_files(work.folder)
+            if not work_days or all(time.time() - file.modified > work_days * _DAY for file in files):
+                yield Leftover(
+                    "work of a dead run", str(work.folder), sum(f.size for f in files), work.remove
+                )
+        yield from _old_versions(workspace, feed, keep or workspace.settings.keep_versions)
+        yield from _old_records(workspace, feed)
+    yield from _cache_beyond_its_bound(workspace)
+    yield from _old_logs(workspace)
     for root in (workspace.work, workspace.published, workspace.cache, workspace.state):
         if not isinstance(root, Path) and root.protocol == "s3":
             yield from _abandoned_uploads(workspace, root)
+
+
+def _old_versions(workspace: Workspace, feed: str, keep: int) -> Iterator[Leftover]:
+    for partition in list_versioned(workspace.published / feed):
+        versions = PartitionVersions(workspace.published, feed, partition)
+        for version in versions.expired(keep, partial(may_continue, workspace)):
+            folder = versions.folder(version)
+            yield Leftover("old version", str(folder), _size(folder), partial(versions.remove, version))
+
+
+def _old_records(workspace: Workspace, feed: str) -> Iterator[Leftover]:
+    """All but each partition's newest `keep_runs`, and damaged ones. A work folder needs its run's record."""
+    with_work = {name for work, _ in runs_with_work(workspace, feed) for name in (work.name, work.owner())}
+    records, seen = Catalog(workspace).runs(feed), Counter[str]()
+    kept = set(with_work)
+    for record in records:
+        seen[record.partition] += 1
+        if seen[record.partition] <= workspace.settings.keep_runs or not record.is_over:
+            kept.add(record.id)
+    listed = {record.id for record in records}
+    for file in list_files(records_folder(workspace, feed), recursive=False):
+        run_id = file.name.removesuffix(".json")
+        if (
+            feed_of(run_id) == feed
+            and run_id not in kept
+            and (run_id in listed or _is_damaged(workspace, run_id))
+        ):
+            yield Leftover("old run record", str(file.path), file.size, partial(remove_tree, file.path))
+
+
+def _is_damaged(workspace: Workspace, run_id: str) -> bool:
+    try:
+        read_record(workspace, run_id)
+    except InputError as error:
+        return isinstance(error, Damaged)  # Otherwise a later release wrote it.
+    return False
+
+
+def _cache_beyond_its_bound(workspace: Workspace) -> Iterator[Leftover]:
+    """An entry is a file or folder directly in a feed's cache.
+
+    None goes while a run of its feed may use it.
+    """
+    entries: dict[tuple[str, str], list[FileInfo]] = defaultdict(list)
+    for feed in workspace.feeds:
+        for file in list_files(workspace.cache / feed):
+            entries[feed, file.name.partition("/")[0]].append(file)
+    bound = workspace.settings.max_cache
+    excess = sum(file.size for files in entries.values() for file in files) - (
+        bound != "0" and parse_size(bound)
+    )
+    if excess <= 0:
+        return
+    busy = {
+        f
+        for f in workspace.feeds
+        if any(may_continue(workspace, w.owner()) for w, _ in runs_with_work(workspace, f))
+    }
+    for (feed, name), files in sorted(entries.items(), key=lambda entry: max(f.modified for f in entry[1])):
+        if excess > 0 and feed not in busy:
+            path, size = workspace.cache / feed / name, sum(file.size for file in files)
+            excess -= size
+            yield Leftover("cache entry", str(path), size, partial(remove_tree, path))
+
+
+def _old_logs(workspace: Workspace) -> Iterator[Leftover]:
+    """The local Airflow keeps a folder for each DAG run, and one for each day of DAG parsing."""
+    logs, limit = workspace.airflow_home / "logs", time.time() - workspace.settings.keep_logs_days * _DAY
+    for folder in sorted([*logs.glob("dag_id=*/run_id=*"), *logs.glob("dag_processor/[0-9]*")]):
+        files = list_files(folder) if folder.stat().st_mtime < limit else None
+        if files is not None and all(file.modified < limit for file in files):
+            yield Leftover(
+                "old Airflow log", str(folder), sum(f.size for f in files), partial(remove_tree, folder)
+            )
 
 
 def _size(folder: Location) -> int:
@@ -54,10 +146,10 @@ def _abandoned_uploads(workspace: Workspace, root: Any) -> Iterator[Leftover]:
             continue
         folder = key.removeprefix(prefix).partition("/")[0]
         if root is workspace.work:
-            is_ours = read_record(workspace, folder) is not None
+            is_ours = record_path(workspace, folder).exists()
             is_dead = is_ours and not may_continue(workspace, Work(workspace, folder).owner())
         else:
-            is_dead = is_old and folder in pipeline_names()
+            is_dead = is_old and folder in workspace.feeds
         if is_dead:
             abort = partial(root.fs.call_s3, "abort_multipart_upload", Bucket=bucket, Key=key)
             yield Leftover(

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
-from pydantic import field_validator
+from pydantic import Field, field_validator, model_validator
 
 from tailrace.core.compute.resources import available_threads
 from tailrace.core.compute.threads import map_ordered
-from tailrace.core.errors import TailraceError
+from tailrace.core.errors import TailraceError, one_line
 from tailrace.core.storage.locations import FileInfo, Location, checksum, is_hidden, list_files
 from tailrace.core.storage.stored import Part, Stored
 
@@ -41,7 +43,9 @@ class InputEntry(Part):
 class Recipe(Stored):
     """Everything that decides a dataset."""
 
+    format_version: int = 2
     pipeline: str
+    feed: str
     partition: str
     logic_version: int
     source: str
@@ -51,7 +55,14 @@ class Recipe(Stored):
     not_recognised: list[str]
     options: dict[str, Any]
     options_set_by_hand: dict[str, Any]
+    option_sources: dict[str, str] = Field(default_factory=dict)  #: Where each option that is set came from.
     fingerprint: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_version_1(cls, values: Any) -> Any:
+        """Release 1.0 had one feed for each pipeline, of the same name."""
+        return {"feed": values.get("pipeline"), **values} if isinstance(values, dict) else values
 
     def all_inputs(self) -> list[InputEntry]:
         return [*self.inputs, *(entry for entries in self.side_inputs.values() for entry in entries)]
@@ -101,26 +112,38 @@ def describe_outputs(files: list[FileInfo]) -> list[OutputEntry]:
     return list(map_ordered(describe, files, available_threads()))
 
 
-def is_complete(folder: Location, manifest: Manifest) -> bool:
-    """Whether every output is there at its size. This only lists; `verify` reads."""
-    sizes = {file.name: file.size for file in list_files(folder)}
-    return all(sizes.get(entry.path) == entry.size for entry in manifest.outputs)
+def missing_outputs(folder: Location, manifest: Manifest) -> list[str]:
+    """A line for each output that is gone or has another size. This reads no file; `verify` does."""
+    if isinstance(folder, Path):
+        sizes = {entry.path: _size(f"{folder}/{entry.path}") for entry in manifest.outputs}
+    else:
+        sizes = {file.name: file.size for file in list_files(folder)}
+    return [
+        f"{one_line(entry.path)}: " + ("missing" if size is None else f"{size:,} bytes, not {entry.size:,}")
+        for entry in manifest.outputs
+        if (size := sizes.get(entry.path)) != entry.size
+    ]
 
 
-def verify(folder: Location, manifest: Manifest) -> None:
+def _size(path: str) -> int | None:
+    try:
+        return os.stat(path).st_size
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def verify(folder: Location, manifest: Manifest, *, allow_strays: bool = False) -> None:
     expected = {entry.path: entry for entry in manifest.outputs}
     files = [file for file in list_files(folder) if file.name != MANIFEST]
-    found = {entry.path: entry for entry in describe_outputs([f for f in files if f.name in expected])}
+    strays = [file.name for file in files if file.name not in expected and not is_hidden(file.name)]
     faults = [
-        f"{f.name}: not in the manifest" for f in files if f.name not in found and not is_hidden(f.name)
-    ]
-    for name, entry in expected.items():
-        if name not in found:
-            faults.append(f"{name}: missing")
-        elif found[name].size != entry.size:
-            faults.append(f"{name}: {found[name].size:,} bytes, not {entry.size:,}")
-        elif found[name] != entry:
-            faults.append(f"{name}: the checksum differs")
+        f"{one_line(name)}: not in the manifest" for name in strays if not allow_strays
+    ] + missing_outputs(folder, manifest)
+    for found in describe_outputs(
+        [f for f in files if f.name in expected and f.size == expected[f.name].size]
+    ):
+        if found != expected[found.path]:
+            faults.append(f"{one_line(found.path)}: the checksum differs")
     if manifest.rows_in != manifest.rows_out + sum(manifest.set_aside.values()):
         faults.append(f"{MANIFEST}: rows in are not rows out plus rows set aside")
     if faults:

@@ -1,16 +1,18 @@
 """Versions of a dataset, and the one atomic step that makes one of them current.
 
-published/<pipeline>/.versions/<partition>/<version>/    immutable; its manifest is written last
-published/<pipeline>/<partition>                         on disk: a relative link to the current one
-published/<pipeline>/<partition>.current.json            on an object store: a pointer to it
+published/<feed>/.versions/<partition>/<version>/    never changed; its manifest is written last
+published/<feed>/.ledgers/<partition>.json           who made which version current, and which is held
+published/<feed>/<partition>                         on disk: a relative link to the current version
+published/<feed>/<partition>.current.json            on an object store: a pointer to it
 """
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,9 +21,13 @@ from tailrace.core.compute.threads import map_ordered
 from tailrace.core.errors import InputError, TailraceError, shown
 from tailrace.core.storage.atomic import copy_file, locked, remove_tree, replace_link, sync, update_file
 from tailrace.core.storage.locations import Location, list_files, list_folders
-from tailrace.core.storage.stored import Stored
-from tailrace.core.workspace.manifest import MANIFEST, Manifest
+from tailrace.core.storage.stored import Damaged, Stored
+from tailrace.core.workspace.ledger import MAX_CHANGES, Action, Change, Ledger, Review
+from tailrace.core.workspace.manifest import MANIFEST, DamagedDataset, Manifest, missing_outputs
 
+log = logging.getLogger(__name__)
+
+LEDGERS = ".ledgers"
 _VERSIONS = ".versions"
 _POINTER = ".current.json"
 _VERSION = re.compile(r"\d{8}T\d{12}Z-(?P<run_id>[\w-]+)")
@@ -33,7 +39,7 @@ class _Pointer(Stored):
 
 @dataclass(frozen=True)
 class Dataset:
-    """One immutable version."""
+    """One version, which never changes."""
 
     folder: Location
     manifest: Manifest
@@ -44,9 +50,9 @@ def new_version(run_id: str) -> str:
 
 
 def open_dataset(path: Location) -> Dataset | None:
-    """The dataset at a version's folder, or the current one at `published/<pipeline>/<partition>`."""
+    """The dataset at a version's folder, or the current one at `published/<feed>/<partition>`."""
     if isinstance(path, Path):
-        path = path.resolve()
+        path = Path(os.path.realpath(path))
     elif pointer := _Pointer.read(path.parent / (path.name + _POINTER)):
         path = path.parent / _VERSIONS / path.name / pointer.version
     manifest = Manifest.read(path / MANIFEST)
@@ -54,34 +60,99 @@ def open_dataset(path: Location) -> Dataset | None:
 
 
 def list_current(root: Location) -> dict[str, str]:
-    """Each published partition of `published/<pipeline>`, with a token that changes with its version."""
+    """Each published partition of `published/<feed>`, with a token that changes with its version."""
     if not isinstance(root, Path):
         pointers = [file for file in list_files(root, recursive=False) if file.name.endswith(_POINTER)]
         return {file.name.removesuffix(_POINTER): file.stamp for file in pointers}
-    folders = [root / name for name in list_folders(root) if not name.startswith(".")]
-    return {f.name: os.readlink(f) if f.is_symlink() else str(f.stat().st_mtime_ns) for f in folders}
+    if not root.is_dir():
+        return {}
+    for partition in set(list_versioned(root)) - set(os.listdir(root)):
+        PartitionVersions(root.parent, root.name, partition).current()
+    entries = [entry for entry in os.scandir(root) if not entry.name.startswith(".")]
+    links = {entry.name: os.readlink(entry) for entry in entries if entry.is_symlink()}
+    return links | {e.name: str(e.stat().st_mtime_ns) for e in entries if e.is_dir(follow_symlinks=False)}
 
 
 def list_versioned(root: Location) -> list[str]:
-    """The partitions of `published/<pipeline>` that have versions, current or not."""
+    """The partitions of `published/<feed>` that have versions, current or not."""
     return list_folders(root / _VERSIONS)
 
 
 class PartitionVersions:
-    """Where one partition's dataset is published."""
+    """The versions of one partition, and its ledger."""
 
-    def __init__(self, published: Location, pipeline: str, partition: str) -> None:
-        self.path = published / pipeline / partition
-        self._versions = published / pipeline / _VERSIONS / partition
+    def __init__(self, published: Location, feed: str, partition: str) -> None:
+        self.path = published / feed / partition
+        self._versions = published / feed / _VERSIONS / partition
+        self._ledger = published / feed / LEDGERS / f"{partition}.json"
 
     def current(self) -> Dataset | None:
+        if isinstance(self.path, Path) and not os.path.lexists(self.path) and self._versions.is_dir():
+            self._restore_link()
         return open_dataset(self.path)
+
+    def current_version(self) -> str | None:
+        """The current version's name, even if its files are damaged."""
+        with suppress(Damaged):
+            if not isinstance(self.path, Path):
+                pointer = _Pointer.read(self.path.parent / (self.path.name + _POINTER))
+                return pointer.version if pointer else None
+            if self.path.is_symlink():
+                return Path(os.readlink(self.path)).name
+            if copy := Manifest.read(self.path / MANIFEST):
+                return copy.version
+        return None
+
+    def held(self) -> Dataset | None:
+        version = self.ledger().held_version(self.current_version())
+        return self.open(version) if version else None
+
+    def open(self, version: str) -> Dataset | None:
+        return open_dataset(self.folder(version)) if _VERSION.fullmatch(version) else None
 
     def folder(self, version: str) -> Location:
         return self._versions / version
 
-    def publish(self, output: Location, manifest: Manifest, last_check: Callable[[], None]) -> Dataset:
-        """Make a version of the files in `output`, and make it current if `last_check` passes."""
+    def earlier(self) -> list[str]:
+        """The stored versions that were current before the current one, most recently so first."""
+        current, ledger = self.current_version(), self.ledger()
+        stored = [v for v in reversed(self._names()) if v != current and (self.folder(v) / MANIFEST).exists()]
+        listed = [version for version in ledger.once_current(current) if version in stored]
+        # Release 1.0 kept no ledger. Its versions that are newer than the current one were never committed.
+        older = [
+            version for version in stored if version not in listed and (not current or version < current)
+        ]
+        return listed + [version for version in older if self._is_from_release_1(version)]
+
+    def _is_from_release_1(self, version: str) -> bool:
+        with suppress(Damaged):
+            return (dataset := self.open(version)) is not None and dataset.manifest.format_version == 1
+        return False
+
+    def ledger(self) -> Ledger:
+        try:
+            return self._parse_ledger(self._ledger.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            return Ledger()
+
+    def edit_ledger(self, edit: Callable[[Ledger], object]) -> None:
+        def change(old: bytes | None) -> bytes:
+            ledger = self._parse_ledger(old) if old is not None else Ledger()
+            edit(ledger)
+            ledger.changes = ledger.changes[-MAX_CHANGES:]
+            return ledger.to_json().encode()
+
+        update_file(self._ledger, change, required=False)
+
+    def _parse_ledger(self, data: bytes) -> Ledger:
+        try:
+            return Ledger.from_json(data, self._ledger)
+        except Damaged as error:
+            log.warning("%s The record of this partition's checks and changes starts afresh.", error)
+            return Ledger()
+
+    def store(self, output: Location, manifest: Manifest, last_check: Callable[[], None]) -> Dataset:
+        """Make a whole version of the files in `output`, and keep it if `last_check` passes."""
         folder = self.folder(manifest.version)
         try:
             names = [entry.path for entry in manifest.outputs]
@@ -92,21 +163,84 @@ class PartitionVersions:
             with suppress(Exception):
                 remove_tree(folder)
             raise
-        self._commit(manifest.version)
+        if isinstance(folder, Path):
+            for inner, _, _ in os.walk(folder):
+                sync(Path(inner))
+            sync(folder.parent)
         return Dataset(folder, manifest)
 
-    def _commit(self, version: str) -> None:
-        if not isinstance(self.path, Path) or not isinstance(self._versions, Path):
-            pointer = _Pointer(version=version).to_json().encode()
-            update_file(self.path.parent / (self.path.name + _POINTER), lambda _: pointer)
+    def hold(self, version: str, review: Review) -> None:
+        def edit(ledger: Ledger) -> None:
+            ledger.held, ledger.reviews[version] = version, review
+
+        self.edit_ledger(edit)
+
+    def make_current(
+        self,
+        dataset: Dataset,
+        action: Action,
+        by: str,
+        *,
+        review: Review | None = None,
+        refused_inputs: list[str] | None = None,
+        before_commit: Callable[[Change], object] = lambda change: None,
+    ) -> Change:
+        """Record the change, and then make it in one step."""
+        version = dataset.manifest.version
+        with self._lock():
+            self._require_whole(dataset)
+            change = Change(
+                action=action,
+                version=version,
+                replaced=self.current_version(),
+                by=by,
+                at=datetime.now(UTC).isoformat(),
+                refused_inputs=refused_inputs or [],
+            )
+
+            def edit(ledger: Ledger) -> None:
+                if action == "published" and ledger.held != version:
+                    ledger.held = None
+                ledger.changes.append(change)
+                ledger.reviews |= {version: review} if review else {}
+
+            self.edit_ledger(edit)
+            before_commit(change)
+            self._point_to(version)
+            if action != "published" and change.replaced and not isinstance(self.path, Path):
+                # An object store has no lock, so a run that was tidying up may just have removed
+                # this version.
+                try:
+                    self._require_whole(dataset)
+                except DamagedDataset:
+                    self._point_to(change.replaced)
+                    raise
+        return change
+
+    def _require_whole(self, dataset: Dataset) -> None:
+        if faults := missing_outputs(dataset.folder, dataset.manifest):
+            raise DamagedDataset(dataset.folder, faults)
+
+    def _lock(self) -> AbstractContextManager[None]:
+        return locked(self._versions / ".lock") if isinstance(self._versions, Path) else nullcontext()
+
+    def _point_to(self, version: str) -> None:
+        if not isinstance(self.path, Path):
+            # A plain write will do, since the later of two commits wins.
+            _Pointer(version=version).write(self.path.parent / (self.path.name + _POINTER))
             return
-        for folder, _, _ in os.walk(self._versions / version):
-            sync(Path(folder))
-        sync(self._versions)
-        with locked(self._versions / ".lock"):
-            if self.path.exists() and not self.path.is_symlink():
-                self._shelve_copy(self.path)
-            replace_link(self.path, f"{_VERSIONS}/{self.path.name}/{version}")
+        if self.path.exists() and not self.path.is_symlink():
+            self._shelve_copy(self.path)
+        replace_link(self.path, f"{_VERSIONS}/{self.path.name}/{version}")
+
+    def _restore_link(self) -> None:
+        """A workspace that was copied without its links still has its versions."""
+        with suppress(OSError, InputError), self._lock():
+            recorded = [change.version for change in self.ledger().changes[-1:]]
+            version = next(iter(recorded or filter(self._is_from_release_1, reversed(self._names()))), None)
+            if version and self.folder(version).is_dir() and not os.path.lexists(str(self.path)):
+                self._point_to(version)
+                log.info("%s: the link to the current version was missing, and is back.", self.path)
 
     def _shelve_copy(self, path: Path) -> None:
         """A workspace copied by a tool that follows links has a real folder where the link was."""
@@ -116,40 +250,43 @@ class PartitionVersions:
         taken = self.folder(manifest.version).exists()
         os.rename(path, str(self.folder(manifest.version + "-copy" * taken)))
 
-    def expired(self, keep: int, may_publish: Callable[[str], bool], spare: str | None = None) -> list[str]:
-        """The versions that can go: unfinished ones, and all but the newest `keep`.
+    def _names(self) -> list[str]:
+        return [name for name in list_folders(self._versions) if _VERSION.fullmatch(name)]
 
-        Never the current one, `spare`, or one whose run `may_publish` yet.
+    def expired(self, keep: int, may_publish: Callable[[str], bool]) -> list[str]:
+        """The versions that can go: those that were never current, and all but `keep` of those that were.
+
+        Never the current one, the held one, or one whose run `may_publish` it yet.
         """
-        matches = filter(None, map(_VERSION.fullmatch, list_folders(self._versions)))
-        runs = {match[0]: match["run_id"] for match in matches}
-        settled = [version for version, run_id in runs.items() if not may_publish(run_id)]
+        settled = [version for version in self._names() if not may_publish(version.partition("-")[2])]
         # Read only now: a run that had ended by the line above cannot commit after this one.
-        current = self.current()
-        whole = [version for version in runs if (self.folder(version) / MANIFEST).exists()]
-        kept = {current.manifest.version if current else None, spare} & set(whole)
-        # One newer than the current was killed before its commit, or lost a race.
-        older = [
-            v for v in reversed(whole) if v not in kept and (not current or v < current.manifest.version)
-        ]
-        kept.update(older[: max(0, keep - len(kept))])
+        current = self.current_version()
+        kept = {current, self.ledger().held_version(current), *self.earlier()[: keep - bool(current)]}
         return [version for version in settled if version not in kept]
 
     def remove(self, version: str) -> None:
-        """Remove a version's own files. Any that someone else put there stay, with their folder."""
-        folder = self.folder(version)
-        try:
-            manifest = Manifest.read(folder / MANIFEST)
-        except InputError:
-            return  # Nothing says which files are ours.
-        if manifest is None:
-            remove_tree(folder)  # It was never current, so nobody else has seen it.
-            return
-        for entry in manifest.outputs:
-            (folder / entry.path).unlink(missing_ok=True)
-        if any(file.name != MANIFEST for file in list_files(folder)):
-            return  # The manifest stays too, or the rest would pass for an unfinished version.
-        remove_tree(folder)
+        """Remove a version's own files, unless it has become current or held. Other people's files stay."""
+        with self._lock():
+            current, ledger = self.current_version(), self.ledger()
+            if version in (current, ledger.held_version(current)):
+                return
+            if _remove_listed_files(self.folder(version)) and version in ledger.reviews:
+                self.edit_ledger(lambda ledger: ledger.reviews.pop(version, None))
+
+
+def _remove_listed_files(folder: Location) -> bool:
+    """Returns whether the folder is gone."""
+    try:
+        manifest = Manifest.read(folder / MANIFEST)
+    except InputError:
+        return False  # Nothing says which files are ours.
+    for entry in manifest.outputs if manifest else ():
+        (folder / entry.path).unlink(missing_ok=True)
+    # Beside someone else's files the manifest stays too, or they would pass for an unfinished version.
+    if manifest and any(file.name != MANIFEST for file in list_files(folder)):
+        return False
+    remove_tree(folder)
+    return True
 
 
 def _link_or_copy(source: Location, target: Location) -> None:
@@ -164,8 +301,10 @@ def _link_or_copy(source: Location, target: Location) -> None:
     copy_file(source, target)
 
 
-def require_current(published: Location, pipeline: str, partition: str) -> Dataset:
-    dataset = PartitionVersions(published, pipeline, partition).current()
+def require_current(published: Location, feed: str, partition: str) -> Dataset:
+    versions = PartitionVersions(published, feed, partition)
+    dataset = versions.current()
     if dataset is None:
-        raise InputError(published / pipeline, f"partition {shown(partition)} has not been published.")
+        held = " Its only version is held by a check." if versions.held() else ""
+        raise InputError(published / feed, f"partition {shown(partition)} has not been published.{held}")
     return dataset

@@ -1,4 +1,7 @@
-"""The steps of a run. One process calls them in turn, or Airflow gives each a task."""
+"""A run's life: decide what to do, claim a work folder, and end well or badly.
+
+One process calls the steps in turn, or Airflow gives each a task.
+"""
 
 from __future__ import annotations
 
@@ -6,138 +9,253 @@ import errno
 import logging
 import secrets
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
-from tailrace import __version__
 from tailrace.core.compute.meter import Meter
-from tailrace.core.compute.resources import available_threads, default_memory, parse_size
-from tailrace.core.contract.pipeline import InputChanged, InputFile, Job, Json, Stage
-from tailrace.core.contract.registry import get_pipeline
+from tailrace.core.contract.direct import refuse_lfs_pointers
+from tailrace.core.contract.pipeline import InputChanged
 from tailrace.core.errors import InputError, TailraceError, TransientError, explain
-from tailrace.core.report.page import REPORT, timeline, write_report
-from tailrace.core.storage.locations import list_files
-from tailrace.core.storage.scratch import is_temporary, scratch_folder
 from tailrace.core.storage.stored import Damaged
+from tailrace.core.workspace import fetching
+from tailrace.core.workspace.earlier_days import stop_expecting
+from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.landing import InputScan, Listing, Request, hand_options, what_changed
-from tailrace.core.workspace.manifest import InputEntry, Manifest, Recipe, describe_outputs, is_complete
-from tailrace.core.workspace.publishing import Dataset, PartitionVersions, new_version
+from tailrace.core.workspace.manifest import Recipe, missing_outputs
+from tailrace.core.workspace.publishing import Dataset, PartitionVersions
+from tailrace.core.workspace.recipes import InputScan, Request, inputs_digest, why_stale
 from tailrace.core.workspace.runs import (
-    Process,
     RunRecord,
     RunState,
     StageProgress,
     beating,
     may_continue,
-    note_planned,
     read_progress,
     record_path,
     save_record,
 )
-from tailrace.core.workspace.work import FinishedShard, Work, WorkLost, dead_work, stage_entries
+from tailrace.core.workspace.sources import FeedSource, Listing
+from tailrace.core.workspace.stages import StageRunner
+from tailrace.core.workspace.work import Work, WorkLost, dead_work
 
 log = logging.getLogger(__name__)
 
 
-def new_record(pipeline: str, partition: str, token: str | None = None, **fields: Any) -> RunRecord:
-    run_id = f"{pipeline}-{token or secrets.token_hex(6)}"
-    stages = [StageProgress(name=stage.name) for stage in get_pipeline(pipeline).stages]
-    return RunRecord(id=run_id, pipeline=pipeline, partition=partition, work=run_id, stages=stages, **fields)
-
-
-def run_partition(workspace: Workspace, pipeline: str, request: Request, meter: Meter | None = None) -> Run:
-    """Do a whole run in this process."""
-    run = Run(workspace, new_record(pipeline, request.partition, process=Process.this()), meter)
-    try:
-        if run.prepare(request):
-            run.run_stages()
-            run.publish()
-    except BaseException as error:
-        run.fail(error)
-        raise
-    return run
+def new_record(feed: str, partition: str, token: str | None = None, **fields: Any) -> RunRecord:
+    run_id = f"{feed}-{token or secrets.token_hex(6)}"
+    return RunRecord(id=run_id, pipeline=feed, partition=partition, work=run_id, **fields)
 
 
 class Run:
     def __init__(self, workspace: Workspace, record: RunRecord, meter: Meter | None = None) -> None:
         self.workspace, self.record = workspace, record
-        self.pipeline = get_pipeline(record.pipeline)
-        self.slot = PartitionVersions(workspace.published, record.pipeline, record.partition)
+        self.versions = PartitionVersions(workspace.published, record.pipeline, record.partition)
         self.meter = meter or Meter()
+        # A run of a feed that cannot be used is recorded too, to say so.
+        if not record.stages and (feed := workspace.feeds.get(record.pipeline)):
+            record.stages = [
+                StageProgress(name=stage.name, if_empty=stage.if_empty) for stage in feed.pipeline.stages
+            ]
+
+    @property
+    def feed(self) -> Feed:
+        return self.workspace.feed(self.record.pipeline)
 
     @property
     def work(self) -> Work:
         return Work(self.workspace, self.record.work)
 
     @cached_property
-    def recipe(self) -> Recipe:
+    def stages(self) -> StageRunner:
         recipe = self.work.recipe()
         if recipe is None or not self._owns_work():
             raise WorkLost(self.work.folder)
-        return recipe
+        if recipe.logic_version != self.feed.pipeline.logic_version:
+            raise InputChanged(f"the pipeline {recipe.pipeline}")
+        return StageRunner(self.workspace, self.feed, self.record, recipe, self.meter)
+
+    @property
+    def request(self) -> Request:
+        """What the run was asked to do."""
+        saved = dict(self.record.request)
+        with suppress(Damaged):  # Release 1.0 kept this only in the work folder.
+            if not saved and (old := Recipe.read(self.work.folder / "recipe.json")):
+                saved = {"input": old.source_set_by_hand and old.source, "options": old.options_set_by_hand}
+        source = saved.pop("input", None)
+        return Request(self.record.partition, self.workspace.resolve(source) if source else None, **saved)
 
     def set_state(self, state: RunState, message: str = "") -> None:
         self.record.state, self.record.message = state, message
         self.record.ended = time.time() if self.record.is_over else None
         save_record(self.workspace, self.record)
-        if message and state != "failed":
+        if message and state not in ("failed", "held"):
             log.info("%s %s: %s", self.record.pipeline, self.record.partition, message)
 
-    def prepare(self, request: Request) -> bool:
-        """Decide what to do, and return whether there is anything. If not, the record says why."""
-        self.set_state("running")
-        listing = Listing(request.source(self.workspace, self.pipeline.name))
-        self.record.source, self.record.listing = self.workspace.portable(listing.source), listing.token()
-        if not listing.data:
-            if request.input:
-                raise InputError(listing.source, "no such file, or a folder with no files.")
-            self.set_state("skipped", f"no data in {self.record.source}.")
-            return False
-        current = self._current()
-        previous = current.manifest if current else None
-        with beating(self.workspace, self.record, "prepare", 0, self.meter):
-            survey = InputScan(self.workspace, self.pipeline, listing, hand_options(request, previous))
-            recipe = survey.recipe(request, previous)
-        self.record.input_bytes = sum(entry.size for entry in recipe.inputs)
-        self.recipe = recipe
-        if current and current.manifest.fingerprint != recipe.fingerprint:
-            log.info("The published dataset is stale: %s.", what_changed(current.manifest, recipe))
-        elif current and _drops_a_choice(current.manifest, recipe):
-            log.info("The dataset is made again, so that its manifest forgets what was set by hand.")
-        elif current and not request.force and is_complete(current.folder, current.manifest):
-            self.record.version = current.manifest.version
-            self._end("unchanged", "already published from the same inputs and options; nothing recomputed.")
-            return False
-        self._claim_work(recipe, resume_others=not request.force)
-        self.set_state("running")
-        return True
-
-    def _current(self) -> Dataset | None:
+    def current(self) -> Dataset | None:
         try:
-            return self.slot.current()
+            return self.versions.current()
         except Damaged as error:
             log.warning("%s It will be replaced.", error)
             return None
 
+    def _held(self) -> Dataset | None:
+        with suppress(Damaged):
+            return self.versions.held()
+        return None
+
+    def latest(self) -> Dataset | None:
+        """The version whose input and options were chosen last."""
+        return self._held() or self.current()
+
+    def find_input(self, request: Request, *, may_fetch: bool = True) -> tuple[Request, Listing]:
+        """Choose the files to read, and fetch them if that is due.
+
+        If the partition was last made from an input named by hand, that input is read again, unless a person
+        asks for the run and the feed has files of its own.
+        """
+        latest = dataset.manifest if (dataset := self.latest()) else None
+        by_hand = self.workspace.resolve(latest.source) if latest and latest.source_set_by_hand else None
+        source = request.input or (by_hand if request.is_automatic else None)
+        if source is None:
+            listing = FeedSource(self.workspace, self.feed).listing(request.partition)
+            # A published day whose folder has been archived is not fetched again unless someone asks.
+            is_wanted = listing.files or not latest or (request.force and not by_hand)
+            may_fetch = may_fetch and bool(self.feed.fetch)
+            if may_fetch and (
+                request.refetch
+                or (is_wanted and fetching.is_due(self.workspace, self.feed, request.partition))
+            ):
+                self._fetch()
+                listing = FeedSource(self.workspace, self.feed).listing(request.partition)
+            source = None if listing.data else by_hand
+        return replace(request, input=source, refetch=False), Listing(source) if source else listing
+
+    def require_input(self, request: Request) -> tuple[Request, Listing]:
+        """For a person who waits at a terminal: refuse at once if the files are not all there."""
+        request, listing = self.find_input(request, may_fetch=False)
+        if not listing.data and request.input:
+            raise InputError(listing, "no data here: no such file, or a folder with no files.")
+        if not listing.data:
+            raise FeedSource(self.workspace, self.feed).no_data(request.partition)
+        if not request.force and (reason := listing.incomplete(self.workspace.settings)):
+            raise InputError(listing, f"{reason}. Wait for it, or run with --force.")
+        return request, listing
+
+    def _fetch(self) -> None:
+        self.set_state("running")
+        with beating(self.workspace, self.record, "prepare", 0, self.meter):
+            fetching.fetch(self.workspace, self.feed, self.record.partition)
+
+    def prepare(self, request: Request) -> bool:
+        """Decide what to do, and return whether the stages must run.
+
+        If not, the run is over, or it is left to check a held version again when it publishes.
+        """
+        self.record.rechecks, self.record.starts_afresh = None, False
+        self.set_state("running")
+        stop_expecting(self.workspace, self.feed.name, [request.partition])
+        request, listing = self.find_input(request)
+        self._note_request(request, listing)
+        current, held = self.current(), self._held()
+        whole = current if current and not missing_outputs(current.folder, current.manifest) else None
+        is_routine = request.is_automatic and not (request.force or held)
+        if whole and whole.manifest.source_set_by_hand and is_routine:
+            self._leave(
+                whole, f"it was made from {whole.manifest.source}, named by hand, and is left as it is."
+            )
+            return False
+        with beating(self.workspace, self.record, "prepare", 0, self.meter):
+            recipe = self._recipe(request, listing, held or current)
+        if recipe is None:
+            self.end("skipped", f"no data in {listing}.")
+            return False
+        return self._decide(request, recipe, whole, held)
+
+    def _recipe(self, request: Request, listing: Listing, previous: Dataset | None) -> Recipe | None:
+        if not listing.data:
+            if request.input:
+                raise InputError(listing.source, "no such file, or a folder with no files.")
+            return None
+        scan = InputScan(self.workspace, self.feed, listing, request, previous.manifest if previous else None)
+        recipe = scan.recipe()
+        self.record.input_bytes = sum(entry.size for entry in recipe.inputs)
+        self.record.option_sources = recipe.option_sources
+        self.record.options = {name: recipe.options[name] for name in recipe.option_sources}
+        return recipe
+
+    def _note_request(self, request: Request, listing: Listing) -> None:
+        source = self.workspace.portable(request.input) if request.input else None
+        saved = {**vars(request), "input": source, "options": dict(request.options)}
+        self.record.request = {key: value for key, value in saved.items() if key != "partition"}
+        self.record.source, self.record.listing = self.workspace.portable(listing.source), listing.token()
+
+    def _decide(
+        self, request: Request, recipe: Recipe, current: Dataset | None, held: Dataset | None
+    ) -> bool:
+        """`current` is None also if it is damaged."""
+        rollback = self.versions.ledger().rollback_in_force(self.versions.current_version())
+        if not request.force:
+            if held and self._is_up_to_date(held, recipe) and not missing_outputs(held.folder, held.manifest):
+                self.record.rechecks = held.manifest.version
+                self.set_state(
+                    "running", "a version of these inputs is held, so only its checks are made again."
+                )
+                return False
+            if current and self._is_up_to_date(current, recipe):
+                if held:  # The files or options that led to it have been taken back.
+                    self.versions.edit_ledger(lambda ledger: setattr(ledger, "held", None))
+                self._leave(
+                    current, "already published from the same inputs and options; nothing recomputed."
+                )
+                return False
+            asks_for_more = not request.is_automatic and (request.options or request.reset_options)
+            if rollback and inputs_digest(recipe) in rollback.refused_inputs and not asks_for_more:
+                message = (
+                    f"{rollback.by} rolled back the version of these inputs."
+                    " Force the run to publish them again."
+                )
+                if current:
+                    self._leave(current, message)
+                    return False
+                if (damaged := self.current()) is None or damaged.manifest.fingerprint != recipe.fingerprint:
+                    raise TailraceError(f"{self.feed.name} {recipe.partition} is damaged, and {message}")
+        if current and (reason := why_stale(self.workspace, self.feed, current, recipe)):
+            log.info("The published dataset is stale: %s.", reason)
+        self._claim_work(recipe, resume_others=not request.force)
+        refuse_lfs_pointers(self.stages.inputs)
+        self.set_state("running")
+        return True
+
+    def _is_up_to_date(self, dataset: Dataset, new: Recipe) -> bool:
+        """A dataset is also made again to forget a choice made by hand, since later runs go by its
+        manifest.
+        """
+        old = dataset.manifest
+        drops_an_option = bool(old.options_set_by_hand.keys() - new.options_set_by_hand.keys())
+        drops_its_input = old.source_set_by_hand and not new.source_set_by_hand
+        return not (drops_an_option or drops_its_input or why_stale(self.workspace, self.feed, dataset, new))
+
+    def _leave(self, current: Dataset, message: str) -> None:
+        self.record.version = current.manifest.version
+        self.end("unchanged", message)
+
     def _claim_work(self, recipe: Recipe, *, resume_others: bool) -> None:
-        """Resume this run's own work, or a dead run's, if it was for the same recipe; else start afresh."""
+        """Go on with this run's own work, or a dead run's, if it was for the same recipe.
+
+        Else start afresh.
+        """
 
         def fits(work: Work) -> bool:
-            try:
-                old = work.recipe()
-            except Damaged:
-                return False
+            old = work.recipe()
             same_split = old and old.options.get("shards") == recipe.options.get("shards")
             return bool(old and same_split and old.fingerprint == recipe.fingerprint)
 
-        if not (self._owns_work() and fits(self.work)):
+        is_resumed = self._owns_work() and fits(self.work)
+        if not is_resumed:
             if self._owns_work():
-                self.work.remove()
+                self.work.clear()
             resumed = None
             for work in dead_work(self.workspace, self.record.pipeline, self.record.partition):
                 owner = work.owner()
@@ -147,109 +265,67 @@ class Run:
                         resumed = work.name
                     else:
                         work.remove()
-            self.record.work = resumed or self.record.id
+            self.record.work, is_resumed = resumed or self.record.id, bool(resumed)
         if not self._owns_work():  # This run failed and was cleared, and another had resumed it meanwhile.
             raise TransientError(
                 f"{self.work.folder}: a later run is working here. Try again when it has ended."
             )
         self.work.save_recipe(recipe)
+        self.stages = StageRunner(self.workspace, self.feed, self.record, recipe, self.meter)
+        if is_resumed:
+            self.work.discard_damaged(self.stages.names)
 
     def _owns_work(self) -> bool:
         return self.work.owner() == self.record.id
 
-    def plan(self, name: str) -> list[int]:
-        """Plan a stage, unless that was done before, and return the shards that are still to do."""
-        shards = self.work.plan(name)
-        if shards is None:
-            with self._job(f"plan {name}") as job, beating(self.workspace, self.record, "plan", 0, job.meter):
-                shards = list(self._stage(name).plan(job, _results(self._finished(before=name))))
-            self.work.save_plan(name, shards)
-        note_planned(self.workspace, self.record, name, len(shards))
-        unfinished = self.work.unfinished(name)
-        log.info("%s: %d shards, %d to do.", name, len(shards), len(unfinished))
-        return unfinished
-
-    def run_shard(self, name: str, shard: int) -> None:
-        shards, target = self.work.plan(name), self.work.result_path(name, shard)
-        if shards is None:
-            raise WorkLost(self.work.folder)
-        label = f"{name} {shard + 1}/{len(shards)}"
-        if target.exists():
-            log.info("%s: already finished.", label)
-            return
-        with self._job(label) as job, beating(self.workspace, self.record, name, shard, job.meter) as beat:
-            result = self._stage(name).run(job, shards[shard])
-        FinishedShard(result=result, progress=beat).write(target)
-        log.info("%s: %s in %.1f s.", label, self.meter, beat.updated - beat.started)
-
-    def run_stages(self) -> None:
-        for stage in self.pipeline.stages:
-            for shard in self.plan(stage.name):
-                self.run_shard(stage.name, shard)
-
-    def publish(self) -> None:
-        current = self._current()
-        if (
-            current
-            and current.manifest.run_id == self.record.id
-            and current.manifest.published_since(self.record.started)
-        ):
-            dataset, replaced = current, None  # A retry, after the commit.
-        else:
-            with self._job("publish") as job, beating(self.workspace, self.record, "publish", 0, job.meter):
-                dataset = self.slot.publish(job.output, self._build_manifest(job), self._check_inputs)
-            replaced = current.manifest.version if current else None
-        manifest = dataset.manifest
-        for warning in manifest.warnings:
-            log.warning("%s", warning)
-        self.record.version = manifest.version
-        self.record.stages = read_progress(self.workspace, self.record)
-        self._end(
-            "published", f"published {manifest.rows_out:,} of {manifest.rows_in:,} {manifest.unit}.", replaced
+    def scan_again(self, recipe: Recipe) -> InputScan:
+        """The partition's files and options as they are now."""
+        by_hand = self.workspace.resolve(recipe.source) if recipe.source_set_by_hand else None
+        listing = (
+            Listing(by_hand) if by_hand else FeedSource(self.workspace, self.feed).listing(recipe.partition)
         )
+        return InputScan(self.workspace, self.feed, listing, Request(recipe.partition, by_hand), recipe)
 
-    def _build_manifest(self, job: Job[Any]) -> Manifest:
-        self._check_inputs()
-        finished = self._finished()
-        summary = self.pipeline.finish(job, _results(finished))
-        stages = stage_entries(finished)
-        sections = timeline([stage.model_dump() for stage in stages])
-        write_report(job.output / REPORT, self.pipeline, summary, self.record.partition, sections)
-        strays = self.recipe.not_recognised
-        ignored = (
-            [f"{len(strays):,} files were not recognised as input: {', '.join(strays[:10])}"]
-            if strays
-            else []
-        )
-        return Manifest(
-            **dict(self.recipe),
-            version=new_version(self.record.id),
-            run_id=self.record.id,
-            published_at=datetime.now(UTC).isoformat(),
-            tailrace_version=__version__,
-            outputs=describe_outputs(
-                [file for file in list_files(job.output) if not is_temporary(file.name)]
-            ),
-            unit=summary.unit,
-            rows_in=summary.rows_in,
-            rows_out=summary.rows_out,
-            set_aside=dict(summary.set_aside),
-            figures=dict(summary.figures),
-            details=dict(summary.details),
-            warnings=[*summary.warnings, *ignored],
-            stages=stages,
-        )
+    def check_inputs(self) -> None:
+        """Raise if an input has changed, gone or arrived since the run was prepared."""
+        recipe = self.stages.recipe
+        recorded = {
+            str(f.path): f for files in (self.stages.inputs, *self.stages.side_inputs.values()) for f in files
+        }
+        try:
+            now = self.scan_again(recipe)
+        except InputError:
+            for file in recorded.values():
+                file.check_unchanged()
+            raise
+        found = {str(f.path): f for files in (now.inputs, *now.side_inputs.values()) for f in files}
+        for path, file in recorded.items():
+            if path not in found or (found[path].size, found[path].stamp) != (file.size, file.stamp):
+                file.check_unchanged()
+        for path in sorted(found.keys() - recorded.keys()):
+            raise InputChanged(path, "arrived")
 
-    def _end(self, state: RunState, message: str, replaced: str | None = None) -> None:
-        """Record a good end, and tidy up after this run and the dead ones before it."""
+    def is_out_of_date(self) -> bool:
+        """Whether the run's work is lost or damaged, or is no longer for today's files and options."""
+        try:
+            self.check_inputs()
+            recipe = self.stages.recipe
+            return self.scan_again(recipe).recipe().fingerprint != recipe.fingerprint or self.work.is_damaged(
+                self.stages.names
+            )
+        except TailraceError:
+            return True
+
+    def end(self, state: RunState, message: str) -> None:
+        """Record an orderly end, and tidy up after this run and the dead ones before it."""
         self.set_state(state, message)
         try:
             for work in dead_work(self.workspace, self.record.pipeline, self.record.partition):
-                work.remove()
+                if state != "skipped" or work.name == self.record.id:
+                    work.remove()
             keep, may_publish = self.workspace.settings.keep_versions, partial(may_continue, self.workspace)
-            for version in self.slot.expired(keep, may_publish, spare=replaced):
-                self.slot.remove(version)
-            self.workspace.catalog.refresh(self.record.pipeline)
+            for version in self.versions.expired(keep, may_publish):
+                self.versions.remove(version)
         except Exception as error:  # The dataset stands, and the next run or `tailrace clean` does the rest.
             log.warning("Could not tidy up: %s", error)
 
@@ -273,72 +349,3 @@ class Run:
                     self.work.remove()
                 record_path(self.workspace, self.record.id).unlink(missing_ok=True)
                 self.set_state("failed", message)
-
-    def _check_inputs(self) -> None:
-        for recorded in self._files(self.recipe.all_inputs()):
-            recorded.check_unchanged()
-        listing = Listing(self.workspace.resolve(self.recipe.source))
-        now = InputScan(self.workspace, self.pipeline, listing, self.recipe.options_set_by_hand)
-        known = {entry.path for entry in self.recipe.all_inputs()}
-        for file in [*now.inputs, *(file for files in now.side_inputs.values() for file in files)]:
-            if self.workspace.portable(file.path) not in known:
-                raise InputChanged(file.path, "arrived")
-
-    def _files(self, entries: list[InputEntry]) -> list[InputFile]:
-        return [
-            InputFile(self.workspace.resolve(e.path), e.name, e.size, e.stamp, 0, e.sha256) for e in entries
-        ]
-
-    def _stage(self, name: str) -> Stage[Any]:
-        return next(stage for stage in self.pipeline.stages if stage.name == name)
-
-    def _finished(self, before: str | None = None) -> dict[str, list[FinishedShard]]:
-        names = [stage.name for stage in self.pipeline.stages]
-        return {name: self.work.finished(name) for name in names[: names.index(before) if before else None]}
-
-    @contextmanager
-    def _job(self, label: str) -> Iterator[Job[Any]]:
-        options = _recorded_options(self.workspace, self.recipe)
-        sharers = self.workspace.settings.shards_per_worker if self.record.dag_id else 1
-        for folder in (self.work.files, self.work.output):
-            if isinstance(folder, Path):
-                folder.mkdir(parents=True, exist_ok=True)
-        self.meter.start(None, "", label)
-        with scratch_folder() as scratch:
-            job = Job(
-                options=options,
-                partition=self.record.partition,
-                inputs=self._files(self.recipe.inputs),
-                side_inputs={name: self._files(entries) for name, entries in self.recipe.side_inputs.items()},
-                work=self.work.files,
-                output=self.work.output,
-                cache=self.workspace.cache / self.pipeline.name,
-                state=self.workspace.state / self.pipeline.name,
-                scratch=scratch,
-                threads=options.threads or max(1, available_threads() // sharers),
-                memory=parse_size(options.memory) if options.memory else default_memory(sharers),
-                meter=self.meter,
-            )
-            try:
-                yield job
-            except (TailraceError, OSError):
-                for file in job.inputs:  # A file that is being replaced looks damaged, but is not.
-                    file.check_unchanged()
-                raise
-
-
-def _drops_a_choice(old: Recipe, new: Recipe) -> bool:
-    """Whether an input or option that was set by hand no longer is. Status and reruns go by the manifest."""
-    has_fewer_options = bool(old.options_set_by_hand.keys() - new.options_set_by_hand.keys())
-    return has_fewer_options or (old.source_set_by_hand and not new.source_set_by_hand)
-
-
-def _recorded_options(workspace: Workspace, recipe: Recipe) -> Any:
-    """The options that a recipe or a manifest holds, with absolute paths again."""
-    model = get_pipeline(recipe.pipeline).options
-    options = model.parse(recipe.options)
-    return options.model_copy(update={k: str(workspace.resolve(v)) for k, v in options.paths().items()})
-
-
-def _results(finished: dict[str, list[FinishedShard]]) -> dict[str, list[Json]]:
-    return {name: [shard.result for shard in shards] for name, shards in finished.items()}

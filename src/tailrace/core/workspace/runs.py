@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
+from tailrace.core.compute.compiling import seconds_compiling
 from tailrace.core.compute.meter import Meter
 from tailrace.core.compute.threads import map_ordered
 from tailrace.core.errors import InputError
 from tailrace.core.storage.locations import Location, list_files
 from tailrace.core.storage.scratch import host_tag, is_temporary
-from tailrace.core.storage.stored import Part, Stored
-
-if TYPE_CHECKING:
-    from tailrace.core.workspace.home import Workspace
+from tailrace.core.storage.stored import Damaged, Part, Stored
+from tailrace.core.workspace.home import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ PROCESS_SILENCE, AIRFLOW_SILENCE = 120.0, 1800.0
 #: Silence after which its files may be removed or taken over as well.
 ABANDONED_SILENCE = 24 * 3600.0
 
-RunState = Literal["waiting", "running", "published", "unchanged", "skipped", "failed"]
+RunState = Literal["waiting", "running", "published", "unchanged", "skipped", "failed", "held"]
 
 
 class Heartbeat(Stored):
@@ -44,11 +44,13 @@ class Heartbeat(Stored):
     done: int = 0
     total: int | None = None
     unit: str = ""
+    compiling: float = 0  #: The seconds of this step that went to compiling kernels.
     worker: str = ""  #: The host's name.
 
 
 class StageProgress(Part):
     name: str
+    if_empty: str = ""  #: What to say if it has no shards.
     planned: int | None = None  #: How many shards; None until the stage before it has ended.
     shards: list[Heartbeat] = Field(default_factory=list)  #: Those that have started.
 
@@ -81,8 +83,9 @@ class Process(Part):
 class RunRecord(Stored):
     """One run of one partition. Times are Unix seconds. Pass it through `settle` before showing it."""
 
+    format_version: int = 2
     id: str
-    pipeline: str
+    pipeline: str  #: The feed's name.
     partition: str  #: Empty if the run was refused before it had one.
     state: RunState = "running"
     message: str = ""  #: What it waits for, why it was skipped or failed, or what it published.
@@ -97,21 +100,34 @@ class RunRecord(Stored):
     source: str | None = None  #: The folder or file that it read.
     listing: str | None = None  #: The token of the files that it saw there.
     input_bytes: int = 0
-    version: str | None = None  #: The dataset that it published, or found current.
+    version: str | None = None  #: The dataset that it published, held, or found current.
     stages: list[StageProgress] = Field(default_factory=list)  #: Their shards are filled in at the end.
+    request: dict[str, Any] = Field(
+        default_factory=dict
+    )  #: What it was asked to do, so that it can start again.
+    options: dict[str, Any] = Field(default_factory=dict)  #: Those that were set, with their values.
+    option_sources: dict[str, str] = Field(default_factory=dict)
+    warnings: list[str] = Field(default_factory=list)
+    rechecks: str | None = None  #: The held version whose checks it makes again, in place of computing one.
+    starts_afresh: bool = False  #: Its work is of no use, so its last task does the whole run again.
+    was_cleared: bool = False  #: This is an earlier attempt of a DAG run that has been cleared since.
 
     @property
     def is_over(self) -> bool:
         return self.state not in ("waiting", "running")
 
 
-def records_folder(workspace: Workspace, pipeline: str) -> Location:
-    return workspace.state / "runs" / pipeline
+def records_folder(workspace: Workspace, feed: str) -> Location:
+    return workspace.state / "runs" / feed
+
+
+def feed_of(run_id: str) -> str:
+    """Run ids are `<feed>-<token>`."""
+    return run_id.rpartition("-")[0]
 
 
 def record_path(workspace: Workspace, run_id: str) -> Location:
-    """Run ids are `<pipeline>-<token>`."""
-    return records_folder(workspace, run_id.partition("-")[0]) / f"{run_id}.json"
+    return records_folder(workspace, feed_of(run_id)) / f"{run_id}.json"
 
 
 def read_record(workspace: Workspace, run_id: str) -> RunRecord | None:
@@ -119,8 +135,15 @@ def read_record(workspace: Workspace, run_id: str) -> RunRecord | None:
 
 
 def save_record(workspace: Workspace, record: RunRecord) -> None:
-    record.updated = time.time()
+    record.updated, record.format_version = time.time(), RunRecord.model_fields["format_version"].default
     record.write(record_path(workspace, record.id))
+
+
+def keep_attempt(workspace: Workspace, record: RunRecord) -> None:
+    """Keep a copy of an ended run's record, which Airflow is about to use again for a cleared DAG run."""
+    if record.is_over:
+        copy_id = f"{record.id}_{round(record.updated * 1000):x}"
+        record.model_copy(update={"id": copy_id, "was_cleared": True}).write(record_path(workspace, copy_id))
 
 
 def _progress_folder(workspace: Workspace, record: RunRecord) -> Location:
@@ -141,6 +164,7 @@ def read_progress(workspace: Workspace, record: RunRecord) -> list[StageProgress
     return [
         StageProgress(
             name=stage.name,
+            if_empty=stage.if_empty,
             planned=next((b.total for b in beats if b.stage == stage.name and b.shard < 0), None),
             shards=[b for b in beats if b.stage == stage.name and b.shard >= 0],
         )
@@ -167,10 +191,11 @@ def beating(
     """Write and log a step's progress while the block runs."""
     path = _progress_folder(workspace, record) / f"{stage}.{shard}.json"
     beat = Heartbeat(stage=stage, shard=shard, started=time.time(), updated=0, worker=os.uname().nodename)
-    stop = threading.Event()
+    stop, compiling_before = threading.Event(), seconds_compiling()
 
     def write() -> None:
         beat.updated, beat.done, beat.total, beat.unit = time.time(), meter.done, meter.total, meter.unit
+        beat.compiling = seconds_compiling() - compiling_before
         try:
             beat.write(path, durable=False)
         except Exception as error:  # Progress is not worth failing the work for.
@@ -229,5 +254,8 @@ def settle(workspace: Workspace, record: RunRecord) -> RunRecord:
 
 def may_continue(workspace: Workspace, run_id: str) -> bool:
     """Whether a run could still touch its files. More patient than `settle`, since removing is final."""
-    record = read_record(workspace, run_id)
+    try:
+        record = read_record(workspace, run_id) if re.fullmatch(r"[\w-]+", run_id) else None
+    except Damaged:  # Records are replaced whole, so no live run wrote this one.
+        return False
     return record is not None and not record.is_over and not _has_died(workspace, record, ABANDONED_SILENCE)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from tailrace.core.contract.registry import PIPELINES_FOLDER
 import difflib
 import os
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ from pydantic import field_validator
 
 from tailrace.core.compute.resources import parse_size
 from tailrace.core.contract.options import Model, option, unknown_key
-from tailrace.core.contract.registry import pipeline_names
+from tailrace.core.contract.registry import BUILT_IN
 from tailrace.core.errors import UsageError
 from tailrace.core.reading.yaml_files import read_mapping
 from tailrace.core.storage.locations import Location
@@ -27,30 +29,39 @@ class Settings(Model):
     work: str = option("work", "Files between stages, and progress.")
     published: str = option("published", "The datasets.")
     cache: str = option("cache", "Files that can be made again, such as aligner indexes.")
-    state: str = option("state", "Files that cannot: trace ids, run records and check results.")
+    state: str = option("state", "Files that cannot: trace ids and run records.")
     catalog: str = option("catalog.db", "A SQLite file, or a SQLAlchemy URL for PostgreSQL.", repr=False)
+    feeds: dict[str, Any] = option({}, "The [feeds](feeds.md), by name.")
+    checks: dict[str, Any] = option({}, "Each feed's list of [checks](checks.md).")
     keep_versions: int = option(2, "Versions of a dataset to keep, the current one included.", ge=2)
+    keep_runs: int = option(20, "Records of past runs to keep for each partition.", ge=1)
+    keep_failed_work_days: float = option(
+        7, "How long upkeep leaves a failed run's work to be resumed.", ge=0
+    )
+    keep_logs_days: float = option(30, "How long the local Airflow's task logs are kept.", ge=0)
+    max_cache: str = option("100G", "The size of the cache, beyond which its least recently used files go.")
     allowed_roots: list[str] = option([], "Folders and URLs, outside the workspace, that a form may name.")
     timezone: str = option("UTC", "The time zone in which a day starts and ends.")
     quiet_seconds: float = option(
         10, "A DAG run waits until no landing file has changed for this long.", ge=0
     )
     require_success: bool = option(False, "Whether a run also needs a `_SUCCESS` file in its folder.")
-    wait_minutes: float = option(360, "How long a DAG run waits for its folder before it fails.", gt=0)
+    pick_up_named_folders: bool = option(
+        False, "Whether a landing folder that is not named for a day starts a run by itself."
+    )
+    wait_minutes: float = option(360, "How long a run waits for its folder, or for earlier days.", gt=0)
     retries: int = option(3, "How often Airflow retries a task after a passing fault.", ge=0)
     retry_seconds: float = option(20, "The first pause between tries. Each next one is twice as long.", gt=0)
     one_task_below: str = option("32M", "A backfilled day with less input runs all its stages in one task.")
-    queues: dict[str, str] = option(
-        {}, "The Celery queue for each pipeline's tasks, such as `genomics: gpu`."
-    )
-    pools: dict[str, str] = option({}, "The Airflow pool for each pipeline's shards.")
+    queues: dict[str, str] = option({}, "The Celery queue for each feed's tasks, such as `genomics: gpu`.")
+    pools: dict[str, str] = option({}, "The Airflow pool for each feed's shards.")
     shards_per_worker: int = option(
         1, "Shards that share one worker's threads and memory in a DAG run.", ge=1
     )
     s3_connection: str | None = option(None, "The Airflow connection that holds S3's address and keys.")
     upkeep_days: int = option(3, "How many recent days `tailrace_upkeep` looks after.", ge=0)
     max_days_without_data: dict[str, int] = option(
-        {}, "`tailrace_upkeep` fails when a pipeline has had no data for longer, such as `words: 2`."
+        {}, "`tailrace_upkeep` fails when a feed has had no data for longer, such as `words: 2`."
     )
     notifiers: dict[str, dict[str, Any] | None] = option(
         {},
@@ -58,7 +69,7 @@ class Settings(Model):
         repr=False,
     )
     airflow_url: str | None = option(
-        None, "Airflow's address, for `tailrace backfill`. Default: the local one."
+        None, "Airflow's address, for backfills and Asset events. Default: the local one."
     )
     airflow_username: str = option("admin", "The login for `airflow_url`.")
     airflow_password: str | None = option(None, "Its password. Best set in the environment.", repr=False)
@@ -72,19 +83,12 @@ class Settings(Model):
             raise ValueError(f"{name!r} is not a time zone such as UTC or Europe/Zurich") from None
         return name
 
-    @field_validator("one_task_below")
+    @field_validator("one_task_below", "max_cache")
     @classmethod
     def _is_size(cls, size: str) -> str:
         if size != "0":
             parse_size(size)
         return size
-
-    @field_validator("queues", "pools", "max_days_without_data")
-    @classmethod
-    def _names_pipelines(cls, values: dict[str, Any]) -> dict[str, Any]:
-        for name in values.keys() - set(pipeline_names()):
-            raise ValueError(unknown_key(name, pipeline_names()))
-        return values
 
 
 @dataclass(frozen=True)
@@ -102,25 +106,27 @@ def is_set(value: Any) -> bool:
 
 
 def read_settings(home: Path) -> tuple[Settings, dict[str, list[Layer]]]:
-    """The settings, and each pipeline's layers of options, earliest first."""
+    """The settings, and the layers of options under every other key, earliest first.
+
+    `Feeds` checks those keys.
+    """
     file = home / SETTINGS_FILE
     values: dict[str, Any] = {}
     sources: dict[str, str] = {}
-    layers: dict[str, list[Layer]] = {name: [] for name in pipeline_names()}
+    layers: dict[str, list[Layer]] = defaultdict(list)
     from_file = [Layer(read_mapping(file), str(file), home)] if file.exists() else []
     for layer in from_file + _from_environment(home):
         for key, value in layer.values.items():
-            if key not in layers and key not in Settings.model_fields:
-                raise UsageError(f"{layer.source}: {unknown_key(key, [*Settings.model_fields, *layers])}")
-            if not is_set(value):
-                continue
-            if key not in layers:
-                values[key], sources[key] = value, layer.source
-            elif isinstance(value, dict):
-                layers[key].append(Layer(value, layer.source, home))
-            else:
+            if key in Settings.model_fields:
+                if is_set(value):
+                    values[key], sources[key] = value, layer.source
+            elif isinstance(value, dict) or not is_set(value):
+                layers[key].append(Layer(value or {}, layer.source, home))
+            elif key in BUILT_IN or (home / PIPELINES_FOLDER / f"{key}.py").exists():
                 raise UsageError(f"{layer.source}: put the options of {key} below it, as `name: value`.")
-    return Settings.parse(values, sources), layers
+            else:
+                raise UsageError(f"{layer.source}: {unknown_key(key, [*Settings.model_fields, *BUILT_IN])}")
+    return Settings.parse(values, sources), dict(layers)
 
 
 def _from_environment(home: Path) -> list[Layer]:

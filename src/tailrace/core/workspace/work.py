@@ -1,35 +1,53 @@
-"""A run's folder under `work/`: its recipe, plans and finished shards, which make it resumable."""
+"""A run's folder under `work/`: its recipe, plans and finished shards, from which a later run can go on."""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
+
+from pydantic import Field
 
 from tailrace.core.compute.threads import map_ordered
 from tailrace.core.contract.pipeline import Json
-from tailrace.core.errors import TailraceError
-from tailrace.core.storage.atomic import remove_tree, update_file
+from tailrace.core.errors import TailraceError, one_line
+from tailrace.core.storage.atomic import NoConditionalWrites, remove_tree, update_file
 from tailrace.core.storage.locations import Location, list_files, list_folders
-from tailrace.core.storage.stored import Stored
+from tailrace.core.storage.stored import Checked, Damaged
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.manifest import Recipe, StageEntry
-from tailrace.core.workspace.runs import Heartbeat, may_continue, read_record
+from tailrace.core.workspace.runs import Heartbeat, RunRecord, feed_of, may_continue, read_record
+from tailrace.core.workspace.shard_files import FILES, OUTPUT, ShardFile, damaged_files
+
+log = logging.getLogger(__name__)
 
 
 class WorkLost(TailraceError):
     def __init__(self, folder: Location) -> None:
         super().__init__(
             f"{folder}: this run's work was cleaned up, or taken over by a later run of the partition."
-            " Clear the whole DAG run, or trigger a new one."
+            " Clear the failed tasks, and the run starts afresh."
         )
 
 
-class _Plan(Stored):
+class _SavedRecipe(Checked):
+    format_version: int = 2
+    recipe: Recipe
+
+
+class Plan(Checked):
+    format_version: int = 2
     shards: list[Json]
+    files: dict[str, ShardFile] = Field(default_factory=dict)  #: What planning wrote for the shards.
+    warnings: list[str] = Field(default_factory=list)
 
 
-class FinishedShard(Stored):
+class FinishedShard(Checked):
+    format_version: int = 2
     result: Json
     progress: Heartbeat
+    files: dict[str, ShardFile]  #: By their names in the run's folder.
+    removed: list[str]  #: Files and folders of earlier stages that it no longer needed.
+    warnings: list[str]
 
 
 class Work:
@@ -37,54 +55,121 @@ class Work:
         assert name, "an empty name would mean the folder of all runs"
         self.name = name
         self.folder = workspace.work / name
-        self.files = self.folder / "files"
-        self.output = self.folder / "output"
+        self.files, self.output = self.folder / FILES, self.folder / OUTPUT
 
     def owner(self) -> str:
-        """The run that may use this folder: the one that it is named for, until another takes it over."""
+        """The run that may use this folder.
+
+        It is the one that it is named for, until another takes it over.
+        """
         try:
-            return (self.folder / "owner").read_text()
+            return (self.folder / "owner").read_bytes().decode(errors="replace")
         except FileNotFoundError:
             return self.name
 
     def take_over(self, old_owner: str, new_owner: str) -> bool:
-        """Of several runs that try at once, one succeeds."""
+        """Of several runs that try at once, one succeeds. None does on a store that cannot ensure that."""
 
         def claim(owner: bytes | None) -> bytes:
             return new_owner.encode() if owner in (None, old_owner.encode()) else owner or b""
 
-        return update_file(self.folder / "owner", claim) == new_owner.encode()
+        try:
+            return update_file(self.folder / "owner", claim) == new_owner.encode()
+        except NoConditionalWrites:
+            return False
 
     def recipe(self) -> Recipe | None:
-        return Recipe.read(self.folder / "recipe.json")
+        """None also if it is damaged or from release 1.0, whose work has no checksums and is done again."""
+        saved = _SavedRecipe.read_intact(self.folder / "recipe.json")
+        return saved.recipe if saved else None
 
     def save_recipe(self, recipe: Recipe) -> None:
-        recipe.write(self.folder / "recipe.json")
+        _SavedRecipe(recipe=recipe).write(self.folder / "recipe.json")
 
-    def plan(self, stage: str) -> list[Json] | None:
-        plan = _Plan.read(self.folder / "plans" / f"{stage}.json")
-        return plan.shards if plan else None
+    def plan(self, stage: str) -> Plan | None:
+        return Plan.read_intact(self.plan_path(stage))
 
-    def save_plan(self, stage: str, shards: Sequence[Json]) -> None:
-        _Plan(shards=list(shards)).write(self.folder / "plans" / f"{stage}.json")
+    def plan_path(self, stage: str) -> Location:
+        return self.folder / "plans" / f"{stage}.json"
 
     def result_path(self, stage: str, shard: int) -> Location:
         return self.folder / "results" / stage / f"{shard}.json"
 
-    def unfinished(self, stage: str) -> list[int]:
-        names = {file.name for file in list_files(self.folder / "results" / stage)}
-        return [shard for shard in range(len(self.plan(stage) or [])) if f"{shard}.json" not in names]
+    def results(self, stage: str, plan: Plan | None) -> list[FinishedShard | None]:
+        """One for each shard of the plan, or None where it is not finished."""
+        paths = [self.result_path(stage, shard) for shard in range(len(plan.shards) if plan else 0)]
+        return list(map_ordered(FinishedShard.read_intact, paths, threads=8 if len(paths) > 8 else 1))
 
     def finished(self, stage: str) -> list[FinishedShard]:
         """Every shard of a stage, in order. An error if any is not done."""
         plan = self.plan(stage)
-        paths = [self.result_path(stage, shard) for shard in range(len(plan or []))]
-        shards = [shard for shard in map_ordered(FinishedShard.read, paths, threads=8) if shard]
-        if plan is None or len(shards) < len(plan):
-            raise TailraceError(
-                f"the {stage} stage has not finished, so the run cannot go on. Clear its tasks."
-            )
-        return shards
+        results = self.results(stage, plan)
+        if plan is None or None in results:
+            raise TailraceError(f"the {stage} stage has not finished, so the run cannot go on. Run it again.")
+        return [shard for shard in results if shard]
+
+    def expected_files(self, stages: Sequence[str]) -> dict[str, ShardFile]:
+        """What the plans and the finished shards of these stages have left."""
+        expected: dict[str, ShardFile] = {}
+        for stage in stages:
+            plan = self.plan(stage)
+            expected |= plan.files if plan else {}
+            for shard in filter(None, self.results(stage, plan)):
+                if gone := tuple(f"{name}/" for name in shard.removed):
+                    expected = {
+                        name: file for name, file in expected.items() if not f"{name}/".startswith(gone)
+                    }
+                expected |= shard.files
+        return expected
+
+    def is_damaged(self, stages: Sequence[str]) -> bool:
+        return bool(damaged_files(self.expected_files(stages), list_files(self.folder)))
+
+    def discard_damaged(self, stages: Sequence[str]) -> bool:
+        """Forget every step whose files are damaged, and all that was built on it.
+
+        Returns whether all is whole.
+        """
+        damaged = damaged_files(self.expected_files(stages), list_files(self.folder))
+        for name in sorted(damaged)[:5]:
+            log.warning("%s is not as it was written, so it is made again.", one_line(self.folder / name))
+        for position, stage in enumerate(stages):
+            plan = self.plan(stage)
+            results = self.results(stage, plan)
+            if plan is None or damaged & plan.files.keys():
+                self._forget(stages, position)
+                return False
+            redo = [n for n, shard in enumerate(results) if shard is None or damaged & shard.files.keys()]
+            if redo:
+                for number in redo:
+                    self.result_path(stage, number).unlink(missing_ok=True)
+                self._forget(stages, position + 1)
+                if any(shard.removed for shard in results if shard):
+                    self.discard_damaged(stages[:position])  # What these shards used up is needed again.
+                return False
+        return True
+
+    def _forget(self, stages: Sequence[str], first: int) -> None:
+        """Undo the stages from `first` on. Earlier shards whose files they removed are undone too."""
+        undone = [stage for stage in stages[first:] if self.plan_path(stage).exists()]
+        had_removed = any(s.removed for stage in undone for s in self.results(stage, self.plan(stage)) if s)
+        for name in self.expected_files(undone):
+            (self.folder / name).unlink(missing_ok=True)
+        for stage in reversed(stages[first:]):
+            remove_tree(self.folder / "results" / stage)
+            self.plan_path(stage).unlink(missing_ok=True)
+        if had_removed:
+            self.discard_damaged(stages[:first])
+
+    def clear(self) -> None:
+        """Remove everything but the progress and the owner, by which other runs see that this one
+        is alive.
+        """
+        for name in ("recipe.json", "plans", "results", FILES, OUTPUT):
+            remove_tree(self.folder / name)
+        for beat in list_files(self.folder / "progress"):
+            if not beat.name.startswith(("prepare.", ".")):
+                beat.path.unlink(missing_ok=True)
 
     def remove(self) -> None:
         # The recipe goes first, so that a folder that is half removed is never resumed.
@@ -92,16 +177,25 @@ class Work:
         remove_tree(self.folder)
 
 
-def dead_work(workspace: Workspace, pipeline: str, partition: str | None = None) -> list[Work]:
-    """The work folders of a pipeline, or of one partition, that no run will touch again by itself."""
-    dead = []
-    for name in list_folders(workspace.work):
-        record = read_record(workspace, name) if name.startswith(f"{pipeline}-") else None
-        if record and partition in (None, record.partition):
-            work = Work(workspace, name)
-            if not may_continue(workspace, work.owner()):
-                dead.append(work)
-    return dead
+def runs_with_work(workspace: Workspace, feed: str) -> list[tuple[Work, RunRecord | None]]:
+    """A feed's work folders, each with the record of the run that made it, or None if that is damaged."""
+    found: list[tuple[Work, RunRecord | None]] = []
+    for name in (name for name in list_folders(workspace.work) if feed_of(name) == feed):
+        try:
+            if record := read_record(workspace, name):  # A folder with no record is not ours.
+                found.append((Work(workspace, name), record))
+        except Damaged:
+            found.append((Work(workspace, name), None))
+    return found
+
+
+def dead_work(workspace: Workspace, feed: str, partition: str | None = None) -> list[Work]:
+    """The work folders of a feed, or of one partition, that no run will touch again by itself."""
+    return [
+        work
+        for work, record in runs_with_work(workspace, feed)
+        if partition in (None, record and record.partition) and not may_continue(workspace, work.owner())
+    ]
 
 
 def stage_entries(stages: dict[str, list[FinishedShard]]) -> list[StageEntry]:

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from tailrace.core.compute.threads import map_ordered
-from tailrace.core.contract.registry import pipeline_names
 from tailrace.core.errors import InputError, TransientError
-from tailrace.core.storage.locations import list_files
-from tailrace.core.workspace import catalog_schema as schema
+from tailrace.core.storage.locations import Location, list_files
+from tailrace.core.workspace.catalog import schema
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.ledger import Ledger
 from tailrace.core.workspace.manifest import Manifest
-from tailrace.core.workspace.publishing import PartitionVersions, list_current
+from tailrace.core.workspace.publishing import LEDGERS, PartitionVersions, list_current
 from tailrace.core.workspace.runs import RunRecord, read_record, records_folder, settle
-
-if TYPE_CHECKING:
-    from tailrace.core.workspace.home import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -29,21 +29,49 @@ _KEYS_PER_QUERY = 500
 
 
 class Catalog:
+    """Make one for each task at hand: the SQLite file may be deleted at any time.
+
+    `pipeline` is a feed's name.
+    """
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._engine = schema.engine_for(workspace.settings.catalog, workspace.home)
+        self._is_migrated = False
 
     def datasets(
-        self, pipeline: str, between: tuple[str, str] | None = None, *, undated: bool = False
+        self,
+        pipeline: str,
+        between: tuple[str, str] | None = None,
+        *,
+        undated: bool = False,
+        stamps: Mapping[str, str] | None = None,
     ) -> dict[str, Manifest]:
-        """Each partition's current manifest; or only those `between` two names, or not named like a day."""
-        self._refresh_datasets(pipeline)
-        table = schema.datasets.c
-        chosen = _partitions(table.partition, between, undated)
-        query = sa.select(table.partition, table.manifest).where(table.pipeline == pipeline, chosen)
-        with self._connect() as connection:
-            rows = sorted(map(tuple, connection.execute(query)))
+        """Each partition's current manifest; or only those `between` two names, or not named like a day.
+
+        A caller that has just called `list_current` can pass on its `stamps`.
+        """
+        self._refresh_datasets(pipeline, stamps)
+        rows = self._by_partition(schema.datasets.c.manifest, pipeline, between, undated)
         return {name: Manifest.from_json(text, "the catalog") for name, text in rows}
+
+    def ledgers(
+        self, pipeline: str, between: tuple[str, str] | None = None, *, undated: bool = False
+    ) -> dict[str, Ledger]:
+        self._refresh_ledgers(pipeline)
+        rows = self._by_partition(schema.ledgers.c.ledger, pipeline, between, undated)
+        return {name: Ledger.from_json(text, "the catalog") for name, text in rows}
+
+    def _by_partition(
+        self, column: sa.Column[str], pipeline: str, between: tuple[str, str] | None, undated: bool
+    ) -> list[tuple[Any, ...]]:
+        table = column.table.c
+        chosen = _partitions(table.partition, between, undated)
+        with self._connect() as connection:
+            rows = connection.execute(
+                sa.select(table.partition, column).where(table.pipeline == pipeline, chosen)
+            )
+            return sorted(map(tuple, rows))
 
     def runs(
         self,
@@ -57,7 +85,7 @@ class Catalog:
         limit: int | None = None,
     ) -> list[RunRecord]:
         """Settled records, newest first. `dag_run` is a DAG's id and a run's; `states` are as recorded."""
-        names = [pipeline] if pipeline else list(pipeline_names())
+        names = [pipeline] if pipeline else list(self._workspace.feeds)
         for name in names:
             self._refresh_runs(name)
         runs = schema.runs.c
@@ -75,6 +103,7 @@ class Catalog:
 
     def refresh(self, pipeline: str) -> None:
         self._refresh_datasets(pipeline)
+        self._refresh_ledgers(pipeline)
         self._refresh_runs(pipeline)
 
     def checksums(self, keys: Sequence[FileKey]) -> dict[FileKey, str]:
@@ -94,12 +123,12 @@ class Catalog:
         ]
         self._upsert(schema.checksums, rows)
 
-    def _refresh_datasets(self, pipeline: str) -> None:
+    def _refresh_datasets(self, pipeline: str, stamps: Mapping[str, str] | None = None) -> None:
         def read(partition: str) -> dict[str, Any] | None:
             dataset = PartitionVersions(self._workspace.published, pipeline, partition).current()
             return {"partition": partition, "manifest": dataset.manifest.to_json()} if dataset else None
 
-        stamps = list_current(self._workspace.published / pipeline)
+        stamps = list_current(self._workspace.published / pipeline) if stamps is None else stamps
         self._catch_up(schema.datasets.c.partition, pipeline, stamps, read)
 
     def _refresh_runs(self, pipeline: str) -> None:
@@ -108,9 +137,15 @@ class Catalog:
             indexed = {"id", "partition", "state", "started", "dag_id", "dag_run_id"}
             return {**record.model_dump(include=indexed), "record": record.to_json()} if record else None
 
-        files = list_files(records_folder(self._workspace, pipeline), recursive=False)
-        stamps = {f.name.removesuffix(".json"): f"{f.stamp}/{f.size}" for f in files if f.name[0] != "."}
-        self._catch_up(schema.runs.c.id, pipeline, stamps, read)
+        self._catch_up(schema.runs.c.id, pipeline, _stamps(records_folder(self._workspace, pipeline)), read)
+
+    def _refresh_ledgers(self, pipeline: str) -> None:
+        def read(partition: str) -> dict[str, Any]:
+            ledger = PartitionVersions(self._workspace.published, pipeline, partition).ledger()
+            return {"partition": partition, "ledger": ledger.to_json()}
+
+        stamps = _stamps(self._workspace.published / pipeline / LEDGERS)
+        self._catch_up(schema.ledgers.c.partition, pipeline, stamps, read)
 
     def _catch_up(
         self,
@@ -159,12 +194,30 @@ class Catalog:
     @contextmanager
     def _connect(self) -> Iterator[sa.Connection]:
         try:
-            schema.migrate(self._engine)
+            if not self._is_migrated:
+                schema.migrate(self._engine)
+                self._is_migrated = True
             with self._engine.begin() as connection:
                 yield connection
         except sa.exc.DBAPIError as error:
-            advice = " If it is damaged, delete it: it is rebuilt." if self._engine.name == "sqlite" else ""
+            is_damaged = getattr(error.orig, "sqlite_errorname", "") in ("SQLITE_CORRUPT", "SQLITE_NOTADB")
+            advice = " It is only an index, so delete it, and it is rebuilt." if is_damaged else ""
             raise TransientError(f"the catalog {self._engine.url} failed: {error.orig}.{advice}") from None
+
+
+def _stamps(folder: Location) -> dict[str, str]:
+    """The JSON files of a folder, each with a value that changes when it does."""
+    if not isinstance(folder, Path):
+        found = {file.name: f"{file.stamp}/{file.size}" for file in list_files(folder, recursive=False)}
+    else:  # Years of files are listed at every query, and Path objects would triple the time.
+        found = {}
+        for entry in os.scandir(folder) if folder.is_dir() else ():
+            if entry.name[0] != ".":
+                with suppress(FileNotFoundError):
+                    found[entry.name] = f"{entry.stat().st_mtime_ns}/{entry.stat().st_size}/{entry.inode()}"
+    return {
+        name[:-5]: stamp for name, stamp in found.items() if name.endswith(".json") and name.isprintable()
+    }
 
 
 def _partitions(

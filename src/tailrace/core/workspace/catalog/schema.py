@@ -9,10 +9,11 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from tailrace.core.errors import UsageError
+from tailrace.core.lazy import import_extra
 from tailrace.core.storage.atomic import locked
 
 #: The newest migration. Knowing it spares importing Alembic when there is nothing to do.
-REVISION = "1"
+REVISION = "2"
 VERSION_TABLE = "tailrace_version"
 
 metadata = sa.MetaData()
@@ -23,6 +24,14 @@ datasets = sa.Table(
     sa.Column("partition", sa.Text, primary_key=True),
     sa.Column("stamp", sa.Text, nullable=False),
     sa.Column("manifest", sa.Text, nullable=False),
+)
+ledgers = sa.Table(
+    "ledgers",
+    metadata,
+    sa.Column("pipeline", sa.Text, primary_key=True),
+    sa.Column("partition", sa.Text, primary_key=True),
+    sa.Column("stamp", sa.Text, nullable=False),
+    sa.Column("ledger", sa.Text, nullable=False),
 )
 runs = sa.Table(
     "runs",
@@ -58,8 +67,8 @@ def engine_for(setting: str, home: Path) -> sa.Engine:
     except (sa.exc.ArgumentError, ValueError):
         raise UsageError("the catalog setting is not a path or a SQLAlchemy URL.") from None
     except ImportError as error:
-        advice = 'In the Tailrace folder, run: pip install ".[postgres]"'
-        raise UsageError(f"the catalog needs the {error.name} driver. {advice}") from None
+        import_extra(error.name or "psycopg2", "postgres", "a catalog in PostgreSQL")
+        raise
     if url.get_backend_name() != "sqlite" or not url.database:
         raise UsageError("the catalog must be a SQLite file or a PostgreSQL URL.")
     url = url.set(database=str(home / Path(url.database).expanduser()))
@@ -83,7 +92,7 @@ def migrate(engine: sa.Engine) -> None:
         if int(_revision(connection) or 0) > int(REVISION):
             raise UsageError(f"the catalog {engine.url} was written by a newer Tailrace. Upgrade this one.")
         settings = config.Config(attributes={"connection": connection, "version_table": VERSION_TABLE})
-        settings.set_main_option("script_location", "tailrace.core.workspace:migrations")
+        settings.set_main_option("script_location", "tailrace.core.workspace.catalog:migrations")
         command.upgrade(settings, "head")
 
 

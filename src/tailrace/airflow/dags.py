@@ -1,0 +1,76 @@
+"""A feed's DAG, made from the settings."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from airflow.sdk import DAG, AssetOrTimeSchedule, get_parsing_context
+
+from tailrace.airflow.arrivals import arrivals_asset, find_other_partitions, trigger_runs
+from tailrace.airflow.assets import asset_of
+from tailrace.airflow.defaults import dag_defaults, daily
+from tailrace.airflow.forms import form_params
+from tailrace.airflow.groups import pipeline_tasks
+from tailrace.airflow.workspace import current_feeds
+from tailrace.core.contract.registry import BUILT_IN, Fault
+from tailrace.core.errors import UsageError, explain
+from tailrace.core.workspace.feeds import Feed
+from tailrace.core.workspace.settings import Settings
+from tailrace.scheduling.names import dag_id_of
+
+_IF_IT_FAILS = """
+
+**If it fails:** the task's log names the file and the cause. Mend it and clear the failed tasks; finished
+shards are kept. If a check held the result back, the day's page under **Tailrace** shows why, and
+can approve it.
+"""
+
+
+def feed_dag(name: str, doc: str | None = None) -> DAG:
+    feeds = current_feeds()
+    feed = feeds.require(name)
+    with DAG(
+        dag_id_of(name),
+        description=feed.pipeline.description,
+        schedule=_schedule(feed, feeds.settings),
+        params=form_params(name),
+        doc_md=doc or feed.pipeline.description + _IF_IT_FAILS,
+        **dag_defaults(feed.pipeline.name),
+    ) as dag:
+        pipeline_tasks(name, use_form=True)
+        if feed.after or feed.picks_up_arrivals(feeds.settings):
+            trigger_runs("run_other_partition", find_other_partitions(name, feed.after))
+    return dag
+
+
+def _schedule(feed: Feed, settings: Settings) -> Any:
+    if feed.after:
+        return [asset_of(feed.after)]
+    if not feed.picks_up_arrivals(settings):
+        return daily()
+    arrivals = [arrivals_asset(feed.name)]
+    return AssetOrTimeSchedule(timetable=daily(), assets=arrivals) if feed.is_daily else arrivals
+
+
+def added_dags() -> tuple[list[DAG], list[Fault]]:
+    """The DAGs of the feeds that have no DAG file of their own, and the faults of those that get none."""
+    feeds, wanted = current_feeds(), get_parsing_context().dag_id
+    # Each task parses its DAG's file again, and needs only its own DAG.
+    names = (
+        [wanted.removeprefix(dag_id_of(""))] if wanted else [name for name in feeds if name not in BUILT_IN]
+    )
+    dags, faults = [], [] if wanted else list(feeds.faults)
+    for name in names:
+        try:
+            dags.append(feed_dag(name))
+            dags[-1].validate()
+        except Exception as error:  # A user's option can have a default that Airflow refuses, for instance.
+            faults.append(Fault(name, f"{name}: its DAG cannot be built: {explain(error) or repr(error)}"))
+    return dags, faults
+
+
+def raise_faults() -> None:
+    if faults := added_dags()[1]:
+        raise UsageError(
+            "\n".join(["These get no DAG. The other feeds are not affected.", *(f.message for f in faults)])
+        )

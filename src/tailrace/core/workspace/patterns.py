@@ -1,0 +1,124 @@
+"""A feed's `input`: a path with globs and a place for the partition, such as
+`/data/{date:%Y/%m/%d}/*.csv`.
+"""
+
+from __future__ import annotations
+
+import re
+import string
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from tailrace.core.contract.partitions import as_day
+from tailrace.core.errors import shown
+
+_PARTITION = "%P"  # Stands for {partition} among strftime's directives.
+_DIRECTIVES = {
+    "%Y": r"\d{4}",
+    "%y": r"\d\d",
+    "%m": r"\d\d",
+    "%d": r"\d\d",
+    "%j": r"\d{3}",
+    "%b": "[A-Za-z]{3}",
+    "%B": "[A-Za-z]{3,9}",
+    _PARTITION: r"[^.].*?",
+}
+_TOKEN = re.compile(r"(%.?|\*|\?|\[!?\]?[^\]]*\])")
+
+
+def has_glob(text: str) -> bool:
+    return bool(re.search(r"[*?]|\[.+\]", text))
+
+
+@dataclass(frozen=True)
+class Pattern:
+    root: str  #: The leading folders, which hold no glob and are the same for every partition.
+    steps: tuple[str, ...]  #: The names below it, with strftime's directives for the placeholders.
+
+    @classmethod
+    def parse(cls, text: str) -> Pattern:
+        """Raises ValueError, with the cause, for a pattern that cannot tell partitions apart."""
+        names = "".join(_with_directives(text)).rstrip("/").split("/")
+        used = set(re.findall("%.?", "/".join(names))) - {"%%"}
+        if unknown := used - _DIRECTIVES.keys():
+            known = " ".join(directive for directive in _DIRECTIVES if directive != _PARTITION)
+            raise ValueError(f"{min(unknown)} cannot be used in a date. Use {known}, and * for hours")
+        names_a_day = used & {"%Y", "%y"} and ("%j" in used or ("%d" in used and used & {"%m", "%b", "%B"}))
+        if used != {_PARTITION} and (_PARTITION in used or not names_a_day):
+            raise ValueError("it needs either {partition}, or a whole day such as {date} or {date:%Y/%m/%d}")
+        if "**" in names[: _last_placeholder(names)]:
+            raise ValueError(
+                "** before the date or partition would walk the whole tree. Use * for each level"
+            )
+        first = next(n for n, name in enumerate(names) if _has_placeholder(name) or has_glob(name))
+        root = "".join(f"{name}/" for name in names[:first]).replace("%%", "%")
+        return cls(root or ".", tuple(names[first:]))
+
+    @property
+    def is_dated(self) -> bool:
+        return not any(_PARTITION in _TOKEN.split(step) for step in self.steps)
+
+    @property
+    def naming_steps(self) -> tuple[str, ...]:
+        """The steps that must be listed to learn which partitions there are."""
+        return self.steps[: _last_placeholder(self.steps) + 1]
+
+    def steps_for(self, partition: str) -> list[str] | None:
+        """The names and globs of one partition. None if the pattern is dated and the partition is no day."""
+        day = as_day(partition)
+        if self.is_dated and day is None:
+            return None
+
+        def fill(match: re.Match[str]) -> str:
+            return partition if match[0] == _PARTITION else day.strftime(match[0]) if day else "%"
+
+        return [re.sub("%.", fill, step) for step in self.steps]
+
+
+def match_step(step: str, names: list[str]) -> Iterator[tuple[str, dict[str, str]]]:
+    """The names that fit a step, each with the text that stands for each of its directives."""
+    directives, parts = [], []
+    for token in filter(None, _TOKEN.split(step)):
+        if token in _DIRECTIVES:
+            directives.append(token)
+            parts.append(f"({_DIRECTIVES[token]})")
+        elif token.startswith("[") and token.endswith("]"):
+            parts.append("[^" + token[2:] if token[1] == "!" else token)
+        else:
+            parts.append({"*": ".*?", "?": ".", "%%": "%"}.get(token) or re.escape(token))
+    expression = re.compile("".join(parts), re.ASCII | re.DOTALL)
+    for name in names:
+        if not name.startswith(".") and (match := expression.fullmatch(name)):
+            yield name, dict(zip(directives, match.groups(), strict=True))
+
+
+def partition_of(fields: dict[str, str]) -> str | None:
+    """The partition that a path's fields name. None for a day that does not exist."""
+    if _PARTITION in fields:
+        return fields[_PARTITION]
+    try:
+        return datetime.strptime(" ".join(fields.values()), " ".join(fields)).date().isoformat()
+    except ValueError:
+        return None
+
+
+def _with_directives(text: str) -> Iterator[str]:
+    for literal, field, date_format, _ in string.Formatter().parse(text):
+        yield literal.replace("%", "%%")
+        if field == "date":
+            yield (date_format or "%F").replace("%F", "%Y-%m-%d")
+        elif field == "partition" and not date_format:
+            yield _PARTITION
+        elif field is not None:
+            raise ValueError(
+                f"{shown('{' + field + '}')} is none of {{date}}, {{date:FORMAT}} and {{partition}}"
+            )
+
+
+def _has_placeholder(name: str) -> bool:
+    return "%" in name.replace("%%", "")
+
+
+def _last_placeholder(names: list[str] | tuple[str, ...]) -> int:
+    return max(number for number, name in enumerate(names) if _has_placeholder(name))
