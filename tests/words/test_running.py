@@ -8,8 +8,9 @@ import tailrace as api
 from benchmarks.generators.words import write_sample
 from tailrace import words
 from tailrace.core.report.page import write_report
-from tailrace.core.workspace.checks import CheckFailed, read_check
+from tailrace.core.workspace.checks import CheckFailed, read_comparison
 from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.publishing import open_dataset
 from tailrace.words.pipeline import PIPELINE
 from tests.reports import body_of, drawn_charts
 from tests.words.corpus import contents, profile, rows, summary, write_parquet
@@ -53,7 +54,9 @@ def test_drift_is_checked_against_the_latest_earlier_day_and_is_no_part_of_the_d
         CheckFailed, match=r"divergence from 2026-03-02 is 0\.07\d+ \(above the limit of 0.05\)"
     ):
         run(5, 3)
-    verdict = read_check(Workspace(tmp_path), "words", "2026-03-05").verdict
+    verdict = read_comparison(
+        Workspace(tmp_path), "words", open_dataset(api.path("words", "2026-03-05", home=tmp_path)).manifest
+    ).verdict
     assert "flood" in [row[0] for table in verdict.tables if table.title == "New" for row in table.rows]
     relaxed = run(5, 3, max_drift=0.1)
     assert (relaxed.recomputed, contents(relaxed.path)) == (False, alone)

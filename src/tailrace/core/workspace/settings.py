@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from tailrace.core.contract.registry import PIPELINES_FOLDER
 import difflib
 import os
 from collections import defaultdict
@@ -15,7 +14,7 @@ from pydantic import field_validator
 
 from tailrace.core.compute.resources import parse_size
 from tailrace.core.contract.options import Model, option, unknown_key
-from tailrace.core.contract.registry import BUILT_IN
+from tailrace.core.contract.registry import BUILT_IN, PIPELINES_FOLDER
 from tailrace.core.errors import UsageError
 from tailrace.core.reading.yaml_files import read_mapping
 from tailrace.core.storage.locations import Location
