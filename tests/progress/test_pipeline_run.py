@@ -1,15 +1,16 @@
 import math
 import threading
+from contextlib import suppress
 
 import pytest
 
 import tailrace
 from tailrace.core.compute.meter import Meter
-from tailrace.core.errors import InputError, UsageError
+from tailrace.core.errors import InputError, TailraceError, UsageError
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.runner import new_record
 from tailrace.core.workspace.runs import Heartbeat, Process, RunRecord, StageProgress, save_record
-from tailrace.progress import Counts, PipelineRun
+from tailrace.progress import Counts, PipelineRun, views
 from tailrace.progress.goal import Goal, WorkFailed
 from tailrace.progress.pipeline_run import run_snapshot
 
@@ -114,6 +115,59 @@ def test_the_share_only_rises_and_is_whole_only_at_the_end(history):
     assert shares == sorted(shares)
     assert (shares[0], shares[-1]) == (0, pytest.approx(0.95))
     assert snapshot_of(played(SHAPE), end, history).share_done == 1
+
+
+def after_compiling(record, seconds):
+    """The same run, had its first shard begun by compiling for so long."""
+    record = record.model_copy(deep=True)
+    first = record.stages[0].shards[0]
+    record.started -= seconds
+    first.started, first.compiling = first.started - seconds, seconds
+    return record
+
+
+@pytest.mark.parametrize("now", [4.5, 7, 20])
+def test_compiling_time_does_not_count_as_a_shards_pace(now):
+    warm = played({"count": [10], "write": [10]}, now=now)
+
+    assert snapshot_of(after_compiling(warm, 60), now).eta_seconds == snapshot_of(warm, now).eta_seconds
+
+
+def test_nor_does_an_earlier_runs_compiling_time():
+    earlier, today = played({"count": [10]}, name="earlier"), played({"count": [10]}, now=1)
+
+    left = snapshot_of(today, 1, [after_compiling(earlier, 60)]).eta_seconds
+
+    assert left == pytest.approx(snapshot_of(today, 1, [earlier]).eta_seconds)
+
+
+def test_a_stage_with_no_shards_says_why():
+    record = played({"sort": [1], "mark": [], "join": []})
+    record.stages[1].if_empty = "done within sort"
+
+    notes = [stage.note for stage in snapshot_of(record, 99).categories]
+
+    assert notes == ["", "done within sort", "not needed for this input"]
+
+
+def test_a_waiting_run_of_1_0_does_not_say_waiting_twice():
+    record = RunRecord(id="x", pipeline="pods", partition="d", state="waiting", message="waiting: no files.")
+
+    assert views.one_line(snapshot_of(record, 1)) == "pods d: waiting, no files."
+
+
+def test_a_held_run_leads_with_its_figure_and_limit_until_it_is_approved(tmp_path, samples):
+    (tmp_path / "tailrace.yaml").write_text("checks: {pods: [{figure: rows_out, max: 1}]}")
+    with suppress(TailraceError):
+        tailrace.run("pods", "d", input=samples / "pods" / "day-1", home=tmp_path)
+    source = PipelineRun("pods", "d", home=tmp_path)
+
+    with pytest.raises(WorkFailed, match=r"^pods d: [^;]*rows.out is [\d,]+.* 1\b") as failure:
+        Goal().is_met(source.poll())
+    assert "jobs failed" not in str(failure.value)
+
+    tailrace.approve("pods", "d", home=tmp_path)
+    assert Goal().is_met(source.poll())
 
 
 def test_todays_pauses_between_stages_are_expected_again():

@@ -96,9 +96,9 @@ def _plan_join(job: _Job, results: Results) -> list[Json]:
     ]
 
 
-def _stage(name: str, plan_tasks: _Planner) -> Stage[GenomicsOptions]:
+def _stage(name: str, plan_tasks: _Planner, if_empty: str = "") -> Stage[GenomicsOptions]:
     run = lazy("tailrace.genomics.stages.tasks:run_shard")
-    return Stage(name, partial(_plan, plan_tasks), partial(run, name))
+    return Stage(name, partial(_plan, plan_tasks), partial(run, name), if_empty=if_empty)
 
 
 PIPELINE = Pipeline(
@@ -109,11 +109,11 @@ PIPELINE = Pipeline(
     recognises=is_input,
     expects="reads as FASTQ (*.fastq, *.fq, perhaps *.gz), BAM, SAM, CRAM or AGD",
     stages=[
-        _stage("split", _plan_split),
+        _stage("split", _plan_split, "small enough to sort whole"),
         _stage("sort", _plan_sort),
-        _stage("mark", _plan_mark),
-        _stage("merge", _plan_merge),
-        _stage("join", _plan_join),
+        _stage("mark", _plan_mark, "done within sort"),
+        _stage("merge", _plan_merge, "done within sort"),
+        _stage("join", _plan_join, "done within sort"),
     ],
     finish=finish,
     report=report,

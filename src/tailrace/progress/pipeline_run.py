@@ -13,8 +13,8 @@ from tailrace.core.workspace.catalog import Catalog
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.publishing import PartitionVersions
 from tailrace.core.workspace.runs import RunRecord, StageProgress, read_progress
-from tailrace.progress.run_history import RECENT_RUNS, expect
-from tailrace.progress.run_jobs import run_time_left, shard_share, shard_state
+from tailrace.progress.runs.history import RECENT_RUNS, expect, working_seconds
+from tailrace.progress.runs.jobs import run_time_left, shard_share, shard_state
 from tailrace.progress.snapshot import (
     COMPLETE,
     FAILED,
@@ -29,6 +29,8 @@ from tailrace.progress.snapshot import (
     per_minute,
 )
 
+__all__ = ["PipelineRun", "earlier_runs", "run_snapshot", "shard_share", "shard_states"]
+
 # A day that was skipped for want of data may still get it, so that run is not the end.
 _STATES: dict[str, State] = {
     "waiting": "waiting",
@@ -40,6 +42,7 @@ _STATES: dict[str, State] = {
     "held": "failed",
 }
 _PUBLISHING_SHARE = 0.05
+_NO_SHARDS = "not needed for this input"
 
 
 class PipelineRun:
@@ -62,16 +65,22 @@ class PipelineRun:
         record = min(records, key=lambda run: (run.is_over, run.state == "skipped"), default=None)
         if record is None:
             return self._without_a_record()
+        if record.state == "held" and record.version and self._versions().current_version() == record.version:
+            record = record.model_copy(update={"state": "published", "message": "held, and then approved."})
         history = [] if record.is_over else earlier_runs(self._workspace, self._pipeline)
         return run_snapshot(record, read_progress(self._workspace, record), history, now, self._memory)
 
+    def _versions(self) -> PartitionVersions:
+        return PartitionVersions(self._workspace.published, self._pipeline, self._partition)
+
     def _without_a_record(self) -> Snapshot:
         name = f"{self._pipeline} {self._partition}"
-        dataset = PartitionVersions(self._workspace.published, self._pipeline, self._partition).current()
-        if dataset is None:
-            return Snapshot(name, message="no run has started")
+        if (dataset := self._versions().current()) is None:
+            return Snapshot(name, message="no run has started", kind="tailrace")
         published_at = datetime.fromisoformat(dataset.manifest.published_at).timestamp()
-        return Snapshot(name, "completed", share_done=1.0, started_at=published_at, eta_seconds=0.0)
+        return Snapshot(
+            name, "completed", share_done=1.0, started_at=published_at, eta_seconds=0.0, kind="tailrace"
+        )
 
 
 def earlier_runs(workspace: Workspace, pipeline: str) -> list[RunRecord]:
@@ -89,7 +98,10 @@ def run_snapshot(
     now = (record.ended or record.updated) if record.is_over else time.time() if now is None else now
     elapsed = max(now - record.started, 0.0)
     if state == "waiting":
-        return Snapshot(name, started_at=record.started, elapsed_seconds=elapsed, message=record.message)
+        message = record.message.removeprefix("waiting: ")  # Version 1.0 stored the state in the message.
+        return Snapshot(
+            name, started_at=record.started, elapsed_seconds=elapsed, message=message, kind="tailrace"
+        )
     stages = [] if record.state == "unchanged" else stages
     shards = [shard for stage in stages for shard in stage.shards]
     states = [shard_states(stage, state, now) for stage in stages]
@@ -118,6 +130,7 @@ def run_snapshot(
         categories=categories,
         failed_nodes=stopped[:MAX_LISTED],
         message=record.message,
+        kind="tailrace",
     )
 
 
@@ -135,8 +148,9 @@ def _category(stage: StageProgress, states: Sequence[int]) -> Category:
     counts = Counts.of(states)
     is_done = counts.complete == counts.total
     share = 1.0 if is_done else sum(map(shard_share, stage.shards)) / counts.total
-    seconds = [shard.updated - shard.started for shard in stage.shards if shard.finished]
-    return Category(stage.name, counts, share, statistics.fmean(seconds) if seconds else None)
+    seconds = [working_seconds(shard) for shard in stage.shards if shard.finished]
+    note = (stage.if_empty or _NO_SHARDS) if stage.planned == 0 else ""
+    return Category(stage.name, counts, share, statistics.fmean(seconds) if seconds else None, note)
 
 
 def _share_done(
@@ -144,7 +158,7 @@ def _share_done(
 ) -> float:
     """Each stage takes its part of what is left of the bar, by its time in earlier runs or else equally.
 
-    That part goes by what was known when the stage was planned, so no later plan moves the bar back.
+    A stage's part depends only on what was known when it was planned, so the bar never moves back.
     """
     left = 0.0 if all(share == 1 for share in shares) else 1.0
     for position, (stage, share) in enumerate(zip(stages, shares, strict=True)):

@@ -21,8 +21,9 @@ _TABLES = (
 )
 
 
-def _stage(name: str) -> Stage[WordsOptions]:
-    return Stage(name, lazy(f"tailrace.words.stages.{name}:plan"), lazy(f"tailrace.words.stages.{name}:run"))
+def _stage(name: str, if_empty: str = "") -> Stage[WordsOptions]:
+    module = f"tailrace.words.stages.{name}"
+    return Stage(name, lazy(f"{module}:plan"), lazy(f"{module}:run"), if_empty=if_empty)
 
 
 def _finish(job: Job[WordsOptions], results: Results) -> Summary:
@@ -37,7 +38,7 @@ PIPELINE = Pipeline(
     options=WordsOptions,
     recognises=is_corpus_file,
     expects=EXPECTED,
-    stages=[_stage("count"), _stage("merge"), _stage("write")],
+    stages=[_stage("count", "from the cache"), _stage("merge", "done within write"), _stage("write")],
     finish=_finish,
     report=report,
     check=Check("drift", lazy("tailrace.words.profiles.drift:check_drift")),

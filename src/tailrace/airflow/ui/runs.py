@@ -12,7 +12,7 @@ from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.runs import Heartbeat, RunRecord, StageProgress, read_progress
 from tailrace.progress import Snapshot
 from tailrace.progress.pipeline_run import earlier_runs, run_snapshot, shard_states
-from tailrace.progress.run_jobs import shard_share
+from tailrace.progress.runs.jobs import shard_share
 
 _STATE_NAMES = ("waiting", "running", "completed", "failed")
 

@@ -61,6 +61,11 @@ def expect(record: RunRecord, stages: Sequence[StageProgress], history: Sequence
     )
 
 
+def working_seconds(shard: Heartbeat) -> float:
+    """Its time so far without the compiling of kernels, which happens once and says nothing of its pace."""
+    return max(shard.updated - shard.started - shard.compiling, 0)
+
+
 def span(shards: Sequence[Heartbeat]) -> tuple[float, float]:
     return min(shard.started for shard in shards), max(shard.updated for shard in shards)
 
@@ -106,7 +111,7 @@ def _size(run: RunRecord) -> float:
 
 
 def _work(stage: StageProgress) -> float:
-    return max(sum(shard.updated - shard.started for shard in stage.shards), 1e-3)
+    return max(sum(map(working_seconds, stage.shards)), 1e-3)
 
 
 def _growth(points: Sequence[tuple[float, float]]) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 from tailrace.core.workspace.runs import Heartbeat, RunRecord, StageProgress
 from tailrace.progress.estimate.jobs import Jobs
 from tailrace.progress.estimate.schedule import time_left
-from tailrace.progress.run_history import Expectation, most_at_once, pauses_in, span
+from tailrace.progress.runs.history import Expectation, most_at_once, pauses_in, span, working_seconds
 from tailrace.progress.snapshot import COMPLETE, RUNNING, WAITING
 
 #: A shard that has not written for this long is waiting for its retry.
@@ -78,7 +78,7 @@ def _slowdown(stages: Sequence[StageProgress], expectation: Expectation) -> floa
     for stage in stages:
         for shard in stage.shards if stage.planned and stage.name in expectation.work else ():
             if (share := shard_share(shard)) >= _LEAST_SHARE:
-                took += shard.updated - shard.started
+                took += working_seconds(shard)
                 expected += share * expectation.work[stage.name] / (stage.planned or 1)
     return took / expected if expected else 1.0
 
@@ -99,14 +99,14 @@ def _shards(stage: StageProgress, count: int, expected: float, now: float) -> li
         expected = statistics.fmean(paces)
     jobs = []
     for shard, length in zip(begun, lengths, strict=True):
-        age = max((shard.updated if shard.finished else now) - shard.started, 0)
+        age = working_seconds(shard) + (0 if shard.finished else max(now - shard.updated, 0))
         jobs.append(_Job(shard_state(shard, now), age, expected, np.maximum(length - age, 0), shard.started))
     return jobs + [_Job(WAITING, expected=expected)] * (count - len(jobs))
 
 
 def _length(shard: Heartbeat, expected: float) -> float:
     """A shard's whole time, going by its pace so far. NaN if it is too early to say."""
-    share, age = shard_share(shard), shard.updated - shard.started
+    share, age = shard_share(shard), working_seconds(shard)
     if share < _LEAST_SHARE:
         return math.nan
     prior = 0 if math.isnan(expected) else _TRUSTED_SHARE
