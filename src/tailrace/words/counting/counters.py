@@ -87,9 +87,9 @@ class Counters:
         groups, null_groups = _groups_of(blocks) if self._options.group_column else (None, None)
         prefixes = as_prefixes(groups) if groups else None
         sizes = texts.lengths
-        characters, lines, words, tokens = np.zeros((4, len(texts)), np.int64)
+        characters, lines = characters_and_lines(texts)
+        words, tokens = np.zeros((2, len(texts)), np.int64)
         for rows in spans(sizes, _SLICE_BYTES):
-            characters[rows], lines[rows] = characters_and_lines(texts[rows])
             words[rows] = self._add_words(texts[rows], prefixes[rows] if prefixes else None)
         lengths = {"bytes": sizes, "characters": characters, "lines": lines, "words": words}
         if self._tokens:
@@ -116,7 +116,7 @@ class Counters:
             self._tallies["ngrams"].add(phrases(Strings.repeated(b"", len(texts)), words, size))
         if prefixes:
             self._tallies["group_words"].add(phrases(prefixes, words, 1))
-        return np.diff(words.bounds)
+        return words.bounds[1:] - words.bounds[:-1]
 
 
 def _groups_of(blocks: Sequence[Documents]) -> tuple[Strings, Strings]:

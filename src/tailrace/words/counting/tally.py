@@ -26,13 +26,13 @@ from tailrace.words.text.strings import Strings, Words, frozen
 _HEAD, _TAIL, _COUNT, _SEEN, _SLOT = np.arange(5, dtype=np.uint64)
 _SLOT_NUMBERS, _SLOT_BYTES = 4, 32
 _FEWEST_SLOTS = 1 << 8
+_LARGE_TABLE_BYTES = 128 << 20
 _SHORT_KEY = 15
-# By a key's length: the masks of its head and of its tail.
-_HEAD_MASKS, _TAIL_MASKS = np.tril(np.full((17, 16), 0xFF, np.uint8), -1).view(np.int64).T.copy()
+_ALL_BITS = ~np.uint64(0)
 # A long key lies in the arena. Its tail is the complement of its position there, above its length.
 _LENGTH_BITS = 29
 _MOST_ARENA_BYTES = _MOST_DOCUMENTS = 1 << 30
-_LOOKAHEAD = 256
+_KEYS_AT_ONCE, _BLOCK, _LOOKAHEAD = 1 << 16, 512, 48
 _MULTIPLIERS = (0x2545F4914F6CDD1D, 0x5851F42D4C957F2D)
 
 
@@ -42,7 +42,8 @@ class Tally:
     def __init__(self, budget: ResourceBudget) -> None:
         self._budget = budget
         self._runs: list[SortedCounts] = []
-        self._ahead = np.empty(_LOOKAHEAD * _SLOT_NUMBERS, np.int64)
+        self._ahead = np.zeros((3, _BLOCK + _LOOKAHEAD), np.int64)  # Heads, tails and first slots.
+        self._others = np.empty(_KEYS_AT_ONCE, np.int64)
         self._reset(_FEWEST_SLOTS)
 
     def _reset(self, slots: int) -> None:
@@ -61,24 +62,24 @@ class Tally:
             slots = self._slot_count
             self._runs.append(spill(self._drain(), self._budget))
             self._reset(max(_FEWEST_SLOTS, slots // 2))
-        done = 0
-        while True:
-            free = _capacity(self._slot_count) - self._keys
-            done, added, self._arena_used = _count(
-                *keys.frozen(),
-                done,
-                self._documents,
-                self._slots,
-                free,
-                self._arena,
-                self._arena_used,
-                self._ahead,
+        arrays = keys.frozen()
+        for first in range(0, len(keys.starts), _KEYS_AT_ONCE):
+            last = min(first + _KEYS_AT_ONCE, len(keys.starts))
+            left = _count_at_home(
+                *arrays, first, last, self._documents, self._slots, self._ahead, self._others
             )
-            self._keys += added
-            if done == len(keys.starts):
-                break
-            self._grow(int(keys.stops[done] - keys.starts[done]))
+            self._add_others(arrays[:3], self._others[:left])
         self._documents += len(keys.bounds) - 1
+
+    def _add_others(self, keys: tuple[Bytes, Ints, Ints], others: Ints) -> None:
+        while len(others):
+            free = _capacity(self._slot_count) - self._keys
+            done, added, self._arena_used, size = _count_others(
+                *keys, others, self._slots, free, self._arena, self._arena_used, self._ahead
+            )
+            self._keys, others = self._keys + added, others[done:]
+            if len(others):
+                self._grow(size)
 
     def finish(self) -> list[SortedCounts]:
         return [*self._runs, self._drain()]
@@ -94,7 +95,9 @@ class Tally:
 
     def _grow(self, key_size: int) -> None:
         if self._keys == _capacity(self._slot_count):
-            larger = _free_slots(self._slot_count * 2)
+            # Moving the keys is slow, so the table grows fourfold while it is well within its memory.
+            is_small = self._slot_count * _SLOT_BYTES * 4 <= min(self._budget.memory // 6, _LARGE_TABLE_BYTES)
+            larger = _free_slots(self._slot_count * (4 if is_small else 2))
             _move(self._slots, larger)
             self._slots = larger
         else:
@@ -139,91 +142,147 @@ def _next(place: np.uint64, slots: Ints) -> np.uint64:
 
 
 @lean_kernel
-def _count(
+def _count_at_home(
     data: Bytes,
     starts: Ints,
     stops: Ints,
     bounds: Ints,
-    done: int,
+    first: int,
+    last: int,
     documents_before: int,
+    slots: Ints,
+    ahead: Ints,
+    others: Ints,
+) -> int:
+    """Count the keys that are short and lie in the first slot that they try, as all common words do.
+
+    The rest are listed in `others`, each above its document's number. Returns how many those are. No slot
+    changes its key meanwhile, so each key's occurrences are still counted in the order of their documents.
+    """
+    heads, tails, homes = ahead[_HEAD], ahead[_TAIL], ahead[_COUNT]
+    document = left = 0
+    for base in range(first, last, _BLOCK):
+        size, index = min(_BLOCK, last - base), 0
+        _note_short_keys(data, starts, stops, base, size, slots, heads, tails, homes)
+        for early in range(_LOOKAHEAD):
+            prefetch(slots, homes[early])
+        while index < size:
+            while base + index >= bounds[np.uint64(document)]:
+                document += 1
+            number, end = documents_before + document, min(size, bounds[np.uint64(document)] - base)
+            for at in range(np.uint64(index), np.uint64(end)):
+                prefetch(slots, homes[at + np.uint64(_LOOKAHEAD)])
+                place = np.uint64(homes[at])
+                if slots[place + _HEAD] ^ heads[at] | slots[place + _TAIL] ^ tails[at]:
+                    others[np.uint64(left)] = base + np.int64(at) << 32 | number
+                    left += 1
+                else:
+                    _add_one(slots, place, number)
+            index = end
+    return left
+
+
+@lean_kernel
+def _note_short_keys(
+    data: Bytes,
+    starts: Ints,
+    stops: Ints,
+    base: int,
+    size: int,
+    slots: Ints,
+    heads: Ints,
+    tails: Ints,
+    homes: Ints,
+) -> None:
+    """Note the heads, tails and first slots. The loads are apart so that the rest becomes vector code."""
+    for at in range(size):
+        start = starts[np.uint64(base + at)]
+        heads[np.uint64(at)], tails[np.uint64(at)] = load_eight(data, start), load_eight(data, start + 8)
+    for at in range(size):
+        length = stops[np.uint64(base + at)] - starts[np.uint64(base + at)]
+        head, tail = _short_key(heads[np.uint64(at)], tails[np.uint64(at)], length)
+        heads[np.uint64(at)], tails[np.uint64(at)], homes[np.uint64(at)] = (
+            head,
+            tail,
+            _home(head, tail, slots),
+        )
+
+
+@inline_kernel
+def _short_key(first_bytes: int, next_bytes: int, length: int) -> tuple[int, int]:
+    """A key's head and tail, from the 16 bytes at its start. A long key's tail matches no slot."""
+    length = min(length, _SHORT_KEY + 1)
+    head = first_bytes & np.int64(_ALL_BITS >> np.uint64(64 - 8 * min(length, 8)))
+    return head, next_bytes & (1 << 8 * min(max(length - 8, 0), 7)) - 1 | length << 56
+
+
+@lean_kernel
+def _count_others(
+    data: Bytes,
+    starts: Ints,
+    stops: Ints,
+    others: Ints,
     slots: Ints,
     free: int,
     arena: Bytes,
     arena_used: int,
     ahead: Ints,
-) -> tuple[int, int, int]:
-    """Count the keys from `done` on, until `free` slots are taken or the arena is full.
+) -> tuple[int, int, int, int]:
+    """Count the keys that are long, new or displaced, until `free` slots are taken or the arena is full.
 
-    Returns how far it came, how many slots it took, and the arena's new size.
+    Returns how many it counted, how many slots it took, the arena's new size, and the next key's size.
     """
-    document = added = 0
-    while done < len(starts):
-        first, last = done, min(done + _LOOKAHEAD, len(starts))
-        _look_ahead(data, starts, stops, first, last, slots, arena, ahead)
-        while done < last:
-            while done >= bounds[np.uint64(document)]:
-                document += 1
-            number, end = documents_before + document, min(last, bounds[np.uint64(document)])
-            done = first + _count_at_home(ahead, done - first, end - first, slots, number)
-            if done == end:
-                continue
-            noted = np.uint64(done - first) * _SLOT
-            head, tail, home = ahead[noted + _HEAD], ahead[noted + _TAIL], np.uint64(ahead[noted + _COUNT])
-            start, stop = starts[np.uint64(done)], stops[np.uint64(done)]
+    added = 0
+    for first in range(0, len(others), 2 * _LOOKAHEAD):
+        last = min(first + 2 * _LOOKAHEAD, len(others))
+        _look_ahead(data, starts, stops, others, first, last, slots, arena, ahead)
+        for index in range(first, last):
+            at, other = np.uint64(index - first), others[np.uint64(index)]
+            head, tail, home = ahead[_HEAD, at], ahead[_TAIL, at], np.uint64(ahead[_COUNT, at])
+            start, stop = starts[np.uint64(other >> 32)], stops[np.uint64(other >> 32)]
             place = _find(slots, home, head, tail, arena, data, start, stop)
             if slots[place + _TAIL] == 0:
                 if added == free or (tail < 0 and arena_used + stop - start > len(arena)):
-                    return done, added, arena_used
+                    return index, added, arena_used, stop - start
                 if tail < 0:
                     tail = ~(arena_used << _LENGTH_BITS | stop - start)
                     arena_used = copy(data, start, stop, arena, arena_used)
                 slots[place + _HEAD], slots[place + _TAIL] = head, tail
                 added += 1
-            _add_one(slots, place, number)
+            _add_one(slots, place, other & 0xFFFFFFFF)
             _promote(slots, place, home)
-            done += 1
-    return done, added, arena_used
+    return len(others), added, arena_used, 0
 
 
 @lean_kernel
 def _look_ahead(
-    data: Bytes, starts: Ints, stops: Ints, first: int, last: int, slots: Ints, arena: Bytes, ahead: Ints
+    data: Bytes,
+    starts: Ints,
+    stops: Ints,
+    others: Ints,
+    first: int,
+    last: int,
+    slots: Ints,
+    arena: Bytes,
+    ahead: Ints,
 ) -> None:
-    """Note the head, tail and home of each key of a block, and have their slots fetched meanwhile."""
-    noted, long_keys = _HEAD, _HEAD
-    for key in range(first, last):
-        start = starts[np.uint64(key)]
-        size = stops[np.uint64(key)] - start
+    """Note the head, tail and first slot of some keys, and have what they will be compared with fetched."""
+    for index in range(first, last):
+        key, at = np.uint64(others[np.uint64(index)] >> 32), np.uint64(index - first)
+        start, size = starts[key], stops[key] - starts[key]
         if size <= _SHORT_KEY:
-            head = load_eight(data, start) & _HEAD_MASKS[np.uint64(size)]
-            tail = load_eight(data, start + 8) & _TAIL_MASKS[np.uint64(size)] | size << 56
+            head, tail = _short_key(load_eight(data, start), load_eight(data, start + 8), size)
         else:
             head, tail = _mix(size, load_eight(data, start + size - 8)), -1
             while size > 8:
                 head, start, size = _mix(head, load_eight(data, start)), start + 8, size - 8
-            ahead[long_keys + _SEEN] = _home(head, tail, slots)
-            long_keys += _SLOT
-        home = _home(head, tail, slots)
-        prefetch(slots, np.int64(home))
-        ahead[noted + _HEAD], ahead[noted + _TAIL], ahead[noted + _COUNT] = head, tail, home
-        noted += _SLOT
-    while long_keys:  # These must be compared with the arena, and are likely to be rare, and so not at home.
-        long_keys -= _SLOT
-        home = np.uint64(ahead[long_keys + _SEEN])
-        prefetch(slots, np.int64(home) + 2 * _SLOT_NUMBERS)
-        prefetch(arena, _in_arena(min(slots[home + _TAIL], -1))[0] + 8)
-
-
-@inline_kernel
-def _count_at_home(ahead: Ints, first: int, last: int, slots: Ints, document: int) -> int:
-    """The usual case. Stops at a key that is long, new, or not in the first slot that it tries."""
-    for key in range(first, last):
-        noted = np.uint64(key) * _SLOT
-        place = np.uint64(ahead[noted + _COUNT])
-        if slots[place + _HEAD] ^ ahead[noted + _HEAD] | slots[place + _TAIL] ^ ahead[noted + _TAIL]:
-            return key
-        _add_one(slots, place, document)
-    return last
+        home = np.int64(_home(head, tail, slots))
+        ahead[_HEAD, at], ahead[_TAIL, at], ahead[_COUNT, at] = head, tail, home
+        prefetch(slots, home)
+        prefetch(slots, home + 2 * _SLOT_NUMBERS)
+    for index in range(last - first):
+        home = ahead[_COUNT, np.uint64(index)]
+        prefetch(arena, _in_arena(min(slots[np.uint64(home) + _TAIL], -1))[0] + 8)
 
 
 @inline_kernel

@@ -14,6 +14,7 @@ from tailrace.sdk import InputError, atomic_write
 from tailrace.sdk.arrow import to_arrow, to_numpy
 from tailrace.sdk.storage import Location
 from tailrace.sdk.tables import open_parquet
+from tailrace.sdk.threads import in_background
 from tailrace.words.counting.counts import Counts, rebatch
 from tailrace.words.counting.groups import GROUP_FIGURES, as_prefixes, group_keys, group_names, split_prefixes
 from tailrace.words.counting.lengths import (
@@ -101,13 +102,16 @@ def table_writer(folder: Location, name: str, schema: pa.Schema, origin: Origin)
         yield writer
 
 
-def write_table(folder: Location, name: str, batches: Iterable[Counts], origin: Origin) -> None:
+def write_table(folder: Location, name: str, batches: Iterable[Counts], origin: Origin, threads: int) -> None:
     layout = _layout(name, origin)
     stored = (Counts(batch.keys, batch.values[:, : len(layout.values)]) for batch in batches)
-    with table_writer(folder, name, layout.schema, origin) as writer:
+    with (
+        table_writer(folder, name, layout.schema, origin) as writer,
+        in_background(writer.write_batch, threads) as write,
+    ):
         for batch in rebatch(stored, _ROW_GROUP_BYTES):
             columns = [*layout.to_columns(batch.keys), *map(to_arrow, batch.values.T)]
-            writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=layout.schema))
+            write(pa.RecordBatch.from_arrays(columns, schema=layout.schema))
 
 
 def read_checked(folder: Location, name: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:

@@ -91,7 +91,7 @@ class _Writer:
         self.charts: Json = {"words": [], "ranks": [], "ngrams": [], "groups": []}
 
     def _write(self, name: str, run: SortedCounts) -> None:
-        write_table(self._folder, name, run, self._origin)
+        write_table(self._folder, name, run, self._origin, self._budget.threads)
         self.written.append(f"{name}.parquet")
 
     def lengths(self) -> dict[str, Lengths]:

@@ -19,6 +19,9 @@ from tailrace.words.readers.columns import blocks_of_batch, choose_columns
 from tailrace.words.readers.documents import BLOCK_BYTES, MAX_BLOCK_ROWS, Stream
 from tailrace.words.readers.fields import FieldPath
 
+# Column chunks up to this size are read whole, which saves copying them through a buffer.
+_UNBUFFERED_BYTES = 8 << 20
+
 
 class ParquetSource:
     unit = "row"
@@ -66,7 +69,12 @@ class ParquetSource:
         coded = [name for name, chunk in zip(self._names, chunks, strict=True) if _is_coded(chunk)]
         plain_bytes = sum(chunk.total_uncompressed_size for chunk in chunks if not _is_coded(chunk))
         batch_rows = max(1, min(MAX_BLOCK_ROWS, BLOCK_BYTES * (end - row) // max(1, plain_bytes)))
-        options = {"read_dictionary": coded, "buffer_size": BLOCK_BYTES, "pre_buffer": False}
+        is_small = sum(chunk.total_compressed_size for chunk in chunks) <= _UNBUFFERED_BYTES
+        options = {
+            "read_dictionary": coded,
+            "buffer_size": 0 if is_small else BLOCK_BYTES,
+            "pre_buffer": False,
+        }
         with open_parquet(self._file.path, metadata=self._metadata, **options) as parquet:
             for batch in parquet.iter_batches(batch_rows, [group], self._names, use_threads=False):
                 share = size * len(batch) // max(1, end - row)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tailrace.sdk.arrays import Bytes, Ints
-from tailrace.sdk.kernels import inline_kernel, lean_kernel, load, load_eight
+from tailrace.sdk.kernels import WINDOW, bytes_between, inline_kernel, lean_kernel, load, load_eight
 from tailrace.words.text.strings import Strings
 
 _C1, _C2 = np.uint64(0x87C37B91114253D5), np.uint64(0x4CF5AD432745937F)
@@ -25,15 +25,27 @@ def characters_and_lines(strings: Strings) -> tuple[Ints, Ints]:
 @lean_kernel
 def _measure(data: Bytes, offsets: Ints, characters: Ints, lines: Ints) -> None:
     for row in range(len(offsets) - 1):
-        start, size = offsets[row], offsets[row + 1] - offsets[row]
-        # In 32 bits, the compiler counts twice as many bytes at once.
-        continuations = breaks = np.int32(0)
-        for index in range(size):
-            byte = data[np.uint64(start + index)]
-            continuations = np.int32(continuations + (byte & 0xC0 == 0x80))
-            breaks = np.int32(breaks + (byte == 10))
+        start, end = offsets[row], offsets[row + 1]
+        at, size, continuations, breaks = start, end - start, 0, 0
+        while at < end and at + WINDOW <= len(data):
+            within = ~(-1 << end - at) if end - at < WINDOW else -1
+            continuations += _count_bits(bytes_between(data, at, 0x80, 0xBF) & within)
+            breaks += _count_bits(bytes_between(data, at, 10, 10) & within)
+            at += WINDOW
+        for index in range(at, end):
+            continuations += data[np.uint64(index)] & 0xC0 == 0x80
+            breaks += data[np.uint64(index)] == 10
         characters[row] = size - continuations
         lines[row] = breaks + (size > 0 and data[start + size - 1] != 10)
+
+
+@inline_kernel
+def _count_bits(bits: int) -> int:
+    """The compiler turns this loop into one instruction."""
+    count = 0
+    while bits:
+        bits, count = bits & bits - 1, count + 1
+    return count
 
 
 def fingerprints(strings: Strings) -> Strings:

@@ -19,8 +19,10 @@ PADDING = 64
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
     """A read-only view. numba would compile a kernel again for each mix of writable and read-only arrays."""
+    if array.flags.c_contiguous and not array.flags.writeable:
+        return array
     view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -100,7 +102,7 @@ class Strings:
 
     @property
     def lengths(self) -> Ints:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     @property
     def content(self) -> Bytes:
