@@ -91,7 +91,7 @@ def time_replay(folder: Path, out: Path, scale: float) -> None:
         whole = harness.measure("`tailrace pods replay`", [*command, "-o", out / "results"])
     figures = json.loads((out / "results/replay.json").read_text())["figures"]
     harness.check_same("the pods placed", figures["pods_placed"], count)
-    rows = [replace(whole, seconds=count / figures["placed_per_second"])]
+    rows = [replace(whole, seconds=count / figures["placed_per_real_second"])]
     for name, is_waiting in {
         "`kubectl create`": False,
         "The scheduler alone, on pods that exist already": True,

@@ -41,7 +41,7 @@ def test_exactly_the_repeated_names_are_found(tmp_path, batches):
     stored = ({"name": pa.array(names, pa.string()), "line": np.zeros(len(names))} for names in batches)
     names = [name for batch in batches for name in batch]
 
-    groups = possible_repeats(Scratch(tmp_path, 0).store(stored), "line", most_keys=2)
+    groups = possible_repeats(Scratch(tmp_path, 0).store(stored), ["line"], most_keys=2)
 
     found = sorted((position, name) for group in groups for position, name, _ in group)
     assert found == [(position, name) for position, name in enumerate(names) if names.count(name) > 1]

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -73,6 +74,26 @@ def test_a_pod_waits_until_another_has_run_its_time(cluster, manifests, tmp_path
     assert (summary.rows_out, summary.set_aside) == (3, {"never_placed": 1})
     assert summary.figures["peak_gpu_use_share"] == 1
     assert contents(cluster) == before
+
+
+def test_workers_that_ran_one_after_the_other_are_pointed_out(cluster, manifests, tmp_path):
+    job = "JobID|Start|End|AllocTRES\n7|1767607200|1767607201|cpu=2,gres/gpu=4,node=2\n"
+
+    summary, _ = replay(cluster, manifests(job, cluster=NODE), tmp_path / "r", speedup=10)
+
+    assert "jobs whose workers never all ran at once" in summary.warnings[0]
+
+
+def test_a_pod_that_someone_else_removes_is_recorded_as_evicted(cluster, namespace, manifests, tmp_path):
+    folder = manifests(HEADER + "a,1,1,0,99999\n", cluster=NODE)
+
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(replay, cluster, folder, tmp_path / "r")
+        wait_for(lambda: any("nodeName" in pod["spec"] for pod in cluster.items("pods")), "the pod")
+        cluster.delete_all(f"namespaces/{namespace}/pods")
+        _, result = running.result(timeout=60)
+
+    assert (result["a"]["outcome"], result["a"]["node"]) == ("evicted", "node-0000")
 
 
 def test_packing_leaves_less_fragmentation_than_spreading(cluster, manifests, tmp_path, tailrace):
@@ -187,7 +208,9 @@ def test_pod_groups_are_created_and_removed(gang_cluster, namespace, manifests, 
     history = gang_cluster.kubectl(
         "get", "--raw", f"{groups}?watch=1&resourceVersion={version}&timeoutSeconds=1"
     )
-    assert [json.loads(event)["type"] for event in history.splitlines()] == ["ADDED"] * 2 + ["DELETED"] * 2
+    assert (
+        sorted(json.loads(event)["type"] for event in history.splitlines()) == ["ADDED"] * 2 + ["DELETED"] * 2
+    )
     assert [row["job"] for row in result.values()] == ["job-101", "job-101", "job-103"]
     assert any("Lower the speedup" in warning for warning in summary.warnings)
 

@@ -142,6 +142,7 @@ def test_a_job_in_two_exports_counts_once_and_a_requeued_one_twice(convert):
         "7|RUNNING|2026-01-05T10:00:00|Unknown|1",
         "7|REQUEUED|2026-01-05T10:00:00|2026-01-05T10:01:00|1",
         "7|COMPLETED|2026-01-05T11:00:00|2026-01-05T11:02:00|1",
+        "7|RUNNING|2026-01-05T11:00:00|Unknown|1",
     ]
 
     result = convert("JobID|State|Start|End|NCPUS\n" + "\n".join(rows) + "\n", target="kwok")
@@ -150,7 +151,7 @@ def test_a_job_in_two_exports_counts_once_and_a_requeued_one_twice(convert):
         "job-7-0": "60s",
         "job-7-run-2-0": "120s",
     }
-    assert result.summary.set_aside == {"listed_again": 1}
+    assert result.summary.set_aside == {"listed_again": 2}
     assert "no column AllocTRES or ReqTRES, so no job has GPUs" in result.warnings
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from tailrace.pods.batches.columns import length, select
+from tailrace.pods.batches.columns import length, numbers, select
 from tailrace.pods.batches.files import BatchFile
 from tailrace.sdk.arrays import Array, runs, scramble
 
@@ -49,10 +49,8 @@ def _merged(parts: list[Keyed]) -> Keyed:
     return keys[starts], np.add.reduceat(amounts.take(order, axis=0), starts)
 
 
-def possible_repeats(
-    rows: BatchFile, column: str, most_keys: int
-) -> Iterator[Iterator[tuple[int, str, Any]]]:
-    """The rows that may share their name with another: each one's position, name and value in `column`.
+def possible_repeats(rows: BatchFile, columns: Sequence[str], most_keys: int) -> Iterator[Iterator[Any]]:
+    """The rows that may share their name with another: each one's position, name and numbers in `columns`.
 
     They come in groups, and all rows of one name are in the same group, in the list's order.
     """
@@ -61,13 +59,13 @@ def possible_repeats(
         for batch in rows.read("name"):
             yield _hashed(batch["name"]), np.ones(length(batch), np.int32)
 
-    def having(repeated: Array) -> Iterator[tuple[int, str, Any]]:
+    def having(repeated: Array) -> Iterator[Any]:
         offset = 0
-        for batch in rows.read("name", column):
+        for batch in rows.read("name", *columns):
             found = np.flatnonzero(np.isin(_hashed(batch["name"]), repeated))
             chosen = select(batch, found)
-            values = chosen[column].tolist() if column in chosen else [None] * len(found)
-            yield from zip((found + offset).tolist(), chosen["name"].to_pylist(), values, strict=True)
+            values = (numbers(chosen, column).tolist() for column in columns)
+            yield from zip((found + offset).tolist(), chosen["name"].to_pylist(), *values, strict=True)
             offset += length(batch)
 
     for keys, counts in sums_in_order(hashes, most_keys):

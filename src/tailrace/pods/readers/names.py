@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 
@@ -33,7 +34,7 @@ def check_names(file: ListFile, batch: Batch, problems: Problems) -> None:
 
 def check_unique(file: ListFile, rows: BatchFile, scratch: Scratch, problems: Problems) -> None:
     rule, word = _rule(file, "workers" in rows.columns), file.line_word
-    for group in possible_repeats(rows, "line", scratch.most_keys):
+    for group in possible_repeats(rows, ["line"], scratch.most_keys):
         first_lines: dict[str, int] = {}
         reported = 0
         for _, name, line in group:
@@ -52,22 +53,22 @@ def check_unique(file: ListFile, rows: BatchFile, scratch: Scratch, problems: Pr
 def merge_repeats(rows: BatchFile, scratch: Scratch, tally: Tally) -> BatchFile:
     """Slurm lists a node in each of its partitions, and a job in each export that overlaps its run.
 
-    Of such rows the last is kept. A job's id with another start is another run, as after a requeue, and
-    gets `-run-2` and so on after its name.
+    Of such rows the last is kept, unless only an earlier one knows the job's end. An id with another start is
+    another run, as after a requeue, and gets `-run-2` and so on after its name.
     """
     outdated: list[int] = []
     later_runs: dict[int, int] = {}
-    for group in possible_repeats(
-        rows, "scheduled" if "scheduled" in rows.columns else "created", scratch.most_keys
-    ):
-        last_rows: dict[tuple[str, str], int] = {}
-        for position, name, start in group:
-            key = name, str(start)  # As text, because NaN does not equal itself.
-            if key in last_rows:
-                outdated.append(last_rows[key])
-            last_rows[key] = position
+    start_column = "scheduled" if "scheduled" in rows.columns else "created"
+    for group in possible_repeats(rows, [start_column, "deleted"], scratch.most_keys):
+        best_rows: dict[tuple[str, str], tuple[bool, int]] = {}
+        for position, name, start, end in group:
+            key, row = (name, str(start)), (not math.isnan(end), position)  # As text, NaN equals itself.
+            if key in best_rows:
+                (_, worse), row = sorted([best_rows[key], row])
+                outdated.append(worse)
+            best_rows[key] = row
         runs: Counter[str] = Counter()
-        for (name, _), position in last_rows.items():
+        for (name, _), (_, position) in best_rows.items():
             runs[name] += 1
             if runs[name] > 1:
                 later_runs[position] = runs[name]

@@ -12,7 +12,7 @@ from tailrace.pods.readers.known_layouts import DESCRIBED_NODES, KNOWN, PHILLY, 
 from tailrace.pods.readers.layouts import MAPPED, Layout
 from tailrace.pods.readers.node_shapes import parse_shapes
 from tailrace.pods.readers.records import Record, RecordTable
-from tailrace.pods.readers.slurm.nodes import is_node_listing, open_nodes
+from tailrace.pods.readers.slurm.nodes import SINFO_COMMAND, is_node_listing, open_nodes
 from tailrace.pods.readers.slurm.rows import rejoin_cells
 from tailrace.sdk import InputError
 from tailrace.sdk.contract import shown
@@ -71,7 +71,9 @@ def open_list(path: Location, mapped: Sequence[Layout], encoding: str | None) ->
     head, line_word = ("", "row") if is_parquet(path) else (_head(path, encoding), "line")
     if opening := re.match(r'\s*(?:(\[)\s*[{\]]|\{\s*")', head):
         if re.search(r'"slurm"\s*:', head, re.IGNORECASE):
-            raise InputError(path, f"Slurm's JSON is not read. Save the output of: {_SACCT_COMMAND}")
+            raise InputError(
+                path, f"Slurm's JSON is not read. Save the output of {_SACCT_COMMAND} or of {SINFO_COMMAND}"
+            )
         from tailrace.pods.readers.philly import open_philly
 
         return ListFile(stem, open_philly(path, bool(opening[1]), encoding), PHILLY, "job")

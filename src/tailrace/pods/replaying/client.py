@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,8 @@ class Client:
         settings.retries = urllib3.Retry(
             connect=2, read=0, status=8, status_forcelist=[429], allowed_methods=None, raise_on_status=False
         )
+        flags = ["--kubeconfig", str(kubeconfig), *(["--context", context] if context else [])]
+        self.kubectl_flags = shlex.join(flags)
         self.server: str = settings.host
         self._api = kubernetes.client.ApiClient(settings)
 

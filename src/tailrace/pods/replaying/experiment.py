@@ -33,6 +33,11 @@ class Pod:
     arrival: float  #: Seconds after the first pod's.
     running: float  #: Seconds, or NaN for a pod that never ends.
 
+    @property
+    def group(self) -> Key:
+        """Its PodGroup, if it has one."""
+        return self.key[0], self.job
+
 
 @dataclass
 class Experiment:

@@ -6,6 +6,7 @@ import heapq
 import math
 import queue
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -51,7 +52,9 @@ class Player:
         self._inbox: queue.SimpleQueue[Sighting | BaseException | None] = queue.SimpleQueue()
         # Removals have their own threads, so that a burst of arrivals does not keep nodes occupied.
         self._creators, self._removers = (ThreadPoolExecutor(self._options.connections) for _ in range(2))
-        self._groups: dict[Key, Future[None]] = {}
+        #: For each PodGroup, its creation, and the number of its pods that have yet to end.
+        self._groups: dict[Key, Future[Any]] = {}
+        self._members = Counter(record.pod.group for record in self.records)
         self._endings: list[tuple[float, int]] = []
         self._arrived = self._waiting = self._requests = 0
         self._scheduler_answered = False
@@ -88,11 +91,16 @@ class Player:
     def _send_what_is_due(self) -> float | None:
         """Returns when to look again, or None if the replay is over."""
         now = self._now()
-        while self._endings and self._endings[0][0] <= now:
-            record = self.records[heapq.heappop(self._endings)[1]]
+        while self._endings:
+            due, position = self._endings[0]
+            record = self.records[position]
+            if due > now and record.eviction is None:
+                break
+            heapq.heappop(self._endings)
             if record.eviction is None:
                 record.is_due = True
                 self._submit(self._removers, self._remove, record)
+                self._leave_group(record.pod.group)
         while self._arrival(self._arrived) <= now:
             self._arrive(self.records[self._arrived])
         next_step = min(self._arrival(self._arrived), self._endings[0][0] if self._endings else math.inf)
@@ -113,7 +121,7 @@ class Player:
         return gives_up if self._waiting and now < gives_up else None
 
     def _arrive(self, record: Record) -> None:
-        key = record.pod.key[0], record.pod.job
+        key = record.pod.group
         if (group := self._testbed.experiment.groups.get(key)) and key not in self._groups:
             body = self._testbed.owned(group)
             self._groups[key] = self._submit(
@@ -123,20 +131,21 @@ class Player:
         self._arrived += 1
         self._waiting += 1
 
+    def _leave_group(self, key: Key) -> None:
+        """A gang scheduler keeps a group's share of its queue for as long as the PodGroup exists."""
+        self._members[key] -= 1
+        if not self._members[key] and key in self._groups:
+            self._submit(self._removers, self._remove_group, self._groups.pop(key))
+
     def _submit(
         self, pool: ThreadPoolExecutor, request: Callable[..., object], *arguments: Any
-    ) -> Future[None]:
-        def send() -> None:
-            try:
-                request(*arguments)
-                self._inbox.put(None)
-            except Exception as error:
-                self._inbox.put(error)
-
+    ) -> Future[Any]:
         self._requests += 1
-        return pool.submit(send)
+        sent = pool.submit(request, *arguments)
+        sent.add_done_callback(lambda done: self._inbox.put(None if done.cancelled() else done.exception()))
+        return sent
 
-    def _create(self, record: Record, group: Future[None] | None) -> None:
+    def _create(self, record: Record, group: Future[Any] | None) -> None:
         if group:
             group.result()
         body = self._testbed.owned(msgspec.json.decode(record.pod.body))
@@ -153,6 +162,10 @@ class Player:
                 f"{path}/status", {"metadata": {"uid": record.uid}, "status": {"phase": "Succeeded"}}
             )
         self._client.delete(path, record.uid)
+
+    def _remove_group(self, creation: Future[Any]) -> None:
+        group = creation.result()
+        self._client.delete(f"{groups_path(group)}/{group['metadata']['name']}", group["metadata"]["uid"])
 
     def _take_news(self, until: float) -> None:
         try:
@@ -187,3 +200,4 @@ class Player:
         if sighting.is_deleted or pod.status.phase in ("Succeeded", "Failed"):
             record.ended, record.eviction = seen_at, pod.disruption() or "It was ended by someone else."
             self._waiting -= record.node is None
+            self._leave_group(record.pod.group)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tailrace.pods.replaying.timeline import means_between, timeline
@@ -116,8 +117,20 @@ class Results:
         measured["duration_seconds"] = self.duration
         if len(waits):
             measured["p99_lag_ms"] = np.percentile(self.known("creation_lag_ms", "removal_lag_ms"), 99)
-            measured["placed_per_second"] = len(starts) * self.description.options["speedup"] / starts.max()
+            measured["placed_per_real_second"] = (
+                len(starts) * self.description.options["speedup"] / starts.max()
+            )
         return figures | {name: round(float(value), 4) for name, value in measured.items()}
+
+    def _split_jobs(self) -> int:
+        """The jobs whose workers never all ran at once, so that the real job could not have run."""
+        starts = pc.fill_null(self.pods["start_seconds"], math.inf)
+        pods = self.pods.append_column("start", starts).filter(pc.field("created_seconds").is_valid())
+        jobs = pods.group_by(["namespace", "job"]).aggregate(
+            [("start", "max"), ("end_seconds", "min"), ("running_seconds", "min"), ("name", "count")]
+        )
+        is_split = (pc.field("start_max") > pc.field("end_seconds_min")) & (pc.field("name_count") > 1)
+        return len(jobs.filter(is_split & (pc.field("running_seconds_min") > 0)))
 
     def _warnings(self) -> Iterator[str]:
         outcomes, speedup = self.description.outcomes, self.description.options["speedup"]
@@ -125,6 +138,8 @@ class Results:
             yield f"pods that were never placed, and have no waiting time: {count:,}. See the column reason."
         if count := outcomes.get("evicted"):
             yield f"pods that someone else ended early: {count:,}. See the column reason."
+        if count := self._split_jobs():
+            yield f"jobs whose workers never all ran at once, as they would under a gang scheduler: {count:,}."
         running = self.known("running_seconds")
         direct = self.pods["wait_seconds"].filter(~self.pods["was_refused"].to_numpy()).drop_null().to_numpy()
         if running.any() and len(direct) and self.known("arrival_seconds").any():

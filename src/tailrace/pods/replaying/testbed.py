@@ -88,8 +88,10 @@ class Testbed:
                 )
 
     def removal_command(self, owner: str) -> str:
-        kinds = "pods,serviceaccounts,nodes" + ",podgroups" * bool(self._group_paths)
-        return f"kubectl --kubeconfig FILE delete {kinds} -A -l {OWNER_LABEL}={owner} --force"
+        kinds = ",".join(
+            ["pods,serviceaccounts,nodes", *{f"podgroups.{p.split('/')[2]}" for p in self._group_paths}]
+        )
+        return f"kubectl {self.client.kubectl_flags} delete {kinds} -A -l {OWNER_LABEL}={owner} --force"
 
     def _choose_nodes(self, present: dict[str, Json]) -> None:
         resources = ["cpu", "memory", *filter(None, [self.experiment.gpu_resource])]

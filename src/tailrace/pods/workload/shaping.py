@@ -14,6 +14,7 @@ from tailrace.pods.options import PodsOptions
 from tailrace.pods.readers.amounts import MAX_PODS
 from tailrace.pods.readers.lists import CheckedList
 from tailrace.pods.readers.names import check_names, check_unique
+from tailrace.pods.readers.units import DATES
 from tailrace.pods.workload.workers import gpu_demand, job_total
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import Array
@@ -32,6 +33,7 @@ _FIELDS_NEEDED = {
 }
 _VALUES_SHOWN = 12
 _COPIED_ROWS = 16384
+_YEAR_SECONDS = 365 * 86400
 
 
 class Shaper:
@@ -88,6 +90,11 @@ class Shaper:
         )
 
     def _keep_window(self, start: float, end: float) -> None:
+        is_in_first_year = any(0 < bound < _YEAR_SECONDS for bound in (start, end))
+        if self.file.layout.unit("time") == DATES and is_in_first_year and not self.options.epoch_seconds:
+            self.tally.warnings.append(
+                "its times are dates, but start and end count from 1970. Give them as dates, or set epoch."
+            )
         times = (np.nan_to_num(batch["created"]) for batch in self.jobs.read("created"))
         self._keep(((start <= created) & (created < end) for created in times), "outside_window")
 

@@ -159,7 +159,8 @@ def _times(fields: Fields, epoch: float) -> Batch:
     if "scheduled" not in times:
         return times
     began = times["scheduled"]
-    times.setdefault("created", began)
+    # A start before the submission is the clocks going back in between.
+    times["created"] = np.fmin(times.get("created", began), began)
     if "Elapsed" not in fields and "ElapsedRaw" not in fields:
         return times
     elapsed = _first_known(

@@ -89,8 +89,8 @@ def _nodes(path: Location, entries: list[_Entry]) -> Iterator[Record]:
         cells = [value(_CPUS, _exact) or "", value(_MEMORY, _exact) or "", str(sum(gpus.values())), model]
         names = value(_NAME, lambda text: list(values.expand_hosts(text))) or []
         count += len(names)
-        if count > 20 * MAX_NODES:  # sinfo lists a node once for each of its partitions.
-            raise InputError(path, f"it lists over {20 * MAX_NODES:,} nodes.", f"line {line}")
+        if count > MAX_NODES:
+            raise InputError(path, f"it lists over {MAX_NODES:,} nodes.", f"line {line}")
         if len(gpus) > 1:
             mixed.update(names)
         if re.search("down|drain|drng|fail|futr|future|maint", entry.get("STATE", "").lower()):

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 
-from tailrace.pods.readers.slurm.values import TRES_ENTRY
-
+_TRES_ENTRY = re.compile(
+    r"(billing|cpu|energy|mem|node|pages|vmem|(?:bb|fs|gres|ic|license)/[^=]+)=[-\d.]+\w?"
+)
 _TIME = r"\d{4}-\d\d-\d\d.*|\d{9,}|Unknown|None|"
 _COUNT = r"[\d.K-]*"
 #: What the cells of some of sacct's columns look like, by the column's name in lower case.
@@ -13,7 +14,7 @@ _TYPICAL_CELLS = {
     **dict.fromkeys(["jobid", "jobidraw"], r"\d.*"),
     **dict.fromkeys(["submit", "eligible", "start", "end"], _TIME),
     **dict.fromkeys(["ncpus", "alloccpus", "reqcpus", "nnodes", "allocnodes", "reqnodes"], _COUNT),
-    **dict.fromkeys(["alloctres", "reqtres"], r"(?:[^,|]+=[^,|]+,?)*"),
+    **dict.fromkeys(["alloctres", "reqtres"], r"(?:[^,|=]+=[^,|=]+(?:,|$))*"),
     **dict.fromkeys(["elapsed", "elapsedraw"], r"[\d:-]*|INVALID"),
     "reqmem": r"[\d.]*[KMGTP]?[cn?]?",
     "state": r"[A-Z_]*(?: by \d+)?",
@@ -31,8 +32,8 @@ def rejoin_cells(cells: list[str], header: list[str], separator: str) -> list[st
     """
     if separator == ",":
         cells = _rejoin_lists(cells)
-    while len(cells) > len(header) and not cells[-1] and _is_typical(cells, header):
-        cells = cells[:-1]  # Spreadsheets pad every row to the width of the widest.
+    if not any(cells[len(header) :]) and _is_typical(cells, header):
+        return cells[: len(header)]  # Spreadsheets pad every row to the width of the widest.
     surplus, names = len(cells) - len(header), [name.lower() for name in header]
     if surplus <= 0:
         return cells
@@ -54,10 +55,10 @@ def _rejoin_lists(cells: list[str]) -> list[str]:
     joined: list[str] = []
     keys: set[str] = set()
     for cell in cells:
-        entry = TRES_ENTRY.fullmatch(cell) if "=" in cell else None
+        entry = _TRES_ENTRY.fullmatch(cell) if "=" in cell else None
         # Two lists side by side are told apart by a key that comes again.
         continues_resources = entry and keys and entry[1] not in keys
-        continues_ranges = joined and re.search(r"\[[\d,-]+$", joined[-1]) and cell[:1].isdigit()
+        continues_ranges = joined and cell[:1].isdigit() and re.search(r"\[[\d,-]+$", joined[-1][-4096:])
         if continues_resources or continues_ranges:
             joined[-1] += "," + cell
         else:

@@ -12,7 +12,7 @@ from tailrace.pods.readers.node_shapes import MAX_NODES
 
 _AMOUNT = re.compile(r"(\d{1,15}(?:\.\d+)?)([KMGTP]?)", re.IGNORECASE)
 _DURATION = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d\d)(?:\.\d+)?")
-TRES_ENTRY = re.compile(r"([a-z][\w./:+-]*)=[\d.]+[KMGTP]?", re.IGNORECASE)
+_TRES_ENTRY = re.compile(r"[a-z][^=\s]*=-?[\d.]+[KMGTP]?", re.IGNORECASE)
 # Old releases print the number that stands for the name `gpu`.
 _GRES_GPU = re.compile(
     r"(?:gres[/:])?(?:gpu|7696487)(?::(?!\d+K?$)([^:=]+))?(?::no_consume)?(?:[:=](\d+K?))?"
@@ -65,7 +65,7 @@ def parse_duration(text: str) -> float:
 def parse_tres(text: str) -> Resources:
     """Read `cpu=32,gres/gpu:a100=8,gres/gpu=8,mem=64G,node=2`. The typed count repeats the untyped one."""
     entries = [entry.strip() for entry in text.split(",") if entry.strip()]
-    if not all(map(TRES_ENTRY.fullmatch, entries)):
+    if not all(map(_TRES_ENTRY.fullmatch, entries)):
         raise ValueError("is not a list of resources such as cpu=8,gres/gpu=1,mem=32G,node=1")
     values = dict(entry.split("=") for entry in entries)
     typed = {key[9:]: parse_count(count) for key, count in values.items() if key.startswith("gres/gpu:")}
@@ -95,18 +95,20 @@ def expand_hosts(text: str) -> Iterator[str]:
     """The names in `gpu[01-03,07],cpu1`."""
     if not re.fullmatch(r"(?:[^\[\]]|\[\d+(?:-\d+)?(?:,\d+(?:-\d+)?)*\])+", text):
         raise ValueError("is not a list of nodes such as gpu[01-04]")
+    room_left = MAX_NODES
     for host in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", text):
-        parts = re.split(r"\[(.*?)\]", host)
-        choices = [_numbers(part) if position % 2 else [part] for position, part in enumerate(parts)]
-        if math.prod(map(len, choices)) > MAX_NODES:
-            raise ValueError(f"names over {MAX_NODES:,} nodes")
+        choices, room = [], room_left
+        for position, part in enumerate(re.split(r"\[(.*?)\]", host)):
+            choices.append(_numbers(part, room) if position % 2 else [part])
+            room //= len(choices[-1])
+        room_left -= math.prod(map(len, choices))
         yield from map("".join, itertools.product(*choices))
 
 
-def _numbers(ranges: str) -> list[str]:
+def _numbers(ranges: str, most: int) -> list[str]:
     numbers: list[str] = []
     for first, _, last in (piece.partition("-") for piece in ranges.split(",")):
-        if not 0 <= int(last or first) - int(first) <= MAX_NODES - len(numbers):
+        if not 0 <= int(last or first) - int(first) < most - len(numbers):
             raise ValueError(f"has a range that runs backwards, or names over {MAX_NODES:,} nodes")
         numbers += (str(number).zfill(len(first)) for number in range(int(first), int(last or first) + 1))
     return numbers

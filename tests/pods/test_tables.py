@@ -1,0 +1,83 @@
+"""The tables for SQL, and the datasets that release 1.0 left."""
+
+import json
+from datetime import datetime
+
+import pytest
+
+import tailrace
+from tailrace.pods.pipeline import PIPELINE
+from tests.pods.lists import DLRM, NODES, PODS, SACCT, SINFO, SPOT_JOBS, SPOT_NODES, A
+
+
+@pytest.fixture
+def publish(tmp_path):
+    def run(pod_list, node_list, **options):
+        landing = tmp_path / "landing/pods/day"
+        landing.mkdir(parents=True)
+        (landing / "pods.csv").write_text(pod_list)
+        (landing / "nodes.csv").write_text(node_list)
+        tailrace.run("pods", "day", options=options, home=tmp_path)
+        return tailrace.path("pods", "day", home=tmp_path)
+
+    return run
+
+
+def test_the_tables_know_times_that_the_manifests_leave_out(publish):
+    dataset = publish(SACCT, SINFO)
+
+    first, _, running = PIPELINE.tables["pods"](dataset).to_pylist()
+
+    assert first == {
+        "list": "pods",
+        "name": "job-101-0",
+        "job": "job-101",
+        "gpus": 4,
+        "cpu_cores": 16,
+        "memory_gib": 32,
+        "gpu_models": "a100",
+        "created": datetime(2026, 1, 5, 10),
+        "scheduled": datetime(2026, 1, 5, 10, 1),
+        "deleted": datetime(2026, 1, 6, 12, 1),
+        "running_seconds": 26 * 3600,
+        "qos": None,
+        "phase": "COMPLETED",
+        "labels": [("partition", "gpu"), ("scheduling.x-k8s.io/pod-group", "job-101"), ("user", "ann")],
+    }
+    assert (running["deleted"], running["running_seconds"]) == (None, None)
+    assert PIPELINE.tables["nodes"](dataset)["gpus"].to_pylist() == [4, 4, 0]
+
+
+@pytest.mark.parametrize(
+    ("lists", "options"),
+    [
+        ((PODS, NODES), {"labels": "a=b"}),
+        ((DLRM, NODES), {"target": "kwok", "gpu_resource": A + "gpu-milli"}),
+        ((SPOT_JOBS, SPOT_NODES), {"target": "kubernetes", "model_label": "model"}),
+    ],
+    ids=["simulator", "kwok", "kubernetes"],
+)
+def test_a_dataset_with_only_yaml_gives_the_same_rows(publish, lists, options):
+    dataset = publish(*lists, times=True, **options)
+    stored = {name: read(dataset) for name, read in PIPELINE.tables.items()}
+    manifest = json.loads((dataset / "manifest.json").read_text())
+    manifest["outputs"] = [entry for entry in manifest["outputs"] if not entry["path"].endswith(".parquet")]
+    (dataset / "manifest.json").write_text(json.dumps(manifest))
+
+    pods, nodes = (PIPELINE.tables[name](dataset) for name in ("pods", "nodes"))
+
+    unwritten = ["scheduled", "qos", "phase", *(["running_seconds"] * (options.get("target") != "kwok"))]
+    assert pods.drop_columns(unwritten).to_pylist() == stored["pods"].drop_columns(unwritten).to_pylist()
+    assert pods["phase"].null_count == len(pods) > 0
+    assert nodes.to_pylist() == stored["nodes"].to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("options", "is_outdated"),
+    [({}, False), ({"target": "kwok"}, True), ({"target": "kwok", "gpu_resource": A + "gpu-milli"}, False)],
+)
+def test_only_days_that_rounded_up_a_shared_gpu_are_outdated(convert, options, is_outdated):
+    # The warning is worded as it was in release 1.0.
+    manifest = {"warnings": convert(PODS, NODES, **options).summary.warnings}
+
+    assert bool(PIPELINE.outdated(manifest)) == is_outdated
