@@ -1,42 +1,65 @@
-"""Spans to a store, beside only reading them and beside plain Python. The usual size is a million spans."""
+"""Spans to a store, beside only reading them and beside plain Python, and comparing two days of them.
+
+The usual size is a million spans. `benchmarks.traces_accuracy` measures how well changes are found.
+"""
 
 import hashlib
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
 from benchmarks import harness
-from benchmarks.generators.traces import EXPORTS, make_spans, write_csv, write_export, write_id_manager
+from benchmarks.generators.traces import (
+    EXPORTS,
+    clickhouse_table,
+    make_spans,
+    write_csv,
+    write_export,
+    write_id_manager,
+)
 from tailrace.core.storage.atomic import local_output
-from tailrace.traces import TraceStore
+from tailrace.traces import TraceStore, compare
 
 USUAL_SPANS = 1_000_000
-# A span takes twice the bytes in JSON, and the peer holds the whole document as Python objects.
-USUAL_JSON_SPANS = 100_000
+# Of Jaeger's and Zipkin's files, the peer holds the whole document as Python objects.
+USUAL_DOCUMENT_SPANS = 100_000
 PEERS = Path(__file__).parent / "peers"
 
 
-def _export(folder: Path, kind: str) -> Path:
-    return folder / f"{kind}.json"
-
-
 def prepare(folder: Path, scale: float) -> None:
-    if not (folder / "train.csv").exists():
-        write_id_manager(folder / "id_manager")
-        with local_output(folder / "train.csv") as path:
-            write_csv(path, make_spans(round(USUAL_SPANS * scale)))
-    missing = [kind for kind in EXPORTS if not _export(folder, kind).exists()]
-    frame = make_spans(round(USUAL_JSON_SPANS * scale)) if missing else None
-    for kind in missing:
-        with local_output(_export(folder, kind)) as path:
-            write_export(path, frame, kind)
+    spans = round(USUAL_SPANS * scale)
+    frame = cache(make_spans)
+    write_id_manager(folder / "id_manager")
+    writers = {
+        "train.csv": lambda path: write_csv(path, frame(spans)),
+        "next-day.csv": lambda path: write_csv(path, make_spans(spans, seed=1)),
+        "clickhouse.csv": lambda path: clickhouse_table(frame(spans)).to_csv(path, index=False),
+        "otlp-lines.json": lambda path: write_export(path, frame(spans), "otlp"),
+    }
+    for kind in EXPORTS:
+        few = round(USUAL_DOCUMENT_SPANS * scale)
+        writers[f"{kind}-small.json"] = lambda path, kind=kind, few=few: write_export(path, frame(few), kind)
+    for name, write in writers.items():
+        if not (folder / name).exists():
+            with local_output(folder / name) as path:
+                write(path)
 
 
-def _digest(store: Path) -> str:
-    """Of every graph, node and span, however they were pickled."""
+def _digest(store: Path, *, exact: bool = True) -> str:
+    """Of every graph, node and span, however they were pickled.
+
+    Zipkin's spans that start at the same time are put in the order of their ids. So unless `exact`, the
+    order within a node is left out, with the last bits of the mean that depend on it.
+    """
     digest = hashlib.sha256()
     with TraceStore(store) as graphs:
-        for frame in (graphs.graphs()[["trace_id", "parent_id", "depth"]], graphs.nodes(), graphs.spans()):
+        nodes, spans = graphs.nodes(), graphs.spans()
+        if exact:  # The plain peer keeps no errors.
+            nodes, spans = nodes.drop(columns="errors"), spans.drop(columns="error")
+        else:
+            nodes, spans = nodes.drop(columns="avg_latency"), spans.sort_values(["key", "node_id", "span_id"])
+        for frame in (graphs.graphs()[["trace_id", "parent_id", "depth"]], nodes, spans):
             for column in frame:
                 values = frame[column].fillna(-1) if column == "parent" else frame[column]
                 digest.update(values.to_numpy("S32" if column == "trace_id" else None).tobytes())
@@ -68,26 +91,65 @@ def run_table(folder: Path, scale: float) -> None:
     harness.print_table(f"{round(USUAL_SPANS * scale):,} spans from CSV to a store", rows)
 
 
+def _beside_reading(folder: Path, out: Path, file: str, title: str, rounds: int) -> Path:
+    """Returns the store."""
+    name, peer = (
+        Path(file).stem,
+        "pyarrow, only reading" if file.endswith(".csv") else "Python's json, only parsing",
+    )
+    commands = {"tailrace traces csv-to-db": _convert(folder, out, name), peer: _only_read(folder / file)}
+    rows = harness.in_turns(rounds, commands)
+    harness.print_table(f"{title} ({(folder / file).stat().st_size >> 20} MiB)", rows)
+    return out / name / "processed" / name
+
+
 def run_exports(folder: Path, scale: float) -> None:
+    many, few = (
+        f"About {round(spans * scale):,} spans from" for spans in (USUAL_SPANS, USUAL_DOCUMENT_SPANS)
+    )
     with tempfile.TemporaryDirectory(dir=folder) as temporary:
-        out, repeats = Path(temporary), 3 if scale <= 1 else 1
-        for kind in EXPORTS:
-            commands = {
-                "tailrace traces csv-to-db": _convert(folder, out, kind),
-                "Python's json, only parsing": _only_read(_export(folder, kind)),
-            }
-            rows = harness.in_turns(repeats, commands)
-            size = _export(folder, kind).stat().st_size >> 20
-            harness.print_table(
-                f"About {round(USUAL_JSON_SPANS * scale):,} spans from {kind} JSON ({size} MiB)", rows
-            )
-        first, *others = (_digest(out / kind / "processed" / kind) for kind in EXPORTS)
+        out, rounds = Path(temporary), 2 if scale <= 1 else 1
+        table = _beside_reading(folder, out, "clickhouse.csv", f"{many} ClickHouse's CSV", rounds)
+        lines = _beside_reading(folder, out, "otlp-lines.json", f"{many} OTLP lines", rounds)
+        if scale <= 1:
+            harness.check_same("the table's and the lines' graphs", _digest(table), _digest(lines))
+        stores = [
+            _beside_reading(folder, out, f"{kind}-small.json", f"{few} {kind} JSON", rounds)
+            for kind in EXPORTS
+        ]
+        first, *others = (_digest(store, exact=False) for store in stores)
         harness.check_same("the formats' graphs", others, [first] * len(others))
+
+
+def run_compare(folder: Path, scale: float) -> None:
+    with tempfile.TemporaryDirectory(dir=folder) as temporary:
+        days = [folder / "train.csv", folder / "next-day.csv"]
+        datasets = [Path(temporary, day.stem) for day in days]
+        command = [*harness.TAILRACE, "traces"]
+        first, second = (
+            harness.measure("preprocess", [*command, "csv-to-db", "-i", folder, "-o", out, "-n", day.stem])
+            for day, out in zip(days, datasets, strict=True)
+        )
+        both = harness.Measurement(
+            "converting both days",
+            first.seconds + second.seconds,
+            max(first.peak_mib, second.peak_mib),
+            first.cpu_seconds + second.cpu_seconds,
+        )
+        commands = {
+            "tailrace traces compare, datasets": [*command, "compare", *datasets],
+            "tailrace traces compare, CSV files": [*command, "compare", *days],
+        }
+        rows = harness.in_turns(2 if scale <= 1 else 1, commands)
+        stored, raw = compare(*datasets), compare(*days)
+        harness.check_same("the comparisons", (stored.drift, stored.after), (raw.drift, raw.after))
+    harness.print_table(f"Comparing two days of {round(USUAL_SPANS * scale):,} spans", [*rows, both])
 
 
 def run(folder: Path, scale: float) -> None:
     run_table(folder, scale)
     run_exports(folder, scale)
+    run_compare(folder, scale)
 
 
 if __name__ == "__main__":

@@ -115,6 +115,23 @@ def _plain_spans(frame: pd.DataFrame) -> Iterator[dict]:
         }
 
 
+def clickhouse_table(frame: pd.DataFrame) -> pd.DataFrame:
+    """The spans in the columns of ClickHouse's `otel_traces`."""
+    spans = pd.DataFrame(_plain_spans(frame))
+    return pd.DataFrame(
+        {
+            "Timestamp": pd.to_datetime(spans["start"], unit="us").dt.strftime("%Y-%m-%d %H:%M:%S.%f000"),
+            "TraceId": spans["trace"],
+            "SpanId": spans["id"],
+            "ParentSpanId": spans["parent"],
+            "SpanName": spans["operation"],
+            "ServiceName": spans["service"],
+            "Duration": spans["duration"] * 1000,
+            "StatusCode": np.where(spans["status"] >= 500, "Error", "Unset"),
+        }
+    )
+
+
 def _jaeger_trace(spans: list[dict]) -> dict:
     processes = {name: f"p{n}" for n, name in enumerate(dict.fromkeys(s["service"] for s in spans), 1)}
     listed = [
@@ -126,7 +143,8 @@ def _jaeger_trace(spans: list[dict]) -> dict:
             * bool(span["parent"]),
             "startTime": span["start"],
             "duration": span["duration"],
-            "tags": [{"key": "http.status_code", "type": "int64", "value": span["status"]}],
+            "tags": [{"key": "http.status_code", "type": "int64", "value": span["status"]}]
+            + [{"key": "error", "type": "bool", "value": True}] * (span["status"] >= 500),
             "processID": processes[span["service"]],
         }
         for span in spans
@@ -145,7 +163,8 @@ def _zipkin_trace(spans: list[dict]) -> list[dict]:
             "timestamp": span["start"],
             "duration": span["duration"],
             "localEndpoint": {"serviceName": span["service"]},
-            "tags": {"http.status_code": str(span["status"])},
+            "tags": {"http.status_code": str(span["status"])}
+            | ({"error": ""} if span["status"] >= 500 else {}),
         }
         for span in spans
     ]
@@ -163,6 +182,7 @@ def _otlp_request(spans: list[dict]) -> dict:
                 "startTimeUnixNano": str(span["start"] * 1000),
                 "endTimeUnixNano": str((span["start"] + span["duration"]) * 1000),
                 "attributes": [{"key": "http.status_code", "value": {"intValue": str(span["status"])}}],
+                **({"status": {"code": 2}} if span["status"] >= 500 else {}),
             }
         )
     batches = [
@@ -267,13 +287,16 @@ def _shop_calls(rng: random.Random, name: str, parent: int, start: int, fault: s
     return [span, *rows]
 
 
-def shop_spans(traces: int, day: int) -> pd.DataFrame:
-    """A day of the shop, in the columns of a test file. A fraud check is new on day 3."""
-    rng, rows = random.Random(day), []
+def shop_spans(traces: int, day: int, seed: int | None = None, anomalies: int = 4) -> pd.DataFrame:
+    """A day of the shop, in the columns of a test file. A fraud check is new on day 3.
+
+    `anomalies` is the percentage of traces that get each of the two faults.
+    """
+    rng, rows = random.Random(day if seed is None else seed), []
     midnight = (pd.Timestamp("2026-01-01") + pd.Timedelta(days=day - 1)).value // 1000
     for start in sorted(midnight + rng.randrange(86_000 * 10**6) for _ in range(traces)):
         root = rng.choices(list(SHOP)[: len(SHOP_TRAFFIC)], SHOP_TRAFFIC)[0]
-        label = rng.choices(LABELS, [92, 4, 4])[0]
+        label = rng.choices(LABELS, [100 - 2 * anomalies, anomalies, anomalies])[0]
         ids = {"traceIdHigh": rng.getrandbits(63), "traceIdLow": rng.getrandbits(63)}
         labels = {"graphLatencyLabel": int(label == "latency"), "graphStructureLabel": int(label == "drop")}
         for span in _shop_calls(rng, root, 0, start, label, day):

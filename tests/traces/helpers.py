@@ -3,6 +3,7 @@ import json
 import random
 import sqlite3
 from contextlib import closing
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import cramjam
@@ -140,3 +141,68 @@ def messy_rows(seed, traces=60):
             )
     rng.shuffle(rows)
     return rows
+
+
+MIDNIGHT = 1_767_225_600 * 10**6  # 2026-01-01, in microseconds.
+
+
+def small_spans(traces=4):
+    """Traces of three plain spans each, with times in microseconds. In the first, the last span fails."""
+    calls = [("web", "GET /list", 0, 9000), ("stock", "Count", 1000, 4000), ("store", "SELECT", 2000, 1500)]
+    return [
+        {
+            "trace": f"{0xF00D + trace:016x}{0xABC + trace:016x}",
+            "id": f"{0xA0 + number:016x}",
+            "parent": f"{0x9F + number:016x}" if number else "",
+            "service": service,
+            "operation": operation,
+            "start": MIDNIGHT + trace * 10**6 + offset,
+            "duration": duration,
+            "status": 500 if (trace, number) == (0, 2) else 200,
+        }
+        for trace in range(traces)
+        for number, (service, operation, offset, duration) in enumerate(calls)
+    ]
+
+
+def timings(root):
+    """Each graph's spans as name, start, milliseconds and whether it failed. No ids are among these."""
+    with TraceStore(Path(root) / "processed/train") as store:
+        return [
+            [
+                (
+                    "/".join(store.name(node)),
+                    s.start_time,
+                    s.latency,
+                    (node.node_id, s.span_id) in store.failed_spans(key),
+                )
+                for node, _ in graph.walk()
+                for s in node.spans
+            ]
+            for key, graph in enumerate(store)
+        ]
+
+
+def small_timings(*, errors=True):
+    """What `timings` must give for `small_spans`."""
+    rows = [
+        (
+            f"{span['service']}/{span['operation']}",
+            datetime(1970, 1, 1) + timedelta(microseconds=span["start"]),
+            span["duration"] / 1000,
+            errors and span["status"] == 500,
+        )
+        for span in small_spans()
+    ]
+    return [rows[at : at + 3] for at in range(0, len(rows), 3)]
+
+
+def as_format_1(root):
+    """Take from a dataset all that format 2 added."""
+    for file in Path(root).glob("processed/*/_bytes.db"):
+        file.with_name("all_spans.parquet").unlink()
+        with closing(sqlite3.connect(file)) as database:
+            drops = (
+                f"ALTER TABLE {table} DROP COLUMN errors;" for table in ("graphs", "operations", "edges")
+            )
+            database.executescript(f"DROP TABLE errors; {''.join(drops)} PRAGMA user_version = 1;")

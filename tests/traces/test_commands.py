@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from benchmarks.generators.traces import write_sample
+from tests.reports import body_of, drawn_charts
 from tests.traces.helpers import call, contents, convert, packed, span, store_of, write_csv
 
 HOSTILE = "<script>\x1b[2J'\"{{7*7}}"
@@ -63,12 +64,11 @@ def test_the_report_has_its_four_charts_and_names_stay_text(dataset, tailrace, t
         "traces", "preprocess", "-i", dataset / "spans.csv", "-o", tmp_path, "--report", tmp_path / "r.html"
     )
 
-    page = (tmp_path / "r.html").read_text()
-    for title in ("Service map", "Latency by operation", "Commonest structures", "Spans set aside"):
-        assert title in page
-    assert page.count("data:image/svg+xml") == 4
-    assert "&lt;script&gt;" in page
-    assert "<script" not in page
+    charts = drawn_charts(tmp_path / "r.html")
+    assert list(charts) == ["Service map", "Latency by operation", "Commonest structures", "Spans set aside"]
+    assert {"web", "db", "pay"} <= set(charts["Service map"])
+    assert "&lt;script&gt;" in body_of(tmp_path / "r.html")
+    assert "<script" not in body_of(tmp_path / "r.html")
 
 
 def test_bad_input_exits_with_2_and_one_line(tailrace, tmp_path):
@@ -134,10 +134,11 @@ def test_the_pipeline_and_the_commands_import_nothing_heavy():
     assert not {"numpy", "pandas", "pyarrow", "numba", "sqlalchemy", "altair"} & set(loaded)
 
 
-def test_converting_a_table_imports_nothing_slow(samples, tmp_path):
+@pytest.mark.parametrize("day", ["day-1", "day-3"])
+def test_converting_a_table_or_otlp_lines_imports_nothing_slow(day, samples, tmp_path):
     code = "import sys, tailrace.traces as t; t.preprocess(*sys.argv[1:]); print(*sys.modules)"
-    command = [sys.executable, "-c", code, samples / "traces/day-1", tmp_path]
-    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    spans = samples / "traces" / day / ("*.gz" if day == "day-3" else "")
+    loaded = subprocess.check_output([sys.executable, "-c", code, spans, tmp_path], text=True).split()
 
     assert not {"pandas", "numba", "sqlalchemy"} & set(loaded)
 

@@ -141,6 +141,8 @@ def _tables(summary: Summary) -> Iterator[Table]:
     if errors := summary.chart_data.get("errors"):
         failing = [[*row, f"{100 * row[2] / row[3]:.3g} %"] for row in errors]
         note = "The operations with the most failed spans, in all the stores."
+        if (aside := summary.figures.get("errors", 0) - summary.chart_data["stored_errors"]) > 0:
+            note += f" {aside:,} more failed spans were set aside, and are in all_spans.parquet."
         yield Table("Errors", ["Service", "Operation", "Errors", "Spans", "Share"], failing, note)
     rows = [[store, *sizes.values()] for store, sizes in summary.details["stores"].items()]
     yield Table("Stores", ["Store", "Graphs", "Nodes", "Spans"], rows)

@@ -39,3 +39,9 @@ def find_pairs(among: Sequence[Array], wanted: Sequence[Array]) -> Array:
     size = len(among[0])
     codes, count = number_pairs(*(np.concatenate(columns) for columns in zip(among, wanted, strict=True)))
     return last_by(codes[:size], count)[codes[size:]]
+
+
+def number_after(known: Array, keys: Array) -> tuple[Array, Array]:
+    """Add the new ones of `keys` to the distinct `known`. Returns all of them, and each key's place there."""
+    encoded = to_arrow(np.concatenate([known, keys])).dictionary_encode()
+    return to_numpy(encoded.dictionary), to_numpy(encoded.indices)[len(known) :].astype(np.int64)

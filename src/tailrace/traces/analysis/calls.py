@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tailrace.sdk.arrays import NONE, Array, follow, last_by, offsets_of, runs
-from tailrace.sdk.arrow import number_pairs
+from tailrace.traces.graphs.linking import link_spans
 from tailrace.traces.ids.vocabulary import NameCodes
 from tailrace.traces.spans import FAILED, NO_START, SpanBatch, number_traces
 
@@ -75,14 +75,9 @@ def link_calls(batch: SpanBatch, codes: Array, services: Array) -> Calls:
     """`codes` gives the operation of each of the batch's names, and `services` each operation's service."""
     spans = batch.spans
     traces, count = number_traces(spans)
-    pairs, _ = number_pairs(np.tile(traces, 2), np.concatenate([spans["span_id"], spans["parent_id"]]))
-    own, wanted = np.split(pairs, 2)
-    distinct = int(own.max()) + 1
-    if distinct < len(spans):  # Of spans with one id, the last counts, as in a graph.
-        rows = last_by(own, distinct)
-        spans, traces, wanted = spans.take(rows), traces[rows], wanted[rows]
-    has_parent = spans["parent_id"] != 0
-    parent = np.where(has_parent & (wanted < distinct), wanted, NONE)
+    rows, parent = link_spans(traces, spans["span_id"], spans["parent_id"])
+    if len(rows) < len(spans):  # Of spans with one id, the last counts, as in a graph.
+        spans, traces = spans.take(rows), traces[rows]
     operation = codes[spans["name"]]
     service = services[operation]
     is_entry = (parent == NONE) | (service != service[parent])
@@ -100,7 +95,7 @@ def link_calls(batch: SpanBatch, codes: Array, services: Array) -> Calls:
         trace=traces,
         operation=operation,
         parent=parent,
-        is_orphan=has_parent & (parent == NONE),
+        is_orphan=(spans["parent_id"] != 0) & (parent == NONE),
         is_entry=is_entry,
         failed=spans["flags"] & FAILED != 0,
         start=start,

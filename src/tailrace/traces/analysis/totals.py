@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from tailrace.sdk.arrays import NONE, Array, join_records, ranges, records, runs
-from tailrace.sdk.arrow import to_arrow, to_numpy
+from tailrace.sdk.arrow import number_after
 from tailrace.traces.readers.span_ids import format_trace_id
 
 _CODE_BITS = 21
@@ -39,18 +39,14 @@ class Totals:
     """For each key: `count` observations in `traces` traces, and the sums of some values."""
 
     def __init__(self, *values: str) -> None:
-        self._rows: dict[int, int] = {}
+        self._keys = np.zeros(0, np.int64)
         self._sums = {name: np.zeros(0) for name in ("count", "traces", *values)}
         self._examples, self._to_beat = np.zeros(0, _EXAMPLE), np.zeros(0)
 
     def add(self, keys: Array, traces: Array, **values: Array) -> Array:
         """Each batch must hold whole traces. Returns the keys' rows."""
-        encoded = to_arrow(keys).dictionary_encode()
-        known = self._rows
-        rows = np.array(
-            [known.setdefault(key, len(known)) for key in to_numpy(encoded.dictionary).tolist()], np.int64
-        )
-        rows = rows[to_numpy(encoded.indices)]
+        known, rows = number_after(self._keys, keys)
+        self._keys = known
         pairs = np.sort(traces << 32 | rows)
         added = {name: np.bincount(rows, column, len(known)) for name, column in values.items()}
         added["count"] = np.bincount(rows, minlength=len(known))
@@ -64,7 +60,7 @@ class Totals:
     ) -> None:
         """Keep the traces with the highest merit for each row. A tag is kept with its example."""
         self._to_beat = np.pad(
-            self._to_beat, (0, len(self._rows) - len(self._to_beat)), constant_values=-np.inf
+            self._to_beat, (0, len(self._keys) - len(self._to_beat)), constant_values=-np.inf
         )
         better = np.flatnonzero(merits > self._to_beat[rows])
         high, low = trace_ids[traces[better]].T
@@ -80,12 +76,18 @@ class Totals:
     @cached_property
     def keys(self) -> Array:
         """Sorted. Read this only after the last `add`."""
-        return np.sort(np.array(list(self._rows), np.int64))
+        return np.sort(self._keys)
+
+    @cached_property
+    def _rows(self) -> dict[int, int]:
+        return {key: row for row, key in enumerate(self._keys.tolist())}
 
     def at(self, keys: Array) -> dict[str, Array]:
         """The sums for each of `keys`, which are 0 for a key that never came."""
         rows = np.array([self._rows.get(key, NONE) for key in keys.tolist()], np.int64)
-        return {name: np.append(sums, 0)[rows] for name, sums in self._sums.items()}
+        if not len(self._keys):
+            return {name: np.zeros(len(keys)) for name in self._sums}
+        return {name: sums[rows] * (rows != NONE) for name, sums in self._sums.items()}
 
     def examples(self, key: int, without_tag: int = 0) -> list[str]:
         """Trace ids, best first, apart from those whose tag has a bit of `without_tag`."""

@@ -61,6 +61,7 @@ def summarise(profiles: Mapping[str, Json], spans_in: int, set_aside: Mapping[st
             "errors": [
                 [*name, count, spans[name]] for name, count in (+errors).most_common(_CHARTED_OPERATIONS)
             ],
+            "stored_errors": errors.total(),
             "structures": profiles[largest]["structures"],
             "service_spans": dict(service_spans.most_common()),
             "service_calls": [[*pair, count] for pair, count in calls.most_common()],

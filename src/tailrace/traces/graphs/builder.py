@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tailrace.sdk.arrays import NONE, Array, follow, last_by, lowest_by, records
-from tailrace.sdk.arrow import find_pairs, number_pairs
+from tailrace.sdk.arrays import NONE, Array, follow, lowest_by, records
+from tailrace.sdk.arrow import find_pairs
 from tailrace.traces.graphs.forest import GRAPH, NODE_SPAN, Forest, SpanTrees, add_latencies, merge_trees
+from tailrace.traces.graphs.linking import link_spans
 from tailrace.traces.graphs.repair import find_short_ids, repair_traces
 from tailrace.traces.graphs.splitting import Splitter
 from tailrace.traces.ids.vocabulary import Vocabulary
@@ -152,16 +153,10 @@ class GraphBuilder:
 
     def _link(self, rows: Array) -> tuple[Array, Array]:
         """The last row of each span id, in the order of the first, and each one's parent among them."""
-        traces, parent_ids = self._traces[rows], self._spans["parent_id"][rows]
-        codes, _ = number_pairs(
-            np.tile(traces, 2), np.concatenate([self._spans["span_id"][rows], parent_ids])
-        )
-        own, wanted = np.split(codes, 2)
-        last = last_by(own, own.max() + 1)
+        parent_ids = self._spans["parent_id"][rows]
+        last, parents = link_spans(self._traces[rows], self._spans["span_id"][rows], parent_ids)
         self.fates[rows] = DUPLICATE  # Until the fate of each distinct span is known.
-        has_parent = parent_ids[last] != 0
-        parents = np.where(has_parent & (wanted[last] < len(last)), wanted[last], NONE)
-        orphans = np.flatnonzero(has_parent & (parents == NONE))
+        orphans = np.flatnonzero((parent_ids[last] != 0) & (parents == NONE))
         self.counts["orphans"] += len(orphans)
         if self._options.orphans == "reattach":
             parents[orphans] = self._adoptive_parents(rows[last], orphans)

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
@@ -57,7 +58,10 @@ class NameCodes:
         return code
 
     def codes_of(self, names: Sequence[Name]) -> Array:
-        return np.array(list(map(self.code_of, names)), np.int64)
+        codes = np.fromiter(map(self._codes.get, names, repeat(NONE)), np.int64, len(names))
+        for index in np.flatnonzero(codes == NONE).tolist():
+            codes[index] = self.code_of(names[index])
+        return codes
 
 
 def join_usage(codes: Array, usage: Array, count: int) -> Array:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import yaml
 
 from tailrace.sdk import InputError
 from tailrace.sdk.contract import shown
-from tailrace.sdk.storage import Location, write_bytes
+from tailrace.sdk.storage import Location, checksum, write_bytes
 from tailrace.sdk.text import read_mapping
 
 #: By operation id: `mean`, `p99` and `std`.
@@ -26,6 +27,12 @@ _match_id = re.compile(r"(0|[1-9][0-9]{0,9})(\.0+)?").fullmatch
 
 
 def read_map(path: Location) -> dict[str, int]:
+    return dict(_parse_map(path, checksum(path)))
+
+
+@lru_cache(maxsize=4)
+def _parse_map(path: Location, sha256: str) -> dict[str, int]:
+    """Several steps of a run need the same maps, and hashing a file is far quicker than parsing it."""
     return {name: _parse_id(path, name, value) for name, value in read_mapping(path).items()}
 
 

@@ -65,15 +65,17 @@ def parse_id_column(column: pa.Array, size: int, zero: Collection[str] = ()) -> 
     """`parse_ids` for a column of text without nulls. The words in `zero` mean 0, in any letter case."""
     width, lengths = 2 * size, to_numpy(pc.binary_length(column))
     is_odd = (lengths > width) | ((lengths == 0) & ("" not in zero))
+    plain = _select(column, ~is_odd) if is_odd.any() else column
+    digits = _as_matrix(plain if (lengths == width).all() else pc.ascii_lpad(plain, width, "0"), width)
+    try:
+        data = binascii.a2b_hex(digits.ravel().data)
+    except binascii.Error:
+        is_hex = _IS_HEX_DIGIT[digits].all(axis=1)
+        is_odd[~is_odd], data = ~is_hex, binascii.a2b_hex(digits[is_hex].ravel().data)
     if not is_odd.any():
-        digits = _as_matrix(column if (lengths == width).all() else pc.ascii_lpad(column, width, "0"), width)
-        try:
-            return _as_numbers(binascii.a2b_hex(digits.data), size)
-        except binascii.Error:
-            is_odd = ~_IS_HEX_DIGIT[digits].all(axis=1)
+        return _as_numbers(data, size)
     ids = np.zeros((len(column), size // 8), np.int64)
-    if not is_odd.all():
-        ids[~is_odd] = parse_id_column(_select(column, ~is_odd), size, zero)
+    ids[~is_odd] = _as_numbers(data, size)
     encoded = _select(column, is_odd).dictionary_encode()
     texts = ["0" if text.lower() in zero else text for text in map(bare, encoded.dictionary.to_pylist())]
     codes = to_numpy(encoded.indices)
@@ -82,6 +84,20 @@ def parse_id_column(column: pa.Array, size: int, zero: Collection[str] = ()) -> 
     except BadId as fault:
         row = np.flatnonzero(is_odd)[np.argmax(codes == fault.index)]
         raise BadId(int(row), texts[fault.index], size) from None
+    return ids
+
+
+def raw_id_column(column: pa.Array, size: int) -> Array | None:
+    """The ids in a column of bytes. None unless each has `size` bytes or none, and they are not just text."""
+    column = column.cast(pa.binary())
+    lengths = to_numpy(pc.binary_length(column))
+    if not np.isin(lengths, (0, size)).all():
+        return None
+    data = _as_matrix(_select(column, lengths > 0), size)
+    if _IS_HEX_DIGIT[data].all():
+        return None
+    ids = np.zeros((len(column), size // 8), np.int64)
+    ids[lengths > 0] = _as_numbers(data.tobytes(), size)
     return ids
 
 
@@ -113,6 +129,8 @@ def _select(column: pa.Array, mask: Array) -> pa.Array:
 
 def _as_matrix(column: pa.Array, width: int) -> Array:
     """The bytes of a column whose texts all have `width` bytes."""
+    if not len(column):
+        return np.zeros((0, width), np.uint8)
     _, offsets, data = column.buffers()
     first = int(np.frombuffer(offsets, np.int32)[column.offset])
     return np.frombuffer(data, np.uint8, len(column) * width, first).reshape(-1, width)

@@ -9,6 +9,7 @@ import numpy as np
 
 from tailrace.sdk import Job
 from tailrace.sdk.arrays import Array, join_records, windows
+from tailrace.traces.ids.vocabulary import NameCodes
 from tailrace.traces.layout import BUCKETS
 from tailrace.traces.spans import Name
 from tailrace.traces.stages.record_files import RecordFile
@@ -23,12 +24,12 @@ _SMALL_WINDOW, _FEW_WINDOWS = 1 << 16, 32
 
 def join_names(indexes: Sequence[RecordFile]) -> tuple[list[Name], Sources]:
     """Each read shard has numbered the names in its own way."""
-    codes: dict[Name, int] = {}
+    codes = NameCodes()
     sources = [
-        (index.notes["chunks"], [codes.setdefault(tuple(name), len(codes)) for name in index.notes["names"]])
+        (index.notes["chunks"], codes.codes_of(list(map(tuple, index.notes["names"]))).tolist())
         for index in indexes
     ]
-    return list(codes), sources
+    return codes.names, sources
 
 
 class Chunks:

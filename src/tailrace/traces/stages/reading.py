@@ -11,7 +11,7 @@ from tailrace.sdk.arrays import Array, join_records, offsets_of
 from tailrace.sdk.contract import InputFile, Json, counted, lazy, shown
 from tailrace.traces.graphs.splitting import SAMPLED, join_samples, survey_names
 from tailrace.traces.ids.maps import IdMaps
-from tailrace.traces.ids.vocabulary import MAX_NAME_LENGTH, MAX_NAMES, USAGE, join_usage
+from tailrace.traces.ids.vocabulary import MAX_NAME_LENGTH, MAX_NAMES, USAGE, NameCodes, join_usage
 from tailrace.traces.layout import BUCKETS, TEST, UNSPLIT, SideFiles
 from tailrace.traces.options import TraceOptions
 from tailrace.traces.readers.detect import detect_format, likely_expansion
@@ -64,7 +64,7 @@ class _Reader:
         side = SideFiles.of(job)
         self._labels, self._has_label_file = Labels(side.labels, job.options), bool(side.labels)
         self._given = IdMaps.given(side)
-        self._codes: dict[Name, int] = {}
+        self._codes = NameCodes()
         self._pending: list[Array] = []
         self._usage, self._samples = [np.zeros(0, USAGE)], [np.zeros(0, SAMPLED)]
         self._chunks: list[str] = []
@@ -116,7 +116,7 @@ class _Reader:
         spans["name"] = self._encode(file, batch.names)[own_codes]
         if split >= TEST:
             self._labels.apply(spans)
-        usage, sample = survey_names(self._job.options, spans, len(self._codes))
+        usage, sample = survey_names(self._job.options, spans, len(self._codes.names))
         self._usage.append(usage)
         self._samples.append(sample)
         if (is_zipkin := spans["flags"] & ZIPKIN != 0).any():
@@ -130,16 +130,16 @@ class _Reader:
             self._write_chunk()
 
     def _encode(self, file: InputFile, names: list[Name]) -> Array:
-        known = len(self._codes)
-        codes = [self._codes.setdefault(name, len(self._codes)) for name in names]
-        for code, name in zip(codes, names, strict=True):
-            if code >= known and max(map(len, name)) > MAX_NAME_LENGTH:
+        known = len(self._codes.names)
+        codes = self._codes.codes_of(names)
+        for name in self._codes.names[known:]:
+            if max(map(len, name)) > MAX_NAME_LENGTH:
                 cause = f"the name {shown(max(name, key=len))} is longer than {MAX_NAME_LENGTH:,} characters."
                 raise InputError(file.path, cause)
-        if len(self._codes) > MAX_NAMES:
+        if len(self._codes.names) > MAX_NAMES:
             cause = f"over {MAX_NAMES:,} different operations. Take ids and parameters out of their names."
             raise InputError(file.path, cause)
-        return np.array(codes)
+        return codes
 
     def _write_chunk(self) -> None:
         spans, self._pending = join_records(self._pending), []
@@ -148,7 +148,7 @@ class _Reader:
         spans = spans.take(np.argsort(buckets, kind="stable"))
         self._chunks.append(write_records(self._job, "spans", spans=spans, bounds=bounds))
         codes = np.concatenate([np.arange(len(usage)) for usage in self._usage])
-        self._usage = [join_usage(codes, join_records(self._usage), len(self._codes))]
+        self._usage = [join_usage(codes, join_records(self._usage), len(self._codes.names))]
         self._samples = [join_samples(self._samples)]
 
     def finish(self) -> Json:
@@ -158,7 +158,7 @@ class _Reader:
             self._job,
             "index",
             {
-                "names": list(self._codes),
+                "names": self._codes.names,
                 "chunks": self._chunks,
                 "has_partial_names": self._has_partial_names,
             },

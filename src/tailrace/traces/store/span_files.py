@@ -42,13 +42,13 @@ def write_span_file(path: Location, batches: Iterable[SpanBatch], *, only_graphs
     )
     options: dict[str, Any] = {
         "use_dictionary": ["service", "operation"],
-        # Random ids do not compress, and trying takes as long as the rest.
+        # Random ids do not compress.
         "compression": {name: "none" if name == "span_id" else "snappy" for name in schema.names},
         "write_statistics": False,
         "write_page_checksum": True,
     }
     with atomic_write(path, durable=False) as file, pq.ParquetWriter(file, schema, **options) as writer:
-        names, columns = None, []
+        names, columns = None, list[_NameColumn]()
         for batch in _even_batches(batches):
             if batch.names is not names:
                 names, columns = batch.names, [_NameColumn(batch.names, part) for part in (0, 1)]
@@ -57,7 +57,7 @@ def write_span_file(path: Location, batches: Iterable[SpanBatch], *, only_graphs
 
 def _even_batches(batches: Iterable[SpanBatch]) -> Iterator[SpanBatch]:
     """Row groups must not depend on shards or memory, so that the file's bytes do not."""
-    rest, names = np.zeros(0, SPAN), []
+    rest, names = np.zeros(0, SPAN), list[Name]()
     for batch in batches:
         if len(rest) and batch.names is not names:
             yield SpanBatch(rest, names, 0)

@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 
 from tailrace.sdk.arrays import NONE, Array, last_by, offsets_of
-from tailrace.sdk.arrow import to_arrow, to_numpy
+from tailrace.sdk.arrow import number_after
 from tailrace.sdk.contract import Json
 from tailrace.traces.graphs.forest import Forest
 from tailrace.traces.ids.maps import Names
@@ -21,17 +21,16 @@ class _Totals:
     """Columns of figures, with a row for each key in order of appearance."""
 
     def __init__(self, **empty: float) -> None:
-        self.rows: dict[int, int] = {}
+        self.keys = np.zeros(0, np.int64)
         self._empty = empty
         self.columns = {name: np.full(0, value) for name, value in empty.items()}
 
     def rows_of(self, keys: Array) -> Array:
-        encoded = to_arrow(keys).dictionary_encode()
-        rows = [self.rows.setdefault(key, len(self.rows)) for key in to_numpy(encoded.dictionary).tolist()]
+        known = len(self.keys)
+        self.keys, rows = number_after(self.keys, keys)
         for name, column in self.columns.items():
-            added = np.full(len(self.rows) - len(column), self._empty[name])
-            self.columns[name] = np.concatenate([column, added])
-        return np.array(rows, np.int64)[to_numpy(encoded.indices)]
+            self.columns[name] = np.concatenate([column, np.full(len(self.keys) - known, self._empty[name])])
+        return rows
 
     def add(self, name: str, rows: Array, values: Array, combine: np.ufunc = np.add) -> None:
         combine.at(self.columns[name], rows, np.ascontiguousarray(values, self.columns[name].dtype))
@@ -60,10 +59,10 @@ class Tally:
     def add(self, forest: Forest) -> Array:
         """Count a forest. Returns the edge id of each node that is not a root."""
         nodes, totals = forest.nodes, self._operations
-        known = len(totals.rows)
+        known = len(totals.keys)
         rows = totals.rows_of(nodes["operation"])
-        if len(totals.rows) > known:
-            examples = nodes[last_by(rows, len(totals.rows))[known:]]
+        if len(totals.keys) > known:
+            examples = nodes[last_by(rows, len(totals.keys))[known:]]
             totals.columns["service"][known:] = examples["service"]
             # Sums of differences from a typical value keep a small deviation from drowning in a large mean.
             totals.columns["origin"][known:] = examples["avg_latency"]
@@ -126,7 +125,7 @@ class Tally:
         listed = (column.tolist() for column in (columns["service"], *figures.values()))
         return [
             dict(zip(fields, (operation, service, *self._names.of(service, operation), *rest), strict=True))
-            for operation, service, *rest in zip(self._operations.rows, *listed, strict=True)
+            for operation, service, *rest in zip(self._operations.keys.tolist(), *listed, strict=True)
         ]
 
     def edges(self, operations: list[Json]) -> tuple[list[tuple[object, ...]], Counter[tuple[str, str]]]:
@@ -134,7 +133,9 @@ class Tally:
         rows: list[tuple[object, ...]] = []
         between: Counter[tuple[str, str]] = Counter()
         columns = (self._edges.columns[name].tolist() for name in ("calls", "latency", "errors"))
-        for (key, edge), calls, latency, errors in zip(self._edges.rows.items(), *columns, strict=True):
+        for (edge, key), calls, latency, errors in zip(
+            enumerate(self._edges.keys.tolist()), *columns, strict=True
+        ):
             caller, callee = operations[key >> 32], operations[key & 0xFFFFFFFF]
             names = caller["service"], caller["operation"], callee["service"], callee["operation"]
             rows.append((edge, caller["id"], callee["id"], *names, calls, latency / calls, errors))

@@ -54,13 +54,15 @@ def _convert(block: bytes, requests: pa.Array) -> SpanBatch | None:
     resource, scopes = requests.flatten().flatten()
     (listed,) = scopes.flatten().flatten()
     traces, ids, parents, operations, starts, ends, status = listed.flatten().flatten()
-    if scopes.null_count or traces.null_count or ids.null_count:
+    (attributes,) = resource.flatten()
+    keys, values = attributes.flatten().flatten()
+    if any(column.null_count for column in (scopes, scopes.flatten(), keys, traces, ids)):
         return None
     if not len(traces):
         return SpanBatch(np.zeros(0, SPAN), [], len(block))
     batch_of_span = _parents(scopes)[_parents(listed)]
     empty = to_arrow_text("")
-    services = _services(resource).take(to_arrow(batch_of_span))
+    services = _services(attributes, keys, values).take(to_arrow(batch_of_span))
     codes, names = encode_names(pc.coalesce(services, empty), pc.coalesce(operations, empty))
     start, end = (_integers(times) for times in (starts, ends))
     if min(start.min(), end.min()) < 0:
@@ -94,12 +96,10 @@ def _integers(column: pa.Array) -> Array:
     return to_numpy(pc.coalesce(column.cast(pa.int64()), to_arrow(np.zeros(1, np.int64))[0]))
 
 
-def _services(resources: pa.Array) -> pa.Array:
+def _services(attributes: pa.Array, keys: pa.Array, values: pa.Array) -> pa.Array:
     """Each resource's first `service.name`, or null."""
-    (attributes,) = resources.flatten()
-    keys, values = attributes.flatten().flatten()
     is_name = pc.and_kleene(pc.equal(keys, to_arrow_text("service.name")), values.is_valid())
     found = to_numpy(pc.indices_nonzero(is_name)).astype(np.int64)[::-1]
-    chosen = np.full(len(resources), len(keys))
+    chosen = np.full(len(attributes), len(keys))
     chosen[_parents(attributes)[found]] = found
     return pa.concat_arrays([values.flatten()[0], pa.nulls(1, pa.string())]).take(to_arrow(chosen))

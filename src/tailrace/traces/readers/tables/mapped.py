@@ -22,6 +22,7 @@ from tailrace.traces.readers.span_ids import (
     BadId,
     hash_id_column,
     parse_id_column,
+    raw_id_column,
 )
 from tailrace.traces.readers.tables.column_maps import NANOSECONDS
 from tailrace.traces.readers.tables.statuses import read_errors
@@ -87,8 +88,10 @@ def convert_mapped(column_map: Mapping[str, str], rows: Rows) -> SpanBatch:
 def read_ids(rows: Rows, column: str, form: str, size: int, zero: Collection[str] = ()) -> Array:
     """A row of int64 for each id. The words in `zero`, which are lower-case, mean no id."""
     stored = rows.columns[column]
-    if pa.types.is_floating(stored.type) or (form == "hex" and pa.types.is_integer(stored.type)):
-        form = "decimal"  # A parquet column of numbers.
+    is_bytes = stored.type in (pa.binary(), pa.large_binary(), pa.binary(size))
+    if form == "hex" and is_bytes and (raw := raw_id_column(stored, size)) is not None:
+        rows.refuse(~raw.any(axis=1) & (not zero), column, "has no value")
+        return raw
     texts = rows.text(column, optional=bool(zero))
     if form == "decimal":
         return _decimal_ids(rows, column, texts, size, zero)
