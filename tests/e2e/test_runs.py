@@ -45,7 +45,7 @@ def test_a_manual_run_takes_its_logical_date_or_else_the_latest_folder(airflow):
 
     assert dated.wait().xcom("pods.publish")["partition"] == "2025-03-10"
     assert undated.wait().xcom("pods.publish")["partition"] == YESTERDAY
-    assert "the latest dated landing folder" in undated.logs()
+    assert "the latest day that has a folder" in undated.logs()
 
 
 def test_the_forms_values_reach_the_pipeline_as_text(airflow):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context
@@ -19,8 +20,10 @@ from tailrace.airflow.forms import read_form
 from tailrace.airflow.landing import LandingTrigger
 from tailrace.airflow.links import DatasetLink, ReportLink
 from tailrace.airflow.records import RunKey
+from tailrace.airflow.reporting import Lineage, report_run
 from tailrace.airflow.workspace import open_workspace
 from tailrace.core.errors import InputError, TailraceError
+from tailrace.core.workspace import concluding
 from tailrace.core.workspace.announcements import describe_result
 from tailrace.core.workspace.earlier_days import EarlierDays
 from tailrace.core.workspace.home import Workspace
@@ -49,6 +52,7 @@ class RunTask(BaseOperator):
         super().__init__(**kwargs)
         self.pipeline, self.group = pipeline, group
         self.published_partition: str | None = None
+        self._lineage: Lineage | None = None
         # A group gives its tasks these itself, since mapped ones are not built until they run.
         if group is None:
             self.on_failure_callback = [self.key.on_failure, *self.on_failure_callback]
@@ -94,6 +98,17 @@ class RunTask(BaseOperator):
             trigger = EarlierDaysTrigger(self.pipeline, earlier.partition, earlier.count, until)
             self.defer(trigger=trigger, method_name=resume)
         return None
+
+    def publish(self, run: Run, obstacle: str | None = None) -> None:
+        try:
+            concluding.publish(run, obstacle)
+        finally:
+            with suppress(TailraceError, OSError):  # A report of the run is not worth failing it for.
+                self._lineage = report_run(run)
+
+    def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
+        """The OpenLineage provider calls this, if it is installed, when the task has succeeded or failed."""
+        return self._lineage.for_provider() if self._lineage else None
 
     def announce(self, run: Run, context: Context) -> dict[str, Any]:
         """The run's result. It also goes to the Asset, if a new version became current."""

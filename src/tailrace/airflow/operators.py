@@ -12,7 +12,6 @@ from tailrace.core.workspace.concluding import (
     check_published,
     days_for_checks,
     days_for_later_checks,
-    publish,
 )
 from tailrace.core.workspace.runner import Run
 
@@ -42,7 +41,7 @@ class PipelineOperator(FirstTask):
         with reporting_faults():
             run = self.find_run(context)
             if not run.record.is_over:
-                publish(run, self.wait_for_earlier_days(run, days_for_checks(run), event, "conclude"))
+                self.publish(run, self.wait_for_earlier_days(run, days_for_checks(run), event, "conclude"))
             check_published(
                 run, self.wait_for_earlier_days(run, days_for_later_checks(run), event, "conclude")
             )

@@ -16,7 +16,6 @@ from tailrace.core.workspace.concluding import (
     check_published,
     days_for_checks,
     days_for_later_checks,
-    publish,
 )
 from tailrace.core.workspace.runner import Run
 from tailrace.core.workspace.runs import keep_attempt, save_record
@@ -61,7 +60,7 @@ class Prepare(FirstTask, SkipMixin):
     def _finish(self, run: Run, context: Context) -> tuple[type, ...]:
         """Publish and check. Returns the kinds of task that must still run."""
         if not run.record.is_over:
-            publish(run)
+            self.publish(run)
         # A failed comparison is left to its own task, since a task that fails announces no Asset.
         left: tuple[type, ...] = (Check,)
         with suppress(CheckFailed):
@@ -156,7 +155,7 @@ class Publish(LaterTask):
         if run.record.state == "skipped":
             raise AirflowSkipException(run.record.message)
         if not _has_dataset(run):
-            publish(run, self.wait_for_earlier_days(run, days_for_checks(run), waited, "resume"))
+            self.publish(run, self.wait_for_earlier_days(run, days_for_checks(run), waited, "resume"))
         if not run.feed.pipeline.check:  # Otherwise the task after this one does it.
             check_published(
                 run, self.wait_for_earlier_days(run, days_for_later_checks(run), waited, "resume")

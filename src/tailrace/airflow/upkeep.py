@@ -11,6 +11,7 @@ from airflow.sdk import AssetAlias, CronTriggerTimetable, task
 
 from tailrace.airflow.assets import asset_of
 from tailrace.airflow.faults import reporting_faults
+from tailrace.airflow.reporting import send_age
 from tailrace.airflow.workspace import current_settings, open_workspace
 from tailrace.core.compute.resources import format_size
 from tailrace.core.workspace.announcements import pending
@@ -56,7 +57,10 @@ def check_for_absent_data() -> None:
     from tailrace.core.workspace.lateness import check_data_arrives
 
     with reporting_faults():
-        check_data_arrives(open_workspace())
+        workspace = open_workspace()
+        for feed in workspace.feeds:
+            send_age(workspace, feed)
+        check_data_arrives(workspace)
 
 
 @task(outlets=[_CHANGES])

@@ -100,6 +100,8 @@ def main() -> None:
     # Imports make many objects and no garbage; looking for some costs a short command a tenth of its time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # Pydantic would spend 50 ms looking through every installed package for plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     # As an exception, so that temporary files are removed and the run is recorded as failed.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:

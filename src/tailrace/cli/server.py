@@ -74,7 +74,7 @@ def demo(
     airflow = LocalAirflow(workspace, port or 0)
     land_samples(workspace)
     with airflow.running() as client:
-        say(f"Running the DAGs at {airflow.url}. The first runs also compile their kernels.")
+        say(f"Running the DAGs at {airflow.url}.")
         states = run_dags(client, workspace, airflow.keep_alive)
     faults = [
         f"{dag_id} {run_id}: {state}" for (dag_id, run_id), state in states.items() if state != "success"

@@ -18,7 +18,7 @@ from tailrace.core.compute.meter import Meter
 from tailrace.core.errors import printable
 
 if TYPE_CHECKING:
-    from tailrace.core.contract.options import OptionInfo, Options
+    from tailrace.core.contract.options import Model, OptionInfo
     from tailrace.core.contract.pipeline import Pipeline
     from tailrace.core.contract.summary import Summary
 
@@ -43,7 +43,7 @@ def command_group(description: str) -> typer.Typer:
 
 
 def with_options(
-    model: type[Options], *, only: Sequence[str] | None = None, without: Sequence[str] = ()
+    model: type[Model], *, only: Sequence[str] | None = None, without: Sequence[str] = ()
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command one flag for each of the model's options, and pass them to it as `options`."""
     chosen = [i for i in model.describe() if (only is None or i.name in only) and i.name not in without]
