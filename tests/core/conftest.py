@@ -49,8 +49,17 @@ class Lab:
     def states(self):
         return {status["partition"]: status["state"] for status in tailrace.status("lines", home=self.home)}
 
-    def detail(self):
-        return tailrace.status("lines", home=self.home)[0]["detail"]
+    def status(self, day=DAY):
+        return next((s for s in tailrace.status("lines", home=self.home) if s["partition"] == day), {})
+
+    def detail(self, day=DAY):
+        return self.status(day).get("detail", "")
+
+    def warnings(self, day=DAY):
+        return self.status(day)["warnings"]
+
+    def history(self, day=DAY):
+        return tailrace.history("lines", day, home=self.home)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from datetime import datetime
 from pathlib import Path
@@ -115,9 +116,11 @@ def describe_outputs(files: list[FileInfo]) -> list[OutputEntry]:
 def missing_outputs(folder: Location, manifest: Manifest) -> list[str]:
     """A line for each output that is gone or has another size. This reads no file; `verify` does."""
     if isinstance(folder, Path):
-        sizes = {entry.path: _size(f"{folder}/{entry.path}") for entry in manifest.outputs}
+        sizes = {entry.path: size_of(f"{folder}/{entry.path}") for entry in manifest.outputs}
     else:
         sizes = {file.name: file.size for file in list_files(folder)}
+        if MANIFEST not in sizes:  # The catalog still has it, since the pointer has not changed.
+            return [f"{MANIFEST}: missing"]
     return [
         f"{one_line(entry.path)}: " + ("missing" if size is None else f"{size:,} bytes, not {entry.size:,}")
         for entry in manifest.outputs
@@ -125,11 +128,14 @@ def missing_outputs(folder: Location, manifest: Manifest) -> list[str]:
     ]
 
 
-def _size(path: str) -> int | None:
+def size_of(path: str) -> int | None:
+    """None if there is no such local file."""
     try:
         return os.stat(path).st_size
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            return None
+        raise
 
 
 def verify(folder: Location, manifest: Manifest, *, allow_strays: bool = False) -> None:

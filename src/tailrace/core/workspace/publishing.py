@@ -23,7 +23,7 @@ from tailrace.core.storage.atomic import copy_file, locked, remove_tree, replace
 from tailrace.core.storage.locations import Location, list_files, list_folders
 from tailrace.core.storage.stored import Damaged, Stored
 from tailrace.core.workspace.ledger import MAX_CHANGES, Action, Change, Ledger, Review
-from tailrace.core.workspace.manifest import MANIFEST, DamagedDataset, Manifest, missing_outputs
+from tailrace.core.workspace.manifest import MANIFEST, DamagedDataset, Manifest, missing_outputs, size_of
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ def open_dataset(path: Location) -> Dataset | None:
 
 
 def list_current(root: Location) -> dict[str, str]:
-    """Each published partition of `published/<feed>`, with a token that changes with its version."""
+    """Each published partition of `published/<feed>`, with a token that changes with its manifest."""
     if not isinstance(root, Path):
         pointers = [file for file in list_files(root, recursive=False) if file.name.endswith(_POINTER)]
         return {file.name.removesuffix(_POINTER): file.stamp for file in pointers}
@@ -69,7 +69,7 @@ def list_current(root: Location) -> dict[str, str]:
     for partition in set(list_versioned(root)) - set(os.listdir(root)):
         PartitionVersions(root.parent, root.name, partition).current()
     entries = [entry for entry in os.scandir(root) if not entry.name.startswith(".")]
-    links = {entry.name: os.readlink(entry) for entry in entries if entry.is_symlink()}
+    links = {e.name: f"{os.readlink(e)}/{size_of(f'{e.path}/{MANIFEST}')}" for e in entries if e.is_symlink()}
     return links | {e.name: str(e.stat().st_mtime_ns) for e in entries if e.is_dir(follow_symlinks=False)}
 
 

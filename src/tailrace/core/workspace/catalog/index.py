@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import logging
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -159,7 +160,9 @@ class Catalog:
         def row_for(name: str) -> dict[str, Any] | None:
             try:
                 row = read(name)
-            except InputError as error:  # One damaged file must not hide all the others.
+            except (InputError, OSError) as error:  # One damaged file must not hide all the others.
+                if isinstance(error, OSError) and error.errno not in (errno.ELOOP, errno.EISDIR):
+                    raise
                 log.warning("%s", error)
                 return None
             return row and {**row, "pipeline": pipeline, "stamp": stamps[name]}

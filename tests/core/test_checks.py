@@ -1,0 +1,229 @@
+"""Checks come before the commit: what they hold, what they warn of, and the ways on."""
+
+import threading
+
+import pytest
+
+import tailrace
+from tailrace import InputError, TailraceError, UsageError
+from tailrace.core.workspace.concluding import Held, publish
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.status import partition_states
+from tests import lines
+from tests.core.conftest import DAY
+
+AT_LEAST_THREE = "checks: {lines: [{figure: lines, min: 3}]}"
+
+
+def held(lab, day=DAY, **arguments):
+    with pytest.raises(Held) as caught:
+        lab.run(day, **arguments)
+    return str(caught.value)
+
+
+def needs_a_run(lab):
+    return partition_states(Workspace(lab.home), "lines")[0].needs_a_run
+
+
+def test_a_failed_check_holds_the_version_and_keeps_the_current_one(lab):
+    lab.configure(AT_LEAST_THREE)
+    good = lab.run().path
+    lab.land(a="")
+
+    message = held(lab)
+
+    assert "lines is 1, below the minimum of 3" in message and f"tailrace approve lines {DAY}" in message
+    assert lab.published().resolve() == good
+    assert (lab.states(), lab.detail()) == ({DAY: "held"}, "lines is 1, below the minimum of 3.")
+    newest = lab.history()[0]
+    assert newest["state"] == "held" and tailrace.verify(newest["path"])
+
+
+def test_the_command_exits_with_1_and_forcing_does_not_get_past_a_check(lab, tailrace):
+    lab.configure("checks: {lines: [{figure: rows_in, max: 2}]}")
+
+    for flags in ([], ["--force"]):
+        result = tailrace("run", "lines", "--partition", DAY, "--home", lab.home, *flags, status=1)
+
+        assert "rows_in is 4, above the maximum of 2" in result.stderr and result.stdout == ""
+    assert not lab.published().exists() and len(lab.versions()) == 1
+    assert "held by a check" in tailrace("path", "lines", DAY, "--home", lab.home, status=2).stderr
+
+
+def test_a_held_day_is_left_alone_until_its_files_options_or_checks_change(lab):
+    lab.configure("checks: {lines: [{figure: lines, min: 4}]}")
+    held(lab)
+    assert not needs_a_run(lab)
+
+    for settings in (
+        "checks: {lines: [{figure: lines, min: 5}]}",
+        "checks: {lines: [{figure: lines, min: 4}]}\nlines: {keep_blank: yes}",
+    ):
+        lab.configure(settings)
+        assert needs_a_run(lab)
+    lab.configure("checks: {lines: [{figure: lines, min: 4}]}")
+    lab.land(c="more\n")
+    assert needs_a_run(lab)
+
+
+def test_changing_a_check_recomputes_nothing(lab):
+    lab.configure("checks: {lines: [{figure: lines, min: 4}]}")
+    held(lab)
+    (version,) = lab.versions()
+    held(lab)
+
+    lab.configure(AT_LEAST_THREE)
+    released = lab.run()
+    lab.configure("checks: {lines: [{figure: lines, min: 9}]}")
+
+    assert (released.path, released.recomputed, released.warnings) == (version, False, [])
+    assert lab.warnings() == ["lines is 3, below the minimum of 9."]
+    assert not lab.run().recomputed and lab.versions() == [version] and lab.states() == {DAY: "published"}
+
+
+def test_taking_back_the_bad_file_drops_the_held_version(lab):
+    lab.configure(AT_LEAST_THREE)
+    good = lab.run().path
+    lab.land(a="")
+    held(lab)
+    lab.land(a="one\n\ntwo\n")
+
+    assert lab.states() == {DAY: "published"}
+    assert not lab.run().recomputed
+    assert lab.versions() == [good]
+
+
+def test_a_check_that_warns_publishes_and_shows_everywhere(lab, tailrace):
+    lab.configure("checks: {lines: [{figure: set_aside_share, max: 0.2, action: warn}]}")
+    warning = "set_aside_share is 0.25, above the maximum of 0.2."
+
+    ran = tailrace("run", "lines", "--partition", DAY, "--home", lab.home)
+
+    assert f"warning: {warning}" in ran.stderr and warning in tailrace("status", "--home", lab.home).stdout
+    assert lab.warnings() == [warning] == lab.history()[0]["warnings"]
+    assert warning in (lab.published() / "report.html").read_text()
+
+
+def test_with_no_settings_an_empty_result_is_held_only_over_one_with_rows(lab):
+    lab.run()
+    lab.land(a="", b="")
+    lab.land("2026-01-06", a="")
+
+    assert "it has no lines, and the current version has 3" in held(lab)
+    assert lab.run("2026-01-06").manifest["rows_out"] == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "warning"),
+    [
+        (lambda lab: lab.land(c="\n" * 5), "over half was set aside: 6 of 9 lines (6 blank)."),
+        (lambda lab: lab.land(a=""), "this version has 1 line, less than half of the 3"),
+        (
+            lambda lab: (lab.land(c="x\n") / "d.csv").touch(),
+            "1 file was not recognised as input, and not read: d.csv",
+        ),
+    ],
+)
+def test_with_no_settings_a_doubtful_result_gets_a_warning(lab, change, warning):
+    assert lab.run().warnings == []
+    change(lab)
+
+    (given,) = lab.run().warnings
+
+    assert warning in given and lab.warnings() == [given]
+
+
+def test_a_change_is_measured_against_the_median_of_the_last_seven_good_days(lab):
+    for day, count in enumerate([1000, 1000, 10, 10, 12, 500, 8, 10, 10], 1):
+        lab.land(f"2025-01-0{day}", a="x\n" * count)
+        lab.run(f"2025-01-0{day}")
+    lab.configure("checks: {lines: [{figure: lines, max_change: 0.5}]}")
+    lab.land("2025-01-10", a="x\n" * 16)
+    lab.land("2025-01-11", a="x\n" * 15)
+
+    assert "lines is 16, against a median of 10 over the last 7 good days" in held(lab, "2025-01-10")
+    assert lab.run("2025-01-11").warnings == []
+
+
+@pytest.mark.parametrize("partition", [DAY, "pilot"])
+def test_a_check_that_cannot_be_made_says_not_checked(lab, partition):
+    lab.configure("checks: {lines: [{figure: lines, max_change: 0.5}]}")
+    lab.land(partition, a="x\n")
+
+    assert lab.run(partition).warnings == [
+        "lines was not checked: there is no earlier good day to compare with."
+    ]
+
+
+def test_a_check_waits_for_an_earlier_day_that_is_running(lab):
+    lab.configure("checks: {lines: [{figure: lines, max_change: 0.5}]}")
+    lab.land("2026-01-04", a="x\n" * 100)
+    earlier, outcome = lab.begin("2026-01-04"), []
+    later = threading.Thread(target=lambda: outcome.append(held(lab)))
+    later.start()
+    while later.is_alive() and "2026-01-04, which is still running" not in lab.detail(DAY):
+        later.join(0.05)
+
+    earlier.stages.run_all()
+    publish(earlier)
+    later.join()
+
+    assert "against a median of 100" in outcome[0]
+
+
+def test_an_unknown_figure_is_an_error_that_lists_the_figures(lab):
+    lab.configure("checks: {lines: [{figure: line, min: 1}]}")
+
+    with pytest.raises(
+        UsageError, match="Its figures are: lines, rows_in, rows_out, set_aside_share, unread_files"
+    ):
+        lab.run()
+
+    assert not lab.published().exists()
+
+
+@pytest.mark.parametrize(
+    ("checks", "message"),
+    [
+        ("[{figure: lines}]", "check 1: the check of lines needs a min"),
+        (
+            "[{figure: lines, min: 1}, {figure: lines, mni: 1}]",
+            "check 2: unknown key 'mni'. Did you mean min",
+        ),
+        ("[{figure: lines, min: many}]", "min is 'many'"),
+        ("[{figure: lines, min: 1, action: stop}]", "action is 'stop'"),
+        ("{figure: lines, min: 1}", "write a list"),
+    ],
+)
+def test_a_wrong_check_names_its_place(lab, checks, message):
+    lab.configure(f"checks: {{lines: {checks}}}")
+
+    with pytest.raises(UsageError, match=rf"checks\.lines.*{message}"):
+        lab.run()
+
+
+def test_a_pipeline_may_bring_its_own_checks(lab):
+    source = lines.LINES.replace("import Pipeline", "import Limit, Pipeline")
+    lines.install(
+        lab.home, source=source.replace("version=1,", 'version=1, checks=[Limit(figure="lines", max=2)],')
+    )
+
+    assert "above the maximum of 2" in held(lab)
+
+
+def test_drift_holds_as_a_check_and_only_warns_as_max_drift(samples, tmp_path):
+    def run(day, sample, **options):
+        return tailrace.run("words", day, input=samples / "words" / sample, options=options, home=tmp_path)
+
+    run("2026-03-01", "day-2")
+    with pytest.raises(TailraceError, match="is published, but its drift check failed"):
+        run("2026-03-02", "day-3", max_drift=0.001)
+    (tmp_path / "tailrace.yaml").write_text("checks: {words: [{figure: drift, max: 0.001}]}")
+    with pytest.raises(Held, match=r"drift is 0\.\d+, above the maximum of 0\.001"):
+        run("2026-03-03", "day-1")
+
+    first, second, third = tailrace.status("words", home=tmp_path)
+    assert (first["state"], second["state"], third["state"]) == ("published", "published", "held")
+    assert any("the drift check failed" in warning for warning in second["warnings"])
+    with pytest.raises(InputError):
+        tailrace.path("words", "2026-03-03", home=tmp_path)

@@ -1,0 +1,101 @@
+"""The shared opener of compressed files, encodings, work files and threads."""
+
+import bz2
+import gzip
+import io
+import lzma
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tailrace import InputError
+from tailrace.sdk import read_text
+from tailrace.sdk.contract import share_out
+from tailrace.sdk.text import decompressed_blocks
+from tailrace.sdk.threads import in_background, map_ordered, prefetched
+from tailrace.sdk.work_files import WorkDamaged, load_arrays, save_arrays
+
+try:
+    from compression import zstd
+except ImportError:
+    from backports import zstd
+
+TEXT = "name,city\nRené,Zürich\nZoë,São Paulo\n"
+
+
+def with_long_window(data):
+    """As `zstd --long=31` writes from a pipe, where it cannot shrink the window to the data's size."""
+    compressor = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 31})
+    return compressor.compress(data) + compressor.flush()
+
+
+def as_pzstd(data):
+    frame = zstd.compress(data)
+    return b"\x50\x2a\x4d\x18\x04\0\0\0" + len(frame).to_bytes(4, "little") + frame
+
+
+COMPRESSORS = [gzip.compress, bz2.compress, lzma.compress, zstd.compress, with_long_window, as_pzstd]
+
+
+@pytest.mark.parametrize("compress", COMPRESSORS)
+def test_every_member_of_a_compressed_file_is_read_and_a_cut_is_noticed(compress):
+    parts = [random.Random(seed).randbytes(3000) for seed in range(2)]
+    data = b"".join(map(compress, parts))
+
+    assert b"".join(decompressed_blocks("x", io.BytesIO(data))) == b"".join(parts)
+    for missing in (1, 5, 1000):
+        with pytest.raises(InputError, match="cut short or damaged"):
+            list(decompressed_blocks("x", io.BytesIO(data[:-missing])))
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+@pytest.mark.parametrize("text", [TEXT, "a\n" * 600_000 + TEXT, "é\n", "id,x\n1,2\n"], ids=range(4))
+def test_the_encodings_of_release_1_are_read_and_only_the_legacy_one_warns(tmp_path, caplog, encoding, text):
+    (tmp_path / "x").write_bytes(text.encode(encoding))
+
+    assert read_text(tmp_path / "x") == text
+    assert ("not Unicode" in caplog.text) == (encoding == "cp1252" and not text.isascii())
+
+
+def test_a_file_that_is_not_unicode_warns_the_run_and_the_option_reads_it_right(lab):
+    (lab.land() / "b.txt").write_bytes("Antonín Dvořák\n".encode("cp1250"))
+
+    (warning,) = lab.run().warnings
+
+    assert "b.txt: not Unicode" in warning and "option encoding" in warning
+    assert lab.run(options={"encoding": "cp1250"}).warnings == []
+    assert read_text(lab.land() / "b.txt", encoding="cp1250") == "Antonín Dvořák\n"
+
+
+def test_any_flipped_byte_of_a_work_file_is_noticed(tmp_path):
+    save_arrays(tmp_path / "x", {"a": np.arange(5), "b": np.zeros((2, 0))})
+    good = (tmp_path / "x").read_bytes()
+    assert load_arrays(tmp_path / "x")["a"].tolist() == [0, 1, 2, 3, 4]
+
+    for at in range(len(good)):
+        (tmp_path / "x").write_bytes(good[:at] + bytes([good[at] ^ 1]) + good[at + 1 :])
+        with pytest.raises(WorkDamaged):
+            load_arrays(tmp_path / "x")
+
+
+@given(st.lists(st.integers(0, 100), max_size=30), st.integers(1, 8))
+def test_shards_keep_every_item_in_order(sizes, count):
+    groups = share_out(range(len(sizes)), sizes, count)
+
+    assert [item for group in groups for item in group] == list(range(len(sizes)))
+    assert len(groups) == min(count, len(sizes))
+
+
+@given(st.lists(st.none() | st.integers(), max_size=20), st.integers(1, 3))
+def test_threads_keep_every_item_in_order(items, threads):
+    consumed = []
+    with in_background(consumed.append, threads) as consume:
+        for item in prefetched(map_ordered(lambda item: item, items, threads), threads):
+            consume(item)
+
+    assert consumed == items
