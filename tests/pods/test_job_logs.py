@@ -101,8 +101,10 @@ def test_alibaba_2020_has_no_header_and_counts_in_percent(convert):
         ),
         lambda text: "sep=;\r\n" + text.replace(",", ";").replace(".", ",").replace("\n", "\r\n"),
         lambda text: "\ufeff" + text.replace(",", "\t"),
+        lambda text: text.replace(",", ", "),
+        lambda text: text.replace("\n", ",\n").replace("600.0", "6e2"),
     ],
-    ids=["header", "semicolons", "tabs"],
+    ids=["header", "semicolons", "tabs", "spaces", "comma at the end"],
 )
 def test_alibaba_2020_as_people_save_it(convert, save):
     assert files(convert(save(TASKS), times=True).folder) == files(convert(TASKS, times=True).folder)

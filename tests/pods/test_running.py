@@ -1,6 +1,8 @@
 """The command, the workspace, shards, remote storage and limits."""
 
 import json
+import os
+import re
 import resource
 import subprocess
 import sys
@@ -9,7 +11,14 @@ from dataclasses import replace
 import pytest
 
 from benchmarks import harness
-from benchmarks.generators.pods import write_nodes, write_pods, write_sample, write_slurm_sample
+from benchmarks.generators.pods import (
+    write_nodes,
+    write_pods,
+    write_sacct,
+    write_sample,
+    write_sinfo,
+    write_slurm_sample,
+)
 from tailrace import pods
 from tailrace.core.contract.direct import direct_job, run_stages
 from tailrace.core.contract.pipeline import Stage
@@ -18,7 +27,8 @@ from tailrace.core.storage.atomic import remove_tree, write_bytes
 from tailrace.core.storage.locations import find_files, list_files, locate
 from tailrace.pods.pipeline import PIPELINE
 from tailrace.pods.workload import workers
-from tests.pods.lists import NODES, PODS, SHORT, SPOT_JOBS, documents, files, write_family
+from tailrace.sdk.testing import check_pipeline
+from tests.pods.lists import NODES, PODS, SACCT, SHORT, SINFO, SPOT_JOBS, documents, files, write_family
 
 
 def test_the_command_takes_odd_paths_and_prints_its_folders(tailrace, tmp_path):
@@ -101,6 +111,52 @@ def test_shards_threads_batches_and_reruns_do_not_change_the_result(tmp_path, mo
 
     assert ran == ["check"] * 2 + ["write"] * 3
     assert (files(tmp_path / "split"), summary) == (files(tmp_path / "whole"), whole)
+
+
+def test_the_sdks_own_check_of_shards_and_resumes(tmp_path):
+    write_sacct(tmp_path / "sacct.txt", 60)
+    write_sinfo(tmp_path / "sinfo.txt", 4)
+
+    check_pipeline(PIPELINE, tmp_path, {"target": "kwok", "times": True, "gang": "volcano"}, shards=(1, 3))
+
+
+def test_the_command_converts_without_pandas(samples, tmp_path):
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "tailrace",
+        "pods",
+        "convert",
+        samples / "pods/slurm",
+    ]
+
+    imports = subprocess.run([*command, "-o", tmp_path], capture_output=True, check=True, text=True).stderr
+
+    assert "pyarrow.compute" in imports
+    assert "pandas.core" not in imports
+
+
+def test_the_manuals_feed_fetches_from_slurm(tailrace, tmp_path):
+    """Slurm's two commands are played by scripts, of which sacct notes its arguments."""
+    manual = (harness.ROOT / "docs/pods.md").read_text()
+    (tmp_path / "tailrace.yaml").write_text(re.search("```yaml\n(feeds:.*?)```", manual, re.DOTALL)[1])
+    for program, text in {"sinfo": SINFO, "sacct": SACCT}.items():
+        (tmp_path / program).write_text(
+            f"#!/bin/sh\necho $@ > {tmp_path}/{program}.args\nprintf %s '{text}'\n"
+        )
+        (tmp_path / program).chmod(0o755)
+    path = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+
+    tailrace("run", "usage", "--partition", "2026-01-31", "--home", tmp_path, env=path)
+
+    assert "--starttime=2026-01-31 --endtime=2026-02-01" in (tmp_path / "sacct.args").read_text()
+    dataset = locate(tailrace("path", "usage", "2026-01-31", "--home", tmp_path).stdout.strip())
+    assert (
+        len(documents(dataset / "sacct/sacct.yaml", "Pod")),
+        len(documents(dataset / "sacct/sinfo.yaml")),
+    ) == (3, 3)
 
 
 def test_input_work_and_output_may_all_be_urls(convert, tmp_path):

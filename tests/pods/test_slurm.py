@@ -279,8 +279,9 @@ def test_other_listings_give_the_same_nodes(convert, listing):
         (SINFO.replace("01-02]", "01-"), "is not a list of nodes"),
         (SINFO.replace("[01-02]", "[1-999999][1-999999]"), "names over 1,000,000 nodes"),
         (SINFO.replace("|512000", ""), "line 2: the row has 3 cells"),
+        (SINFO.replace("512000", "512.000"), "line 2, MEMORY: '512.000' is not a whole number"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_bad_listings_are_explained(convert, listing, message):
     with pytest.raises(InputError, match=message):

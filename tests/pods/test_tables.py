@@ -1,11 +1,14 @@
 """The tables for SQL, and the datasets that release 1.0 left."""
 
 import json
+import tarfile
 from datetime import datetime
 
 import pytest
 
 import tailrace
+from benchmarks.harness import ROOT
+from scripts.release_workspace import DAY
 from tailrace.pods.pipeline import PIPELINE
 from tests.pods.lists import DLRM, NODES, PODS, SACCT, SINFO, SPOT_JOBS, SPOT_NODES, A
 
@@ -81,3 +84,18 @@ def test_only_days_that_rounded_up_a_shared_gpu_are_outdated(convert, options, i
     manifest = {"warnings": convert(PODS, NODES, **options).summary.warnings}
 
     assert bool(PIPELINE.outdated(manifest)) == is_outdated
+
+
+def test_the_tables_of_a_dataset_that_release_1_0_stored(tmp_path):
+    with tarfile.open(ROOT / "tests/releases/1.0.0.tar.xz") as archive:
+        archive.extractall(
+            tmp_path, [member for member in archive if "published/pods" in member.name], filter="data"
+        )
+    [dataset] = tmp_path.rglob(f"published/pods/{DAY}")
+    figures = json.loads((dataset / "manifest.json").read_text())["figures"]
+
+    pods, nodes = (PIPELINE.tables[name](dataset) for name in ("pods", "nodes"))
+
+    assert (len(pods), len(nodes)) == (figures["pods"], figures["nodes"])
+    assert sum(pods["gpus"].to_pylist()) == pytest.approx(figures["gpus_requested"])
+    assert sum(nodes["gpus"].to_pylist()) == figures["gpus_in_nodes"]

@@ -176,6 +176,8 @@ def test_an_unknown_header_is_explained(convert):
         convert("name,cpu_milli\na,1\n")
     with pytest.raises(InputError, match=r"no pod list or node list .* 'x', 'y'.* column_map"):
         convert("x,y\n1,2\n")
+    with pytest.raises(InputError, match="Its columns are '', 'x', 'y'"):
+        convert(",x,y\n0,1,2\n")
 
 
 def test_a_misspelt_optional_column_is_not_dropped_in_silence(convert):

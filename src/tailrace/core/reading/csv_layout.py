@@ -79,7 +79,8 @@ def find_layout(path: Location, head: bytes, expected: Collection[str]) -> Layou
 
     def merit(candidate: tuple[str, int, list[str]]) -> tuple[int, int]:
         names = {column_key(cell) for cell in candidate[2]} - {""}
-        return len(names & keys), 0 if names & keys else len(names)
+        has_index = bool(names) and not candidate[2][0]  # pandas leaves its index column unnamed.
+        return len(names & keys), 0 if names & keys else len(names) + has_index
 
     separator, line, header = max(
         (
@@ -109,11 +110,14 @@ def headless_layout(head: bytes, header: Sequence[str]) -> Layout:
 
     def full_rows(separator: str) -> list[list[str]]:
         sample = islice(_records(text, separator, False), title_rows, _SAMPLE_ROWS)
-        return [cells for _, cells in sample if len(cells) == len(header)]
+        width = len(header)
+        return [cells[:width] for _, cells in sample if len(cells) >= width and not any(cells[width:])]
 
     separator = max(_SEPARATORS, key=lambda separator: len(full_rows(separator)))
-    columns = zip(header, *full_rows(separator), strict=True)
-    return Layout(separator, list(header), title_rows, False, _decimal_marks(columns, separator))
+    rows = full_rows(separator)
+    padded = bool(rows) and all(cell.startswith(" ") for cell in rows[0][1:])
+    columns = zip(header, *rows, strict=True)
+    return Layout(separator, list(header), title_rows, padded, _decimal_marks(columns, separator))
 
 
 def _decimal_marks(columns: Iterable[Sequence[str]], separator: str) -> dict[str, str | None]:

@@ -194,7 +194,7 @@ PHILLY = replace(
 
 _TASK_COLUMNS = "job_name task_name inst_num status start_time end_time plan_cpu plan_mem plan_gpu gpu_type"
 _MACHINE_COLUMNS = "machine gpu_type cap_cpu cap_mem cap_gpu"
-_NUMBER = r"[\d.,]*"
+_NUMBER = r"(?i:[-+\d.,e]*|nan)"
 _ALIBABA_2020 = (
     Layout(
         "v2020",

@@ -120,7 +120,12 @@ def _fitting(table: TableFile, layouts: Sequence[Layout]) -> Layout | None:
 
 def _could_be_row_of(layout: Layout, cells: Sequence[str]) -> bool:
     """In a file with no header row, what was taken for the header is a row of data."""
-    return len(cells) == len(layout.header) and all(map(re.fullmatch, layout.typical_row, cells))
+    width = len(layout.header)
+    return (
+        len(cells) >= width > 0
+        and not any(cells[width:])
+        and all(map(re.fullmatch, layout.typical_row, cells))
+    )
 
 
 def _why_unknown(table: TableFile, layouts: Sequence[Layout], head: str) -> str:

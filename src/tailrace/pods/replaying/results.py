@@ -139,7 +139,7 @@ class Results:
         if count := outcomes.get("evicted"):
             yield f"pods that someone else ended early: {count:,}. See the column reason."
         if count := self._split_jobs():
-            yield f"jobs whose workers never all ran at once, as they would under a gang scheduler: {count:,}."
+            yield f"jobs whose workers never all ran at once: {count:,}. A gang scheduler prevents that."
         running = self.known("running_seconds")
         direct = self.pods["wait_seconds"].filter(~self.pods["was_refused"].to_numpy()).drop_null().to_numpy()
         if running.any() and len(direct) and self.known("arrival_seconds").any():

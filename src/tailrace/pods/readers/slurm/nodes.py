@@ -88,6 +88,8 @@ def _nodes(path: Location, entries: list[_Entry]) -> Iterator[Record]:
         model = max(gpus, key=gpus.__getitem__, default="")
         cells = [value(_CPUS, _exact) or "", value(_MEMORY, _exact) or "", str(sum(gpus.values())), model]
         names = value(_NAME, lambda text: list(values.expand_hosts(text))) or []
+        if not names:
+            raise InputError(path, "the row names no node.", f"line {line}")
         count += len(names)
         if count > MAX_NODES:
             raise InputError(path, f"it lists over {MAX_NODES:,} nodes.", f"line {line}")
@@ -118,6 +120,8 @@ def _value_reader(path: Location, line: int, entry: dict[str, str]) -> Callable[
 def _exact(text: str) -> str:
     if text.endswith("+"):
         raise ValueError(f"is only the least of several nodes' values. Save the output of: {SINFO_COMMAND}")
+    if not re.fullmatch("[0-9]+", text):
+        raise ValueError("is not a whole number")
     return text
 
 

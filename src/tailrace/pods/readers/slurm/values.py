@@ -33,7 +33,7 @@ class Resources(NamedTuple):
 def parse_count(text: str) -> float:
     """`8`, or `2K` for 2,048. Of a range such as `2-4`, the least."""
     match = _AMOUNT.fullmatch(text.partition("-")[0])
-    if not match:
+    if not match or not (match[2] or float(match[1]).is_integer()):
         raise ValueError("is not a count such as 8")
     return float(round(float(match[1]) * 1024 ** " KMGTP".index(match[2].upper() or " ")))
 
@@ -93,7 +93,7 @@ def parse_gres(text: str) -> dict[str, int]:
 
 def expand_hosts(text: str) -> Iterator[str]:
     """The names in `gpu[01-03,07],cpu1`."""
-    if not re.fullmatch(r"(?:[^\[\]]|\[\d+(?:-\d+)?(?:,\d+(?:-\d+)?)*\])+", text):
+    if not re.fullmatch(r"(?:[-\w.,]|\[\d+(?:-\d+)?(?:,\d+(?:-\d+)?)*\])+", text, re.ASCII):
         raise ValueError("is not a list of nodes such as gpu[01-04]")
     room_left = MAX_NODES
     for host in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", text):
