@@ -77,11 +77,16 @@ def test_a_dataset_with_only_yaml_gives_the_same_rows(publish, lists, options):
 
 @pytest.mark.parametrize(
     ("options", "is_outdated"),
-    [({}, False), ({"target": "kwok"}, True), ({"target": "kwok", "gpu_resource": A + "gpu-milli"}, False)],
+    [
+        ({"load": 1}, False),
+        ({"target": "kwok"}, False),
+        ({"target": "kwok", "load": 1}, True),
+        ({"target": "kwok", "load": 1, "gpu_resource": A + "gpu-milli"}, False),
+    ],
 )
-def test_only_days_that_rounded_up_a_shared_gpu_are_outdated(convert, options, is_outdated):
+def test_only_days_whose_manifests_would_differ_are_outdated(convert, options, is_outdated):
     # The warning is worded as it was in release 1.0.
-    manifest = {"warnings": convert(PODS, NODES, **options).summary.warnings}
+    manifest = {"warnings": convert(PODS, NODES, **options).summary.warnings, "options": options}
 
     assert bool(PIPELINE.outdated(manifest)) == is_outdated
 
@@ -97,5 +102,6 @@ def test_the_tables_of_a_dataset_that_release_1_0_stored(tmp_path):
     pods, nodes = (PIPELINE.tables[name](dataset) for name in ("pods", "nodes"))
 
     assert (len(pods), len(nodes)) == (figures["pods"], figures["nodes"])
-    assert sum(pods["gpus"].to_pylist()) == pytest.approx(figures["gpus_requested"])
+    # Its target is kubernetes, where each GPU that a pod shares is requested whole.
+    assert sum(pods["gpus"].to_pylist()) == 385
     assert sum(nodes["gpus"].to_pylist()) == figures["gpus_in_nodes"]

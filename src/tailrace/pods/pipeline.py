@@ -11,9 +11,10 @@ _STAGES = "tailrace.pods.stages"
 
 
 def _outdated(manifest: Json) -> str | None:
-    """Release 1.0 counted a shared GPU as its share, even where the manifests request all of it."""
-    if any("pods that share a GPU now request a whole one" in warning for warning in manifest["warnings"]):
-        return "its load and figures count shares of GPUs, but its pods request whole ones"
+    """Release 1.0 met a load by counting shares of GPUs, even where the manifests request whole ones."""
+    rounded_up = any("share a GPU now request a whole one" in warning for warning in manifest["warnings"])
+    if rounded_up and manifest["options"].get("load"):
+        return "its pods request more GPUs than the load option allows"
     return None
 
 
