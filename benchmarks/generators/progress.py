@@ -2,6 +2,7 @@
 
 import heapq
 import math
+import os
 import random
 import shutil
 from collections.abc import Callable, Iterator, Sequence
@@ -194,20 +195,25 @@ def rerun(workflow: Workflow, rng: random.Random, speed: float = 1.0) -> Workflo
 
 
 def write_days(home: Path, sample: Path, count: int, last: date) -> None:
-    """A workspace with `count` days of pods: one real run, and copies of its inputs, manifest and record."""
+    """A workspace with `count` days of pods: one real run, and copies of its inputs, dataset and records."""
     days = [str(last - timedelta(days=ago)) for ago in range(count)]
     for day in days:
         shutil.copytree(sample, home / "landing" / "pods" / day)
     result = tailrace.run("pods", days[0], home=home)
     run_id, published = result.manifest["run_id"], home / "published" / "pods"
     originals = [result.path / "manifest.json", home / "state" / "runs" / "pods" / f"{run_id}.json"]
+    originals.append(published / ".ledgers" / f"{days[0]}.json")
+    version = str(result.path.relative_to(published))
     for number, day in enumerate(days[1:]):
         own = {days[0]: day, run_id: f"pods-{number:012x}"}
+        without_manifest = shutil.ignore_patterns("manifest.json")
+        folder = published / _replaced(version, own)
+        shutil.copytree(result.path, folder, ignore=without_manifest, copy_function=os.link)
         for original in originals:
             copy = home / _replaced(str(original.relative_to(home)), own)
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_text(_replaced(original.read_text(), own))
-        (published / day).symlink_to(_replaced(str(result.path.relative_to(published)), own))
+        (published / day).symlink_to(_replaced(version, own))
 
 
 def _replaced(text: str, replacements: dict[str, str]) -> str:

@@ -126,11 +126,18 @@ def after_compiling(record, seconds):
     return record
 
 
-@pytest.mark.parametrize("now", [4.5, 7, 20])
-def test_compiling_time_does_not_count_as_a_shards_pace(now):
-    warm = played({"count": [10], "write": [10]}, now=now)
+def test_there_is_no_estimate_while_a_shard_has_mostly_compiled():
+    warm = played({"count": [10]}, now=7)
 
-    assert snapshot_of(after_compiling(warm, 60), now).eta_seconds == snapshot_of(warm, now).eta_seconds
+    assert snapshot_of(warm, 7).eta_seconds > 0
+    assert snapshot_of(after_compiling(warm, 60), 7).eta_seconds is None
+
+
+@pytest.mark.parametrize("now", [80, 150])
+def test_compiling_time_does_not_count_as_a_shards_pace(now):
+    warm = played({"count": [100], "write": [100]}, now=now)
+
+    assert snapshot_of(after_compiling(warm, 60), now).eta_seconds == snapshot_of(warm, now).eta_seconds > 0
 
 
 def test_nor_does_an_earlier_runs_compiling_time():

@@ -44,6 +44,10 @@ def shard_share(shard: Heartbeat) -> float:
 def run_time_left(
     record: RunRecord, stages: Sequence[StageProgress], expectation: Expectation, now: float
 ) -> float | None:
+    # Nothing tells how much compiling is still to come, so a shard that is mostly that has no estimate.
+    begun = (shard for stage in stages for shard in stage.shards)
+    if any(shard_state(s, now) == RUNNING and s.compiling > working_seconds(s) for s in begun):
+        return None
     steps: list[list[_Job]] = []
     # When the stages so far ended, or None if one of them has not.
     free_since: float | None = record.updated
