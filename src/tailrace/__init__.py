@@ -6,7 +6,7 @@ from tailrace.core.errors import InputError, TailraceError, TransientError, Usag
 from tailrace.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from tailrace.api import approve, diff, history, new, path, rollback, run, status, verify
+    from tailrace.api import approve, diff, history, new, path, query, rollback, run, status, verify
 
 __version__ = "1.0.0"
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "history",
     "new",
     "path",
+    "query",
     "rollback",
     "run",
     "status",

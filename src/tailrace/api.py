@@ -27,6 +27,8 @@ from tailrace.scheduling.announcing import announce_if_remote
 if TYPE_CHECKING:
     from pathlib import Path
 
+    import pandas as pd
+
 log = logging.getLogger(__name__)
 
 Home = str | os.PathLike[str] | None
@@ -118,6 +120,14 @@ def path(pipeline: str, partition: str, *, home: Home = None) -> Location:
     return require_current(
         workspace.published, workspace.feed(pipeline).name, check_partition(partition)
     ).folder
+
+
+def query(sql: str = "", *, home: Home = None) -> pd.DataFrame:
+    """Run DuckDB's SQL over the current version of every partition. With no SQL, list the tables."""
+    from tailrace.sql.engine import run_query
+
+    with run_query(open_workspace(home), sql) as result:
+        return result.frame()
 
 
 def verify(path: PathLike) -> str:

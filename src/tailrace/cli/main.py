@@ -24,6 +24,7 @@ COMMANDS = {
     "run": ("cli.datasets:run", "Publish one partition, without Airflow."),
     "status": ("cli.datasets:status", "Show the state of each partition."),
     "path": ("cli.datasets:path", "Print where a partition's current dataset is."),
+    "query": ("cli.query:query", "Run SQL over the published datasets."),
     "verify": ("cli.datasets:verify", "Check a dataset, a BAM file or an AGD dataset."),
     "history": ("cli.versions:history", "List a partition's versions."),
     "diff": ("cli.versions:diff", "Show how two versions differ."),

@@ -1,0 +1,154 @@
+import tarfile
+
+import pytest
+
+import tailrace
+from tailrace import TailraceError, UsageError
+from tests.conftest import ROOT
+
+A, B, C = "2026-01-01", "2026-01-02", "2026-01-03"
+
+
+def test_only_current_versions_count_and_columns_are_united_by_name(home):
+    home.publish(A, {"t.parquet": {"n": [100]}})
+    home.publish(A, {"t.parquet": {"n": [1], "old": ["x"]}})
+    home.publish(B, {"t.parquet": {"new": [True], "n": [2.5]}})
+    home.publish("it's", {"t.csv": "n\n3\n"})
+
+    assert home.rows("SELECT partition, n, old, new FROM MINE.T ORDER BY n") == [
+        (A, 1, "x", None),
+        (B, 2.5, None, True),
+        ("it's", 3, None, None),
+    ]
+    assert home.rows(f"SELECT n, old FROM mine.t WHERE partition = '{B}'") == [(2.5, None)]
+    assert home.rows("SELECT count(n) FROM mine.t WHERE partition = 'no such day'") == [(0,)]
+
+
+def test_held_versions_are_never_read_and_a_rollback_shows(home):
+    (home.path / "tailrace.yaml").write_text("checks: {mine: [{figure: copied, max: 1}]}")
+    home.publish(A, {"t.csv": "n\n1\n"})
+    home.publish(A, {"t.csv": "n\n20\n"})
+    for day in (A, B):
+        with pytest.raises(TailraceError, match="held"):
+            home.publish(day, {"t.csv": "n\n300\n", "u.csv": "n\n1\n"})
+
+    assert home.rows("FROM mine.t") == [(A, 20)]
+    assert home.rows("SELECT partition, state, copied FROM mine.partitions") == [
+        (A, "held", 1),
+        (B, "held", None),
+    ]
+    tailrace.rollback("mine", A, home=home.path)
+    assert home.rows("FROM mine.t") == [(A, 1)]
+
+
+def test_a_users_files_are_tables_by_their_names(home):
+    one = {"n": [1]}
+    files = {"t.parquet": one, "t.csv": "n\n1\n", "parts--a[1].parquet": one, "parts--a1.parquet": {"n": [2]}}
+    home.publish(A, files | {"partitions.tsv": "a\tb\n1,2\t3\n", "notes.txt": "no table"})
+
+    assert [name for name, _ in home.rows("")] == [
+        'mine."partitions.tsv"',
+        "mine.parts",
+        'mine."parts/a1"',
+        'mine."parts/a[1]"',
+        "mine.t",
+        'mine."t.csv"',
+        "mine.partitions",
+    ]
+    assert home.rows("SHOW TABLES") == home.rows("")
+    assert home.rows("FROM mine.t") == home.rows('FROM mine."parts/a[1]"') == [(A, 1)]
+    assert home.rows("SELECT sum(n) FROM mine.parts") == [(3,)]
+    assert home.rows('SELECT a, b FROM mine."partitions.tsv"') == [("1,2", 3)]
+
+
+def test_csv_values_are_not_changed_by_guessing(home):
+    many = "gpu,1,1,2026-01-02\n" * 30_000
+    home.publish(A, {"t.csv": f"Partition,n,code,day\n{many}#cpu,0.5,007,01/02/2026\n"})
+    home.publish(B, {"t.csv": "Partition,n,code,day\n"})
+    home.publish(C, {"t.csv": "\n"})
+
+    assert home.rows("FROM mine.t WHERE n < 1") == [(A, "#cpu", 0.5, "007", "01/02/2026")]
+    assert home.rows("SELECT count(*) FROM mine.t WHERE partition_1 = 'gpu'") == [(30_000,)]
+
+
+@pytest.mark.parametrize("text", ["a,b\n1,2\n3\n", "a,b,c\n1,2\n3,4\n", 'a,b\n"x,1\n2,3\n', "\na,b\nx,y\n"])
+def test_a_malformed_csv_file_is_named_and_no_row_is_dropped(home, text):
+    home.publish(A, {"t.csv": text})
+
+    with pytest.raises(TailraceError, match=r"t\.csv.*header"):
+        home.rows("FROM mine.t")
+
+
+def test_a_feed_has_its_pipelines_declared_tables(home):
+    (home.path / "tailrace.yaml").write_text(
+        "feeds: {Night-Crawl: {pipeline: declared}, bad: {pipeline: nil}}"
+    )
+    part = {"n": [5]}
+    home.publish(
+        A, {"rows.json": '[{"n": 1}]', "parts--a.parquet": part, "parts--x--b.parquet": part}, "Night-Crawl"
+    )
+    home.publish(B, {"rows.json": "[]"}, "Night-Crawl")
+
+    assert home.rows('FROM "night-crawl".rows') == [(A, 1)]
+    assert home.rows('FROM "Night-Crawl".parts') == [(A, 5)]
+    with pytest.raises(UsageError, match=r"feeds\.bad"):
+        home.rows("FROM bad.rows")
+
+
+def test_partitions_have_their_states_and_figures(home):
+    home.publish(A, {"t.csv": "n\n1\n", "u.csv": "n\n1\n"})
+    (home.path / "landing" / "mine" / B).mkdir()
+    (home.path / "landing" / "mine" / B / "t.csv").write_text("n\n")
+
+    assert home.rows("SELECT partition, state, rows_out, copied, state_figure FROM mine.partitions") == [
+        (A, "published", 2, 2, 1.0),
+        (B, "missing", None, None, None),
+    ]
+    assert home.rows("FROM words.partitions") == []
+
+
+DAMAGE = {
+    "a file is gone": lambda folder: (folder / "t.parquet").unlink(),
+    "a file is emptied": lambda folder: (folder / "t.parquet").write_bytes(b""),
+    "a file is overwritten": lambda f: (f / "t.parquet").write_bytes(bytes((f / "t.parquet").stat().st_size)),
+    "the manifest is gone": lambda folder: (folder / "manifest.json").unlink(),
+    "the manifest is cut": lambda folder: (folder / "manifest.json").write_text("{"),
+    "the version is gone": lambda folder: folder.rename(folder.parents[3] / "elsewhere"),
+}
+
+
+@pytest.mark.parametrize("how", DAMAGE)
+def test_a_damaged_day_is_an_error_unless_it_is_left_out(home, how):
+    home.publish(A, {"t.parquet": {"n": [1]}})
+    DAMAGE[how](home.publish(B, {"t.parquet": {"n": [2]}}))
+
+    with pytest.raises(TailraceError, match=f"mine {B} is damaged"):
+        home.rows("SELECT count(*) FROM mine.t")
+    assert home.rows(f"FROM mine.t WHERE partition <> '{B}'") == [(A, 1)]
+
+
+def test_a_table_function_runs_only_for_the_days_asked_for_and_its_fault_names_the_day(home):
+    home.publish(A, {"rows.json": '[{"n": 1}]'}, "declared")
+    home.publish(B, {"rows.json": "not JSON"}, "declared")
+
+    assert home.rows(f"FROM declared.rows WHERE partition < '{B}'") == [(A, 1)]
+    with pytest.raises(TailraceError, match=f"declared {B}: the table rows cannot be read: JSONDecodeError"):
+        home.rows("FROM declared.rows")
+
+
+def test_every_table_of_the_first_release_can_be_read(tmp_path):
+    with tarfile.open(ROOT / "tests/releases/1.0.0.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    totals = {
+        "(SELECT sum(count) FROM words.words)": 33143,
+        "(SELECT count(*) FROM traces.graphs)": 128,
+        "(SELECT count(*) FROM pods.pods)": 400,
+        "(SELECT count(*) FROM pods.nodes)": 40,
+    }
+    names = tailrace.query(home=tmp_path / "workspace").name
+    counts = [f"(SELECT count(*) FROM {name})" for name in names]
+
+    (row,) = tailrace.query(f"SELECT {', '.join([*totals, *counts])}", home=tmp_path / "workspace").values
+
+    assert list(row[: len(totals)]) == list(totals.values())
+    assert {"words.lengths", "traces.edges"} <= set(names) and all(row)
