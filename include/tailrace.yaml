@@ -8,6 +8,15 @@
 # require_success: true
 # max_days_without_data: {words: 2}
 
+# Read files where they lie, and hold back a day that looks wrong. See docs/feeds.md and docs/checks.md.
+# feeds:
+#   news:
+#     pipeline: words
+#     input: /data/crawl/{date:%Y/%m/%d}/news-*.parquet
+# checks:
+#   news:
+#     - {figure: documents, min: 100}
+
 # A pipeline's options, for the runs that have no form.
 # words:
 #   doc_column: text

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tailrace.core.contract.options import Model, OptionInfo
 from tailrace.core.contract.registry import BUILT_IN, built_in
+from tailrace.core.workspace.feeds import FeedSettings
 from tailrace.core.workspace.settings import Settings, is_set
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -28,7 +29,9 @@ def _table(model: type[Model]) -> str:
 
 
 def current_pages() -> dict[Path, str]:
-    models = {"operating": Settings} | {name: built_in(name).options for name in BUILT_IN}
+    models = {"operating": Settings, "feeds": FeedSettings} | {
+        name: built_in(name).options for name in BUILT_IN
+    }
     pages = {}
     for name, model in models.items():
         page = DOCS / f"{name}.md"
