@@ -131,6 +131,7 @@ def test_a_workspace_file_and_an_installed_package_are_scheduled_backfilled_and_
     backfill(stack, name, "2025-01-01", "2025-01-03")
 
     assert status(stack, name, "2025-01-02")["state"] == "published"
+    assert stack.api.call("GET", f"dags/tailrace_{name}")["timetable_summary"] == "0 0 * * *"
     page = stack.api._http.get(f"/tailrace/datasets/{name}/2025-01-02")
     assert page.status_code == 200 and "a.txt" in page.text
 

@@ -107,7 +107,10 @@ def read_form(workspace: Workspace, feed: Feed, context: Context) -> dict[str, A
 def refuse_unknown_keys(context: Context) -> None:
     """Airflow accepts any key, which would hide a misspelling and open options that are not for the form."""
     declared = context["dag"].params.keys()
-    for key in (context["dag_run"].conf or {}).keys() - set(declared):
+    for key in (context["dag_run"].conf or {}).keys() - {
+        *declared,
+        "openlineage",
+    }:  # That provider adds its key.
         raise UsageError(f"the run's configuration: {unknown_key(key, declared)}")
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import tailrace
 from tailrace.core.errors import TailraceError, printable
 from tailrace.core.terminal import Home, print_rows, say, show_log
 
@@ -65,14 +66,15 @@ def demo(
     Example:
       tailrace demo --home /tmp/tailrace-demo
     """
-    from tailrace.airflow.local.demo import land_samples, run_dags
+    from tailrace.airflow.local.demo import QUERY, has_chain, run_dags, set_up
     from tailrace.airflow.local.server import LocalAirflow
     from tailrace.core.workspace.home import Workspace
+    from tailrace.scheduling.airflow_home import AirflowHome
 
     show_log()
-    workspace = Workspace(home)
+    AirflowHome(Workspace(home).airflow_home).check_is_free()
+    workspace = set_up(home)
     airflow = LocalAirflow(workspace, port or 0)
-    land_samples(workspace)
     with airflow.running() as client:
         say(f"Running the DAGs at {airflow.url}.")
         states = run_dags(client, workspace, airflow.keep_alive)
@@ -84,18 +86,24 @@ def demo(
         raise TailraceError(
             "\n  ".join([f"the demo failed. The logs are in {airflow.home.folder}/logs.", *faults])
         )
+    if has_chain(workspace):
+        print(f'\ntailrace query "{QUERY}"')
+        answer = tailrace.query(QUERY, home=workspace.home)
+        print_rows(list(answer.columns), answer.to_numpy().tolist())
     print(f"\nAll {len(states)} DAG runs succeeded. Each dataset in {workspace.published} has a report.html.")
     print(f"To see them in Airflow: {f'tailrace up --home {home}' if home else 'make up, or tailrace up'}")
 
 
 def _print_results(workspace: "Workspace") -> list[str]:
     """Returns a line for each day that is not published."""
-    from tailrace.airflow.local.demo import DAYS, sampled_pipelines
+    from tailrace.airflow.local.demo import DAYS, demo_feeds
     from tailrace.core.contract.summary import format_value, label
     from tailrace.core.workspace.status import partition_states
 
     days = [
-        day for name in sampled_pipelines() for day in partition_states(workspace, name, (DAYS[0], DAYS[-1]))
+        day
+        for name in demo_feeds(workspace)
+        for day in partition_states(workspace, name, (DAYS[0], DAYS[-1]))
     ]
     rows = []
     for day in days:

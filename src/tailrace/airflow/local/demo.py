@@ -9,12 +9,17 @@ from collections.abc import Callable
 from datetime import date
 from pathlib import Path
 
-from tailrace.core.contract.registry import BUILT_IN
+from tailrace.airflow.local.server import create_workspace
+from tailrace.core.contract.registry import BUILT_IN, PIPELINES_FOLDER
 from tailrace.core.errors import TailraceError
 from tailrace.core.packaged import packaged
-from tailrace.core.storage.atomic import atomic_folder, copy_file
+from tailrace.core.reading.text import read_text
+from tailrace.core.reading.yaml_files import read_mapping
+from tailrace.core.storage.atomic import atomic_folder, copy_file, write_bytes
 from tailrace.core.storage.locations import Location, list_files
 from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.settings import SETTINGS_FILE
+from tailrace.core.workspace.status import partition_states
 from tailrace.scheduling.backfill import Backfill
 from tailrace.scheduling.client import AirflowClient, Json
 from tailrace.scheduling.names import dag_id_of
@@ -25,23 +30,43 @@ log = logging.getLogger(__name__)
 DAYS = [date(2026, 12, day) for day in (1, 2, 3)]
 _LOG = "samples/nightly.makeflowlog"
 _TIME_LIMIT = 1800
+_SOURCE, _READER, _TREE = "crawl", "long_words", "samples/crawl"
+QUERY = (
+    "SELECT partition, count(*) AS words, arg_max(word,"
+    f" count) AS commonest FROM {_READER}.long GROUP BY 1 ORDER BY 1"
+)
 
 RunId = tuple[str, str]
 
 
-def sampled_pipelines() -> list[str]:
-    return [name for name in BUILT_IN if (packaged("include") / "samples" / name).is_dir()]
-
-
-def land_samples(workspace: Workspace) -> None:
-    """A day that already has files is left as it is."""
-    samples = packaged("include") / "samples"
-    for pipeline in sampled_pipelines():
-        for number, day in enumerate(DAYS, 1):
-            target = workspace.landing / pipeline / day.isoformat()
-            if not list_files(target):
+def set_up(home: str | None) -> Workspace:
+    """Add the demo's feeds to a workspace that has no settings yet, and land the samples."""
+    workspace, samples = Workspace(home), packaged("include") / "samples"
+    create_workspace(workspace)
+    settings = workspace.home / SETTINGS_FILE
+    if not read_mapping(settings) and _READER not in workspace.feeds:
+        copy_file(samples / "demo" / f"{_READER}.py", workspace.home / PIPELINES_FOLDER / f"{_READER}.py")
+        write_bytes(settings, (read_text(settings) + read_text(samples / "demo" / "feeds.yaml")).encode())
+        workspace = Workspace(home)
+    if not has_chain(workspace):
+        log.info("%s has settings of your own, so the demo adds no feeds to it.", settings)
+    for number, day in enumerate(DAYS, 1):
+        targets = [(name, workspace.landing / name / day.isoformat()) for name in BUILT_IN]
+        targets += [("words", workspace.home / _TREE / f"{day:%Y/%m/%d}")] if has_chain(workspace) else []
+        for pipeline, target in targets:
+            if not list_files(target):  # A day that already has files is left as it is.
                 _land(samples / pipeline / f"day-{number}", target, workspace.settings.require_success)
     copy_file(samples / "progress" / Path(_LOG).name, workspace.home / _LOG)
+    return workspace
+
+
+def has_chain(workspace: Workspace) -> bool:
+    source, reader = workspace.feeds.get(_SOURCE), workspace.feeds.get(_READER)
+    return bool(source and source.pattern and source.pattern.root == f"{_TREE}/" and reader and reader.after)
+
+
+def demo_feeds(workspace: Workspace) -> list[str]:
+    return [*BUILT_IN, *([_SOURCE, _READER] if has_chain(workspace) else [])]
 
 
 def _land(source: Path, target: Location, mark_success: bool) -> None:
@@ -56,9 +81,11 @@ def _land(source: Path, target: Location, mark_success: bool) -> None:
 
 def run_dags(client: AirflowClient, workspace: Workspace, on_poll: Callable[[], None]) -> dict[RunId, str]:
     """Backfill each pipeline's first days, then trigger its last by hand. Returns each run's state."""
-    backfills = {name: Backfill(client, workspace, name) for name in sampled_pipelines()}
+    chained = client.runs(dag_id_of(_READER), state=["success", "failed"]) if has_chain(workspace) else ()
+    earlier = [(run["dag_id"], run["dag_run_id"]) for run in chained]
+    backfills = {name: Backfill(client, workspace, name) for name in demo_feeds(workspace) if name != _READER}
     for backfill in backfills.values():
-        # One at a time: the first compiles the kernels for the rest, and drift needs the day before.
+        # One at a time, so that the first compiles any kernels for the rest.
         backfill.submit(DAYS[:-1], max_active_runs=1)
     runs = [(backfill.dag_id, run_id) for backfill in backfills.values() for run_id in backfill.runs.values()]
 
@@ -69,11 +96,15 @@ def run_dags(client: AirflowClient, workspace: Workspace, on_poll: Callable[[], 
     trigger("tailrace_upkeep", {})
     ended: dict[RunId, str] = {}
     deadline = time.monotonic() + _TIME_LIMIT
-    while len(ended) < len(runs):
+    while len(ended) < len(runs) or _chain_is_behind(workspace, ended):
         if time.monotonic() > deadline:
             raise TailraceError(f"the demo's runs had not ended after {_TIME_LIMIT // 60} minutes.")
         time.sleep(1)
         on_poll()
+        chained = client.runs(dag_id_of(_READER)) if has_chain(workspace) else ()
+        runs += [
+            key for run in chained if (key := (run["dag_id"], run["dag_run_id"])) not in [*runs, *earlier]
+        ]
         active = {(run["dag_id"], run["dag_run_id"]) for run in client.runs("~", state=["queued", "running"])}
         for run in [run for run in runs if run not in ended and run not in active]:
             ended[run] = client.run(*run)["state"]
@@ -83,3 +114,13 @@ def run_dags(client: AirflowClient, workspace: Workspace, on_poll: Callable[[], 
                 trigger(dag_id_of(name), {"partition": DAYS[-1].isoformat()})
                 del backfills[name]
     return ended
+
+
+def _chain_is_behind(workspace: Workspace, ended: dict[RunId, str]) -> bool:
+    """The chained feed's runs start by themselves, a moment after its source has published."""
+    if not has_chain(workspace) or "failed" in ended.values():
+        return False
+    return any(
+        day.state in ("missing", "running")
+        for day in partition_states(workspace, _READER, (DAYS[0], DAYS[-1]))
+    )
