@@ -135,7 +135,16 @@ def test_a_copied_philly_job_keeps_its_servers(convert):
         (json.dumps(PHILLY)[:-40], "job 6: not valid JSON, or cut short"),
         ('[{"name": "a"}]', "job 1: not a job as in Philly's cluster_job_log.*`jobid`"),
         (json.dumps([PHILLY[0] | {"submitted_time": "soon"}]), "job 1, column submitted_time: 'soon'"),
-        (json.dumps(PHILLY[:1] * 2), "job 2, column jobid: .* is also the name on job 1"),
+        (
+            json.dumps(
+                [
+                    PHILLY[0],
+                    philly(0, attempt("12:00", None, 1)),
+                    philly("0_run_2", attempt("12:00", None, 1)),
+                ]
+            ),
+            "job 3, column jobid: 'application-1-0-run-2' is also the name on job 2",
+        ),
     ],
     ids=range(4),
 )

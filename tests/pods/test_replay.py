@@ -76,6 +76,7 @@ def test_a_pod_waits_until_another_has_run_its_time(cluster, manifests, tmp_path
     assert contents(cluster) == before
 
 
+@pytest.mark.slow
 def test_workers_that_ran_one_after_the_other_are_pointed_out(cluster, manifests, tmp_path):
     job = "JobID|Start|End|AllocTRES\n7|1767607200|1767607201|cpu=2,gres/gpu=4,node=2\n"
 
@@ -84,6 +85,7 @@ def test_workers_that_ran_one_after_the_other_are_pointed_out(cluster, manifests
     assert "jobs whose workers never all ran at once" in summary.warnings[0]
 
 
+@pytest.mark.slow
 def test_a_pod_that_someone_else_removes_is_recorded_as_evicted(cluster, namespace, manifests, tmp_path):
     folder = manifests(HEADER + "a,1,1,0,99999\n", cluster=NODE)
 
@@ -196,6 +198,7 @@ def test_a_scheduler_that_is_not_there_is_an_error(cluster, manifests, tmp_path)
     assert not (tmp_path / "r").exists()
 
 
+@pytest.mark.slow
 def test_pod_groups_are_created_and_removed(gang_cluster, namespace, manifests, tmp_path):
     folder = manifests(SACCT, SINFO, gang="volcano")
     groups = f"/apis/scheduling.volcano.sh/v1beta1/namespaces/{namespace}/podgroups"
@@ -234,6 +237,7 @@ def test_a_cluster_with_its_stock_admission_and_controllers(manifests, tmp_path)
         assert contents(cluster) == before
 
 
+@pytest.mark.slow
 def test_only_the_named_kubeconfig_is_used(cluster, manifests, tmp_path, tailrace):
     folder, before = manifests(ENDLESS, cluster=NODE), contents(cluster)
     (tmp_path / "empty").touch()

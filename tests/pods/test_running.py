@@ -138,6 +138,7 @@ def test_the_command_converts_without_pandas(samples, tmp_path):
     assert "pandas.core" not in imports
 
 
+@pytest.mark.slow
 def test_the_manuals_feed_fetches_from_slurm(tailrace, tmp_path):
     """Slurm's two commands are played by scripts, of which sacct notes its arguments."""
     manual = (harness.ROOT / "docs/pods.md").read_text()

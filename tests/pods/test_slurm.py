@@ -96,6 +96,7 @@ def test_other_spellings_of_an_export_give_the_same_pods(convert, variant):
         ("ReqTRES|AllocTRES", "cpu=1,gres/gpu=1,mem=1G,node=1|cpu=2,node=1", [(1, 2, 1024)]),
         ("AllocCPUS|NNodes|AllocGRES", "8|2|gpu:8", [(4, 4, None)] * 2),
         ("AllocCPUS|NNodes|ReqGRES", "8|2|gpu:k80:4", [(4, 4, None)] * 2),
+        ("AllocCPUS|NNodes|ReqGRES", "8|2|PER_NODE:gpu:3", [(3, 4, None)] * 2),
     ],
 )
 def test_amounts(convert, header, row, expected):
@@ -201,6 +202,7 @@ def test_bad_exports_are_explained(convert, text, message):
         convert(text)
 
 
+@pytest.mark.slow
 def test_damaged_exports_give_pods_or_one_of_our_errors(convert):
     rng, converted = random.Random(0), 0
     cells = [*AWKWARD, "", "0", "9" * 30, "cpu=0", "node=0", "mem=9999999P", "gres/gpu:é=1", "1-0", "a[9-1]"]

@@ -114,10 +114,8 @@ def _tables(summary: Summary) -> Iterator[Table]:
     if node_lists:
         rows = [[r["name"], r["layout"], r["nodes"], *map(r["capacity"].get, _RESOURCES)] for r in node_lists]
         yield Table("Node lists", ["List", "Layout", "Nodes", *_RESOURCES.values()], rows)
-    if any(record["set_aside"] or record["rows_copied"] for record in pod_lists):
-        shaping = {
-            name: value for name, value in summary.details["shaping"].items() if value not in (None, [])
-        }
+    shaping = {name: value for name, value in summary.details["shaping"].items() if value not in (None, [])}
+    if shaping != {"seed": 0, "speedup": 1}:
         rows = [[n, ", ".join(v) if isinstance(v, list) else str(v)] for n, v in shaping.items()]
         yield Table("Shaping", ["Option", "Value"], rows, "The same lists and options give the same pods.")
 

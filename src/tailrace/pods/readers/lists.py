@@ -34,8 +34,8 @@ def read_list(file: ListFile, options: PodsOptions, scratch: Scratch, problems: 
     """Bad cells go to `problems`, and the result is of use only if there were none."""
     tally, earlier_problems = Tally(warnings=file.misspelt_columns()), problems.total
     rows = scratch.store(_checked_batches(file, options, tally, problems))
-    if file.layout.family == SLURM:
-        rows = merge_repeats(rows, scratch, tally)
+    if file.layout.is_log:
+        rows = merge_repeats(file, rows, scratch, tally, problems)
     else:
         check_unique(file, rows, scratch, problems)
     if advice := file.needless_map():

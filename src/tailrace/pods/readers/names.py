@@ -50,28 +50,15 @@ def check_unique(file: ListFile, rows: BatchFile, scratch: Scratch, problems: Pr
                 problems.total += 1
 
 
-def merge_repeats(rows: BatchFile, scratch: Scratch, tally: Tally) -> BatchFile:
-    """Slurm lists a node in each of its partitions, and a job in each export that overlaps its run.
+def merge_repeats(
+    file: ListFile, rows: BatchFile, scratch: Scratch, tally: Tally, problems: Problems
+) -> BatchFile:
+    """A scheduler lists a node in each of its partitions, and a job in each export that overlaps its run.
 
     Of such rows the last is kept, unless only an earlier one knows the job's end. An id with another start is
     another run, as after a requeue, and gets `-run-2` and so on after its name.
     """
-    outdated: list[int] = []
-    later_runs: dict[int, int] = {}
-    start_column = "scheduled" if "scheduled" in rows.columns else "created"
-    for group in possible_repeats(rows, [start_column, "deleted"], scratch.most_keys):
-        best_rows: dict[tuple[str, str], tuple[bool, int]] = {}
-        for position, name, start, end in group:
-            key, row = (name, str(start)), (not math.isnan(end), position)  # As text, NaN equals itself.
-            if key in best_rows:
-                (_, worse), row = sorted([best_rows[key], row])
-                outdated.append(worse)
-            best_rows[key] = row
-        runs: Counter[str] = Counter()
-        for (name, _), (_, position) in best_rows.items():
-            runs[name] += 1
-            if runs[name] > 1:
-                later_runs[position] = runs[name]
+    outdated, later_runs = _find_repeats(rows, scratch)
     if not outdated and not later_runs:
         return rows
     dropped, renamed = np.sort(np.array(outdated, np.int64)), np.array(sorted(later_runs), np.int64)
@@ -88,4 +75,30 @@ def merge_repeats(rows: BatchFile, scratch: Scratch, tally: Tally) -> BatchFile:
             yield select(batch | {"name": names}, tally.leave_out(is_dropped, "listed_again"))
             first = bounds[1]
 
-    return scratch.store(merged())
+    result = scratch.store(merged())
+    if later_runs and not problems.total:  # A new name could be too long, or another job's.
+        for batch in result.read("name", "workers"):
+            check_names(file, batch, problems)
+        check_unique(file, result, scratch, problems)
+    return result
+
+
+def _find_repeats(rows: BatchFile, scratch: Scratch) -> tuple[list[int], dict[int, int]]:
+    """The positions of the rows to leave out, and the number of each run after a job's first."""
+    outdated: list[int] = []
+    later_runs: dict[int, int] = {}
+    start_column = "scheduled" if "scheduled" in rows.columns else "created"
+    for group in possible_repeats(rows, [start_column, "deleted"], scratch.most_keys):
+        best_rows: dict[tuple[str, str], tuple[bool, int]] = {}
+        for position, name, start, end in group:
+            key, row = (name, str(start)), (not math.isnan(end), position)  # As text, NaN equals itself.
+            if key in best_rows:
+                (_, worse), row = sorted([best_rows[key], row])
+                outdated.append(worse)
+            best_rows[key] = row
+        runs: Counter[str] = Counter()
+        for (name, _), (_, position) in best_rows.items():
+            runs[name] += 1
+            if runs[name] > 1:
+                later_runs[position] = runs[name]
+    return outdated, later_runs

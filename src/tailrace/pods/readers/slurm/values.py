@@ -15,7 +15,7 @@ _DURATION = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d\d)(?:\.\d+)?")
 _TRES_ENTRY = re.compile(r"[a-z][^=\s]*=-?[\d.]+[KMGTP]?", re.IGNORECASE)
 # Old releases print the number that stands for the name `gpu`.
 _GRES_GPU = re.compile(
-    r"(?:gres[/:])?(?:gpu|7696487)(?::(?!\d+K?$)([^:=]+))?(?::no_consume)?(?:[:=](\d+K?))?"
+    r"(?:PER_NODE:)?(?:gres[/:])?(?:gpu|7696487)(?::(?!\d+K?$)([^:=]+))?(?::no_consume)?(?:[:=](\d+K?))?"
 )
 
 
@@ -86,7 +86,7 @@ def parse_gres(text: str) -> dict[str, int]:
     for entry in re.sub(r"\([^()]*\)", "", text).split(","):
         if match := _GRES_GPU.fullmatch(entry.strip()):
             gpus[match[1] or ""] = gpus.get(match[1] or "", 0) + int(parse_count(match[2] or "1"))
-        elif entry.strip().startswith("gpu:"):
+        elif re.search(r"\bgpu\b", entry):
             raise ValueError("is not a list of generic resources such as gpu:a100:4")
     return gpus
 
