@@ -8,6 +8,7 @@ from tailrace import genomics
 from tailrace.core.contract.direct import direct_job, run_stages
 from tailrace.core.storage.locations import find_files
 from tailrace.genomics.pipeline import PIPELINE
+from tailrace.genomics.sorter import engines
 
 
 @pytest.fixture(autouse=True)
@@ -15,6 +16,7 @@ def leaves_no_temporary_files(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("temporary")
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+    monkeypatch.setenv("REF_PATH", str(folder / "%s"))  # So that samtools asks no server for a reference.
     yield
     assert list(folder.glob("tailrace*")) == []
 
@@ -26,6 +28,12 @@ def library(tmp_path_factory):
     write_reads(folder / "aligned.bam", 3000, depth=8).write_fasta(folder / "genome.fa")
     genomics.convert(folder / "aligned.bam", folder / "r_1.fq", mate_output=folder / "r_2.fq.gz")
     return folder
+
+
+@pytest.fixture
+def with_tensorflow(monkeypatch):
+    """So that small files are ordered by the engine of large ones."""
+    monkeypatch.setattr(engines, "SMALL_BYTES", 0)
 
 
 @pytest.fixture

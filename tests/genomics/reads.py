@@ -6,10 +6,12 @@ import shutil
 import struct
 import subprocess
 import sys
+from pathlib import Path
 
 import pysam
 import pytest
 
+CASES = Path(__file__).parent / "cases"
 ORDERS = {"coordinate": [], "natural": ["-n"], "lexicographical": ["-N"]}
 CONTIGS = {"one": 3000, "two": 100_000, "empty": 500}
 
@@ -136,12 +138,12 @@ def duplicate_flags(path):
         }
 
 
-def marked_by(samtools, path, folder):
+def marked_by(samtools, path, folder, *flags):
     """`samtools` takes a command's words. The input has mates side by side."""
     fixed, ordered, marked = (str(folder / f"{name}.bam") for name in ("fixed", "ordered", "marked"))
     samtools("fixmate", "-m", str(path), fixed)
     samtools("sort", "-o", ordered, fixed)
-    samtools("markdup", ordered, marked)
+    samtools("markdup", *flags, ordered, marked)
     return folder / "marked.bam"
 
 

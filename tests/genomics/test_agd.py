@@ -9,6 +9,7 @@ from tailrace import genomics
 from tailrace.core.errors import InputError, UsageError
 from tailrace.genomics import GenomicsOptions
 from tests.genomics.reads import (
+    CASES,
     awkward_lines,
     line,
     raw_records,
@@ -106,7 +107,7 @@ def test_another_programs_dataset_is_read(tmp_path, compress):
 @pytest.mark.parametrize(
     ("change", "index", "message"),
     [
-        ({}, "H", "column base: its index does not sum"),
+        ({}, "Q", "column base: its index does not sum"),
         ({"qual": [b"I" * 99]}, "I", "column qual, row 0: the sequence and its qualities differ"),
         ({"base": [b"!" * 100]}, "I", "column base, row 0: the sequence has a character that is no base"),
         ({"results": [RESULT[:-1]]}, "I", "column results, row 0: the result does not parse"),
@@ -192,3 +193,34 @@ def test_the_chunks_of_an_input_are_never_written_over(library, tmp_path):
     (tmp_path / "copy.json").write_bytes((tmp_path / "set.json").read_bytes())
     with pytest.raises(UsageError, match="this is an input too"):
         genomics.sort(tmp_path / "copy.json", tmp_path / "set.json")
+
+
+def persona_rows(name, folder, command=genomics.convert):
+    command(CASES / "agd-from-persona" / name, folder / "out.bam")
+    return [row.split("\t") for row in sam_lines(folder / "out.bam")]
+
+
+def test_personas_own_habits_are_understood(tmp_path):
+    whole = persona_rows("ok-32-bit", tmp_path)
+    assert len(whole) == 2
+    assert persona_rows("8-bit", tmp_path) == persona_rows("16-bit", tmp_path) == whole
+    assert [row[0] for row in persona_rows("sorted", tmp_path)] == ["r1"]
+    assert [(row[1], *row[9:]) for row in persona_rows("reverse", tmp_path)] == [
+        ("16", "ACGGTTTT", "HGFEDCBA")
+    ]
+    assert [row[1] for row in persona_rows("supplementary", tmp_path)] == ["0", "2048"]
+    marked = persona_rows("numbered-mates", tmp_path, genomics.markdup)
+    assert marked == persona_rows("ok-plain-mates", tmp_path, genomics.markdup)
+    assert not any(int(row[1]) & 0x400 for row in marked)
+
+
+def test_a_hard_clipped_result_on_the_other_strand_gets_the_whole_read_turned(tmp_path):
+    columns = {
+        "base": [b"aaaccg"],
+        "qual": [b"ABCDEF"],
+        "metadata": [b"r"],
+        "results": [b"\x1a\x00\x32\x026M"],
+    }
+    columns["secondary0"] = [b"\x08\x90\x10\x1a\x00\x32\x042H4M"]
+    genomics.convert(write_foreign(tmp_path, columns), tmp_path / "out.bam")
+    assert sam_lines(tmp_path / "out.bam")[1] == "r\t2064\ta\t1\t0\t2S4M\t*\t0\t0\tCGGTTT\tFEDCBA"

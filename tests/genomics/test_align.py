@@ -1,16 +1,24 @@
 import gzip
+import random
 import shutil
 
+import pysam
 import pytest
 
 from tailrace import genomics
 from tailrace.core.errors import InputError, UsageError
 from tailrace.genomics import GenomicsOptions
-from tailrace.genomics.aligner.index import local_index
-from tests.genomics.reads import header_lines, needs, run, sam_lines
+from tailrace.genomics.aligner.index import Indexes
+from tailrace.genomics.aligner.programs import program_for
+from tests.genomics.reads import CASES, header_lines, line, needs, run, sam_lines, write_bam
 
 pytestmark = needs("bwa")
-GROUP = r"@RG\tID:r\tSM:r\tLB:r\tPL:ILLUMINA"
+GROUP = r"@RG\tID:HXXK7DSXY.1"
+ALIGNERS = [
+    "bwa",
+    pytest.param("minimap2", marks=needs("minimap2")),
+    pytest.param("snap", marks=needs("snap-aligner")),
+]
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +62,7 @@ def test_real_reads_align_as_with_bwa_and_the_index_is_cached(reference_data, tm
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     folder = reference_data / "genomics/ex1"
     files = [folder / "reads_1.fq.gz", folder / "reads_2.fq.gz"]
-    genomics.align(folder / "ex1.fa", files, tmp_path / "out.bam", sample="r", read_group="r")
+    genomics.align(folder / "ex1.fa", files, tmp_path / "out.bam", sample="r", read_group="HXXK7DSXY.1")
     (index,) = tmp_path.glob("cache/**/*.bwt")
     assert sam_lines(tmp_path / "out.bam") == bwa_lines(index.with_suffix(""), *files)
     built = index.stat().st_mtime_ns
@@ -62,20 +70,25 @@ def test_real_reads_align_as_with_bwa_and_the_index_is_cached(reference_data, tm
     assert index.stat().st_mtime_ns == built
 
 
-def test_lanes_of_fastq_give_the_same_files_whole_or_in_shards(library, tmp_path, run_pipeline):
+@pytest.mark.parametrize("aligner", ALIGNERS)
+def test_lanes_of_fastq_give_the_same_files_whole_or_in_shards(
+    library, indexed, tmp_path, run_pipeline, aligner
+):
     landing = tmp_path / "a 'day' é"
     landing.mkdir()
     for lane in (1, 2):
         shutil.copy(library / "r_1.fq", landing / f"liver_S1_L00{lane}_R1_001.fastq")
         shutil.copy(library / "r_2.fq.gz", landing / f"liver_S1_L00{lane}_R2_001.fastq.gz")
     (landing / "nothing.fq").touch()
-    options = {"reference": str(library / "genome.fa"), "batch_bases": 120_000, "chunk_batches": 2}
+    options = {"aligner": aligner, "reference": str(indexed), "batch_bases": 120_000, "chunk_batches": 2}
     whole, summary = run_pipeline(landing, threads=1, **options)
-    sharded, _ = run_pipeline(landing, shards=3, log_goodput=True, **options)
+    sharded, _ = run_pipeline(landing, shards=3, threads=3, log_goodput=True, **options)
 
     assert (summary.figures["samples"], summary.figures["reads"]) == (2, 6000)
     assert summary.figures["duplicate_percent"] > 50
-    assert "@RG\tID:liver_S1_L002\tSM:liver\tLB:liver\tPL:ILLUMINA" in header_lines(whole / "liver.bam")
+    assert "@RG\tID:HXXK7DSXY.1\tSM:liver\tLB:liver\tPL:ILLUMINA\tPU:HXXK7DSXY.1" in header_lines(
+        whole / "liver.bam"
+    )
     for file in whole.iterdir():
         assert file.read_bytes() == (sharded / file.name).read_bytes(), file.name
     tails = [file.read_text().splitlines() for file in sorted(sharded.glob("goodput/align_tail_sort-0-*"))]
@@ -92,7 +105,9 @@ def test_lanes_of_fastq_give_the_same_files_whole_or_in_shards(library, tmp_path
 def test_names_stay_text(library, indexed, tmp_path):
     name = "é $(touch x); -o 'y\""
     genomics.align(indexed, [library / "r_1.fq"], tmp_path / "out.bam", sample=name, read_group="a\\tb\tSM:c")
-    assert f"@RG\tID:a/tb SM:c\tSM:{name}\tLB:{name}\tPL:ILLUMINA" in header_lines(tmp_path / "out.bam")
+    assert f"@RG\tID:a/tb SM:c\tSM:{name}\tLB:{name}\tPL:ILLUMINA\tPU:HXXK7DSXY.1" in header_lines(
+        tmp_path / "out.bam"
+    )
 
 
 @pytest.mark.parametrize(
@@ -127,11 +142,17 @@ def test_without_bwa_the_message_says_how_to_install_it(library, tmp_path, monke
 def test_an_index_that_is_a_little_older_is_used_only_if_its_contigs_agree(indexed, tmp_path):
     fasta = shutil.copytree(indexed.parent, tmp_path / "copy") / indexed.name
     fasta.touch()
-    assert local_index(fasta, tmp_path / "cache", tmp_path) == fasta
+    assert Indexes(fasta, tmp_path / "cache", tmp_path).prefix(program_for(GenomicsOptions())) == fasta
 
     fasta.write_text(fasta.read_text() + ">spike\nACGTTGCA\n")
 
-    assert "spike" in local_index(fasta, tmp_path / "cache", tmp_path).with_suffix(".ann").read_text()
+    assert (
+        "spike"
+        in Indexes(fasta, tmp_path / "cache", tmp_path)
+        .prefix(program_for(GenomicsOptions()))
+        .with_suffix(".ann")
+        .read_text()
+    )
 
 
 def test_a_sample_sheet_names_the_reads_of_an_unaligned_bam(indexed, tmp_path, run_pipeline):
@@ -142,3 +163,131 @@ def test_a_sample_sheet_names_the_reads_of_an_unaligned_bam(indexed, tmp_path, r
     output, _ = run_pipeline(tmp_path / "in", reference=str(indexed))
 
     assert "@RG\tID:old\tSM:liver\tLB:prep\tPL:ILLUMINA" in header_lines(output / "liver.bam")
+
+
+@needs("minimap2")
+def test_alignments_equal_minimap2s(library, indexed, tmp_path):
+    files = [library / "r_1.fq", library / "r_2.fq.gz"]
+    genomics.align(indexed, files, tmp_path / "out.bam", GenomicsOptions(aligner="minimap2"))
+    (tmp_path / "expected.sam").write_text(run("minimap2", "-ax", "sr", "-R", GROUP, indexed, *files))
+    assert sam_lines(tmp_path / "out.bam") == sam_lines(tmp_path / "expected.sam")
+
+
+@needs("snap-aligner")
+def test_alignments_equal_snaps_and_come_in_the_reads_order(library, indexed, tmp_path):
+    genomics.convert([library / "r_1.fq", library / "r_2.fq.gz"], tmp_path / "once.fq")
+    text = (tmp_path / "once.fq").read_text().replace("/1\n", "\n").replace("/2\n", "\n")
+    (tmp_path / "r.fq").write_text("".join(text.replace("@A00123:45", f"@A{n}:45") for n in range(8)))
+    genomics.align(
+        indexed, [tmp_path / "r.fq"], tmp_path / "out.bam", GenomicsOptions(aligner="snap", threads=4)
+    )
+    run("snap-aligner", "index", indexed, tmp_path / "index")
+    reads = ["-pairedInterleavedFastq", tmp_path / "r.fq"]
+    run("snap-aligner", "paired", tmp_path / "index", *reads, "-t", 1, "-b-", "-o", tmp_path / "expected.sam")
+    ours, theirs = (
+        [row.split("\t")[:11] for row in sam_lines(tmp_path / n)] for n in ("out.bam", "expected.sam")
+    )
+    assert sorted(ours) == sorted(theirs)
+    assert [f"@{row[0]}" for row in ours] == (tmp_path / "r.fq").read_text().splitlines()[::4]
+
+
+def genome_of(fasta):
+    return "".join(fasta.read_text().split(">")[1].splitlines()[1:])
+
+
+@pytest.mark.parametrize("aligner", ALIGNERS)
+def test_aligning_keeps_tags_read_groups_lone_mates_and_empty_reads(library, tmp_path, aligner):
+    genome, turned = genome_of(library / "genome.fa"), str.maketrans("ACGT", "TGCA")
+
+    def read(name, flag, start, length=100):
+        bases = genome[start:][:length].translate(turned)[::-1] if flag & 0x80 else genome[start:][:length]
+        tags = [f"RG:Z:{name[0]}", f"RX:Z:{name}{flag}", "NM:i:99", "XF:f:1.5"]
+        return line(name, flag, "*", 0, "*", bases or "*", "I" * length or "*", *tags)
+
+    lines = [read("a1", 77, 100), read("a1", 141, 300), read("b2", 141, 900), read("b3", 141 | 0x200, 1300)]
+    lines += [read("b3", 77 | 0x200, 1100), read("a4", 77, 2000), read("a4", 141, 0, 0), read("a5", 4, 3000)]
+    groups = ["@RG\tID:a\tSM:s\tLB:one", "@RG\tID:b\tSM:s\tLB:two"]
+    source = write_bam(tmp_path / "in.bam", lines, {}, groups)
+    summary = genomics.align(
+        library / "genome.fa", [source], tmp_path / "out.bam", GenomicsOptions(aligner=aligner)
+    )
+    with pysam.AlignmentFile(str(tmp_path / "out.bam")) as file:
+        found = list(file)
+    assert [(r.get_tag("RX"), r.get_tag("RG"), r.flag & 0x2C1, r.query_length) for r in found] == [
+        ("a177", "a", 0x41, 100),
+        ("a1141", "a", 0x81, 100),
+        ("b3589", "b", 0x241, 100),
+        ("b3653", "b", 0x281, 100),
+        ("a477", "a", 0x41, 100),
+        ("a4141", "a", 0x81, 0),
+        ("b2141", "b", 0, 100),
+        ("a54", "a", 0, 100),
+    ]
+    placed = [(r.reference_start, r.get_tag("NM")) for r in found if not r.is_unmapped]
+    assert placed == [(start, 0) for start in (100, 300, 1100, 1300, 2000, 900, 3000)]
+    assert set(groups) < set(header_lines(tmp_path / "out.bam"))
+    assert summary.warnings == [f"{source}: 2 of its 8 reads have no mate, and were aligned as single reads."]
+
+
+@needs("minimap2")
+def test_long_reads_get_their_preset_and_keep_modifications_where_they_hold(library, tmp_path):
+    genome, rng = genome_of(library / "genome.fa"), random.Random(1)
+    bases = "".join(
+        base
+        for base in genome[:4000] + genome[12_000:14_000][::-1].translate(str.maketrans("ACGT", "TGCA"))
+        if rng.random() > 0.03
+    )
+    title = "0a1b2c3d-aaaa-4bbb-8ccc-000000000000\tqs:f:12.5\tMM:Z:C+m?,0;\tML:B:C,200"
+    (tmp_path / "r.fq").write_text(f"@{title}\n{bases}\n+\n{'5' * len(bases)}\n")
+    arguments = library / "genome.fa", [tmp_path / "r.fq"], tmp_path / "out.bam"
+    genomics.align(*arguments, GenomicsOptions(aligner="minimap2"))
+    header = "\n".join(header_lines(tmp_path / "out.bam"))
+    assert "PL:ONT" in header and "CL:minimap2 -x map-ont" in header
+    with pysam.AlignmentFile(str(tmp_path / "out.bam")) as file:
+        assert [(r.flag, r.has_tag("ML"), r.get_tag("qs")) for r in file] == [
+            (0, True, 12.5),
+            (2064, False, 12.5),
+        ]
+    assert "Set aligner to minimap2" in genomics.align(*arguments).warnings[0]
+    if shutil.which("snap-aligner"):
+        with pytest.raises(InputError, match="the aligner takes 1,000"):
+            genomics.align(*arguments, GenomicsOptions(aligner="snap"))
+
+
+@pytest.mark.parametrize("aligner", ALIGNERS)
+def test_a_cached_index_that_has_changed_is_built_again(library, tmp_path, aligner):
+    def largest_file():
+        indexes = Indexes(library / "genome.fa", tmp_path / "cache", tmp_path)
+        folder = indexes.prefix(program_for(GenomicsOptions(aligner=aligner))).parent
+        return max(folder.iterdir(), key=lambda file: file.stat().st_size)
+
+    file = largest_file()
+    built = file.stat()
+    assert largest_file().stat().st_ino == built.st_ino
+    file.write_bytes(bytes(built.st_size))
+    assert any(largest_file().read_bytes())
+
+
+@pytest.mark.parametrize(("aligner", "arguments"), [("minimap2", "--zz"), ("snap", "-ZZ"), ("snap", "-so")])
+def test_the_other_aligners_refuse_bad_arguments_too(library, tmp_path, aligner, arguments):
+    options = GenomicsOptions(aligner=aligner, aligner_arguments=arguments)
+    with pytest.raises(UsageError, match=f"{arguments}|not on PATH"):
+        genomics.align(library / "genome.fa", [library / "r_1.fq"], tmp_path / "o.bam", options)
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        ("mates-with-suffix", {"leaf": (24, 24)}),
+        ("trim-galore-names", {"leaf": (24, 24)}),
+        ("sra-read-ids", {"SRR77": (24, 24)}),
+        ("nanopore-chunks", {"barcode03": (16, 0)}),
+        ("provider-file-names", {"ERR55": (16, 16), "K9": (32, 32)}),
+        ("two-patients-one-sample-name", {"donor1_normal": (20, 20), "donor2_normal": (20, 20)}),
+    ],
+)
+def test_real_deliveries_give_each_person_one_file(run_pipeline, case, expected):
+    _, summary = run_pipeline(CASES / case / "in", reference=str(CASES / case / "ref.fa"))
+    counts = {s["name"]: (s["reads"], s["flagstat"]["paired"][0]) for s in summary.details["samples"]}
+    assert counts == expected
+    assert [warning for warning in summary.warnings if "minimap2" not in warning] == []

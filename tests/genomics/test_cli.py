@@ -5,10 +5,20 @@ import sys
 import pysam
 import pytest
 
-from tests.genomics.reads import line, raw_records, run, sam_lines, sorted_by_pysam, write_bam
+from tests.genomics.reads import (
+    duplicate_flags,
+    in_pysam,
+    line,
+    marked_by,
+    raw_records,
+    run,
+    sam_lines,
+    sorted_by_pysam,
+    write_bam,
+)
 
 
-def test_sort_works_in_a_pipe_without_tensorflows_noise(tailrace, library, tmp_path):
+def test_sort_works_in_a_pipe(tailrace, library, tmp_path):
     sam = pysam.view("-h", str(library / "aligned.bam")).encode()
     result = tailrace(
         "genomics", "sort", "-", "-o", "-", "-n", "-@", 2, "-m", "500K", "-l", 1, input=sam, text=False
@@ -16,9 +26,7 @@ def test_sort_works_in_a_pipe_without_tensorflows_noise(tailrace, library, tmp_p
     (tmp_path / "out.bam").write_bytes(result.stdout)
     expected = sorted_by_pysam(library / "aligned.bam", tmp_path / "expected.bam", "natural")
     assert raw_records(tmp_path / "out.bam") == raw_records(expected)
-    device, count = result.stderr.decode().splitlines()
-    assert device.startswith("Ordering with TensorFlow")
-    assert count == "3,000 records in, 3,000 out"
+    assert result.stderr == b"3,000 records in, 3,000 out\n"
 
 
 @pytest.mark.slow
@@ -54,12 +62,48 @@ def test_flagstat_prints_samtools_text_and_bad_input_exits_with_2(tailrace, libr
     assert result.stderr.startswith(f"tailrace: {source}: the end-of-file block is missing")
 
 
-def test_only_ordering_imports_tensorflow_and_the_pipeline_is_light(library, tmp_path):
+def test_a_small_sort_imports_no_tensorflow_and_the_pipeline_is_light(library, tmp_path):
     script = f"""
 import sys, tailrace.genomics.cli
 print(sorted(sys.modules.keys() & {{"numpy", "numba", "pysam", "pyarrow", "tensorflow"}}))
 import tailrace.genomics.stages.tasks
-tailrace.genomics.convert({str(library / "aligned.bam")!r}, {str(tmp_path / "x.agd")!r})
+tailrace.genomics.markdup({str(library / "aligned.bam")!r}, {str(tmp_path / "x.bam")!r})
 print("tensorflow" in sys.modules)
 """
     assert run(sys.executable, "-c", script).split() == ["[]", "False"]
+
+
+def test_samtools_own_command_lines_work(tailrace, library, tmp_path):
+    source, spill = library / "aligned.bam", tmp_path / "spill"
+    spill.mkdir()
+    text = tailrace(
+        "genomics", "sort", "-O", "SAM", "--no-PG", "-T", spill / "x", "-m", "100K", source
+    ).stdout
+    assert text == pysam.sort("-O", "sam", "--no-PG", str(source))
+
+    flags = ["-r", "-S", "-d", "2500", "-f"]
+    tailrace("genomics", "markdup", *flags, tmp_path / "ours.txt", "-u", source, tmp_path / "ours.bam")
+    marked = marked_by(in_pysam, source, tmp_path, *flags, str(tmp_path / "theirs.txt"))
+    assert duplicate_flags(tmp_path / "ours.bam") == duplicate_flags(marked)
+    ours, theirs = (
+        (tmp_path / name).read_text().strip().splitlines()[1:] for name in ("ours.txt", "theirs.txt")
+    )
+    assert ours == theirs
+    assert (tmp_path / "ours.bam").stat().st_size > 3 * marked.stat().st_size
+    assert pysam.view("-c", str(tmp_path / "ours.bam"), "chr2") == pysam.view(
+        "-c", "-e", 'rname=="chr2"', str(marked)
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["sort", "-t", "RX"], "-t"),
+        (["sort", "-O", "bam,block_size=9"], "does not take the setting 'block_size=9'"),
+        (["markdup", "--include-fails"], "--include-fails"),
+    ],
+)
+def test_a_flag_that_cannot_be_honoured_is_refused_by_name(tailrace, library, tmp_path, words, message):
+    result = tailrace("genomics", *words, library / "aligned.bam", "-o", tmp_path / "out.bam", status=2)
+    assert message in result.stderr
+    assert not (tmp_path / "out.bam").exists()

@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import lzma
 import sys
 
 import pytest
@@ -9,7 +11,7 @@ from tailrace import genomics
 from tailrace.core.errors import InputError
 from tailrace.genomics.readers import bgzf
 from tailrace.genomics.readers.fastq import read_fastq, to_fastq
-from tests.genomics.reads import crowded_pairs, line, run, sam_lines, write_bam
+from tests.genomics.reads import CASES, crowded_pairs, line, raw_records, run, sam_lines, write_bam
 
 TEXT = "@a/1 1:N:0\nACGT\n+\n@III\n@a/2\nGN\n+a/2\n+#\n@b/1\n\n+\n\n@b/2\nT\n+\nI\n"
 RECORDS = [
@@ -25,6 +27,8 @@ FORMS = {
     "no last break": TEXT.rstrip().encode(),
     "empty lines": ("\n" + TEXT.replace("@b", "\n@b") + "\n\n").encode(),
     "lower case and dots": TEXT.replace("ACGT", "acgt").replace("GN", "G.").encode(),
+    "xz": lzma.compress(TEXT.encode()),
+    "bzip2": bz2.compress(TEXT.encode()),
     "gzip members": gzip.compress(TEXT[:9].encode()) + gzip.compress(TEXT[9:].encode()) + bytes(9),
 }
 
@@ -54,7 +58,6 @@ def test_where_the_chunks_end_makes_no_difference(sequences, size):
         (b"@a\nA7\n+\nII\n", "line 2: the sequence has a character that is no base"),
         (b"@a\nAC\n+\nI \n", "line 4: a quality is not from"),
         (b"@" + b"n" * 255 + b"\nA\n+\nI\n", "line 1: the name is longer than 254"),
-        (TEXT.replace("b/2", "c/2").encode(), "read 3: 'b' is not followed by its mate"),
         (gzip.compress(TEXT.encode())[:-3], "the compressed data is cut short"),
         (b">a\nACGT\n", "not BAM, SAM, CRAM or FASTQ"),
     ],
@@ -102,3 +105,106 @@ def test_bgzf_with_no_end_block_is_whole_as_illumina_writes_it(library, tmp_path
     assert genomics.flagstat(tmp_path / "in.fq.gz").rows_in == 1500
     with pytest.raises(InputError, match="cut short"):
         genomics.flagstat(tmp_path / "cut.fq.gz")
+
+
+def fastq_of(titles):
+    return "".join(f"@{title}\nACGT\n+\nIIII\n" for title in titles)
+
+
+def names_and_flags(path):
+    return [(name, int(flag)) for name, flag, *_ in (row.split("\t") for row in sam_lines(path))]
+
+
+@pytest.mark.parametrize("count", [1, 3, 200])
+@pytest.mark.parametrize(
+    ("title", "name"),
+    [
+        ("SRR7.{n}.{mate} {n} length=4", "SRR7.{n}"),
+        ("V3L1C{n}/{mate}:ACGT", "V3L1C{n}:ACGT"),
+        ("a:{n}_{mate}", "a:{n}"),
+    ],
+)
+def test_mates_numbers_are_cut_from_their_names(tmp_path, title, name, count):
+    numbers, files = range(1, count + 1), [tmp_path / f"{mate}.fq" for mate in (1, 2)]
+    for mate, file in enumerate(files, 1):
+        file.write_text(fastq_of(title.format(n=n, mate=mate) for n in numbers))
+    (tmp_path / "both.fq").write_text(fastq_of(title.format(n=n, mate=m) for n in numbers for m in (1, 2)))
+    for source in [files] if count == 1 and "V3" in title else [files, tmp_path / "both.fq"]:
+        genomics.convert(source, tmp_path / "out.bam")
+        expected = [(name.format(n=n), flag) for n in numbers for flag in (77, 141)]
+        assert names_and_flags(tmp_path / "out.bam") == expected
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 30])
+@pytest.mark.parametrize("title", ["SRR7.{n}", "SRR7.{n}.1", "read_{n}", "m1_2/{n}/ccs"])
+def test_single_reads_that_are_counted_are_no_mates(tmp_path, title, count):
+    titles = [title.format(n=n) for n in range(1, count + 1)]
+    (tmp_path / "in.fq").write_text(fastq_of(titles))
+    genomics.convert(tmp_path / "in.fq", tmp_path / "out.bam")
+    assert names_and_flags(tmp_path / "out.bam") == [(title, 4) for title in titles]
+
+
+@settings(max_examples=40)
+@given(st.lists(st.booleans(), max_size=90), st.integers(1, 200))
+def test_an_interleaved_file_may_have_lone_reads_anywhere(kinds, size):
+    titles = [f"r{n}x/{mate}" for n, is_pair in enumerate(kinds) for mate in (1, 2)[: 1 + is_pair]]
+    text = fastq_of(titles).encode()
+    batches = read_fastq("x", (text[at : at + size] for at in range(0, len(text), size))).batches
+    flags = [flag for batch in batches for flag in batch.fields["flag"].tolist()]
+    assert flags == [flag for is_pair in kinds for flag in ([77, 141] if is_pair else [4])]
+
+
+def test_lone_mates_are_counted_and_kept(tmp_path):
+    source, outputs = (
+        CASES / "lone-mate-to-fastq/in.sam",
+        [tmp_path / name for name in ("1.fq", "2.fq", "s.fq.gz")],
+    )
+    summary = genomics.convert(source, outputs[0], mate_output=outputs[1])
+    assert [file.read_text().splitlines()[::4] for file in outputs[:2]] == [["@p0", "@p2", "@p3"]] * 2
+    assert (tmp_path / "1.singles.fq").read_text() == "@p1/1\nACGTTGCA\n+\nIIIIIIII\n"
+    assert summary.warnings == [f"1 of the reads have no mate, and went to {tmp_path / '1.singles.fq'}."]
+    genomics.convert(source, outputs[0], mate_output=outputs[1], single_output=outputs[2])
+    assert gzip.decompress(outputs[2].read_bytes()) == (tmp_path / "1.singles.fq").read_bytes()
+
+
+def test_mates_that_lie_apart_are_not_taken_for_lone_ones(library, tmp_path):
+    genomics.sort(library / "aligned.bam", tmp_path / "sorted.bam")
+    with pytest.raises(InputError, match=r"is not next to its mate.*sort -n"):
+        genomics.convert(tmp_path / "sorted.bam", tmp_path / "1.fq", mate_output=tmp_path / "2.fq")
+
+
+TAG_VALUES = st.one_of(
+    st.integers(-(2**31), 2**32 - 1).map("i:{}".format),
+    st.sampled_from(
+        ["f:10.5", "f:-1e-3", "f:0.1", "f:3.25E+7", "A:x", "H:1AE3", "B:C", "B:f,1.5,-2", "B:s,-300,7"]
+    ),
+    st.text(" :aZ+,;?", min_size=1, max_size=9).map("Z:{}".format),
+    st.lists(st.integers(0, 9), min_size=1, max_size=30).map(lambda ns: f"B:I,{','.join(map(str, ns))}"),
+)
+
+
+@settings(max_examples=25, deadline=None)
+@given(st.lists(st.lists(TAG_VALUES, min_size=2, max_size=5), min_size=1, max_size=4))
+def test_sam_tags_in_a_comment_become_the_tags_that_htslib_makes(tmp_path_factory, reads):
+    folder = tmp_path_factory.mktemp("tags")
+    tags = [[f"x{n}:{value}" for n, value in enumerate(values)] for values in reads]
+    (folder / "in.fq").write_text(fastq_of("\t".join([f"r{n}", *own]) for n, own in enumerate(tags)))
+    genomics.convert(folder / "in.fq", folder / "out.bam")
+    lines = [line(f"r{n}", 4, "*", 0, "*", "ACGT", "IIII", *own, mapq=0) for n, own in enumerate(tags)]
+    assert raw_records(folder / "out.bam") == raw_records(write_bam(folder / "expected.bam", lines))
+    genomics.convert(folder / "in.fq", folder / "out.agd")
+    genomics.convert(folder / "out.agd", folder / "out.fq")
+    assert (folder / "out.fq").read_text().replace(" x0", "\tx0") == (folder / "in.fq").read_text()
+
+
+@pytest.mark.parametrize(
+    ("comment", "tags"),
+    [
+        ("1:N:0:AC BC:Z:AC RX:Z:G T", ["CO:Z:1:N:0:AC", "BC:Z:AC", "RX:Z:G T"]),
+        ("ch=1\tqs:i:x\tML:B:C,256\t\tnb:i:7", ["CO:Z:ch=1 qs:i:x ML:B:C,256", "nb:i:7"]),
+    ],
+)
+def test_what_is_no_tag_stays_a_comment_without_tabs(tmp_path, comment, tags):
+    (tmp_path / "in.fq").write_text(fastq_of([f"r {comment}"]))
+    genomics.convert(tmp_path / "in.fq", tmp_path / "out.bam")
+    assert sam_lines(tmp_path / "out.bam")[0].split("\t")[11:] == tags

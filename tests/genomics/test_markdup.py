@@ -1,3 +1,4 @@
+import csv
 import random
 
 import pysam
@@ -45,7 +46,7 @@ def test_duplicate_flags_equal_samtools(tmp_path, monkeypatch, samtools, seed):
 @pytest.mark.parametrize("name", ["ex1/ex1.bam", "HG00100.bam", "HG00101.bam"])
 def test_real_reads_get_samtools_flags_and_figures(reference_data, tmp_path, name):
     source = sorted_by_pysam(reference_data / "genomics" / name, tmp_path / "named.bam", "natural")
-    genomics.markdup(source, tmp_path / "ours.bam")
+    genomics.markdup(source, tmp_path / "ours.bam", GenomicsOptions(by_library=False))
     expected = marked_by(in_pysam, source, tmp_path)
     assert duplicate_flags(tmp_path / "ours.bam") == duplicate_flags(expected)
     assert (tmp_path / "ours.flagstat").read_text() == pysam.flagstat(str(tmp_path / "ours.bam"))
@@ -146,3 +147,108 @@ def test_marking_across_samples_gives_a_warning(tmp_path):
     (warning,) = genomics.markdup(source, tmp_path / "out.bam").warnings
 
     assert "holds reads of 2 samples ('ann', 'bob')" in warning
+
+
+def lab_reads(seed, *, singles=True):
+    """Crowded reads with Illumina's names, UMIs, two libraries in three read groups, and SA tags."""
+    rng, spots, traits = random.Random(seed), {}, {}
+    for text in crowded_pairs(seed, 900):
+        name, flag, *rest = text.split("\t")
+        if not singles and int(flag) & 1 == 0:
+            continue
+        spot = f"{rng.choice([1101, 1102])}:{rng.randrange(400)}:{rng.randrange(400)}:{len(spots)}"
+        own = [f"RG:Z:{rng.choice('abc')}", *rng.sample(["RX:Z:AA", "RX:Z:AC"], rng.random() < 0.9)]
+        tags = traits.setdefault(name, own + ["SA:Z:one,400,+,20M,60,0;"] * rng.getrandbits(1))
+        yield "\t".join([spots.setdefault(name, f"M1:7:FC:1:{spot}"), str(int(flag) & ~0x400), *rest, *tags])
+
+
+GROUPS = ["@RG\tID:a\tSM:s\tLB:one", "@RG\tID:b\tSM:s\tLB:two", "@RG\tID:c\tSM:s\tLB:one"]
+
+
+@pytest.mark.parametrize(
+    ("options", "flags"),
+    [
+        ({}, []),
+        ({"barcode_tag": "RX"}, ["--barcode-tag", "RX"]),
+        ({"mark_supplementary": True}, ["-S"]),
+        (
+            {"mark_supplementary": True, "barcode_tag": "RX", "optical_distance": 50},
+            ["-S", "--barcode-tag", "RX"],
+        ),
+    ],
+)
+def test_each_way_of_marking_gives_samtools_flags(tmp_path, options, flags):
+    source = write_bam(tmp_path / "in.bam", lab_reads(1), header=GROUPS)
+    genomics.markdup(
+        source, tmp_path / "ours.bam", GenomicsOptions(by_library=False, memory="100K", **options)
+    )
+    assert duplicate_flags(tmp_path / "ours.bam") == duplicate_flags(
+        marked_by(in_pysam, source, tmp_path, *flags)
+    )
+
+
+def test_libraries_are_marked_as_if_each_were_alone(tmp_path):
+    lines, expected = list(lab_reads(2)), {}
+    for is_second in (False, True):
+        part = write_bam(
+            tmp_path / "part.bam", [r for r in lines if ("RG:Z:b" in r) == is_second], header=GROUPS
+        )
+        expected |= duplicate_flags(marked_by(in_pysam, part, tmp_path))
+    genomics.markdup(write_bam(tmp_path / "in.bam", lines, header=GROUPS), tmp_path / "ours.bam")
+    assert duplicate_flags(tmp_path / "ours.bam") == expected
+    rows = list(
+        csv.DictReader((tmp_path / "ours.markdup.metrics").read_text().splitlines()[4:], delimiter="\t")
+    )
+    assert [row["LIBRARY"] for row in rows] == ["one", "two"]
+    counted = sum(int(row["UNPAIRED_READ_DUPLICATES"]) + 2 * int(row["READ_PAIR_DUPLICATES"]) for row in rows)
+    assert counted == pytest.approx(sum(expected.values()), abs=2)  # A failed mate leaves half a pair.
+
+
+def duplicate_types(path):
+    with pysam.AlignmentFile(str(path)) as file:
+        return {(r.query_name, r.flag & 0x9C0): r.get_tag("dt") for r in file if r.has_tag("dt")}
+
+
+@pytest.mark.parametrize("distance", [30, 100])
+def test_optical_duplicates_are_samtools(tmp_path, monkeypatch, run_pipeline, distance):
+    monkeypatch.setattr(merging, "_RANGE_BYTES", 20_000)
+    lines = list(lab_reads(distance, singles=False))
+    broken = {row.split("\t")[0] for row in lines if int(row.split("\t")[1]) & 4}
+    source = write_bam(
+        tmp_path / "in.bam", [row for row in lines if row.split("\t")[0] not in broken], header=GROUPS
+    )
+    expected = duplicate_types(marked_by(in_pysam, source, tmp_path, "-d", str(distance)))
+    assert set(expected.values()) == {"SQ", "LB"}
+    options = {"by_library": False, "optical_distance": distance}
+    whole, summary = run_pipeline(source, **options)
+    assert duplicate_types(whole / "in.bam") == expected
+    assert summary.figures["optical_duplicate_percent"] > 0
+    sharded, _ = run_pipeline(source, shards=3, memory="100K", **options)
+    assert {f.name: f.read_bytes() for f in sharded.iterdir()} == {
+        f.name: f.read_bytes() for f in whole.iterdir()
+    }
+    genomics.markdup(whole / "in.bam", tmp_path / "again.bam", GenomicsOptions(**options), clear=True)
+    assert raw_records(tmp_path / "again.bam") == raw_records(whole / "in.bam")
+
+
+def test_an_option_that_finds_nothing_to_work_on_gives_a_warning(tmp_path):
+    source, options = (
+        write_bam(tmp_path / "in.bam", [line("a")]),
+        GenomicsOptions(barcode_tag="RX", optical_distance=9),
+    )
+    warnings = genomics.markdup(source, tmp_path / "out.bam", options).warnings
+    assert [warning.split()[-4] for warning in warnings] == ["barcode_tag", "optical_distance"]
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+@pytest.mark.parametrize("header", [[], ["@RG\tID:g\tLB:old"]])
+def test_a_sheets_libraries_apply_to_aligned_reads(tmp_path, run_pipeline, shards, header):
+    (tmp_path / "in").mkdir()
+    for name in "abc":
+        tags = ["RG:Z:g"] * len(header)
+        write_bam(
+            tmp_path / f"in/{name}.bam", [line(name, 0, "one", 1, "4M", "ACGT", "IIII", *tags)], header=header
+        )
+    (tmp_path / "in/samples.csv").write_text("sample,bam,library\ns,a.bam,x\ns,b.bam,y\ns,c.bam,x\n")
+    output, _ = run_pipeline(tmp_path / "in", shards=shards)
+    assert [name for (name, *_), is_marked in duplicate_flags(output / "s.bam").items() if is_marked] == ["c"]

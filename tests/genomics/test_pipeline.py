@@ -10,6 +10,7 @@ from tailrace.core.report.page import write_report
 from tailrace.core.storage.locations import find_files
 from tailrace.genomics import GenomicsOptions
 from tailrace.genomics.pipeline import PIPELINE
+from tailrace.sdk.testing import check_pipeline
 from tests.genomics.reads import (
     awkward_lines,
     crowded_pairs,
@@ -17,9 +18,11 @@ from tests.genomics.reads import (
     in_pysam,
     line,
     marked_by,
+    needs,
     sam_lines,
     write_bam,
 )
+from tests.reports import body_of, drawn_charts
 
 
 def contents(folder):
@@ -35,10 +38,10 @@ def run_until(last, job):
     raise AssertionError(last)
 
 
-def test_the_samples_give_samtools_result(samples, tmp_path, run_pipeline):
+def test_the_samples_give_samtools_result(samples, tmp_path, run_pipeline, with_tensorflow):
     day = samples / "genomics/day-3"
     output, summary = run_pipeline(day)
-    suffixes = [".bam", ".bam.bai", ".coverage", ".flagstat"]
+    suffixes = [".bam", ".bam.bai", ".coverage", ".flagstat", ".idxstats", ".markdup.metrics", ".stats"]
     assert sorted(contents(output)) == [
         f"p03-{tissue}{end}" for tissue in ("normal", "tumour") for end in suffixes
     ]
@@ -139,9 +142,44 @@ def test_the_report_has_its_charts_and_keeps_names_as_text(library, tmp_path, ru
     (tmp_path / "landing").mkdir()
     shutil.copy(library / "aligned.bam", tmp_path / "landing/<img src=x>.bam")
     write_bam(tmp_path / "landing/empty.bam", [])
-    write_report(tmp_path / "report.html", PIPELINE, run_pipeline(tmp_path / "landing")[1])
-    page = (tmp_path / "report.html").read_text()
-    assert page.count("data:image/svg+xml") == 4
-    assert "Flagstat" in page
+    assert write_report(tmp_path / "report.html", PIPELINE, run_pipeline(tmp_path / "landing")[1]) == []
+    assert len(drawn_charts(tmp_path / "report.html")) == 4
+    page = body_of(tmp_path / "report.html")
+    assert "Flagstat" in page and "Estimated size" in page
     assert "&lt;img src=x&gt;" in page
     assert "<img src=x>" not in page
+
+
+@pytest.mark.slow
+@needs("snap-aligner")
+def test_the_result_is_the_same_for_any_shards_and_after_a_resume(library):
+    options = {"reference": str(library / "genome.fa"), "aligner": "snap", "optical_distance": 2500}
+    options |= {"batch_bases": 120_000, "chunk_batches": 2}
+    check_pipeline(PIPELINE, [library / "r_1.fq", library / "r_2.fq.gz"], options, shards=(1, 2))
+
+
+@pytest.mark.parametrize(
+    ("files", "old", "reason"),
+    [
+        ({"a.fq": "@r\nA\n+\nI\n"}, {"a": ["a.fq"]}, None),
+        ({"a.fq": "@M:1:FC:1:2:3:4\nA\n+\nI\n"}, {"a": ["a.fq"]}, "read groups"),
+        (
+            {f"a_{n}P.fq": "@r\nA\n+\nI\n" for n in (1, 2)},
+            {f"a_{n}P": [f"a_{n}P.fq"] for n in (1, 2)},
+            "other samples",
+        ),
+        ({"a.sam": "@RG\tID:1\tLB:x\n@RG\tID:2\tLB:x\n"}, {"a": ["a.sam"]}, None),
+        ({"a.sam": "@RG\tID:1\tLB:x\n@RG\tID:2\tLB:y\n"}, {"a": ["a.sam"]}, "different libraries"),
+    ],
+)
+def test_a_day_of_the_first_release_is_outdated_only_if_its_result_would_differ(tmp_path, files, old, reason):
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    for sample in old:
+        write_bam(tmp_path / f"{sample}.bam", [], header=files.get("a.sam", "").splitlines())
+    samples = [{"name": name, "files": own, "flagstat": {"paired": [0, 0]}} for name, own in old.items()]
+    manifest = {"inputs": [{"name": name, "path": name} for name in files], "side_inputs": {}, "options": {}}
+    found = PIPELINE.outdated(
+        manifest | {"details": {"samples": samples}, "home": tmp_path, "folder": tmp_path}
+    )
+    assert found is None if reason is None else reason in found

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from tailrace.core.contract.direct import direct_job
@@ -13,8 +15,8 @@ SHEET = "sample,fastq_1,fastq_2\n007,a_R1.fq.gz,a_R2.fq.gz\n007,run2/b.fastq,\nN
 
 def partition_of(folder, names, sheet=None):
     for name in names:
-        (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).touch()
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(names[name] if isinstance(names, dict) else "")
     if sheet:
         (folder / "samples.csv").write_bytes(sheet if isinstance(sheet, bytes) else sheet.encode())
     inputs = [file for file in find_files([folder]) if PIPELINE.recognises(file.name)]
@@ -89,12 +91,159 @@ def test_a_bad_sample_sheet_is_refused_with_its_place(tmp_path, old, new, messag
     [(["a/x.bam", "b/x.bam"], 1), (["worm_L1.bam", "worm_L4.bam"], 1), (["x_L001.bam", "x_L002.bam"], 0)],
 )
 def test_files_that_may_be_two_samples_are_joined_with_a_warning(tmp_path, names, warnings):
-    assert ["are taken for one sample" in w for w in partition_of(tmp_path, names).warnings] == [
-        True
-    ] * warnings
+    found = partition_of(tmp_path, names).warnings
+    assert ["are taken for one sample" in warning for warning in found] == [True] * warnings
 
 
 def test_the_sequencers_own_sheet_is_no_sample_sheet(tmp_path):
     assert lanes(partition_of(tmp_path, ["x.bam"], "\ufeff[Header],,\nDate,2026-01-31,\n")) == {
         "x": [["x.bam"]]
     }
+
+
+def reads(title, length=40):
+    rng = random.Random(title + str(length))
+    return "".join(
+        f"@{title.format(n=n)}\n{''.join(rng.choices('ACGT', k=length))}\n+\n{'I' * length}\n"
+        for n in range(1, 21)
+    )
+
+
+def pair(first, second, title="M1:1:FC1:1:1101:{n}:7"):
+    return {first: reads(title), second: reads(title, 41)}
+
+
+def nanopore(number):
+    return reads(f"{number:08x}-aaaa-4bbb-8ccc-{{n:012}} runid=0a")
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("x_1P.fq", "x_2P.fq"),
+        ("x_1.trimmed.fq", "x_2.trimmed.fq"),
+        ("x_1_val_1.fq", "x_2_val_2.fq"),
+        ("x_S3_L001_R1_001_val_1.fq", "x_S3_L001_R2_001_val_2.fq"),
+        ("x_forward_paired.fq", "x_reverse_paired.fq"),
+        ("x.read1.fq", "x.read2.fq"),
+        ("x_1_sequence.fq", "x_2_sequence.fq"),
+        ("x_R1.fq", "x_R3.fq"),
+        ("x/R1.fq", "x/R2.fq"),
+    ],
+)
+def test_mates_are_found_under_the_names_that_tools_give_them(tmp_path, first, second):
+    partition = partition_of(tmp_path, pair(first, second))
+    assert (lanes(partition), partition.warnings) == ({"x": [[first, second]]}, [])
+
+
+ILLUMINA = "M1:1:FC1:1:1101:{n}:7"
+DELIVERIES = {
+    "any names, where the titles number the mates": (
+        {"x_b.fq": reads(ILLUMINA + " 1:N:0"), "x_a.fq": reads(ILLUMINA + " 2:N:0")},
+        {"x": [["x_b.fq", "x_a.fq"]]},
+        None,
+    ),
+    "any names": (pair("x_a.fq", "x_b.fq"), {"x": [["x_a.fq", "x_b.fq"]]}, "are taken for mates"),
+    "simulated samples": (
+        pair("a.fq", "b.fq", "read{n}"),
+        {"a": [["a.fq"]], "b": [["b.fq"]]},
+        "not taken for mates",
+    ),
+    "numbered samples whose reads all have the same names": (
+        pair("s_1_1.fq", "s_1_2.fq", "r{n}") | pair("s_2_1.fq", "s_2_2.fq", "r{n}"),
+        {"s_1": [["s_1_1.fq", "s_1_2.fq"]], "s_2": [["s_2_1.fq", "s_2_2.fq"]]},
+        None,
+    ),
+    "numbered samples of single reads": (
+        {"m_1.fq": reads("SRR1.{n}"), "m_2.fq": reads("SRR2.{n}")},
+        {"m_1": [["m_1.fq"]], "m_2": [["m_2.fq"]]},
+        "hold different reads",
+    ),
+    "replicates called R1 and R2": (
+        {"m_R1.fq": reads(ILLUMINA + " 1:N:0"), "m_R2.fq": reads(ILLUMINA + "9 1:N:0")},
+        {"m_R1": [["m_R1.fq"]], "m_R2": [["m_R2.fq"]]},
+        "hold different reads",
+    ),
+    "people after the mate's number": (
+        pair("run_R1_ann.fq", "run_R2_ann.fq") | pair("run_R1_bob.fq", "run_R2_bob.fq", "b:{n}"),
+        {f"run_{who}": [[f"run_R1_{who}.fq", f"run_R2_{who}.fq"]] for who in ("ann", "bob")},
+        None,
+    ),
+    "a barcode read between the mates": (
+        pair("SRR1_1.fq", "SRR1_3.fq", "SRR1.{n}") | {"SRR1_2.fq": reads("SRR1.{n}", 8)},
+        {"SRR1": [["SRR1_1.fq", "SRR1_3.fq"]]},
+        "SRR1_2.fq has the same reads' names",
+    ),
+    "Trimmomatic's four files": (
+        pair("x_1P.fq", "x_2P.fq") | {"x_1U.fq": reads(ILLUMINA + "1"), "x_2U.fq": reads(ILLUMINA + "2")},
+        {"x": [["x_1P.fq", "x_2P.fq"], ["x_1U.fq"], ["x_2U.fq"]]},
+        None,
+    ),
+    "one name under two of Illumina's sample numbers": (
+        pair("x_S1_L001_R1_001.fq", "x_S1_L001_R2_001.fq")
+        | pair("x_S2_L001_R1_001.fq", "x_S2_L001_R2_001.fq", "b:{n}"),
+        {"x": [[f"x_S{n}_L001_R{mate}_001.fq" for mate in (1, 2)] for n in (1, 2)]},
+        "are taken for one sample",
+    ),
+    "guppy's files, which have one name in every barcode's folder": (
+        {
+            f"barcode0{b}/fastq_runid_0a0b0c0d0e_{n}_0.fq": nanopore(10 * b + n)
+            for b in (1, 2)
+            for n in (0, 1)
+        },
+        {f"barcode0{b}": [[f"barcode0{b}/fastq_runid_0a0b0c0d0e_{n}_0.fq" for n in (0, 1)]] for b in (1, 2)},
+        None,
+    ),
+    "one barcode on two flowcells": (
+        {f"FA{n}_pass_barcode01_0a0b0c0d_1.fq": nanopore(n) for n in (1, 2)},
+        {f"FA{n}_barcode01": [[f"FA{n}_pass_barcode01_0a0b0c0d_1.fq"]] for n in (1, 2)},
+        "on several flowcells",
+    ),
+}
+
+
+@pytest.mark.parametrize("delivery", DELIVERIES)
+def test_reads_names_decide_and_a_doubt_comes_with_the_sheet_that_settles_it(tmp_path, delivery):
+    files, expected, doubt = DELIVERIES[delivery]
+    partition = partition_of(tmp_path, files)
+    assert lanes(partition) == expected
+    if doubt is None:
+        assert partition.warnings == []
+    else:
+        assert doubt in partition.warnings[-1]
+        assert lanes(partition_of(tmp_path, files, partition.warnings[-1].partition("\n")[2])) == expected
+
+
+@pytest.mark.parametrize(
+    ("files", "sheet", "message"),
+    [
+        ({"x_1.fq": reads("SRR1.{n}"), "x_2.fq": reads("SRR1.{n}0")}, None, "read 1: .* out of step"),
+        (
+            pair("x_R1.fq", "x_R2.fq") | pair("x_R1_val_1.fq", "x_R2_val_2.fq"),
+            None,
+            "seem to hold the same reads",
+        ),
+        (["liver.bam", "LIVER.bam"], None, "differ only in case"),
+        (["a.bam", "b.bam"], "sample,file\nliver,a.bam\nLIVER,b.bam\n", "differ only in case"),
+        (["a.bam", "b.bam"], "patient,sample,bam\nann,n,a.bam\n,n,b.bam\n", "line 3, column patient"),
+        ({"a.fq": reads("a{n}"), "b.fq": reads("b{n}")}, "sample,r1,r2\ns,a.fq,b.fq\n", "out of step"),
+    ],
+)
+def test_a_delivery_that_would_mix_or_double_reads_is_refused(tmp_path, files, sheet, message):
+    with pytest.raises(InputError, match=message):
+        partition_of(tmp_path, files, sheet)
+
+
+def test_the_preview_shows_samples_lanes_and_mates_with_no_reference(tmp_path):
+    partition_of(
+        tmp_path,
+        pair("a_1.fq", "a_2.fq") | pair("b_1.fq", "b_2.fq", "b{n}"),
+        "patient,sample,lane,fastq_1,fastq_2\np,n,L1,a_1.fq,a_2.fq\np,n,L2,b_1.fq,b_2.fq\n",
+    )
+    with direct_job(GenomicsOptions(), find_files([tmp_path])) as job:
+        (table,) = PIPELINE.preview(job)
+    assert table.rows == [
+        ["n", "FC1.1", "", "pairs", "a_1.fq", "a_2.fq"],
+        ["n", "n.L2", "", "pairs", "b_1.fq", "b_2.fq"],
+    ]
+    assert "needs a reference" in table.note

@@ -11,6 +11,7 @@ from tailrace.core.errors import InputError, UsageError
 from tailrace.genomics import GenomicsOptions
 from tailrace.genomics.sorter import merging, runs
 from tests.genomics.reads import (
+    CASES,
     ORDERS,
     awkward_lines,
     header_lines,
@@ -25,7 +26,7 @@ from tests.genomics.reads import (
 
 
 @pytest.fixture
-def small_ranges(monkeypatch):
+def small_ranges(monkeypatch, with_tensorflow):
     """So that small files go through tf.data in many ranges, as large ones do."""
     monkeypatch.setattr(merging, "_RANGE_BYTES", 16 << 10)
     monkeypatch.setattr(merging, "_RANGE_BLOCKS_A_RUN", 1)
@@ -67,13 +68,40 @@ def test_the_specifications_edge_cases_sort_as_in_pysam(reference_data, tmp_path
         )
 
 
+@pytest.mark.parametrize("order", ORDERS)
+def test_a_small_file_gets_the_same_bytes_without_tensorflow(tmp_path, request, order):
+    source, options = (
+        write_bam(tmp_path / "in.bam", awkward_lines(7)),
+        GenomicsOptions(order=order, memory="60K"),
+    )
+    assert genomics.sort(source, tmp_path / "numpy.bam", options).details["devices"] == []
+    request.getfixturevalue("with_tensorflow")
+    assert genomics.sort(source, tmp_path / "tensorflow.bam", options).details["devices"] != []
+    assert (tmp_path / "numpy.bam").read_bytes() == (tmp_path / "tensorflow.bam").read_bytes()
+
+
+def test_nameless_reads_of_cram_files_get_distinct_names(tmp_path):
+    lanes = [CASES / "cram-without-names" / name for name in ("lane1.cram", "lane2.cram")]
+    genomics.merge([*lanes, shutil.copy(lanes[1], tmp_path)], tmp_path / "out.bam")
+    names = sorted(row.split("\t")[0] for row in sam_lines(tmp_path / "out.bam"))
+    assert names == sorted(["lane1.cram:1", "lane2.cram-2:1", "lane2.cram-3:1"] * 2)
+
+
+def test_a_position_past_what_bam_holds_is_refused_with_the_limit(tmp_path):
+    (tmp_path / "in.sam").write_text(
+        "@SQ\tSN:one\tLN:5000000000\n" + line("a", position=4_000_000_000) + "\n"
+    )
+    with pytest.raises(InputError, match="past 2,147,483,647, which is the limit"):
+        genomics.sort(tmp_path / "in.sam", tmp_path / "out.sam")
+
+
 def test_the_bytes_are_the_same_for_any_threads_and_memory(library, tmp_path, small_ranges):
     results = set()
     for threads, memory in [(1, None), (2, "100K"), (5, "700K")]:
         options = GenomicsOptions(threads=threads, memory=memory)
         genomics.markdup(library / "aligned.bam", tmp_path / "out.bam", options)
         results.add(tuple(file.read_bytes() for file in sorted(tmp_path.iterdir())))
-    assert [len(files) for files in results] == [4]
+    assert [len(files) for files in results] == [7]
 
 
 @pytest.mark.parametrize(
@@ -201,7 +229,7 @@ def test_merging_names_the_record_that_is_out_of_order(tmp_path):
     assert not (tmp_path / "out.bam").exists()
 
 
-def test_a_spilled_run_is_freed(library, tmp_path, monkeypatch):
+def test_a_spilled_run_is_freed(library, tmp_path, monkeypatch, with_tensorflow):
     spilled, store = weakref.WeakSet(), runs.MemoryRun.store
     alive = []
 

@@ -8,9 +8,32 @@ from tailrace.genomics.options import GenomicsOptions
 from tailrace.sdk.contract import lazy_exports
 
 if TYPE_CHECKING:
-    from tailrace.genomics.api import align, convert, flagstat, markdup, merge, sort, verify
+    from tailrace.genomics.api import (
+        align,
+        convert,
+        flagstat,
+        idxstats,
+        index,
+        markdup,
+        merge,
+        sort,
+        stats,
+        verify,
+    )
 
-__all__ = ["GenomicsOptions", "align", "convert", "flagstat", "markdup", "merge", "sort", "verify"]
+__all__ = [
+    "GenomicsOptions",
+    "align",
+    "convert",
+    "flagstat",
+    "idxstats",
+    "index",
+    "markdup",
+    "merge",
+    "sort",
+    "stats",
+    "verify",
+]
 
 # The commands bring in NumPy and numba, which DAG files and --help must not pay for.
 __getattr__ = lazy_exports("tailrace.genomics.api", __all__)

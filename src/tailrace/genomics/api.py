@@ -1,41 +1,38 @@
-"""The direct commands, as functions. They need no workspace, and write only their results, atomically."""
+"""The direct commands, as functions. They need no workspace, and write only their results, atomically.
+
+`output_format` is samtools' `-O`, such as `cram` or `bam,level=1`. Without it, the output's name decides.
+"""
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Collection, Generator, Iterator, Sequence
-from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from tailrace.genomics.agd.metadata import Dataset
-from tailrace.genomics.aligner.bwa import Aligner, read_group_of, split_arguments
-from tailrace.genomics.aligner.index import local_index, user_cache
-from tailrace.genomics.delivery.samples import Lane, guess_names, name_fault, read_group_line
-from tailrace.genomics.measures.goodput import Goodput
+from tailrace.genomics.aligner.aligning import Aligner
+from tailrace.genomics.aligner.index import Indexes, user_cache
+from tailrace.genomics.aligner.programs import program_for
+from tailrace.genomics.aligner.read_groups import with_read_groups
+from tailrace.genomics.delivery.grouping import names_for
+from tailrace.genomics.delivery.samples import Lane, name_fault
+from tailrace.genomics.direct import check_output, direct_runtime
 from tailrace.genomics.measures.totals import Totals
 from tailrace.genomics.options import GenomicsOptions
-from tailrace.genomics.readers.files import (
-    holds_reads,
-    is_agd,
-    open_reads,
-    output_kind,
-    stored_size,
-    write_mates,
-    write_reads,
-)
+from tailrace.genomics.readers.files import holds_reads, is_agd, open_reads
 from tailrace.genomics.readers.names import kind_of, stem_of
 from tailrace.genomics.readers.streams import is_pipe
-from tailrace.genomics.records.batches import Reads, Records
+from tailrace.genomics.records.batches import DUPLICATE, FLAG, Reads, Records
 from tailrace.genomics.records.tags import first_with_bad_tags
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter.keys import checked_order
 from tailrace.genomics.stages.flow import sort_whole
-from tailrace.genomics.stages.output import Target
 from tailrace.genomics.stages.summaries import summarise
+from tailrace.genomics.writers.files import write_mates, write_reads
+from tailrace.genomics.writers.indexes import index_suffix, write_index
+from tailrace.genomics.writers.targets import Target
 from tailrace.sdk import InputError, Summary, UsageError
-from tailrace.sdk.contract import Json, Meter, direct_job, shown
+from tailrace.sdk.contract import Json, Meter, as_locations, shown
 from tailrace.sdk.storage import Location, PathLike, locate
 
 _DEFAULTS = GenomicsOptions()
@@ -47,10 +44,15 @@ def sort(
     options: GenomicsOptions = _DEFAULTS,
     *,
     index: bool = False,
+    output_format: str | None = None,
+    add_program: bool = True,
     meter: Meter | None = None,
 ) -> Summary:
-    """Sort a file in `options.order`, changing no record. `index` also writes a BAI or CSI index."""
-    return _sort([source], Target(locate(output), index), _with(options, mark_duplicates=False), meter)
+    """Sort a file in `options.order`, changing no record. `index` also writes a BAI, CSI or CRAI index."""
+    target = replace(
+        Target.named(locate(output), options, output_format), index=index, adds_program=add_program
+    )
+    return _sort([source], target, _with(options, mark_duplicates=False), meter)
 
 
 def merge(
@@ -61,6 +63,8 @@ def merge(
     index: bool = False,
     combine_read_groups: bool = False,
     combine_programs: bool = False,
+    output_format: str | None = None,
+    add_program: bool = True,
     meter: Meter | None = None,
 ) -> Summary:
     """Merge files that are each in `options.order`. Differing header lines with one id are both kept,
@@ -69,25 +73,39 @@ def merge(
     if not sources:
         raise UsageError("there is nothing to merge: name at least one file.")
     combined = ["RG"] * combine_read_groups + ["PG"] * combine_programs
-    return _sort(
-        sources, Target(locate(output), index), _with(options, mark_duplicates=False), meter, combined
+    target = replace(
+        Target.named(locate(output), options, output_format), index=index, adds_program=add_program
     )
+    return _sort(sources, target, _with(options, mark_duplicates=False), meter, combined=combined)
 
 
 def markdup(
-    source: PathLike, output: PathLike, options: GenomicsOptions = _DEFAULTS, *, meter: Meter | None = None
+    source: PathLike,
+    output: PathLike,
+    options: GenomicsOptions = _DEFAULTS,
+    *,
+    remove: bool = False,
+    clear: bool = False,
+    output_format: str | None = None,
+    add_program: bool = True,
+    meter: Meter | None = None,
 ) -> Summary:
-    """Sort a file of any order by coordinate and flag its duplicates.
+    """Sort a file of any order by coordinate and flag its duplicates, or `remove` them.
 
-    Beside `OUT.bam` go its index, `OUT.flagstat` and `OUT.coverage`.
+    Flags that are set already stay, unless they are to be `clear`ed. Beside `OUT.bam` go its index, and
+    `OUT.flagstat`, `.stats`, `.idxstats`, `.coverage` and `.markdup.metrics`.
     """
     path = locate(output)
-    target = (
-        Target(path, output_kind(path) == "bam", path.parent / stem_of(path.name))
-        if _is_file(path)
-        else Target(path)
+    target = replace(
+        Target.named(path, options, output_format), adds_program=add_program, drops_duplicates=remove
     )
-    return _sort([source], target, _with(options, mark_duplicates=True, order="coordinate"), meter)
+    if target.is_file:
+        target = replace(
+            target, index=target.kind in ("bam", "cram"), statistics=path.parent / stem_of(path.name)
+        )
+    return _sort(
+        [source], target, _with(options, mark_duplicates=True, order="coordinate"), meter, clear=clear
+    )
 
 
 def align(
@@ -98,26 +116,33 @@ def align(
     *,
     sample: str | None = None,
     read_group: str | None = None,
+    output_format: str | None = None,
     meter: Meter | None = None,
 ) -> Summary:
-    """Align one file of reads, or two of mates, with `bwa mem`. The output keeps the reads' order.
+    """Align one file of reads, or two of mates, with `options.aligner`. The output keeps the reads' order.
 
-    `sample` and `read_group` (its id) default to what the first file's name says.
+    `sample` defaults to what the first file's name says, and `read_group` to the reads' flowcell and lane.
     """
-    paths, target, fasta = _one_lane(reads), locate(output), locate(reference)
-    guessed_sample, guessed_group, _ = guess_names("sample" if is_pipe(paths[0]) else paths[0].name)
+    paths, target, fasta = (
+        _one_lane(reads),
+        Target.named(locate(output), options, output_format),
+        locate(reference),
+    )
+    guessed_sample, lane_name = names_for("sample" if is_pipe(paths[0]) else paths[0].name)
     if sample is not None and (fault := name_fault(sample)):
         raise UsageError(f"the sample {shown(sample)} {fault}.")
-    line = read_group_line(sample or guessed_sample, Lane([], read_group or guessed_group), options.platform)
-    split_arguments(options.aligner_arguments)
-    with _runtime(paths, [target], _with(options, reference=str(fasta)), meter, "align") as runtime:
-        index = local_index(fasta, user_cache(), runtime.scratch)
-        with open_reads(paths, runtime) as unaligned:
-            line = line if sample or read_group else read_group_of(unaligned, line, runtime)
-            with Aligner(index, line, options, runtime).align(unaligned) as aligned:
-                totals = Totals(aligned.header)
-                write_reads(target, _counted(aligned, totals), options, runtime)
-        return _summary(target, totals.summary(), runtime)
+    lane = Lane([], lane_name, read_group or "", is_listed=bool(sample or read_group))
+    program_for(options).path  # noqa: B018  # Bad arguments and a missing program are named before any work.
+    with (
+        direct_runtime(paths, [target], _with(options, reference=str(fasta)), meter, "align") as runtime,
+        open_reads(paths, runtime) as unaligned,
+    ):
+        unaligned = with_read_groups(unaligned, sample or guessed_sample, lane, options, runtime)
+        indexes = Indexes(fasta, user_cache(), runtime.scratch, runtime.threads)
+        with Aligner.of(unaligned, indexes, options, runtime).align(unaligned) as aligned:
+            totals = Totals(aligned.header)
+            write_reads(target, _counted(aligned, totals), options, runtime)
+        return _summary(target.path, totals.summary(), runtime)
 
 
 def convert(
@@ -126,56 +151,122 @@ def convert(
     options: GenomicsOptions = _DEFAULTS,
     *,
     mate_output: PathLike | None = None,
+    single_output: PathLike | None = None,
+    output_format: str | None = None,
     meter: Meter | None = None,
 ) -> Summary:
-    """Write one file, or two FASTQ files of mates, in the format that the output's name says.
+    """Write one file, or two FASTQ files of mates, in another format.
 
-    FASTQ gets primary records only, interleaved unless there is a `mate_output` for second mates.
+    FASTQ gets primary records only, interleaved unless there is a `mate_output` for second mates. Reads with
+    no mate then go to `single_output`, or if that is not given and there are any, to `OUT.singles.fastq`.
     """
-    paths, targets = _one_lane(sources), [locate(name) for name in (output, mate_output) if name is not None]
-    kinds = {output_kind(target) for target in targets}
-    if not kind_of(targets[0].name) and _is_file(targets[0]):
+    paths, names = _one_lane(sources), (output, mate_output, single_output)
+    targets = [Target.named(locate(name), options, output_format) for name in names if name is not None]
+    first, kinds = targets[0], {target.kind for target in targets if target.is_file or output_format}
+    if not (kind_of(first.path.name) or output_format) and first.is_file:
         raise UsageError(
             f"{output}: the name must end in .bam, .sam, .cram, .fastq, .fastq.gz, .agd or .json."
         )
-    if mate_output is not None and (kinds != {"fastq"} or targets[0] == targets[1]):
-        raise UsageError("mates are written apart only to two different FASTQ files.")
-    aside = Counter[str]()
+    if targets[1:] and (
+        mate_output is None or kinds - {"fastq"} or len({t.path for t in targets}) < len(targets)
+    ):
+        raise UsageError(
+            "mates are written apart only to two different FASTQ files, and single reads to a third."
+        )
+    singles = targets[2] if targets[2:] else _singles_beside(first) if targets[1:] and first.is_file else None
+    is_fastq, set_aside = first.kind == "fastq" or bool(targets[1:]), Counter[str]()
 
     def primary(batches: Iterator[Records]) -> Iterator[Records]:
         for batch in batches:
             kept = batch.primary()
-            aside.update(not_primary=len(batch) - len(kept))
+            set_aside.update(not_primary=len(batch) - len(kept))
             yield from filter(None, [kept])
 
-    with _runtime(paths, targets, options, meter, "convert") as runtime, open_reads(paths, runtime) as reads:
+    with (
+        direct_runtime(paths, [*targets, *filter(None, [singles])], options, meter, "convert") as runtime,
+        open_reads(paths, runtime, parses_comments=not is_fastq and first.kind != "agd") as reads,
+    ):
         totals = Totals(reads.header)
-        reads = _counted(
-            replace(reads, batches=primary(reads.batches)) if kinds == {"fastq"} else reads, totals
-        )
+        reads = _counted(replace(reads, batches=primary(reads.batches)) if is_fastq else reads, totals)
         if mate_output is None:
-            write_reads(targets[0], reads, options, runtime)
-        else:
-            write_mates(targets, reads, options.level, runtime)
-        return _summary(targets[0], totals.summary(), runtime, +aside)
+            write_reads(first, reads, options, runtime)
+        elif count := write_mates(targets, singles, reads, runtime):
+            fate = f"went to {singles.path}" if singles else "were left out. Name a file for them with -s"
+            runtime.warnings.append(f"{count:,} of the reads have no mate, and {fate}.")
+            if not singles:
+                summary = _summary(first.path, totals.summary(), runtime, +set_aside)
+                return replace(
+                    summary,
+                    rows_out=summary.rows_out - count,
+                    set_aside={**summary.set_aside, "no_mate": count},
+                )
+        return _summary(first.path, totals.summary(), runtime, +set_aside)
 
 
 def flagstat(
     source: PathLike, options: GenomicsOptions = _DEFAULTS, *, meter: Meter | None = None
 ) -> Summary:
     """Count flags. `details["samples"][0]["flagstat"]` has each line's passed and failed records."""
+    totals, runtime = _measure(locate(source), options, meter, "flagstat")
+    return _summary(locate(source), totals.summary(), runtime)
+
+
+def stats(source: PathLike, options: GenomicsOptions = _DEFAULTS, *, meter: Meter | None = None) -> str:
+    """The summary numbers and insert sizes of `samtools stats`, as its text."""
+    measured = _measure(locate(source), options, meter, "stats")[0].stats
+    assert measured is not None
+    return measured.text()
+
+
+def idxstats(source: PathLike, options: GenomicsOptions = _DEFAULTS, *, meter: Meter | None = None) -> str:
+    """Each contig's length and its mapped and unmapped records, as the text of `samtools idxstats`.
+
+    A local BAM file's index is used if it is not older than the file. Otherwise every record is read.
+    """
     path = locate(source)
-    with _runtime([path], [], options, meter, "flagstat") as runtime, open_reads([path], runtime) as reads:
-        totals = Totals(reads.header)
-        for batch in reads.batches:
-            totals.add(totals.measure(batch))
-        return _summary(path, totals.summary(), runtime)
+    if _has_current_index(path):
+        import pysam
+
+        try:
+            return str(pysam.idxstats(str(path.absolute())))
+        except pysam.SamtoolsError:
+            raise InputError(
+                path, "its index is damaged. Make it again with `tailrace genomics index`."
+            ) from None
+    measured = _measure(path, options, meter, "idxstats")[0].stats
+    assert measured is not None
+    return measured.idxstats()
+
+
+def index(
+    source: PathLike,
+    output: PathLike | None = None,
+    options: GenomicsOptions = _DEFAULTS,
+    *,
+    csi: bool = False,
+) -> Location:
+    """Index a BAM or CRAM file that is sorted by coordinate, and return the index's path.
+
+    BAM gets a BAI index, or a CSI index if `csi` is set or a contig is too long for BAI.
+    """
+    path, target = locate(source), None if output is None else locate(output)
+    if target and kind_of(target.name):  # As after `index *.bam`, which would replace the second file.
+        raise UsageError(f"{target}: this names a file of reads, not an index. Index one file at a time.")
+    if is_pipe(path):
+        raise UsageError("only a file can have an index, and this is a pipe.")
+    with direct_runtime([path], [], options, None, "index") as runtime:
+        if target:
+            check_output(target, [path])
+        return write_index(path, runtime, target, csi=csi)
 
 
 def verify(path: PathLike) -> str:
     """Read every record and checksum, and check the order that the header claims. Says what was found."""
     location, count = locate(path), 0
-    with _runtime([location], [], _DEFAULTS, None, "") as runtime, open_reads([location], runtime) as reads:
+    with (
+        direct_runtime([location], [], _DEFAULTS, None, "") as runtime,
+        open_reads([location], runtime) as reads,
+    ):
         order = reads.header.sort_order
         for batch in checked_order(reads, order, "Its header says that it is.") if order else reads.batches:
             if (row := first_with_bad_tags(batch.data, batch.offsets)) >= 0:
@@ -196,59 +287,34 @@ def _with(options: GenomicsOptions, **changes: object) -> GenomicsOptions:
     return options.model_copy(update=changes)
 
 
-def _is_file(path: Location) -> bool:
-    return not is_pipe(path) and path != Path("/dev/stdout")
-
-
 def _one_lane(files: PathLike | Sequence[PathLike]) -> list[Location]:
-    several = [files] if isinstance(files, str) or not isinstance(files, Sequence) else files
-    paths = [locate(file) for file in several]
+    paths = as_locations(files)
     if len(paths) not in (1, 2) or len(set(paths)) < len(paths):
         raise UsageError("name one file of reads, or two different FASTQ files of mates.")
     return paths
 
 
-@contextmanager
-def _runtime(
-    inputs: Sequence[Location],
-    outputs: Sequence[Location],
-    options: GenomicsOptions,
-    meter: Meter | None,
-    label: str,
-) -> Iterator[Runtime]:
-    reference = locate(options.reference) if options.reference else None
-    if reference and not reference.is_file():
-        raise InputError(reference, "no such file. The reference is a FASTA file.")
-    sizes = [stored_size(path) for path in inputs]
-    for output in filter(_is_file, outputs):
-        _check_output(output, [*inputs, *filter(None, [reference])])
-    goodput = Goodput(stem_of(inputs[0].name), keep_events=options.log_goodput)
-    with direct_job(options, [], meter=meter) as job:
-        job.meter.start(None if None in sizes else sum(filter(None, sizes)), "bytes", label)
-        yield Runtime.of(job, goodput)
-    for output in outputs[:1]:
-        goodput.save((output.parent if _is_file(output) else Path()) / "goodput", label)
+def _singles_beside(target: Target) -> Target:
+    stem = stem_of(target.path.name)
+    return replace(target, path=target.path.with_name(f"{stem}.singles{target.path.name.removeprefix(stem)}"))
 
 
-def _check_output(output: Location, inputs: Sequence[Location]) -> None:
-    if output.is_dir() and output.suffix.lower() != ".agd":
-        raise UsageError(f"{output}: this is a folder. Name the file to write.")
-    if output_kind(output) == "sam" and output.suffix.lower() == ".gz":
-        raise UsageError(f"{output}: compressed SAM is not written. Choose .bam, .cram or .sam.")
-    if output.exists() and any(map(_files_of(output).intersection, map(_files_of, inputs))):
-        raise UsageError(
-            f"{output}: this is an input too, and inputs are never changed. Choose another name."
-        )
+def _has_current_index(path: Location) -> bool:
+    if not isinstance(path, Path) or not path.is_file() or kind_of(path.name) != "bam":
+        return False
+    indexes = [file for file in (Path(f"{path}.bai"), Path(f"{path}.csi")) if file.exists()]
+    is_current = bool(indexes) and all(file.stat().st_mtime >= path.stat().st_mtime for file in indexes)
+    return is_current and index_suffix(path) != ".crai"
 
 
-def _files_of(path: Location) -> set[str]:
-    """With an AGD dataset's chunks, which another JSON file may name too."""
-    files = [path]
-    with suppress(InputError):
-        if is_agd(path):
-            dataset = Dataset.open(path)
-            files += [dataset.path, *dataset.files()]
-    return {os.path.realpath(file) if isinstance(file, Path) else str(file) for file in files}
+def _measure(
+    path: Location, options: GenomicsOptions, meter: Meter | None, label: str
+) -> tuple[Totals, Runtime]:
+    with direct_runtime([path], [], options, meter, label) as runtime, open_reads([path], runtime) as reads:
+        totals = Totals(reads.header, stats=label != "flagstat")
+        for found in runtime.map(totals.measure, reads.batches):
+            totals.add(found)
+    return totals, runtime
 
 
 def _sort(
@@ -256,31 +322,40 @@ def _sort(
     target: Target,
     options: GenomicsOptions,
     meter: Meter | None,
+    *,
     combined: Collection[str] | None = None,
+    clear: bool = False,
 ) -> Summary:
     """With `combined`, this is a merge, whose inputs must be sorted."""
-    paths = [locate(source) for source in sources]
-    if output_kind(target.path) == "fastq":
+    paths = as_locations(sources)
+    if target.kind == "fastq":
         raise UsageError(
             f"{target.path}: sorted reads are written as BAM, SAM, CRAM or AGD. Then use convert."
         )
     if target.index and not (
-        options.order == "coordinate" and output_kind(target.path) == "bam" and _is_file(target.path)
+        options.order == "coordinate" and target.kind in ("bam", "cram") and target.is_file
     ):
-        raise UsageError("only a BAM file that is sorted by coordinate can have an index.")
+        raise UsageError("only a BAM or CRAM file that is sorted by coordinate can have an index.")
+    namesakes = Counter(path.name for path in paths)
 
     def opened() -> Generator[Reads]:
-        for path in paths:
-            with open_reads([path], runtime) as reads:
+        for number, path in enumerate(paths, 1):
+            label = f"{path.name}-{number}" if namesakes[path.name] > 1 else path.name
+            with open_reads([path], runtime, label=label) as reads:
                 advice = "Sort it first, or give the order that it has (-n or -N)."
-                yield (
-                    reads
-                    if combined is None
-                    else replace(reads, batches=checked_order(reads, options.order, advice))
-                )
+                batches = reads.batches if combined is None else checked_order(reads, options.order, advice)
+                yield replace(reads, batches=map(_cleared, batches) if clear else batches)
 
-    with _runtime(paths, [target.path], options, meter, "sort") as runtime:
-        return _summary(target.path, sort_whole(opened(), target, options, runtime, combined or ()), runtime)
+    with direct_runtime(paths, [target], options, meter, "sort") as runtime:
+        measured = sort_whole(opened(), target, options, runtime, combined or ())
+        read = sum(step["records"] for step in runtime.goodput.steps if step["step"] == "sort")
+        removed = read - sum(measured["flagstat"]["total"]) if target.drops_duplicates else 0
+        return _summary(target.path, measured, runtime, +Counter(duplicates=removed))
+
+
+def _cleared(records: Records) -> Records:
+    records.data[records.starts + FLAG + 1] &= 0xFF ^ DUPLICATE >> 8
+    return records[:]
 
 
 def _counted(reads: Reads, totals: Totals) -> Reads:

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
 
 from tailrace import genomics
 from tailrace.genomics import GenomicsOptions
+from tailrace.genomics.duplicates.metrics import samtools_text
 from tailrace.genomics.pipeline import PIPELINE
 from tailrace.sdk import UsageError
 from tailrace.sdk.cli import ReportFile, command_group, conclude, progress_bar, show_log, with_options
+from tailrace.sdk.storage import locate, write_bytes
 
 app = command_group(
     "Align, sort, merge and mark sequencing reads.\n\n"
@@ -19,22 +24,37 @@ app = command_group(
     "\b\nExample:\n  tailrace genomics markdup aligned.bam -o final.bam"
 )
 
+_STANDARD_NAMES = ("-", "/dev/stdout", "/dev/stderr")
 _READING = ["threads", "reference", "encoding"]
 _WRITING = [*_READING, "memory", "level", "chunk_rows", "log_goodput"]
-_ALIGNING = ["batch_bases", "chunk_batches", "aligner_arguments", "platform"]
+_MARKING = ["by_library", "barcode_tag", "optical_distance", "mark_supplementary"]
+_ALIGNING = ["aligner", "batch_bases", "chunk_batches", "aligner_arguments", "platform"]
 
 Input = Annotated[str, typer.Argument(metavar="IN", help="A file of reads, or - for standard input.")]
 Mates = Annotated[str | None, typer.Argument(metavar="[R2]", help="A FASTQ file of second mates.")]
-Output = Annotated[
-    str,
+_OUTPUT_HELP = "The file to write: .bam, .sam, .cram, .agd or .json."
+Output = Annotated[str, typer.Option("--output", "-o", metavar="OUT", help=_OUTPUT_HELP)]
+OptionalOutput = Annotated[str | None, typer.Option("--output", "-o", metavar="OUT", help=_OUTPUT_HELP)]
+Format = Annotated[
+    str | None,
     typer.Option(
-        "--output", "-o", metavar="OUT", help="The file to write: .bam, .sam, .cram, .agd or .json."
+        "--output-format",
+        "--output-fmt",
+        "-O",
+        metavar="FORMAT",
+        help="bam, sam or cram, perhaps with settings, as in bam,level=1. Default: by the output's name.",
     ),
+]
+Uncompressed = Annotated[bool, typer.Option("-u", help="Do not compress: the same as -l 0.")]
+NoProgram = Annotated[bool, typer.Option("--no-PG", help="Add no @PG line of Tailrace's to the header.")]
+Temporary = Annotated[
+    str | None,
+    typer.Option("-T", metavar="PREFIX", help="Keep temporary files in this folder, or in this name's."),
 ]
 Natural = Annotated[bool, typer.Option("-n", help="By name, with numbers in their natural order.")]
 Lexicographical = Annotated[bool, typer.Option("-N", help="By name, byte by byte.")]
 WriteIndex = Annotated[
-    bool, typer.Option("--write-index", help="Also write OUT.bai, or OUT.csi for long contigs.")
+    bool, typer.Option("--write-index", help="Also write OUT.bai, OUT.csi for long contigs, or OUT.crai.")
 ]
 
 
@@ -50,6 +70,18 @@ def _ordered(options: GenomicsOptions, natural: bool, lexicographical: bool) -> 
     return options.model_copy(update={"order": order})
 
 
+def _as_samtools(
+    options: GenomicsOptions, uncompressed: bool, temporary: str | None = None
+) -> GenomicsOptions:
+    """Apply samtools' -u and -T."""
+    if temporary:
+        folder = Path(temporary) if Path(temporary).is_dir() else Path(temporary).parent
+        if not folder.is_dir():
+            raise UsageError(f"-T {temporary}: the folder {folder} does not exist.")
+        tempfile.tempdir = str(folder.absolute())
+    return options.model_copy(update={"level": 0}) if uncompressed else options
+
+
 @app.command()
 @with_options(GenomicsOptions, only=[*_WRITING, *_ALIGNING], without=["reference"])
 def align(
@@ -60,20 +92,31 @@ def align(
     mates: Mates = None,
     sample: Annotated[str | None, typer.Option(metavar="NAME", help="Default: from the file's name.")] = None,
     read_group: Annotated[
-        str | None, typer.Option(metavar="ID", help="Default: from the file's name.")
+        str | None,
+        typer.Option(metavar="ID", help="Default: the reads' flowcell and lane, or the file's name."),
     ] = None,
+    output_format: Format = None,
+    uncompressed: Uncompressed = False,
+    no_program: NoProgram = False,
     report: ReportFile = None,
 ) -> None:
-    """Align reads with bwa mem. If REF has no bwa index, one is built in ~/.cache/tailrace.
+    """Align reads with bwa, minimap2 or snap. The index of REF is built once, in ~/.cache/tailrace.
 
     \b
     Example:
-      tailrace genomics align genome.fa s1_R1.fastq.gz s1_R2.fastq.gz -o s1.bam
+      tailrace genomics align genome.fa s1_R1.fastq.gz s1_R2.fastq.gz -o s1.bam --aligner snap
     """
-    files = [reads, mates] if mates else [reads]
+    files, options = [reads, mates] if mates else [reads], _as_samtools(options, uncompressed)
     with progress_bar() as meter:
         summary = genomics.align(
-            reference, files, output, options, sample=sample, read_group=read_group, meter=meter
+            reference,
+            files,
+            output,
+            options,
+            sample=sample,
+            read_group=read_group,
+            output_format=output_format,
+            meter=meter,
         )
     conclude(PIPELINE, summary, report)
 
@@ -81,37 +124,60 @@ def align(
 @app.command()
 @with_options(GenomicsOptions, only=_WRITING)
 def sort(
-    source: Input,
-    output: Output,
     options: GenomicsOptions,
+    source: Annotated[str | None, typer.Argument(metavar="[IN]", help="Default: standard input.")] = None,
+    output: OptionalOutput = None,
     natural: Natural = False,
     lexicographical: Lexicographical = False,
     write_index: WriteIndex = False,
+    output_format: Format = None,
+    uncompressed: Uncompressed = False,
+    no_program: NoProgram = False,
+    temporary: Temporary = None,
     report: ReportFile = None,
 ) -> None:
     """Sort by coordinate or by name, in samtools' order. What does not fit in -m spills to $TMPDIR.
+
+    Without -o, the result goes to standard output.
 
     \b
     Example:
       tailrace genomics sort aligned.bam -o sorted.bam -@ 8 -m 4G --write-index
     """
-    options = _ordered(options, natural, lexicographical)
+    if (source is None and sys.stdin.isatty()) or (output is None and sys.stdout.isatty()):
+        raise UsageError("name the input and the output, as in: sort in.bam -o out.bam")
+    options = _as_samtools(_ordered(options, natural, lexicographical), uncompressed, temporary)
     with progress_bar() as meter:
-        summary = genomics.sort(source, output, options, index=write_index, meter=meter)
+        summary = genomics.sort(
+            source or "-",
+            output or "-",
+            options,
+            index=write_index,
+            output_format=output_format,
+            add_program=not no_program,
+            meter=meter,
+        )
     conclude(PIPELINE, summary, report)
 
 
 @app.command()
 @with_options(GenomicsOptions, only=_WRITING)
 def merge(
-    sources: Annotated[list[str], typer.Argument(metavar="IN...", help="Sorted files.")],
-    output: Output,
+    sources: Annotated[
+        list[str], typer.Argument(metavar="IN...", help="Sorted files. Without -o, OUT comes first.")
+    ],
     options: GenomicsOptions,
+    output: OptionalOutput = None,
     natural: Natural = False,
     lexicographical: Lexicographical = False,
-    groups: Annotated[bool, typer.Option("-c", help="Take read groups with one id for the same.")] = False,
-    programs: Annotated[bool, typer.Option("-p", help="Take programs with one id for the same.")] = False,
+    groups: Annotated[bool, typer.Option("-c", help="Combine the read groups that share an id.")] = False,
+    programs: Annotated[bool, typer.Option("-p", help="Combine the programs that share an id.")] = False,
+    overwrite: Annotated[bool, typer.Option("-f", help="Replace an OUT that is named without -o.")] = False,
     write_index: WriteIndex = False,
+    output_format: Format = None,
+    uncompressed: Uncompressed = False,
+    no_program: NoProgram = False,
+    temporary: Temporary = None,
     report: ReportFile = None,
 ) -> None:
     """Merge sorted files and unite their headers. An input that is out of order is an error.
@@ -120,7 +186,13 @@ def merge(
     Example:
       tailrace genomics merge -o sample.bam lane1.bam lane2.bam
     """
-    options = _ordered(options, natural, lexicographical)
+    if output is None:
+        output, *sources = sources
+        if locate(output).exists() and not overwrite:
+            raise UsageError(
+                f"{output}: this would be the output, and it exists. Name the output with -o, or add -f."
+            )
+    options = _as_samtools(_ordered(options, natural, lexicographical), uncompressed, temporary)
     with progress_bar() as meter:
         summary = genomics.merge(
             sources,
@@ -129,30 +201,111 @@ def merge(
             index=write_index,
             combine_read_groups=groups,
             combine_programs=programs,
+            output_format=output_format,
+            add_program=not no_program,
             meter=meter,
         )
     conclude(PIPELINE, summary, report)
 
 
 @app.command()
-@with_options(GenomicsOptions, only=_WRITING)
-def markdup(source: Input, output: Output, options: GenomicsOptions, report: ReportFile = None) -> None:
+@with_options(GenomicsOptions, only=[*_WRITING, *_MARKING])
+def markdup(
+    source: Input,
+    options: GenomicsOptions,
+    named_output: Annotated[str | None, typer.Argument(metavar="[OUT]", help="The same as -o.")] = None,
+    output: OptionalOutput = None,
+    remove: Annotated[bool, typer.Option("-r", help="Leave the duplicates out.")] = False,
+    clear: Annotated[bool, typer.Option("-c", help="First clear the duplicate flags that are set.")] = False,
+    print_counts: Annotated[
+        bool, typer.Option("-s", help="Print samtools' counts on standard error.")
+    ] = False,
+    counts_file: Annotated[
+        str | None, typer.Option("-f", metavar="FILE", help="Write those counts to a file.")
+    ] = None,
+    write_index: Annotated[
+        bool, typer.Option("--write-index", help="BAM and CRAM always get their index.")
+    ] = False,
+    output_format: Format = None,
+    uncompressed: Uncompressed = False,
+    no_program: NoProgram = False,
+    temporary: Temporary = None,
+    report: ReportFile = None,
+) -> None:
     """Sort by coordinate and flag duplicates as samtools does. IN may be in any order, and needs no fixmate.
 
-    Beside X.bam go its index, X.flagstat and X.coverage.
+    Beside X.bam go its index, X.flagstat, X.stats, X.idxstats, X.coverage and X.markdup.metrics.
 
     \b
     Example:
-      tailrace genomics markdup aligned.bam -o final.bam --report final.html
+      tailrace genomics markdup aligned.bam -o final.bam -d 2500 --barcode-tag RX --report final.html
     """
+    target = output or named_output
+    if target is None or (output and named_output):
+        raise UsageError("name the output once, with -o OUT.")
+    if (
+        counts_file
+        and counts_file != "-"
+        and locate(counts_file).resolve() in (locate(source).resolve(), locate(target).resolve())
+    ):
+        raise UsageError(f"-f {counts_file}: the counts need a file of their own.")
+    options = _as_samtools(options, uncompressed, temporary)
     with progress_bar() as meter:
-        summary = genomics.markdup(source, output, options, meter=meter)
+        summary = genomics.markdup(
+            source,
+            target,
+            options,
+            remove=remove,
+            clear=clear,
+            output_format=output_format,
+            add_program=not no_program,
+            meter=meter,
+        )
+    counts = samtools_text(summary.details["samples"][0]["libraries"], summary.rows_out)
+    if counts_file and counts_file not in _STANDARD_NAMES:
+        write_bytes(locate(counts_file), counts.encode())
+    elif counts_file or print_counts:
+        print(counts, file=sys.stdout if counts_file in _STANDARD_NAMES[:2] else sys.stderr)
     conclude(PIPELINE, summary, report)
 
 
 @app.command()
+@with_options(GenomicsOptions, only=["threads"])
+def index(
+    source: Annotated[str, typer.Argument(metavar="IN", help="A BAM or CRAM file, sorted by coordinate.")],
+    options: GenomicsOptions,
+    named_output: Annotated[str | None, typer.Argument(metavar="[INDEX]", help="The same as -o.")] = None,
+    output: Annotated[
+        str | None,
+        typer.Option("--output", "-o", metavar="INDEX", help="Default: IN.bai, IN.csi or IN.crai."),
+    ] = None,
+    bai: Annotated[
+        bool, typer.Option("--bai", "-b", help="BAI, which is the default where it is enough.")
+    ] = False,
+    csi: Annotated[
+        bool, typer.Option("--csi", "-c", help="CSI, which also holds contigs past 512 Mb.")
+    ] = False,
+) -> None:
+    """Index a BAM or CRAM file.
+
+    \b
+    Example:
+      tailrace genomics index sorted.bam
+    """
+    genomics.index(source, output or named_output, options, csi=csi)
+
+
+@app.command()
 @with_options(GenomicsOptions, only=_READING)
-def flagstat(source: Input, options: GenomicsOptions, report: ReportFile = None) -> None:
+def flagstat(
+    source: Input,
+    options: GenomicsOptions,
+    layout: Annotated[
+        Literal["default", "tsv", "json"],
+        typer.Option("--output-fmt", "-O", case_sensitive=False, help="The layout."),
+    ] = "default",
+    report: ReportFile = None,
+) -> None:
     """Print the counts of samtools flagstat, in its layout.
 
     \b
@@ -163,8 +316,36 @@ def flagstat(source: Input, options: GenomicsOptions, report: ReportFile = None)
 
     with progress_bar() as meter:
         summary = genomics.flagstat(source, options, meter=meter)
-    print(flagstat_text(summary.details["samples"][0]["flagstat"]), end="")
+    print(flagstat_text(summary.details["samples"][0]["flagstat"], layout), end="")
     conclude(PIPELINE, summary, report)
+
+
+@app.command()
+@with_options(GenomicsOptions, only=_READING)
+def stats(source: Input, options: GenomicsOptions) -> None:
+    """Print the summary numbers and insert sizes of samtools stats, in its layout.
+
+    \b
+    Example:
+      tailrace genomics stats final.bam > final.stats
+    """
+    with progress_bar() as meter:
+        text = genomics.stats(source, options, meter=meter)
+    print(text, end="")
+
+
+@app.command()
+@with_options(GenomicsOptions, only=_READING)
+def idxstats(source: Input, options: GenomicsOptions) -> None:
+    """Print each contig's length and its mapped and unmapped records, as samtools idxstats does.
+
+    \b
+    Example:
+      tailrace genomics idxstats final.bam
+    """
+    with progress_bar() as meter:
+        text = genomics.idxstats(source, options, meter=meter)
+    sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
 
 
 @app.command()
@@ -174,7 +355,11 @@ def convert(
     output: Annotated[
         str,
         typer.Option(
-            "--output", "-o", metavar="OUT", help="Ends in .bam, .sam, .cram, .fastq(.gz), .agd or .json."
+            "--output",
+            "-o",
+            "-1",
+            metavar="OUT",
+            help="Ends in .bam, .sam, .cram, .fastq(.gz), .agd or .json.",
         ),
     ],
     options: GenomicsOptions,
@@ -182,6 +367,21 @@ def convert(
     mate_output: Annotated[
         str | None, typer.Option("--mate-output", "-2", metavar="FASTQ", help="Write second mates here.")
     ] = None,
+    single_output: Annotated[
+        str | None,
+        typer.Option(
+            "--single-output",
+            "-s",
+            metavar="FASTQ",
+            help="With -2, write reads with no mate here. Default: beside OUT.",
+        ),
+    ] = None,
+    reference_file: Annotated[
+        str | None, typer.Option("-T", metavar="FASTA", help="The same as --reference, as in samtools view.")
+    ] = None,
+    output_format: Format = None,
+    uncompressed: Uncompressed = False,
+    no_program: NoProgram = False,
     report: ReportFile = None,
 ) -> None:
     """Convert between FASTQ, BAM, SAM, CRAM and AGD. BAM to AGD and back loses nothing.
@@ -191,9 +391,18 @@ def convert(
     \b
     Example:
       tailrace genomics convert final.bam -o final.agd
-      tailrace genomics convert by-name.bam -o s1_R1.fastq.gz -2 s1_R2.fastq.gz
+      tailrace genomics convert by-name.bam -o s1_R1.fastq.gz -2 s1_R2.fastq.gz -s s1_singles.fastq.gz
     """
-    files = [source, mates] if mates else [source]
+    files, options = [source, mates] if mates else [source], _as_samtools(options, uncompressed)
+    options = options.model_copy(update={"reference": reference_file or options.reference})
     with progress_bar() as meter:
-        summary = genomics.convert(files, output, options, mate_output=mate_output, meter=meter)
+        summary = genomics.convert(
+            files,
+            output,
+            options,
+            mate_output=mate_output,
+            single_output=single_output,
+            output_format=output_format,
+            meter=meter,
+        )
     conclude(PIPELINE, summary, report)

@@ -12,7 +12,8 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from tailrace.genomics.delivery.partition import Partition, tasks_done
+from tailrace.genomics.aligner.programs import PROGRAMS
+from tailrace.genomics.delivery.partition import Partition, preview, tasks_done
 from tailrace.genomics.delivery.samples import is_input
 from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.report import report
@@ -91,8 +92,10 @@ def _plan_merge(job: _Job, results: Results) -> list[Json]:
 
 def _plan_join(job: _Job, results: Results) -> list[Json]:
     groups = itertools.groupby(tasks_done(results, "merge"), key=lambda task: task["sample"])
+    counts = {task["sample"]: task["counts"] for task in tasks_done(results, "mark")}
     return [
-        {"sample": number, "ranges": [t["ranges"] for t in tasks], "weight": 1} for number, tasks in groups
+        {"sample": number, "ranges": [t["ranges"] for t in tasks], "counts": counts.get(number), "weight": 1}
+        for number, tasks in groups
     ]
 
 
@@ -103,11 +106,11 @@ def _stage(name: str, plan_tasks: _Planner, if_empty: str = "") -> Stage[Genomic
 
 PIPELINE = Pipeline(
     name="genomics",
-    description="Align, sort and merge sequencing reads into a marked, indexed BAM file for each sample.",
+    description="Align, sort and merge sequencing reads into a marked, indexed file for each sample.",
     version=1,
     options=GenomicsOptions,
     recognises=is_input,
-    expects="reads as FASTQ (*.fastq, *.fq, perhaps *.gz), BAM, SAM, CRAM or AGD",
+    expects="reads as FASTQ (*.fastq, *.fq, perhaps compressed), BAM, SAM, CRAM or AGD",
     stages=[
         _stage("split", _plan_split, "small enough to sort whole"),
         _stage("sort", _plan_sort),
@@ -118,5 +121,12 @@ PIPELINE = Pipeline(
     finish=finish,
     report=report,
     verify=lazy("tailrace.genomics.api:verify_if_reads"),
+    preview=preview,
+    outdated=lazy("tailrace.genomics.datasets:why_outdated"),
+    tables={name: lazy(f"tailrace.genomics.datasets:{name}_table") for name in ("samples", "coverage")},
+    programs={
+        program.executables[0]: f"Only aligning with `aligner: {name}` needs it. {program.advice()}"
+        for name, program in PROGRAMS.items()
+    },
     commands="tailrace.genomics.cli:app",
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tailrace.genomics.duplicates.metrics import picard_rows
 from tailrace.sdk import Chart, Summary, Table
 from tailrace.sdk.contract import Json, Section, label
 
@@ -145,6 +146,23 @@ def _tables(summary: Summary) -> Iterator[Table]:
     figures = ["reads", "mapped_percent", "duplicate_percent", "mean_depth", "covered_percent"]
     columns = ["Sample", "Reads", "Mapped %", "Duplicates %", "Mean depth", "Covered %"]
     yield Table("Samples", columns, [[sample["name"], *map(sample.get, figures)] for sample in samples])
+    libraries = [
+        [sample["name"], name, pairs, singles, 100 * share, optical, size]
+        for sample in samples
+        for name, singles, pairs, *_, optical, share, size in picard_rows(sample.get("libraries", {}))
+    ]
+    if libraries:
+        columns = [
+            "Sample",
+            "Library",
+            "Pairs",
+            "Single reads",
+            "Duplicates %",
+            "Optical pairs",
+            "Estimated size",
+        ]
+        note = "Mapped reads only. The size is the number of distinct molecules, as Picard estimates it."
+        yield Table("Libraries", columns, libraries, note)
     lines = [[label(line), *(sum(o["flagstat"][line]) for o in outputs)] for line in outputs[0]["flagstat"]]
     yield Table(
         "Flagstat",

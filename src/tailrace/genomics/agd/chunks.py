@@ -8,7 +8,7 @@ import deflate
 import numpy as np
 from zlib_ng import zlib_ng
 
-from tailrace.genomics.agd.metadata import Chunk, Dataset
+from tailrace.genomics.agd.metadata import Chunk, Dataset, Metadata
 from tailrace.genomics.records.batches import as_array
 from tailrace.genomics.records.columns import Column
 from tailrace.sdk import InputError
@@ -20,7 +20,8 @@ MAX_CHUNK_BYTES = 1 << 30
 _HEADER = struct.Struct("<BBBBHHQQ32s")
 _VERSION = (0, 1)
 _PLAIN, _GZIP = 0, 2
-_LENGTH_BYTES = 4
+#: Persona wrote lengths of all these widths under one version. Only the right one sums to the chunk's size.
+_LENGTH_WIDTHS = (4, 2, 1)
 _STEP_BYTES = 16 << 20
 
 
@@ -49,14 +50,14 @@ def read_chunk(dataset: Dataset, chunk: Chunk, column: str) -> tuple[int, Column
     try:
         with dataset.file(chunk, column).open("rb") as file:
             data = b"".join(iter(lambda: file.read(_STEP_BYTES * (file.tell() <= MAX_CHUNK_BYTES)), b""))
-        return *_decode(data, dataset.metadata.name, chunk), len(data)
+        return *_decode(data, dataset.metadata, chunk), len(data)
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
         raise chunk_error(dataset, chunk, column, "its file is missing") from None
     except ValueError as error:
         raise chunk_error(dataset, chunk, column, str(error)) from None
 
 
-def _decode(data: bytes, name: str, chunk: Chunk) -> tuple[int, Column]:
+def _decode(data: bytes, metadata: Metadata, chunk: Chunk) -> tuple[int, Column]:
     if len(data) < _HEADER.size:
         raise ValueError("the file is cut short within its header")
     major, minor, kind, compression, start, _, first, last, stored_name = _HEADER.unpack_from(data)
@@ -66,18 +67,20 @@ def _decode(data: bytes, name: str, chunk: Chunk) -> tuple[int, Column]:
         raise ValueError(f"record type {kind} with compression {compression} is not supported")
     if (first, last) != (chunk.first, chunk.last):
         raise ValueError(f"it holds rows {first:,} to {last:,}, not {chunk.first:,} to {chunk.last:,}")
-    if (owner := stored_name.partition(b"\0")[0]) != _stored_name(name):
+    # Persona's local sort stamps its chunks with the dataset's name and an underscore.
+    names = [metadata.name] if metadata.tailrace else [metadata.name, f"{metadata.name}_"]
+    if (owner := stored_name.partition(b"\0")[0]) not in map(_stored_name, names):
         raise ValueError(f"it belongs to the dataset {shown(owner.decode(errors='replace'))}")
     payload = as_array(_inflate(data[start:]) if compression else data[start:])
     if max(len(data), len(payload)) > MAX_CHUNK_BYTES:
         raise ValueError(f"it holds more than {MAX_CHUNK_BYTES >> 30} GiB, the limit for a chunk")
-    index_bytes = _LENGTH_BYTES * (last - first)
-    sizes = payload[:index_bytes].view("<u4").astype(np.int64) if index_bytes <= len(payload) else None
-    if sizes is None or sizes.sum() != len(payload) - index_bytes:
-        raise ValueError(
-            "its index does not sum to its size: it is cut short, damaged, or has 16-bit lengths"
-        )
-    return kind, Column.packed(payload[index_bytes:], sizes)
+    for width in _LENGTH_WIDTHS[: 1 if metadata.tailrace else None]:
+        index_bytes = width * (last - first)
+        if index_bytes <= len(payload):
+            sizes = payload[:index_bytes].view(f"<u{width}").astype(np.int64)
+            if sizes.sum() == len(payload) - index_bytes:
+                return kind, Column.packed(payload[index_bytes:], sizes)
+    raise ValueError("its index does not sum to its size: it is cut short or damaged")
 
 
 def _inflate(data: bytes) -> bytearray:

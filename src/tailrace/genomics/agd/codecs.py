@@ -1,6 +1,6 @@
 """AGD's two binary kinds of record: bases at three bits each, and alignments as protobuf messages.
 
-The decoders trust nothing but that each row lies within its data.
+The decoders assume only that each row lies within its data, and check everything else.
 """
 
 from __future__ import annotations
@@ -10,7 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.genomics.records.batches import FIELDS, as_array, byte_at, put_int32, uint32_at
+from tailrace.genomics.records.batches import (
+    FIELDS,
+    USES_READ,
+    as_array,
+    byte_at,
+    cigar_length,
+    put_int32,
+    uint32_at,
+)
 from tailrace.genomics.records.columns import Column, require
 from tailrace.sdk.arrays import Bytes, Ints
 from tailrace.sdk.kernels import lean_kernel
@@ -23,6 +31,7 @@ _OPERATIONS = as_array(b"MIDNSHP=XBPPPPPP")
 _OPERATION_OF = np.array([b"MIDNSHP=XB".find(byte) for byte in range(256)], np.int64)
 _ZERO, _STAR = b"0*"
 _MAX_OPERATIONS = 65535
+_SOFT_CLIP, _HARD_CLIP = 4, 5
 
 # A result as a row of numbers. The two positions are sub-messages of two numbers each.
 _NUMBERS = ("flag", "mapq", "contig", "position", "mate_contig", "mate_position", "template")
@@ -68,6 +77,21 @@ def decode_results(results: Column, column: str) -> tuple[NDArray[Any], Column]:
         fields[name] = values
         require(fields[name] == values, column, f"its {name.replace('_', ' ')} is out of range")
     return fields, cigars
+
+
+def soften_clips(cigars: Column, lengths: Ints) -> None:
+    """Where a row still has the bases that its CIGAR hard-clips, make those clips soft, in place."""
+    _soften_clips(cigars.data, cigars.starts, cigars.sizes, lengths)
+
+
+@lean_kernel
+def _soften_clips(data: Bytes, starts: Ints, sizes: Ints, lengths: Ints) -> None:
+    for row in range(len(starts)):
+        start, end = starts[row], starts[row] + sizes[row]
+        if cigar_length(data, start, end, USES_READ | 1 << _HARD_CLIP) == lengths[row]:
+            for at in range(start, end, 4):
+                if data[at] & 15 == _HARD_CLIP:
+                    data[at] += _SOFT_CLIP - _HARD_CLIP
 
 
 @lean_kernel

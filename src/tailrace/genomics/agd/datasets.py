@@ -27,8 +27,17 @@ from tailrace.genomics.agd.chunks import (
 )
 from tailrace.genomics.agd.metadata import BARE_COLUMNS, Chunk, Contig, Dataset, Extension, Metadata
 from tailrace.genomics.readers.fastq import bare_reads, bare_records
-from tailrace.genomics.records.batches import RECORD_FAULTS, SECONDARY, Reads, Records, leading_records
+from tailrace.genomics.records.batches import (
+    PAIRED,
+    RECORD_FAULTS,
+    SECONDARY,
+    SUPPLEMENTARY,
+    Reads,
+    Records,
+    leading_records,
+)
 from tailrace.genomics.records.columns import BadRow, Column, byte_set, either, require
+from tailrace.genomics.records.mates import without_slash_number
 from tailrace.genomics.records.parts import Parts
 from tailrace.genomics.runtime import Runtime
 from tailrace.sdk import InputError
@@ -68,7 +77,7 @@ def read_agd(dataset: Dataset, runtime: Runtime, chunks: slice = slice(None)) ->
                 if name in BARE_COLUMNS and kind not in (TEXT, _KINDS[name]):
                     raise chunk_error(dataset, chunk, name, f"it cannot have records of type {kind}")
                 columns[name] = codecs.decode_bases(rows) if name == "base" and kind == COMPACTED else rows
-            return _checked_records(columns, len(header.contigs))
+            return _checked_records(columns, len(header.contigs), is_ours=bool(metadata.tailrace))
         except BadRow as bad:
             raise chunk_error(dataset, chunk, bad.column, bad.cause, bad.row) from None
 
@@ -82,10 +91,21 @@ def _aligned(columns: Mapping[str, Column], results: str) -> Parts:
     return replace(parts, fields=fields, cigars=cigars, tags=columns.get("tags", parts.tags))
 
 
-def _checked_records(columns: Mapping[str, Column], contigs: int) -> Records:
+def _from_persona(parts: Parts) -> Parts:
+    """Persona's aligners add only results, so names and bases stay as they were in the FASTQ file."""
+    is_paired = parts.fields["flag"] & PAIRED > 0
+    names = parts.names.before(
+        np.where(is_paired, without_slash_number(parts.names).sizes, parts.names.sizes)
+    )
+    codecs.soften_clips(parts.cigars, parts.bases.sizes)
+    return replace(parts.turned(), names=names)
+
+
+def _checked_records(columns: Mapping[str, Column], contigs: int, *, is_ours: bool) -> Records:
     if "results" not in columns:
         return bare_records(Parts.unaligned(columns["metadata"], columns["base"], columns["qual"]))
-    records, every_row = _aligned(columns, "results").records(), np.arange(len(columns["results"]))
+    parts, every_row = _aligned(columns, "results"), np.arange(len(columns["results"]))
+    records = (parts if is_ours else _from_persona(parts)).records()
     if "original" in columns:
         whole = either(columns["original"].sizes > 0, columns["original"], _as_column(records))
         records = Records(whole.data, offsets_of(whole.sizes))
@@ -93,8 +113,9 @@ def _checked_records(columns: Mapping[str, Column], contigs: int) -> Records:
     for name in (name for name in columns if name.startswith("secondary")):
         rows = np.flatnonzero(columns[name].sizes)
         parts = _aligned(columns, name).take(rows)
-        parts.fields["flag"] |= SECONDARY
-        found.append((name, rows, parts.records()))
+        # Persona's bwa puts supplementary records in these columns too.
+        parts.fields["flag"][parts.fields["flag"] & SUPPLEMENTARY == 0] |= SECONDARY
+        found.append((name, rows, (parts if is_ours else _from_persona(parts)).records()))
     for name, rows, batch in found:
         sound, fault = leading_records(batch.data, contigs)
         matching = np.append(sound.offsets[1 : len(batch) + 1] == batch.offsets[1 : len(sound) + 1], False)

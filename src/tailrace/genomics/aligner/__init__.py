@@ -1,1 +1,1 @@
-"""Aligning with the `bwa mem` program."""
+"""Align reads with another program: bwa, minimap2 or snap."""

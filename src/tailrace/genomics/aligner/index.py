@@ -1,43 +1,52 @@
-"""bwa's index of a reference: the one beside it, the cached one, or a new one."""
+"""The aligner's index of a reference: the one beside it, the cached one, or a new one."""
 
 from __future__ import annotations
 
+import hashlib
 import logging
 import os
 import re
 import shutil
 import subprocess
+import tempfile
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from tailrace.sdk import InputError, TailraceError, UsageError, local_copy
+import xxhash
+
+from tailrace.genomics.aligner.programs import INDEX_PREFIX, Bwa, Program
+from tailrace.sdk import InputError, TailraceError, local_copy
+from tailrace.sdk.contract import InputFile
 from tailrace.sdk.storage import (
     COPY_BYTES,
     Location,
+    Stored,
     atomic_folder,
     checksum,
     copy_file,
     file_info,
+    list_files,
     locked,
+    open_read,
+    read_range,
     write_bytes,
 )
-from tailrace.sdk.text import open_decompressed
+from tailrace.sdk.text import compression_of, open_decompressed
 
 log = logging.getLogger(__name__)
 
-_SUFFIXES = (".amb", ".ann", ".bwt", ".pac", ".sa")
-_PREFIX, _COMPLETE = "reference", "complete"
+_BWA_SUFFIXES = (".amb", ".ann", ".bwt", ".pac", ".sa")
+_RECORD = "index.json"
+_BESIDE, _CACHED = b"beside", b"cached"
 #: An index may be this much older than its FASTA file, as after copying, if their contigs agree.
 _COPYING_SECONDS = 3600
 
 
-def bwa_program() -> str:
-    program = shutil.which("bwa")
-    if program is None:
-        raise UsageError(
-            "aligning needs the bwa program, which is not on PATH. Install it with one of:"
-            " `apt install bwa`, `brew install bwa`, `conda install -c bioconda bwa`."
-        )
-    return program
+class _Record(Stored):
+    """Written last, when an index is complete: the size and the XXH3-128 digest of each of its files."""
+
+    files: dict[str, tuple[int, str]]
 
 
 def user_cache() -> Path:
@@ -45,24 +54,108 @@ def user_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tailrace", "genomics")
 
 
-def local_index(reference: Location, cache: Location, scratch: Path, digest: str = "") -> Path:
-    """The prefix to give bwa. `digest` is the reference's SHA-256, if it is known."""
-    bwa_program()
-    prefix = (
-        reference
-        if _has_index(reference)
-        else _cached(reference, cache / "bwa-1" / (digest or checksum(reference)))
-    )
-    alternates = _beside(reference, ".alt")
-    if isinstance(prefix, Path) and (prefix == reference or not alternates.exists()):
-        return prefix.absolute()
-    local = scratch / "bwa" / _PREFIX
-    local.parent.mkdir(exist_ok=True)
-    for suffix in (*_SUFFIXES, ".alt"):
-        source, target = alternates if suffix == ".alt" else _beside(prefix, suffix), Path(f"{local}{suffix}")
-        if source.exists() and not target.exists():
-            target.symlink_to(source.absolute()) if isinstance(source, Path) else copy_file(source, target)
-    return local
+@dataclass
+class Indexes:
+    """Finds or builds the indexes of one reference."""
+
+    reference: Location
+    cache: Location
+    scratch: Path
+    threads: int = 1
+    #: The reference as the run found it, with its checksum.
+    tracked: InputFile | None = None
+    #: A folder that a run's tasks share. The first notes there which index it checked, and the others use it.
+    notes: Location | None = None
+    _found: dict[str, Path] = field(default_factory=dict)
+
+    def prefix(self, program: Program) -> Path:
+        """The local path that the index's files start with."""
+        variant = re.sub(r"[^\w.-]", "_", "".join([program.name, *program.index_arguments]))
+        if variant not in self._found:
+            program.path  # noqa: B018  # A missing program is named before the reference is read.
+            self._found[variant] = self._as_local(program, self._choose(program, variant))
+        return self._found[variant]
+
+    def _choose(self, program: Program, variant: str) -> Location:
+        note = self.notes / f"{variant}.checked" if self.notes else None
+        noted = note.read_bytes() if note and note.exists() else None
+        is_beside = noted == _BESIDE if noted else isinstance(program, Bwa) and _has_index(self.reference)
+        prefix = self.reference if is_beside else self._cached(program, variant, is_checked=bool(noted))
+        if note and not noted:
+            write_bytes(note, _BESIDE if is_beside else _CACHED, durable=False)
+        return prefix
+
+    def _cached(self, program: Program, variant: str, *, is_checked: bool) -> Location:
+        digest = (self.tracked and self.tracked.checksum) or checksum(self.reference)
+        folder = self.cache / "indexes-2" / variant / digest
+        if _is_whole(folder, read_files=not is_checked):
+            return folder / INDEX_PREFIX
+        with locked(folder.with_name(f".{digest}.lock")) if isinstance(folder, Path) else nullcontext():
+            if not _is_whole(folder, read_files=True):  # Another process may have built it meanwhile.
+                self._build(program, folder, digest)
+        return folder / INDEX_PREFIX
+
+    def _build(self, program: Program, folder: Location, digest: str) -> None:
+        with open_decompressed(self.reference) as text:
+            if not text.read(4096).lstrip().startswith(b">"):
+                raise InputError(self.reference, "not a FASTA file, which starts with >.", "line 1")
+        if (folder / _RECORD).exists():
+            log.warning("The index in %s has changed since it was built, so it is built again.", folder)
+        log.info("Building %s's index of %s, to keep in %s.", program.name, self.reference, folder)
+        with local_copy(self.reference) as fasta, atomic_folder(folder) as new:
+            command = program.index_command(self._readable(fasta), new / INDEX_PREFIX, self.threads)
+            result = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False)
+            if result.returncode:
+                message = result.stderr.decode(errors="replace").strip()[-300:]
+                cause = "It was killed, perhaps for want of memory." if result.returncode < 0 else message
+                raise TailraceError(f"{self.reference}: {program.name} could not index it. {cause}")
+            # The index is filed under the checksum, so the bytes that were indexed must still have it.
+            InputFile(**vars(file_info(self.reference)), checksum=digest).check_content(checksum(fasta))
+            files = {file.name: (file.size, _digest(file.path)) for file in list_files(new)}
+        _Record(files=files).write(folder / _RECORD)
+
+    def _readable(self, fasta: Path) -> Path:
+        """The aligners read plain text and gzip, and no other compression."""
+        if compression_of(read_range(fasta, 0, 16)) in (None, "gzip"):
+            return fasta.absolute()
+        with open_decompressed(fasta) as text, (self.scratch / "reference.fa").open("wb") as plain:
+            shutil.copyfileobj(text, plain, COPY_BYTES)
+        return self.scratch / "reference.fa"
+
+    def _as_local(self, program: Program, prefix: Location) -> Path:
+        """Fetch an index from an object store, and put bwa's list of alternate contigs beside its index."""
+        files = {}
+        if isinstance(program, Bwa) and (alternates := _beside(self.reference, ".alt")).exists():
+            files[f"{INDEX_PREFIX}.alt"] = alternates
+        if isinstance(prefix, Path) and (prefix == self.reference or not files):
+            return prefix.absolute()
+        if prefix == self.reference:
+            files |= {INDEX_PREFIX + suffix: _beside(prefix, suffix) for suffix in _BWA_SUFFIXES}
+        else:
+            files |= {file.name: file.path for file in list_files(prefix.parent)}
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        for name, source in files.items():
+            if isinstance(source, Path):
+                (folder / name).symlink_to(source.absolute())
+            else:
+                copy_file(source, folder / name)
+        return folder / INDEX_PREFIX
+
+
+def _digest(path: Location) -> str:
+    with open_read(path) as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+
+
+def _is_whole(folder: Location, *, read_files: bool) -> bool:
+    """Whether a cached index has the files that were recorded: by their sizes, or by their content too."""
+    with suppress(InputError, FileNotFoundError):
+        record = _Record.read(folder / _RECORD)
+        return record is not None and all(
+            file_info(folder / name).size == size and (not read_files or _digest(folder / name) == digest)
+            for name, (size, digest) in record.files.items()
+        )
+    return False
 
 
 def _beside(path: Location, suffix: str) -> Location:
@@ -70,9 +163,8 @@ def _beside(path: Location, suffix: str) -> Location:
 
 
 def _has_index(reference: Location) -> bool:
-    if not reference.is_file():
-        raise InputError(reference, "no such file. The reference is a FASTA file.")
-    files = [_beside(reference, suffix) for suffix in _SUFFIXES]
+    """Whether a bwa index lies beside the FASTA file, and is that file's."""
+    files = [_beside(reference, suffix) for suffix in _BWA_SUFFIXES]
     if not all(file.exists() for file in files):
         return False
     older_by = file_info(reference).modified - file_info(files[0]).modified
@@ -99,28 +191,3 @@ def _contigs(reference: Location) -> list[tuple[bytes, int]]:
                 if contigs:
                     contigs[-1] = contigs[-1][0], contigs[-1][1] + len(bases.translate(None, b"\r\n"))
     return contigs
-
-
-def _cached(reference: Location, folder: Location) -> Location:
-    if isinstance(folder, Path):
-        with locked(folder.with_name(f".{folder.name}.lock")):
-            _build_if_missing(reference, folder)
-    else:
-        _build_if_missing(reference, folder)
-    return folder / _PREFIX
-
-
-def _build_if_missing(reference: Location, folder: Location) -> None:
-    if all((folder / name).exists() for name in (_COMPLETE, *(_PREFIX + suffix for suffix in _SUFFIXES))):
-        return
-    with open_decompressed(reference) as text:
-        if not text.read(4096).lstrip().startswith(b">"):
-            raise InputError(reference, "not a FASTA file, which starts with >.", "line 1")
-    log.info("Building bwa's index of %s, to keep in %s.", reference, folder)
-    with local_copy(reference) as fasta, atomic_folder(folder) as new:
-        command = [bwa_program(), "index", "-p", str(new / _PREFIX), str(fasta.absolute())]
-        result = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False)
-        if result.returncode:
-            message = result.stderr.decode(errors="replace").strip()[-300:]
-            raise TailraceError(f"{reference}: bwa index failed with status {result.returncode}: {message}")
-    write_bytes(folder / _COMPLETE, b"")

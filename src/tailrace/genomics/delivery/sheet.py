@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from tailrace.genomics.delivery.samples import Lane, Sample, gather_samples, guess_names, name_fault
+from tailrace.genomics.delivery.grouping import Grouping, names_for
+from tailrace.genomics.delivery.pairing import out_of_step
+from tailrace.genomics.delivery.read_names import Head, platform_of
+from tailrace.genomics.delivery.samples import Lane, Sample, gather_samples, name_fault
 from tailrace.sdk import InputError
 from tailrace.sdk.contract import shown
 from tailrace.sdk.storage import FileInfo, Location
-from tailrace.sdk.tables import open_table
 
 _COLUMNS = {
+    "patient": ["patient", "patient_id", "subject", "subject_id", "donor", "individual"],
     "sample": ["sample", "sample_id", "sample_name"],
+    "lane": ["lane"],
     "file": ["fastq_1", "read_1", "r1", "file", "bam", "cram", "agd"],
     "mate": ["fastq_2", "read_2", "r2"],
     "read_group": ["read_group"],
@@ -23,13 +31,11 @@ _NO_VALUE = {"NA", "N/A", "NULL", "NONE", "NAN", "-"}
 
 
 def read_sheet(
-    path: Location, files: Sequence[FileInfo], encoding: str | None
-) -> tuple[list[Sample], list[FileInfo]]:
-    """The samples, and those of `files` that the sheet leaves out."""
-    unused, lanes = {file.name: file for file in files}, []
-    for line, row in _rows(path, encoding):
-        if fault := name_fault(row["sample"]):
-            raise InputError(path, f"{shown(row['sample'])} {fault}.", f"line {line}, column sample")
+    path: Location, files: Sequence[FileInfo], heads: Mapping[str, Head], encoding: str | None
+) -> Grouping:
+    unused, lanes = {file.name: file for file in files}, list[tuple[str, Lane]]()
+    rows = list(_rows(path, encoding))
+    for (line, row), sample in zip(rows, _sample_names(path, rows), strict=True):
         if not row["file"]:
             raise InputError(path, "the row names no file.", f"line {line}")
         found = []
@@ -43,14 +49,74 @@ def read_sheet(
                 ]
                 raise InputError(path, f"{shown(name, 200)} {causes[min(len(matches), 2)]}.", f"line {line}")
             found += matches
-        read_group = row["read_group"] or guess_names(found[0].name)[1]
-        lanes.append((row["sample"], Lane(found, read_group, row["library"], row["platform"], True)))
+        if len({heads[file.name].key for file in found if file.name in heads}) > 1:
+            raise out_of_step(found[0], found[1], heads)
+        name = f"{sample}.{row['lane']}" if row["lane"] else names_for(found[0].name)[1]
+        lane = Lane([found], name, row["read_group"], row["library"], row["platform"], is_listed=True)
+        if lanes and lanes[-1][0] == sample and _continues(lanes[-1][1], lane, heads):
+            lanes[-1] = sample, replace(lanes[-1][1], parts=[*lanes[-1][1].parts, found])
+        else:
+            lanes.append((sample, lane))
     if not lanes:
         raise InputError(path, "it lists no samples.")
-    return gather_samples(lanes), list(unused.values())
+    warnings = [f"{name} is not in the sample sheet, so it was not read." for name in unused]
+    return Grouping(gather_samples(lanes), [], [*warnings, *_split_mates(lanes, heads)])
+
+
+def sheet_text(samples: Sequence[Sample]) -> str:
+    """The sheet that gives these samples."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["sample", "fastq_1", "fastq_2", "library"])
+    for sample in samples:
+        for lane in sample.lanes:
+            for part in lane.parts:
+                # A spreadsheet would take a cell that starts with one of these for a formula.
+                names = ["./" * (file.name[0] in "=+-@") + file.name for file in part]
+                writer.writerow([sample.name.lstrip("=+-@"), *[*names, ""][:2], lane.library])
+    return text.getvalue().rstrip("\n")
+
+
+def _sample_names(path: Location, rows: Sequence[tuple[int, Mapping[str, str]]]) -> Iterator[str]:
+    """A name that several patients share, such as `normal`, gets the patient's before it."""
+    patients, owners = defaultdict(set), dict[str, tuple[str, str]]()
+    for _, row in rows:
+        patients[row["sample"]].add(row["patient"])
+    for line, row in rows:
+        name, owner = row["sample"], (row["patient"], row["sample"])
+        if name and len(patients[name]) > 1:
+            if not row["patient"]:
+                cause = f"it is empty, but other rows of the sample {shown(name)} name a patient."
+                raise InputError(path, cause, f"line {line}, column patient")
+            name = "_".join(owner)
+        if fault := name_fault(name):
+            raise InputError(path, f"{shown(name)} {fault}.", f"line {line}, column sample")
+        if owners.setdefault(name, owner) != owner:
+            cause = f"two patients' samples would both be called {shown(name)}. Rename one."
+            raise InputError(path, cause, f"line {line}, column patient")
+        yield name
+
+
+def _continues(last: Lane, lane: Lane, heads: Mapping[str, Head]) -> bool:
+    """Whether a row is one more of the numbered files of a nanopore run."""
+    files = [last.parts[-1][0], *lane.files]
+    is_nanopore = all(f.name in heads and platform_of(heads[f.name].first_name) == "ONT" for f in files)
+    is_alike = replace(last, parts=(), name="") == replace(lane, parts=(), name="")
+    return is_nanopore and is_alike and last.name.rpartition("_")[0] == lane.name.rpartition("_")[0] != ""
+
+
+def _split_mates(lanes: Sequence[tuple[str, Lane]], heads: Mapping[str, Head]) -> Iterator[str]:
+    seen: dict[tuple[str, ...], str] = {}
+    for name in (part[0].name for _, lane in lanes for part in lane.parts if len(part) == 1):
+        head = heads.get(name, Head())
+        if head.has_telling_names and (other := seen.setdefault(head.key, name)) != name:
+            cause = f"{other} and {name} have the same reads' names, but the sample sheet lists them apart."
+            yield f"{cause} If they are mates, put them on one row, as fastq_1 and fastq_2."
 
 
 def _rows(path: Location, encoding: str | None) -> Iterator[tuple[int, dict[str, str]]]:
+    from tailrace.sdk.tables import open_table
+
     table = open_table(path, [*_COLUMNS["sample"], *_COLUMNS["file"]], encoding=encoding)
     present = {field: [name for name in names if table.has(name)] for field, names in _COLUMNS.items()}
     table.require(
@@ -63,7 +129,12 @@ def _rows(path: Location, encoding: str | None) -> Iterator[tuple[int, dict[str,
             for field, names in present.items():
                 values = (cells[name][number].strip() for name in names)
                 row[field] = next(
-                    (v for v in values if v and (field == "sample" or v.upper() not in _NO_VALUE)), ""
+                    (
+                        v
+                        for v in values
+                        if v and (field in ("sample", "patient") or v.upper() not in _NO_VALUE)
+                    ),
+                    "",
                 )
             if any(row.values()):
                 yield line, row

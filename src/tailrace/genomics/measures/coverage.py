@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tailrace.genomics.measures.stats import sum_bytes
 from tailrace.genomics.records.batches import (
     CONTIG,
     DUPLICATE,
@@ -19,7 +20,6 @@ from tailrace.genomics.records.batches import (
     USES_REFERENCE,
     Arrays,
     Records,
-    byte_at,
     int32_at,
     layout,
     uint16_at,
@@ -125,14 +125,6 @@ def _united(stretches: Ints) -> Ints:
 
 
 @lean_kernel
-def _sum(values: Bytes) -> int:
-    total = 0
-    for at in range(len(values)):
-        total += byte_at(values, at)
-    return total
-
-
-@lean_kernel
 def _cover(
     data: Bytes,
     offsets: Ints,
@@ -160,7 +152,7 @@ def _cover(
             if (USES_READ & USES_REFERENCE) >> kind & 1 and start < end:
                 qualities = data[min(quality + start - place, tags) : min(quality + end - place, tags)]
                 total[_BASES] += end - start
-                total[_QUALITY] += _sum(qualities)
+                total[_QUALITY] += sum_bytes(qualities)
                 total[_BASES_WITH_QUALITY] += len(qualities)
                 for number in range(start // window, (end - 1) // window + 1):
                     windows[number] += min(end, (number + 1) * window) - max(start, number * window)

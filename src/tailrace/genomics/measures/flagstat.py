@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+
 import numpy as np
 
 from tailrace.genomics.records import batches as flag
@@ -64,13 +66,35 @@ def named_counts(counts: Ints) -> dict[str, list[int]]:
     return dict(zip(_LINES, counts.tolist(), strict=True))
 
 
-def flagstat_text(counts: dict[str, list[int]]) -> str:
-    def percent(count: int, base: int) -> str:
-        # samtools divides in single precision, which can show in the last digit.
-        return f"{float(np.float32(count) / np.float32(base)) * 100:.2f}%" if base else "N/A"
+def _percents(counts: dict[str, list[int]], name: str, base: str) -> list[float | None]:
+    # samtools divides in single precision, which can show in the last digit.
+    pairs = zip(counts[name], counts[base], strict=True)
+    return [float(np.float32(count) / np.float32(whole)) * 100 if whole else None for count, whole in pairs]
 
+
+def flagstat_text(counts: dict[str, list[int]], layout: str = "default") -> str:
+    """`layout` is one of samtools' three: `default`, `tsv` or `json`."""
+    if layout == "json":
+        return _as_json(counts)
     lines = []
     for name, (text, *_, base) in _LINES.items():
-        shares = f" ({' : '.join(map(percent, counts[name], counts[base]))})" if base else ""
-        lines.append(f"{counts[name][0]} + {counts[name][1]} {text}{shares}\n")
-    return "".join(lines)
+        shares = ["N/A" if p is None else f"{p:.2f}%" for p in _percents(counts, name, base)] if base else []
+        passed, failed = counts[name]
+        if layout == "tsv":
+            lines.append(f"{passed}\t{failed}\t{text.removeprefix('in ')}")
+            lines += ["\t".join([*shares, f"{text} %"])] if shares else []
+        else:
+            lines.append(f"{passed} + {failed} {text}" + (f" ({' : '.join(shares)})" if shares else ""))
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _as_json(counts: dict[str, list[int]]) -> str:
+    parts: list[dict[str, float | None]] = [{}, {}]
+    for name, (text, *_, base) in _LINES.items():
+        key = "total" if name == "total" else text.replace("mapQ>=5", "mapQ >= 5")
+        for side, part in enumerate(parts):
+            part[key] = counts[name][side]
+            if base:
+                share = _percents(counts, name, base)[side]
+                part[f"{key} %"] = None if share is None else round(share, 2)
+    return json.dumps({"QC-passed reads": parts[0], "QC-failed reads": parts[1]}, indent=1) + "\n"

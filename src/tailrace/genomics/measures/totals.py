@@ -9,6 +9,7 @@ import numpy as np
 from tailrace.genomics.measures.coverage import Coverage
 from tailrace.genomics.measures.flagstat import count_flags, named_counts, no_flags
 from tailrace.genomics.measures.index import Index, measure_index
+from tailrace.genomics.measures.stats import Stats
 from tailrace.genomics.records.batches import DUPLICATE, PROPER, SECONDARY, SUPPLEMENTARY, Arrays, Records
 from tailrace.genomics.records.header import Header
 
@@ -18,7 +19,10 @@ _INSERT_STEP, _INSERT_STEPS = 10, 200
 class Totals:
     """`coverage` and `index` need records in coordinate order."""
 
-    def __init__(self, header: Header, *, coverage: bool = False, index: bool = False) -> None:
+    def __init__(
+        self, header: Header, *, stats: bool = False, coverage: bool = False, index: bool = False
+    ) -> None:
+        self.stats = Stats(header) if stats else None
         self.coverage = Coverage(header) if coverage else None
         self.index = Index(header) if index else None
         self._flags, self._inserts = no_flags(), np.zeros(_INSERT_STEPS, np.int64)
@@ -31,12 +35,13 @@ class Totals:
         inserts = np.bincount(sizes[counted] // _INSERT_STEP, minlength=_INSERT_STEPS)
         found = {"flags": count_flags(records), "inserts": inserts}
         found |= self.coverage.measure(records) if self.coverage else {}
+        found |= self.stats.measure(records) if self.stats else {}
         return found | (measure_index(records, place) if self.index else {})
 
     def add(self, found: Arrays) -> None:
         self._flags += found["flags"]
         self._inserts += found["inserts"]
-        for part in (self.coverage, self.index):
+        for part in (self.stats, self.coverage, self.index):
             if part:
                 part.add(found)
 

@@ -86,17 +86,22 @@ def _read_records(
 
     pending: list[Bytes] = []
     done = missing = 0
-    for blocks in reader.rest(threads):
-        pending += (np.frombuffer(block, np.uint8) for block in blocks)
-        missing -= sum(map(len, blocks))
+    for stretch in reader.rest(threads):
+        missing -= len(stretch) - bgzf.HEADROOM
         if missing > 0:
+            pending.append(stretch[bgzf.HEADROOM :])
             continue
-        data = np.concatenate(pending)
+        spare = bgzf.HEADROOM - sum(map(len, pending))
+        if spare >= 0:
+            data = stretch[spare:]
+            np.concatenate([data[:0], *pending], out=data[: bgzf.HEADROOM - spare])
+        else:
+            data = np.concatenate([*pending, stretch[bgzf.HEADROOM :]])
         records, fault = leading_records(data, len(header.contigs))
         done += len(records)
         if fault:
             raise InputError(source, f"{RECORD_FAULTS[fault]}.", place())
-        pending = [rest := data[records.nbytes :]]
+        pending = [rest := data[records.nbytes :].copy()]
         missing = 4 + int.from_bytes(rest[:4].tobytes(), "little") - len(rest) if len(rest) >= NAME else 0
         if len(records):
             yield records

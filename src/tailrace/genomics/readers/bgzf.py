@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import io
+import itertools
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import deflate
 import numpy as np
@@ -14,6 +15,7 @@ from isal import igzip, isal_zlib
 from zlib_ng import zlib_ng
 
 from tailrace.sdk import InputError
+from tailrace.sdk.arrays import Bytes
 from tailrace.sdk.threads import map_ordered
 
 BLOCK_BYTES = 65280
@@ -22,6 +24,10 @@ MAGIC = b"\x1f\x8b\x08\x04"
 _BLOCK_HEAD = MAGIC + b"\0\0\0\0\0\xff\x06\0BC\x02\0"
 END_BLOCK = _BLOCK_HEAD + b"\x1b\0\x03\0" + bytes(8)
 NO_END_BLOCK = "the end-of-file block is missing, so the file is cut short. Copy or make it again."
+
+#: Inflated bytes, after `HEADROOM` spare ones. A reader can put the start of a record that was cut there.
+Stretch: TypeAlias = Bytes
+HEADROOM = 4096
 
 _BLOCKS_A_TASK = 48
 # Levels mean what they do in samtools. At 5, zlib-ng is quicker than libdeflate for the same size.
@@ -40,6 +46,10 @@ def block_size(data: bytes, at: int = 0) -> int | None:
             return value + 1 if value + 1 >= extra_end - at + 10 else None
         field += 4 + length
     return None
+
+
+def _stretch(contents: Sequence[Any]) -> Stretch:
+    return np.frombuffer(bytearray(HEADROOM).join([b"", b"".join(contents)]), np.uint8)
 
 
 class BlockReader:
@@ -64,24 +74,22 @@ class BlockReader:
         self._unread = self._unread[size:]
         return b"".join(parts)
 
-    def rest(self, threads: int) -> Iterator[list[Any]]:
+    def rest(self, threads: int) -> Iterator[Stretch]:
         """All that is left, a few blocks at a time."""
-        yield [self._unread]
-        tasks = iter(
-            lambda: [block for _, block in zip(range(_BLOCKS_A_TASK), self.blocks, strict=False)], []
-        )
+        yield _stretch([self._unread])
+        tasks = iter(lambda: list(itertools.islice(self.blocks, _BLOCKS_A_TASK)), [])
         yield from map_ordered(self._inflate_together, tasks, threads)
 
-    def _inflate_together(self, blocks: list[tuple[int, memoryview]]) -> list[Any]:
-        """In one call: winning back the GIL after each block stalls reading while TensorFlow is imported."""
+    def _inflate_together(self, blocks: list[tuple[int, memoryview]]) -> Stretch:
+        """In one call, since taking the GIL back after each block stalls reading while TensorFlow loads."""
         size = sum(min(int.from_bytes(data[-4:], "little"), MAX_BLOCK_BYTES) for _, data in blocks)
         if not self._stop or blocks[-1][0] < self._stop >> 16:
-            content = np.empty(size + 1, np.uint8)
+            buffer = np.empty(HEADROOM + size + 1, np.uint8)
             members = igzip.IGzipFile(fileobj=io.BytesIO(b"".join(data for _, data in blocks)))
             with suppress(OSError, EOFError, isal_zlib.error):  # Block by block, the fault gets its place.
-                if members.readinto(content.data) == size:
-                    return [content[:size]]
-        return [self.inflate(block) for block in blocks]
+                if members.readinto(buffer[HEADROOM:].data) == size:
+                    return buffer[:-1]
+        return _stretch([self.inflate(block) for block in blocks])
 
     def inflate(self, block: tuple[int, memoryview]) -> bytearray:
         offset, data = block

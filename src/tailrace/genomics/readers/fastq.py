@@ -3,31 +3,25 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from tailrace.genomics.readers.streams import peeked
 from tailrace.genomics.records.batches import (
-    FLAG,
-    MATE_UNMAPPED,
     MAX_RECORD_BYTES,
-    NAME,
-    PAIRED,
     READ1,
     READ2,
     Reads,
     Records,
     as_array,
-    in_twos,
 )
 from tailrace.genomics.records.columns import BadRow, Column, byte_set, require, side_by_side
 from tailrace.genomics.records.header import Header
+from tailrace.genomics.records.mates import interleaved, paired_by_name, without_slash_number
 from tailrace.genomics.records.parts import Parts
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import Bytes, Ints
-from tailrace.sdk.contract import shown
 from tailrace.sdk.kernels import lean_kernel
 
 _HEADER = Header(["@HD\tVN:1.6\tSO:unsorted"])
@@ -43,95 +37,35 @@ def read_fastq(source: object, chunks: Iterator[bytes]) -> Reads:
 def read_mates(
     first: object, first_chunks: Iterator[bytes], second: object, chunks: Iterator[bytes]
 ) -> Reads:
-    batches = _interleave(first, _parse(first, first_chunks), second, _parse(second, chunks))
-    return Reads(first, _HEADER, map(_flag_as_pairs, batches), is_bare=True)
+    batches = interleaved(first, _parse(first, first_chunks), second, _parse(second, chunks))
+    return Reads(first, _HEADER, batches, is_bare=True)
 
 
 def bare_reads(source: object, batches: Iterator[Records]) -> Reads:
-    """Reads that do not say whether they are paired. They are if the first two share a name."""
-
-    def flagged() -> Iterator[Records]:
-        first, every = peeked(in_twos(batches), None)
-        if first and len(first) > 1 and first.name(0) == first.name(1):
-            yield from map(_flag_as_pairs, checked_pairs(source, filter(None, every)))
-        else:
-            yield from filter(None, every)
-
-    return Reads(source, _HEADER, flagged(), is_bare=True)
+    """Reads with no flags of their own, so that only their names can say which are mates."""
+    return Reads(source, _HEADER, paired_by_name(batches), is_bare=True)
 
 
 def bare_records(parts: Parts) -> Records:
-    """Raises `BadRow`. As in bwa and samtools, a /1 or /2 is no part of the name."""
+    """Raises `BadRow`."""
     names = parts.names
     require(names.sizes > 0, "metadata", "the read has no name")
     sound = (names.find(_CONTROLS) == names.sizes) & (parts.comments.find(_CONTROLS) == parts.comments.sizes)
     require(sound, "metadata", "the title has a control character")
-    suffixes = names.after(names.sizes - 2).where(names.sizes > 2)
-    numbered = suffixes.equals(b"/1") | suffixes.equals(b"/2")
-    return replace(parts, names=names.before(names.sizes - 2 * numbered)).records()
-
-
-def checked_pairs(source: object, batches: Iterable[Records]) -> Iterator[Records]:
-    """Batches of whole pairs, each read next to its mate."""
-    done = 0
-    for batch in in_twos(batches):
-        row = 0 if len(batch) == 1 else _first_out_of_step(batch)
-        if row is not None:
-            cause = f"{shown(batch.name(row))} is not followed by its mate, so the mates are out of step."
-            advice = "Pairs must be whole and adjacent, as after `tailrace genomics sort -n`."
-            raise InputError(source, f"{cause} {advice}", f"read {done + row + 1:,}")
-        done += len(batch)
-        yield batch
+    return replace(parts, names=without_slash_number(names)).records()
 
 
 def to_fastq(records: Records, *, numbered: bool = True) -> Bytes:
     """The reads as they were sequenced. If `numbered`, mates get /1 and /2."""
-    parts, flags = Parts.of(records).as_sequenced(), records.fields["flag"] & (READ1 | READ2)
+    parts, flags = Parts.of(records).turned(), records.fields["flag"] & (READ1 | READ2)
     suffixes = Column(
         as_array(b"/1/2"), 2 * (flags == READ2), 2 * (numbered & np.isin(flags, [READ1, READ2]))
     )
-    return side_by_side(
-        [b"@", parts.titles(suffixes), b"\n", parts.bases, b"\n+\n", parts.qualities, b"\n"]
-    ).data
+    return fastq_text(parts.titles(suffixes), parts.bases, parts.qualities)
 
 
-def _first_out_of_step(pairs: Records) -> int | None:
-    names = Column(pairs.data, pairs.starts + NAME, pairs.fields["name_size"])
-    same = names[0::2].equals(names[1::2])
-    return None if same.all() else 2 * int(same.argmin())
-
-
-def _flag_as_pairs(pairs: Records) -> Records:
-    pairs.data[pairs.starts[0::2] + FLAG] |= PAIRED | MATE_UNMAPPED | READ1
-    pairs.data[pairs.starts[1::2] + FLAG] |= PAIRED | MATE_UNMAPPED | READ2
-    return pairs[:]  # Without the fields that were copied before.
-
-
-def _interleave(
-    first: object, firsts: Iterator[Records], second: object, seconds: Iterator[Records]
-) -> Iterator[Records]:
-    left, right, done = next(firsts, None), next(seconds, None), 0
-    while left and right:
-        count = min(len(left), len(right))
-        pairs = Records.join([left[:count], right[:count]]).take(
-            np.arange(2 * count).reshape(2, -1).T.ravel()
-        )
-        if (row := _first_out_of_step(pairs)) is not None:
-            cause = f"{shown(pairs.name(row + 1))} stands opposite {shown(pairs.name(row))} of {first}"
-            raise InputError(
-                second, f"{cause}, so the mates are out of step.", f"read {done + row // 2 + 1:,}"
-            )
-        yield pairs
-        left, right, done = (
-            left[count:] or next(firsts, None),
-            right[count:] or next(seconds, None),
-            done + count,
-        )
-    if left or right:
-        short, long = (second, first) if left else (first, second)
-        raise InputError(
-            short, f"it ends after {done:,} reads, but {long} has more: the mates are out of step."
-        )
+def fastq_text(titles: Column, bases: Column, qualities: Column) -> Bytes:
+    return side_by_side([b"@", titles, b"\n", bases, b"\n+\n", qualities, b"\n"]).data
 
 
 def _parse(source: object, chunks: Iterator[bytes]) -> Iterator[Records]:

@@ -1,27 +1,25 @@
-"""Open any file of reads by its content, and write one by its name."""
+"""Open any file of reads, whose format is told by its content."""
 
 from __future__ import annotations
 
 import codecs
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
-import numpy as np
-
-from tailrace.genomics.agd.datasets import read_agd, write_agd
+from tailrace.genomics.agd.datasets import read_agd
 from tailrace.genomics.agd.metadata import Dataset
-from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.readers import bam, bgzf, fastq, htslib
 from tailrace.genomics.readers.names import kind_of
 from tailrace.genomics.readers.streams import (
     chunks_of,
     chunks_of_pipe,
     is_pipe,
-    open_output,
     peeked,
 )
-from tailrace.genomics.records.batches import READ2, Reads, Records
+from tailrace.genomics.records.batches import Reads
+from tailrace.genomics.records.comment_tags import with_comment_tags
 from tailrace.genomics.runtime import Runtime
 from tailrace.sdk import InputError
 from tailrace.sdk.storage import Location, file_info
@@ -72,8 +70,21 @@ def stored_size(path: Location) -> int | None:
 
 
 @contextmanager
-def open_reads(files: Sequence[Location], runtime: Runtime) -> Iterator[Reads]:
-    """One file, or the two FASTQ files of a paired lane."""
+def open_reads(
+    files: Sequence[Location], runtime: Runtime, *, label: str = "", parses_comments: bool = True
+) -> Iterator[Reads]:
+    """One file, or the two FASTQ files of a paired lane.
+
+    `label` stands for the file in the names that a CRAM file's nameless reads get. With `parses_comments`,
+    SAM tags in FASTQ comments become tags.
+    """
+    with _open(files, runtime, label or files[0].name) as reads:
+        is_parsed = reads.is_bare and parses_comments
+        yield replace(reads, batches=map(with_comment_tags, reads.batches)) if is_parsed else reads
+
+
+@contextmanager
+def _open(files: Sequence[Location], runtime: Runtime, label: str) -> Iterator[Reads]:
     path = files[0]
     if len(files) == 1 and is_agd(path):
         yield read_agd(Dataset.open(path), runtime)
@@ -88,7 +99,12 @@ def open_reads(files: Sequence[Location], runtime: Runtime) -> Iterator[Reads]:
     elif kind == "fastq":
         yield fastq.read_fastq(path, chunks)
     else:
-        with (htslib.open_sam if kind == "sam" else htslib.open_binary)(path, chunks, runtime) as reads:
+        opened = (
+            htslib.open_sam(path, chunks, runtime)
+            if kind == "sam"
+            else htslib.open_binary(path, chunks, runtime, label)
+        )
+        with opened as reads:
             yield reads
 
 
@@ -100,7 +116,7 @@ def _content(path: Location, runtime: Runtime) -> tuple[str, Iterator[bytes]]:
     # Illumina's converter writes FASTQ as BGZF with no end block, so that is read as any other gzip.
     if bgzf.block_size(head) and not _is_bgzf_fastq(head):
         blocks = bgzf.BlockReader(path, chunks).rest(runtime.threads)
-        head, chunks = peeked(filter(None, map(b"".join, blocks)), b"")
+        head, chunks = peeked(filter(None, (stretch[bgzf.HEADROOM :].tobytes() for stretch in blocks)), b"")
     elif compression_of(head):
         head, chunks = peeked(decompressed_blocks(path, as_stream(chunks)), b"")
     if head.startswith((b"CRAM\x02", b"CRAM\x03", b"CRAM\x04", bam.MAGIC)):
@@ -115,55 +131,3 @@ def _content(path: Location, runtime: Runtime) -> tuple[str, Iterator[bytes]]:
     if start.startswith(b"@") or (not start and kind_of(path.name) == "fastq"):
         return "fastq", chunks
     raise InputError(path, "not BAM, SAM, CRAM or FASTQ, plain or compressed." if start else "it is empty.")
-
-
-def output_kind(target: Location) -> str:
-    """Like samtools, we write BAM unless the name says otherwise."""
-    return kind_of(target.name) or "bam"
-
-
-def write_reads(target: Location, reads: Reads, options: GenomicsOptions, runtime: Runtime) -> None:
-    kind = output_kind(target)
-    if kind == "agd":
-        metadata = target / f"{target.stem}.json" if target.suffix.lower() == ".agd" else target
-        write_agd(metadata, reads, options.chunk_rows, options.level, runtime)
-        return
-    with open_output(target) as file:
-        if kind == "bam":
-            bam.write_bam(file, reads, options.level, runtime)
-            remove_index(target)
-        elif kind != "fastq":
-            htslib.write_sam_or_cram(file, kind, reads, runtime)
-        elif target.suffix.lower() == ".gz":
-            texts = runtime.map(fastq.to_fastq, reads.batches)
-            bgzf.BlockWriter(file, options.level).write_all(texts, runtime.threads)
-        else:
-            for text in runtime.map(fastq.to_fastq, reads.batches):
-                file.write(text.data)
-
-
-def remove_index(target: Location) -> None:
-    """Call this just before a BAM file is replaced: beside the new one, an old index gives wrong regions."""
-    for suffix in () if is_pipe(target) else (".bai", ".csi"):
-        target.with_name(target.name + suffix).unlink(missing_ok=True)
-
-
-def write_mates(targets: Sequence[Location], reads: Reads, level: int, runtime: Runtime) -> None:
-    """Read 1 of each pair to the first FASTQ file, and read 2 to the second."""
-    levels = [level if target.suffix.lower() == ".gz" else None for target in targets]
-
-    def split(pairs: Records) -> list[bytes]:
-        firsts = np.arange(0, len(pairs), 2) + (pairs.fields["flag"][::2] & READ2 > 0)
-        texts = [fastq.to_fastq(pairs.take(rows), numbered=False).tobytes() for rows in (firsts, firsts ^ 1)]
-        return [
-            t if level is None else bgzf.compress_whole(t, level)
-            for t, level in zip(texts, levels, strict=True)
-        ]
-
-    with ExitStack() as stack:
-        files = [stack.enter_context(open_output(target)) for target in targets]
-        for texts in runtime.map(split, fastq.checked_pairs(reads.source, reads.batches)):
-            for file, text in zip(files, texts, strict=True):
-                file.write(text)
-        for file, used in zip(files, levels, strict=True):
-            file.write(b"" if used is None else bgzf.END_BLOCK)

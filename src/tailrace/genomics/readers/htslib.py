@@ -8,21 +8,23 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
-from tailrace.genomics.readers.bam import read_bam, stored_bam
+from tailrace.genomics.readers import bgzf
+from tailrace.genomics.readers.bam import read_bam
 from tailrace.genomics.readers.streams import chunks_of, through_program
 from tailrace.genomics.records.batches import MAX_RECORD_BYTES, Reads
 from tailrace.genomics.records.header import value_of
 from tailrace.genomics.runtime import Runtime
 from tailrace.sdk import InputError, local_copy
 from tailrace.sdk.contract import shown
-from tailrace.sdk.storage import Location
+from tailrace.sdk.storage import Location, read_range
+from tailrace.sdk.text import compression_of, open_decompressed
 
 _SAMTOOLS = """
 import os, sys, pysam
@@ -37,16 +39,28 @@ _NEEDS_REFERENCE = (
     " Name that file with the option `reference`."
 )
 _CRAM_END_BYTES = 38
+_LONGEST_LABEL = 200
 _LOGGED = re.compile(r"^\[[EW]::\w+\] (.*)$", re.MULTILINE)
 
 
-def _view(
+def samtools(
     source: object, arguments: Sequence[str], chunks: Iterator[bytes], runtime: Runtime
 ) -> AbstractContextManager[Iterator[bytes]]:
+    """Run a command of samtools that takes `-o`, and yield its output. `source` names the input in errors."""
+
     def on_exit(status: int, messages: str) -> None:
         logged = list(dict.fromkeys(_LOGGED.findall(messages)))
         if status and re.search("fetch reference|MD5 checksum reference", messages):
             raise InputError(source, _NEEDS_REFERENCE)
+        if status and "too large for BAM format" in messages:
+            raise InputError(
+                source, "it has a position past 2,147,483,647, which is the limit of BAM and of Tailrace."
+            )
+        if status and arguments[0] == "index":
+            cause = "; ".join(logged[:2]) or messages.strip()
+            raise InputError(
+                source, f"it cannot be indexed: {cause}. It must be whole, and sorted by coordinate."
+            )
         if status:
             line = re.search(r"at line (\d+)", messages)
             causes = [text for text in logged if "Parse error at" not in text][-2:]
@@ -56,13 +70,18 @@ def _view(
 
     # Left unset, older versions of htslib fetch references from a public server.
     environment = {"REF_PATH": str(runtime.scratch / "%s")} | dict(os.environ)
-    command = [sys.executable, "-P", "-c", _SAMTOOLS, "view", "--no-PG", *arguments, "-"]
-    return through_program(command, chunks, on_exit, environment)
+    return through_program([sys.executable, "-P", "-c", _SAMTOOLS, *arguments], chunks, on_exit, environment)
+
+
+def view(
+    source: object, arguments: Sequence[str], chunks: Iterator[bytes], runtime: Runtime
+) -> AbstractContextManager[Iterator[bytes]]:
+    return samtools(source, ["view", "--no-PG", *arguments, "-"], chunks, runtime)
 
 
 @contextmanager
 def open_sam(source: object, chunks: Iterator[bytes], runtime: Runtime) -> Iterator[Reads]:
-    with _view(source, ["-u"], _tidy_lines(source, chunks), runtime) as output:
+    with view(source, ["-u"], _tidy_lines(source, chunks), runtime) as output:
         yield read_bam(source, output, 1)
 
 
@@ -82,17 +101,19 @@ def _tidy_lines(source: object, chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 @contextmanager
-def open_binary(source: Location, chunks: Iterator[bytes], runtime: Runtime) -> Iterator[Reads]:
-    """CRAM, or anything else that htslib knows by its first bytes."""
-    with _reference(runtime) as fasta:
+def open_binary(source: Location, chunks: Iterator[bytes], runtime: Runtime, label: str) -> Iterator[Reads]:
+    """CRAM, or anything else that htslib knows by its first bytes. Reads with no name get `label:number`."""
+    with linked_reference(runtime) as fasta:
         if runtime.confined:
             _refuse_named_files(source, fasta, runtime)
         arguments = ["-u", "-@", str(runtime.threads - 1), *(["-T", str(fasta)] if fasta else [])]
-        with _view(source, arguments, _checked_end(source, chunks), runtime) as output:
+        prefix = re.sub(r"[^\w.+-]", "_", label, flags=re.ASCII)[-_LONGEST_LABEL:]
+        arguments += ["--input-fmt-option", f"name_prefix={prefix}"]
+        with view(source, arguments, checked_cram_end(source, chunks), runtime) as output:
             yield read_bam(source, output, 1)
 
 
-def _checked_end(source: object, chunks: Iterator[bytes]) -> Iterator[bytes]:
+def checked_cram_end(source: object, chunks: Iterator[bytes]) -> Iterator[bytes]:
     """In a stream, htslib takes a CRAM file that was cut between containers for a whole one."""
     head = tail = b""
     for chunk in chunks:
@@ -106,38 +127,30 @@ def _refuse_named_files(source: Location, fasta: Path | None, runtime: Runtime) 
     """For a contig that `fasta` lacks, htslib opens and indexes whatever file the header names."""
     import pysam
 
-    with _view(source, ["-u", "-H"], chunks_of(source), runtime) as output:
+    with view(source, ["-u", "-H"], chunks_of(source), runtime) as output:
         lines = read_bam(source, output, 1).header.of_kind("SQ")
     try:
         known = set(pysam.FastaFile(str(fasta)).references if fasta else [])
     except (OSError, ValueError):
-        raise InputError(runtime.reference, "not a FASTA file, plain or compressed with bgzip.") from None
+        raise InputError(runtime.reference, "not a FASTA file.") from None
     for line in lines:
         if value_of(line, "UR") and value_of(line, "SN") not in known:
             raise InputError(source, _NEEDS_REFERENCE, f"contig {shown(value_of(line, 'SN'))}")
 
 
 @contextmanager
-def _reference(runtime: Runtime) -> Iterator[Path | None]:
+def linked_reference(runtime: Runtime) -> Iterator[Path | None]:
     """The reference under a name of ours, since htslib writes an index beside it."""
     if runtime.reference is None:
         yield None
         return
     with local_copy(runtime.reference) as fasta, tempfile.TemporaryDirectory(dir=runtime.scratch) as folder:
-        for suffix in ("", ".fai", ".gzi"):
-            if os.path.exists(f"{fasta}{suffix}"):
-                Path(folder, f"reference.fa{suffix}").symlink_to(f"{fasta.absolute()}{suffix}")
-        yield Path(folder, "reference.fa")
-
-
-def write_sam_or_cram(file: BinaryIO, kind: str, reads: Reads, runtime: Runtime) -> None:
-    with _reference(runtime) as fasta:
-        own = runtime.reference
-        # A CRAM file's header records this path, so it should outlast the run. htslib needs an index there.
-        if isinstance(own, Path) and (os.path.exists(f"{own}.fai") or os.access(own.parent, os.W_OK)):
-            fasta = own.absolute()
-        cram = ["-C", *(["-T", str(fasta)] if fasta else ["--output-fmt-option", "no_ref=1"])]
-        arguments = [*(cram if kind == "cram" else ["-h"]), "-@", str(runtime.threads - 1)]
-        with _view(reads.source, arguments, stored_bam(reads), runtime) as output:
-            for chunk in output:
-                file.write(chunk)
+        linked, head = Path(folder, "reference.fa"), read_range(fasta, 0, 64)
+        if compression_of(head) and not bgzf.block_size(head):  # htslib can seek only in bgzip's files.
+            with open_decompressed(fasta) as text, linked.open("wb") as plain:
+                shutil.copyfileobj(text, plain)
+        else:
+            for suffix in ("", ".fai", ".gzi"):
+                if os.path.exists(f"{fasta}{suffix}"):
+                    Path(f"{linked}{suffix}").symlink_to(f"{fasta.absolute()}{suffix}")
+        yield linked

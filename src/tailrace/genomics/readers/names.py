@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import re
 
-_SUFFIX = re.compile(r"\.(?:(fastq|fq|sam)(?:\.gz)?|(bam|cram|json|agd))$", re.IGNORECASE)
+from tailrace.sdk.text import COMPRESSED_ENDINGS
+
+_COMPRESSED = "|".join(map(re.escape, COMPRESSED_ENDINGS))
+_SUFFIX = re.compile(rf"\.(?:(fastq|fq|sam)(?:{_COMPRESSED})?|(bam|cram|json|agd))$", re.IGNORECASE)
 _KINDS = {"fq": "fastq", "json": "agd"}
 
 

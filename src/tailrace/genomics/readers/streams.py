@@ -5,15 +5,13 @@ from __future__ import annotations
 import itertools
 import os
 import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, BinaryIO, TypeVar
+from typing import IO, Any, TypeVar
 
-from tailrace.sdk import atomic_write
 from tailrace.sdk.contract import Meter
 from tailrace.sdk.storage import COPY_BYTES, Location, file_info, open_read, read_range
 
@@ -101,14 +99,3 @@ def peeked(items: Iterator[T], default: T) -> tuple[T, Iterator[T]]:
     """The first item, and all of them."""
     first = list(itertools.islice(items, 1))
     return first[0] if first else default, itertools.chain(first, items)
-
-
-@contextmanager
-def open_output(target: Location, *, durable: bool = True) -> Iterator[BinaryIO]:
-    """A file that appears whole or not at all, unless it is a pipe or standard output."""
-    if target in (STANDARD_STREAM, Path("/dev/stdout")):
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-    else:
-        with target.open("wb") if is_pipe(target) else atomic_write(target, durable=durable) as file:
-            yield file

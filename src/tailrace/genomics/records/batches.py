@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -131,17 +131,7 @@ class Reads:
     header: Header
     batches: Iterator[Records]
     is_bare: bool = False  #: Whether they hold no more than a FASTQ file does.
-
-
-def in_twos(batches: Iterable[Records]) -> Iterator[Records]:
-    """The same records in batches of an even number, but for the last."""
-    odd: list[Records] = []
-    for batch in batches:
-        batch = Records.join([*odd, batch])
-        odd = [batch[-1:]] if len(batch) % 2 else []
-        if len(batch) > 1:
-            yield batch[: len(batch) - len(odd)]
-    yield from odd
+    library: str = ""  #: The library of the reads that have no read group, if a sample sheet names it.
 
 
 def as_array(data: Any) -> Bytes:

@@ -88,7 +88,8 @@ def side_by_side(parts: Sequence[Column | bytes]) -> Column:
     """Each row of the result is that row of every part, one after another."""
     everywhere = np.ones(next(len(part) for part in parts if isinstance(part, Column)), np.bool_)
     columns = [Column.constant(part, everywhere) if isinstance(part, bytes) else part for part in parts]
-    result = Column.blank(np.sum([column.sizes for column in columns], axis=0))
+    sizes = np.sum([column.sizes for column in columns], axis=0)
+    result = Column.packed(np.empty(sizes.sum(), np.uint8), sizes)
     places = result.starts.copy()
     for column in columns:
         _append(column.data, column.starts, column.sizes, result.data, places)

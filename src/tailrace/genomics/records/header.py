@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from tailrace.sdk import InputError
-from tailrace.sdk.contract import __version__, shown
+from tailrace.sdk.contract import __version__, printable, shown
 
 MAX_CONTIGS = (1 << 24) - 1
 MAX_HEADER_BYTES = 256 << 20
@@ -74,6 +74,12 @@ class Header:
 
 def value_of(line: str, key: str) -> str | None:
     return next((part[3:] for part in line.split("\t")[1:] if part.startswith(f"{key}:")), None)
+
+
+def with_values(line: str, **values: str) -> str:
+    """A header line with these fields set, but for those that are empty. A value cannot add a field."""
+    new = {key: f"{key}:{' '.join(printable(value).split())}" for key, value in values.items() if value}
+    return "\t".join([*(new.pop(part[:2], part) for part in line.split("\t")), *new.values()])
 
 
 def _contig_line(name: str, length: int) -> str:

@@ -28,7 +28,7 @@ _LETTER_OF = as_array(_LETTERS)
 _CODE_OF = np.array(
     [_LETTERS.find(bytes([byte]).upper().replace(b"U", b"T")) & 15 for byte in range(256)], np.uint8
 )
-_COMPLEMENTS = bytes.maketrans(_LETTERS, b"=TGKCYSBAWRDMHVN")
+_COMPLEMENTS = bytes.maketrans(_LETTERS + _LETTERS.lower() + b"Uu", b"=TGKCYSBAWRDMHVN" * 2 + b"AA")
 _NOT_BASES = ~byte_set(_LETTERS + _LETTERS.lower() + b"Uu.")
 _NOT_QUALITIES = ~byte_set(range(33, 127))
 _BLANKS, _NUL = byte_set(b" \t"), byte_set(b"\0")
@@ -92,9 +92,11 @@ class Parts:
             [self.names, suffixes, Column.constant(b" ", self.comments.sizes > 0), self.comments]
         )
 
-    def as_sequenced(self) -> Parts:
-        """Undo the turning round of reads on the reverse strand."""
+    def turned(self) -> Parts:
+        """Reverse and complement the reads on the reverse strand: from BAM's way to as sequenced, or back."""
         turned = self.fields["flag"] & REVERSE > 0
+        if not turned.any():
+            return self
         bases = either(turned, self.bases.where(turned).translated(_COMPLEMENTS).reversed(), self.bases)
         qualities = either(turned, self.qualities.where(turned).reversed(), self.qualities)
         return replace(self, bases=bases, qualities=qualities)

@@ -30,10 +30,12 @@ _VALUE_SIZES[list(b"AcCsSiIfd")] = 1, 1, 1, 2, 2, 4, 4, 4, 8
 _STRING, _HEX, _ARRAY, _UINT32 = b"ZHBI"
 _LONG_CIGAR = int.from_bytes(b"CGB", "little")
 _SOFT_CLIP = 4
+_IS_INTEGER = np.isin(np.arange(256), list(b"cCsSiI"))
+_LOWER_CASE = ord("a")  # The types in lower case are signed.
 
 
 @lean_kernel
-def _tag_end(data: Bytes, at: int, end: int) -> int:
+def tag_end(data: Bytes, at: int, end: int) -> int:
     """Where the tag at `at` ends. Past `end`, if it is malformed."""
     if at + 4 > end:
         return end + 1
@@ -63,11 +65,30 @@ def true_cigar(data: Bytes, at: int, end: int) -> tuple[int, int]:
 def find_tag(data: Bytes, at: int, end: int, tag_and_type: int) -> tuple[int, int]:
     """Where one of the tags at `data[at:end]` starts and ends. Both are `end` if it is not there."""
     while at < end:
-        after = _tag_end(data, at, end)
+        after = tag_end(data, at, end)
         if after <= end and uint32_at(data, at) & 0xFFFFFF == tag_and_type:
             return at, after
         at = after
     return end, end
+
+
+@lean_kernel
+def integer_tag(data: Bytes, at: int, end: int, tag: int) -> int:
+    """The value of one of the tags at `data[at:end]`, of any integer type. 0 if it is not there."""
+    while at < end:
+        after = tag_end(data, at, end)
+        if after <= end and uint16_at(data, at) == tag and _IS_INTEGER[data[at + 2]]:
+            value, sign = 0, (1 << 8 * (after - at - 3) - 1) * (data[at + 2] >= _LOWER_CASE)
+            for byte in range(after - at - 3):
+                value |= byte_at(data, at + 3 + byte) << 8 * byte
+            return (value ^ sign) - sign
+        at = after
+    return 0
+
+
+def tag_key(tag_and_type: str) -> int:
+    """What `find_tag` takes, for a text such as `RGZ`."""
+    return int.from_bytes(tag_and_type.encode(), "little")
 
 
 def reference_ends(records: Records) -> Ints:
@@ -95,7 +116,7 @@ def first_with_bad_tags(data: Bytes, offsets: Ints) -> int:
     for row in range(len(offsets) - 1):
         at, end = layout(data, offsets[row])[3], offsets[row + 1]
         while at < end:
-            at = _tag_end(data, at, end)
+            at = tag_end(data, at, end)
         if at > end:
             return row
     return -1
@@ -131,13 +152,13 @@ def _replace_tags(data: Bytes, offsets: Ints, texts: Bytes, bounds: Ints, out: B
     for row in range(len(offsets) - 1):
         copied, end, at = offsets[row], offsets[row + 1], ends[row]
         tag = layout(data, copied)[3]
-        after = _tag_end(data, tag, end)
+        after = tag_end(data, tag, end)
         while after <= end:
             for old in range(0, len(bounds) - 1, 2):
                 if same_bytes(data[tag:after], texts[bounds[old] : bounds[old + 1]]):
                     at = put_bytes(out, at, data[copied:tag])
                     at = put_bytes(out, at, texts[bounds[old + 1] : bounds[old + 2]])
                     copied = after
-            tag, after = after, _tag_end(data, after, end)
+            tag, after = after, tag_end(data, after, end)
         ends[row + 1] = put_bytes(out, at, data[copied:end])
         put_int32(out, ends[row], ends[row + 1] - ends[row] - 4)

@@ -1,4 +1,4 @@
-"""Runs, which Persona calls superchunks: sorted records in small blocks, in memory or in a file."""
+"""Sorted runs, which Persona calls superchunks: sorted records in small blocks, in memory or in a file."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tailrace.genomics.options import Order
 from tailrace.genomics.records.batches import NAME, NAME_SIZE, Records, gather
 from tailrace.genomics.runtime import Runtime
-from tailrace.genomics.sorter import tensors
+from tailrace.genomics.sorter.engines import Engine
 from tailrace.sdk import atomic_write
 from tailrace.sdk.arrays import Bytes, Ints, offsets_of
 from tailrace.sdk.storage import Location, read_range
@@ -44,9 +44,9 @@ class SortedRun(ABC):
 
 
 class MemoryRun(SortedRun):
-    def __init__(self, records: Records, order: Order) -> None:
-        self._records = records
-        self._order = tensors.permutation(records, order)
+    def __init__(self, records: Records, order: Order, engine: Engine) -> None:
+        self._records, self._engine = records, engine
+        self._order = engine.permutation(records, order)
         places = offsets_of(np.diff(records.offsets)[self._order])
         block_bytes = np.clip(records.nbytes // _BLOCKS_A_RUN, *_BLOCK_BYTES)
         self.rows = np.union1d(np.searchsorted(places, np.arange(0, places[-1], block_bytes)), len(records))
@@ -77,7 +77,7 @@ class MemoryRun(SortedRun):
         tasks = -(-count // step)
         with runtime.goodput.storing(path.name) as totals, atomic_write(path, durable=durable) as file:
             compressed = (
-                tensors.drive(compress, tasks, min(runtime.threads, 8)) if tasks > 1 else [compress(0)]
+                self._engine.drive(compress, tasks, min(runtime.threads, 8)) if tasks > 1 else [compress(0)]
             )
             writer = BlockWriter(file, _KIND)
             stored = [writer.add(block) for blocks in compressed for block in blocks]

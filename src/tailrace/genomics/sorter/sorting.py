@@ -10,7 +10,7 @@ import numpy as np
 from tailrace.genomics.options import Order
 from tailrace.genomics.records.batches import Records
 from tailrace.genomics.runtime import Runtime
-from tailrace.genomics.sorter import tensors
+from tailrace.genomics.sorter.engines import engine_for
 from tailrace.genomics.sorter.keys import longest_name
 from tailrace.genomics.sorter.runs import MemoryRun, SortedRun
 from tailrace.sdk.arrays import Ints
@@ -67,16 +67,18 @@ class Sorter:
     ) -> None:
         self._order, self._folder, self._runtime = order, folder, runtime
         self._shared, self._with_origins = shared, with_origins
-        # A shard that was given up for dead may still be writing, with other boundaries between its runs.
+        # An earlier attempt of this shard may still be writing its own runs, so the names must be unique.
         self._token = secrets.token_hex(4)
         self._budget = max(
             runtime.memory // 2, runtime.memory - runtime.threads * _MERGE_BYTES_A_THREAD, _MIN_BYTES
         )
         self._slots: deque[_Slot] = deque()
         self._stored: list[SortedRun] = []
-        tensors.preload()
+        self._size, self.engine = 0, engine_for(0)
 
     def add(self, records: Records) -> None:
+        self._size += records.nbytes
+        self.engine = engine_for(self._size)
         while len(records := self._slots[-1].fill(records) if self._slots else records):
             # Once much has been spilled, fewer and larger runs matter more than spilling little.
             share = _SLOTS if len(self._stored) < 2 * _SLOTS else 2
@@ -93,12 +95,14 @@ class Sorter:
             self._spill()
         slots, self._slots = self._slots, deque()
         held = map_ordered(
-            lambda slot: MemoryRun(slot.records(), self._order), slots, min(self._runtime.threads, 2)
+            lambda slot: MemoryRun(slot.records(), self._order, self.engine),
+            slots,
+            min(self._runtime.threads, 2),
         )
         return [*self._stored, *held]
 
     def _spill(self) -> None:
-        run = MemoryRun(self._slots.popleft().records(), self._order)
+        run = MemoryRun(self._slots.popleft().records(), self._order, self.engine)
         path = self._folder / f"{self._token}_{len(self._stored)}_intermediate.run"
         self._stored.append(
             run.store(path, self._runtime, with_origins=self._with_origins, durable=self._shared)

@@ -46,8 +46,8 @@ def preload() -> None:
         with suppress(Exception):  # The thread that needs it will meet the same fault.
             _tensorflow()
 
-    if "tensorflow" not in sys.modules:
-        # A library under it mutes this itself, but numba restores the filters as it compiles meanwhile.
+    if "tensorflow" not in sys.modules and not _loading.locked():
+        # TensorFlow's imports silence this warning themselves, but numba resets the filters as it runs.
         warnings.filterwarnings("ignore", module="urllib3")
         threading.Thread(target=load, name="tensorflow-import").start()
 
@@ -143,6 +143,6 @@ def drive(stage: Callable[[int], R], count: int, threads: int) -> Generator[R]:
         stopped.set()
         for _ in iterator:
             pass
-        # TensorFlow keeps `run` for good, and with it whatever that can reach, such as a whole spilled run.
+        # TensorFlow never releases `run`, which would keep alive all it refers to, such as a spilled run.
         for held in (stages, results, faults):
             held.clear()

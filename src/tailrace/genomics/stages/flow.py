@@ -11,20 +11,23 @@ from typing import Any
 import numpy as np
 
 from tailrace.genomics.duplicates.ends import writing_ends
-from tailrace.genomics.duplicates.marking import find_duplicates
+from tailrace.genomics.duplicates.libraries import Libraries, SourceLibraries
+from tailrace.genomics.duplicates.marking import Duplicates, find_duplicates
 from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.records.batches import CONTIG, MATE_CONTIG, Reads, Records
+from tailrace.genomics.records.editing import rebuilt, tag_set, tags_of, without_tags
 from tailrace.genomics.records.header import HeaderUnion, Translation
 from tailrace.genomics.records.tags import rename_ids
 from tailrace.genomics.runtime import Runtime
-from tailrace.genomics.sorter import tensors
 from tailrace.genomics.sorter.merging import Merger
 from tailrace.genomics.sorter.runs import SortedRun
 from tailrace.genomics.sorter.sorting import Sorter
-from tailrace.genomics.stages.output import Output, Target
+from tailrace.genomics.stages.output import Output
+from tailrace.genomics.writers.targets import Target
 from tailrace.sdk import atomic_write, local_copy
-from tailrace.sdk.arrays import Bytes
 from tailrace.sdk.storage import Location
+
+_DUPLICATE_TYPE = tag_set(["dt"])
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Sorted:
 
     runs: Sequence[SortedRun]
     ends: Location | None
+    device: str = ""  #: Where TensorFlow ordered the records, if it did.
 
 
 def translated(records: Records, translation: Translation) -> Records:
@@ -61,24 +65,29 @@ def sort_to_runs(
     runtime.goodput.log("sort_head")
     with runtime.goodput.step("sort") as totals, ExitStack() as stack:
         file = stack.enter_context(atomic_write(table, durable=shared)) if table else None
-        add_ends = stack.enter_context(writing_ends(file, runtime.threads)) if file else None
+        add_ends = stack.enter_context(writing_ends(file, options, runtime.threads)) if file else None
         for source, records in batches:
+            if add_ends and options.optical_distance:  # The merge adds this tag anew.
+                records = rebuilt(records, tags=[without_tags(tags_of(records), _DUPLICATE_TYPE)])
             if add_ends:
                 add_ends(records, source)
             sorter.add(records)
             totals.update(records=len(records), bytes=records.nbytes)
         runs = sorter.finish()
     runtime.goodput.log("sort_tail", num_records=totals["records"])
-    return Sorted(runs, table)
+    return Sorted(runs, table, sorter.engine.device())
 
 
-def mark_duplicates(parts: Sequence[Sorted], runtime: Runtime) -> Bytes:
+def mark_duplicates(
+    parts: Sequence[Sorted], libraries: Sequence[SourceLibraries], options: GenomicsOptions, runtime: Runtime
+) -> Duplicates:
     with runtime.goodput.step("mark") as totals, ExitStack() as stack:
         ends = [(stack.enter_context(local_copy(p.ends)), sum(map(len, p.runs))) for p in parts if p.ends]
         totals.update(
             records=sum(count for _, count in ends), bytes=sum(path.stat().st_size for path, _ in ends)
         )
-        return find_duplicates(ends, [run for part in parts for run in part.runs], runtime)
+        runs = [run for part in parts for run in part.runs]
+        return find_duplicates(ends, runs, Libraries(libraries), options, runtime)
 
 
 def sort_whole(
@@ -88,16 +97,18 @@ def sort_whole(
     runtime: Runtime,
     combined: Collection[str] = (),
 ) -> dict[str, Any]:
-    """Sort the sources, which are read one after another, into one file. Returns `Totals.summary`."""
-    union = HeaderUnion(combined)
+    """Sort the sources, which are read one after another, into one file. Returns what `Output` does."""
+    union, libraries = HeaderUnion(combined), []
 
     def batches() -> Iterator[tuple[int, Records]]:
         for number, reads in enumerate(sources):
             translation = union.add(reads.source, reads.header)
+            libraries.append(SourceLibraries.of(reads.header, translation, reads.library))
             yield from ((number, translated(records, translation)) for records in reads.batches)
 
     with closing(sources):
         result = sort_to_runs(batches(), runtime.scratch, options, runtime, shared=False)
-    marks = mark_duplicates([result], runtime) if result.ends else None
-    merger = Merger(result.runs, options.order, marks, runtime)
-    return Output(target, union.header, options, runtime).write(merger) | {"device": tensors.device()}
+    found = mark_duplicates([result], libraries, options, runtime) if result.ends else None
+    merger = Merger(result.runs, options.order, found.marks if found else None, runtime)
+    output = Output(target, union.header, found.counts if found else None, options, runtime)
+    return output.write(merger) | {"device": result.device}

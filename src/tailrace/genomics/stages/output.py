@@ -2,80 +2,96 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
+from tailrace.genomics.duplicates.libraries import UNKNOWN_LIBRARY
+from tailrace.genomics.duplicates.metrics import Counts, picard_text, summed
 from tailrace.genomics.measures.flagstat import flagstat_text
 from tailrace.genomics.measures.totals import Totals
 from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.readers.bam import BamWriter
 from tailrace.genomics.readers.bgzf import Segment, compress_segment
-from tailrace.genomics.readers.files import output_kind, remove_index, write_reads
-from tailrace.genomics.readers.streams import open_output
-from tailrace.genomics.records.batches import Arrays, Reads, Records
+from tailrace.genomics.readers.files import open_reads
+from tailrace.genomics.records.batches import DUPLICATE, Arrays, Reads, Records
 from tailrace.genomics.records.header import Header, value_of
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter.merging import Merger
-from tailrace.sdk.contract import shown
+from tailrace.genomics.writers.files import write_reads
+from tailrace.genomics.writers.targets import Target
+from tailrace.sdk.contract import Json, Meter, shown
 from tailrace.sdk.storage import Location, write_bytes
 
 R = TypeVar("R")
 
 
-@dataclass(frozen=True)
-class Target:
-    """Where sorted records go. With `statistics`, a path less its suffix, flagstat and coverage go there."""
-
-    path: Location
-    index: bool = False
-    statistics: Location | None = None
-    durable: bool = True
-
-
 class Output:
-    def __init__(self, target: Target, header: Header, options: GenomicsOptions, runtime: Runtime) -> None:
-        self._target, self._options, self._runtime = target, options, runtime
-        self._header = header.sorted_by(options.order).with_program()
-        by_place = options.order == "coordinate"
-        names = sorted({name for line in header.of_kind("RG") if (name := value_of(line, "SM"))})
-        if len(names) > 1 and by_place and options.mark_duplicates:
-            samples = f"{len(names)} samples ({', '.join(map(shown, names[:5]))})"
-            runtime.warnings.append(f"{target.path.name} holds reads of {samples}, marked as one library.")
-        self._totals = Totals(
-            header, coverage=by_place and bool(target.statistics), index=by_place and target.index
-        )
+    """`counts` are those of the duplicates, if they were marked."""
 
-    def write(self, merger: Merger) -> dict[str, Any]:
-        """Do the whole merge here, and return `Totals.summary`."""
-        if output_kind(self._target.path) == "bam":
+    def __init__(
+        self,
+        target: Target,
+        header: Header,
+        counts: Counts | None,
+        options: GenomicsOptions,
+        runtime: Runtime,
+    ) -> None:
+        self._target, self._counts, self._options, self._runtime = target, counts, options, runtime
+        header = header.sorted_by(options.order)
+        self._header = header.with_program() if target.adds_program else header
+        # Pieces are always BAM. For another format they are only a step, and so are compressed lightly.
+        self._level = target.level if target.kind == "bam" else 1
+        by_place, is_measured = options.order == "coordinate", bool(target.statistics)
+        is_indexed = target.index and target.kind == "bam"
+        self._totals = Totals(header, stats=is_measured, coverage=by_place and is_measured, index=is_indexed)
+
+    def write(self, merger: Merger) -> Json:
+        """Do the whole merge here, and return `Totals.summary` with the counts of duplicates."""
+        if self._target.kind == "bam" and not self._target.drops_duplicates:
             with closing(self.pieces(merger)) as pieces:
                 return self.write_pieces(pieces)
-        with closing(self._merged(merger, lambda records, _: records)) as ranges:
-            reads = Reads(self._target.path, self._header, self._measured(ranges))
-            write_reads(self._target.path, reads, self._options, self._runtime)
+        with closing(self._merged(merger, lambda records, _: self._kept(records))) as ranges:
+            if self._target.kind == "bam":
+                placed = _with_places(filter(None, ranges))
+                return self.write_pieces(self._runtime.map(lambda at: self._piece(*at), placed))
+            reads = Reads(self._target.path, self._header, self._measured(filter(None, ranges)))
+            write_reads(self._target, reads, self._options, self._runtime)
         return self._conclude()
 
     def pieces(self, merger: Merger) -> Generator[Arrays]:
-        """A BAM file's share that `merger` has, for `write_pieces` here or on another machine."""
+        """The share of a BAM file that `merger` has, for `write_pieces` here or on another machine."""
         return self._merged(merger, self._piece)
 
-    def write_pieces(self, pieces: Iterable[Arrays]) -> dict[str, Any]:
-        path = self._target.path
-        with open_output(path, durable=self._target.durable) as file:
-            writer = BamWriter(file, self._header, self._options.level)
+    def write_pieces(self, pieces: Iterable[Arrays]) -> Json:
+        target = self._target
+        bam = (
+            target
+            if target.kind == "bam"
+            else Target(self._runtime.scratch / "joined.bam", "bam", 1, durable=False)
+        )
+        with bam.open() as file:
+            writer = BamWriter(file, self._header, self._level)
             for piece in pieces:
                 head, tail = piece["head"].tobytes(), piece["tail"].tobytes()
                 writer.append(Segment(head, piece["blocks"].data, piece["sizes"].tolist(), tail))
                 self._totals.add(piece)
             writer.finish()
-            remove_index(path)
-        if self._totals.index:
-            self._write_beside(path, *self._totals.index.encode(writer.block_map()))
+        if bam is not target:
+            with open_reads([bam.path], replace(self._runtime, meter=Meter())) as reads:
+                write_reads(target, replace(reads, source=target.path), self._options, self._runtime)
+        elif self._totals.index:
+            self._write_beside(target.path, *self._totals.index.encode(writer.block_map()))
         return self._conclude()
+
+    def _kept(self, records: Records) -> Records:
+        if not self._target.drops_duplicates:
+            return records
+        return records.take(np.flatnonzero(records.fields["flag"] & DUPLICATE == 0))
 
     def _merged(self, merger: Merger, finish: Callable[[Records, int], R]) -> Generator[R]:
         meter, goodput = self._runtime.meter, self._runtime.goodput
@@ -94,7 +110,7 @@ class Output:
 
     def _piece(self, records: Records, place: int) -> Arrays:
         with self._runtime.goodput.compressing(records.nbytes) as output:
-            segment = compress_segment(records.bytes, place, self._options.level)
+            segment = compress_segment(records.bytes, place, self._level)
             output += segment.head, segment.blocks, segment.tail
         parts = zip(("head", "blocks", "tail"), output, strict=True)
         piece: Arrays = {name: np.frombuffer(data, np.uint8) for name, data in parts}
@@ -105,12 +121,45 @@ class Output:
             self._totals.add(self._totals.measure(records))
             yield records
 
-    def _conclude(self) -> dict[str, Any]:
-        if stem := self._target.statistics:
-            self._write_beside(stem, ".flagstat", flagstat_text(self._totals.flagstat).encode())
-            if coverage := self._totals.coverage:
-                self._write_beside(stem, ".coverage", coverage.text().encode(errors="surrogateescape"))
-        return self._totals.summary()
+    def _conclude(self) -> Json:
+        totals, counts = self._totals, self._counts
+        if (stem := self._target.statistics) and totals.stats:
+            texts = {
+                ".flagstat": flagstat_text(totals.flagstat),
+                ".stats": totals.stats.text(),
+                ".idxstats": totals.stats.idxstats(),
+                ".coverage": totals.coverage and totals.coverage.text(),
+                ".markdup.metrics": counts is not None and picard_text(counts),
+            }
+            for suffix, text in texts.items():
+                if isinstance(text, str):
+                    self._write_beside(stem, suffix, text.encode(errors="surrogateescape"))
+        if counts is not None:
+            self._runtime.warnings.extend(
+                f"{self._target.path.name} {doubt}" for doubt in self._doubts(counts)
+            )
+        return totals.summary() | {"libraries": counts or {}}
+
+    def _doubts(self, counts: Counts) -> Iterator[str]:
+        """Reasons to think that the duplicates were not marked as the user meant."""
+        samples, options, total = defaultdict(set), self._options, summed(counts)
+        for line in self._header.of_kind("RG"):
+            library = (options.by_library and value_of(line, "LB")) or UNKNOWN_LIBRARY
+            samples[library].update(filter(None, [value_of(line, "SM")]))
+        if len(names := sorted(set().union(*samples.values()))) > 1:
+            marked = ", marked as one library" * any(len(alike) > 1 for alike in samples.values())
+            yield f"holds reads of {len(names)} samples ({', '.join(map(shown, names[:5]))}){marked}."
+        if total["examined"] and options.barcode_tag and not total["with_barcode"]:
+            yield f"has no read with the tag {options.barcode_tag}, so barcode_tag had no effect."
+        if total["examined"] and options.optical_distance and not total["with_spot"]:
+            yield "has no read whose name gives its place on a flowcell, so optical_distance had no effect."
 
     def _write_beside(self, path: Location, suffix: str, data: bytes) -> None:
         write_bytes(path.with_name(path.name + suffix), data, durable=self._target.durable)
+
+
+def _with_places(batches: Iterable[Records]) -> Iterator[tuple[Records, int]]:
+    place = 0
+    for records in batches:
+        yield records, place
+        place += records.nbytes

@@ -6,31 +6,35 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
 from tailrace.genomics.agd.datasets import read_agd
 from tailrace.genomics.agd.metadata import Dataset
-from tailrace.genomics.aligner.bwa import Aligner, in_chunks, read_group_of
-from tailrace.genomics.aligner.index import local_index, user_cache
+from tailrace.genomics.aligner.aligning import Aligner
+from tailrace.genomics.aligner.chunks import in_chunks
+from tailrace.genomics.aligner.index import Indexes, user_cache
+from tailrace.genomics.aligner.read_groups import with_read_groups
 from tailrace.genomics.delivery.partition import Partition
-from tailrace.genomics.delivery.samples import Lane, read_group_line
+from tailrace.genomics.delivery.samples import Lane
+from tailrace.genomics.duplicates.libraries import SourceLibraries
+from tailrace.genomics.duplicates.metrics import Counts
 from tailrace.genomics.measures.goodput import Goodput
 from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.readers import bam
-from tailrace.genomics.readers.files import is_bam, open_reads, write_reads
+from tailrace.genomics.readers.files import is_bam, open_reads
 from tailrace.genomics.readers.streams import FIRST_CHUNK_BYTES
 from tailrace.genomics.records.batches import Arrays, Reads, Records
-from tailrace.genomics.records.header import Header, HeaderUnion, Translation
+from tailrace.genomics.records.header import Header, HeaderUnion, Translation, with_values
 from tailrace.genomics.runtime import Runtime
-from tailrace.genomics.sorter import tensors
 from tailrace.genomics.sorter.merging import Merger
 from tailrace.genomics.sorter.runs import StoredRun
 from tailrace.genomics.stages import flow
-from tailrace.genomics.stages.output import Output, Target
+from tailrace.genomics.stages.output import Output
 from tailrace.genomics.stages.pieces import load_pieces, save_pieces
+from tailrace.genomics.writers.files import write_reads
+from tailrace.genomics.writers.targets import Target
 from tailrace.sdk import Job, atomic_write
 from tailrace.sdk.contract import Json
 from tailrace.sdk.storage import (
@@ -54,15 +58,18 @@ class _Piece(Part):
     lane: int
     start: int = 0
     stop: int | None = None
-    read_group: str | None = None
+    read_groups: list[str] | None = None  #: Header lines, for a chunk to align.
+    is_bare: bool = False
     size: int = 0
 
 
 class _Split(Stored):
+    format_version: int = 2
     lines: list[str]
     contigs: list[tuple[str, int]]
     #: For each lane, its contigs' numbers if they change, and its renamed ids.
     translations: list[tuple[list[int], list[tuple[str, str, str]]]]
+    libraries: list[SourceLibraries]
     pieces: list[_Piece]
 
 
@@ -92,29 +99,36 @@ class _SampleTasks:
         self._sizes = list(map(partition.size, self._sample.lanes))
         self._work = job.work / str(number)
         stem = job.output / self._sample.name
-        self._target = Target(stem.with_name(f"{stem.name}.bam"), index=True, statistics=stem, durable=False)
+        kind, is_indexed = job.options.output_format, job.options.order == "coordinate"
+        path = stem.with_name(f"{stem.name}.{kind}")
+        self._target = Target(path, kind, job.options.level, index=is_indexed, statistics=stem, durable=False)
 
     def split(self, task: Json) -> Json:
         self._runtime.meter.start(sum(self._sizes), "bytes")
-        union, translations, pieces = HeaderUnion(), [], list[_Piece]()
+        union, translations, libraries, pieces = HeaderUnion(), [], [], list[_Piece]()
         with self._runtime.goodput.step("split") as totals:
             for number, lane in enumerate(self._sample.lanes):
                 with self._open(lane) as reads:
                     header = reads.header
-                    if aligner := self._aligner(lane, reads):
+                    if aligner := self._aligner(reads):
                         quiet = replace(aligner, runtime=replace(self._runtime, goodput=Goodput()))
                         with quiet.align_chunk(reads.source, iter(()), 0) as aligned:
                             header = aligned.header
-                        pieces += self._write_chunks(number, reads, aligner.read_group, totals)
+                        pieces += self._write_chunks(number, reads, totals)
                     else:
                         wanted = math.ceil(task["pieces"] * self._sizes[number] / max(sum(self._sizes), 1))
                         pieces += self._ranges(number, wanted)
                 translation = union.add(reads.source, header)
                 numbers = [] if isinstance(translation.contigs, range) else list(translation.contigs)
                 translations.append((numbers, [(*old, new) for old, new in translation.renamed.items()]))
+                libraries.append(SourceLibraries.of(header, translation, lane.library))
         united = union.header
         split = _Split.model_construct(
-            lines=united.lines, contigs=united.contigs, translations=translations, pieces=pieces
+            lines=united.lines,
+            contigs=united.contigs,
+            translations=translations,
+            libraries=libraries,
+            pieces=pieces,
         )
         split.write(self._work / "split.json")
         return {"pieces": len(pieces)}
@@ -135,19 +149,19 @@ class _SampleTasks:
             "records": sum(map(len, result.runs)),
             "bytes": sum(int(run.places[-1]) for run in result.runs),
         }
-        return {"runs": runs, "ends": result.ends and result.ends.name, "device": tensors.device()} | counts
+        return {"runs": runs, "ends": result.ends and result.ends.name, "device": result.device} | counts
 
     def mark(self, task: Json) -> Json:
         parts = [flow.Sorted(self._runs(part["runs"]), self._work / part["ends"]) for part in task["parts"]]
-        save_arrays(self._work / "duplicates", {"marks": flow.mark_duplicates(parts, self._runtime)})
-        return {}
+        found = flow.mark_duplicates(parts, self._split.libraries, self._options, self._runtime)
+        save_arrays(self._work / "duplicates", {"marks": found.marks})
+        return {"counts": found.counts}
 
     def merge(self, task: Json) -> Json:
-        tensors.preload()
         marks = load_arrays(self._work / "duplicates")["marks"] if task["marked"] else None
         share, shares = task["share"]
         merger = Merger(self._runs(task["runs"]), self._options.order, marks, self._runtime, (share, shares))
-        with closing(self._output().pieces(merger)) as pieces:
+        with closing(self._output(None).pieces(merger)) as pieces:
             save_pieces(self._work / f"{share}.ranges", pieces)
         return {"ranges": len(merger.sizes)}
 
@@ -162,7 +176,7 @@ class _SampleTasks:
                     meter.advance()
 
         with self._runtime.goodput.step("join") as totals:
-            summary = self._output().write_pieces(pieces())
+            summary = self._output(task["counts"]).write_pieces(pieces())
             totals.update(records=sum(summary["flagstat"]["total"]), bytes=file_info(self._target.path).size)
         return self._conclude(summary)
 
@@ -174,58 +188,76 @@ class _SampleTasks:
         return split
 
     @cached_property
-    def _index(self) -> Path:
-        assert self._runtime.reference is not None
-        digest = self._job.side_inputs["reference"][0].checksum
-        return local_index(
-            self._runtime.reference, self._job.cache or user_cache(), self._job.scratch, digest
-        )
+    def _indexes(self) -> Indexes:
+        job, reference = self._job, self._runtime.reference
+        assert reference is not None
+        cache, tracked = job.cache or user_cache(), job.side_inputs["reference"][0]
+        return Indexes(reference, cache, job.scratch, job.threads, tracked, notes=job.work / "indexes")
 
     def _runs(self, names: Sequence[str]) -> list[StoredRun]:
         return list(map_ordered(StoredRun, [self._work / name for name in names], threads=8))
 
-    def _output(self) -> Output:
-        return Output(
-            self._target, Header(self._split.lines, self._split.contigs), self._options, self._runtime
-        )
+    def _output(self, counts: Counts | None) -> Output:
+        header = Header(self._split.lines, self._split.contigs)
+        return Output(self._target, header, counts, self._options, self._runtime)
 
-    def _open(self, lane: Lane) -> AbstractContextManager[Reads]:
-        return open_reads([file.path for file in lane.files], self._runtime)
+    @contextmanager
+    def _open(self, lane: Lane) -> Iterator[Reads]:
+        """A lane's reads, under the read groups that they will have in the output."""
 
-    def _aligner(self, lane: Lane, reads: Reads) -> Aligner | None:
-        """Reads with no contigs are aligned, if there is a reference."""
-        if reads.header.contigs or not self._runtime.reference:
+        def later_parts() -> Generator[Records]:
+            for part in lane.parts[1:]:
+                with open_reads([file.path for file in part], self._runtime) as reads:
+                    yield from reads.batches
+
+        files = lane.parts[0]
+        with (
+            open_reads([file.path for file in files], self._runtime, label=files[0].name) as reads,
+            closing(later_parts()) as later,
+        ):
+            reads = replace(reads, batches=itertools.chain(reads.batches, later), library=lane.library)
+            if self._needs_aligning(reads):
+                yield with_read_groups(reads, self._sample.name, lane, self._options, self._runtime)
+            else:
+                lines = [
+                    with_values(text, LB=lane.library) if text[:3] == "@RG" else text
+                    for text in reads.header.lines
+                ]
+                yield replace(reads, header=replace(reads.header, lines=lines))
+
+    def _needs_aligning(self, reads: Reads) -> bool:
+        return bool(self._runtime.reference) and not reads.header.contigs
+
+    def _aligner(self, reads: Reads) -> Aligner | None:
+        if not self._needs_aligning(reads):
             return None
-        default = read_group_line(self._sample.name, lane, self._options.platform)
         self._runtime.goodput.fused = True
-        line = default if lane.is_listed else read_group_of(reads, default, self._runtime)
-        return Aligner(self._index, line, self._options, self._runtime)
+        return Aligner.of(reads, self._indexes, self._options, self._runtime)
 
     def _lanes(self) -> Generator[Reads]:
         for lane in self._sample.lanes:
             with self._open(lane) as reads:
-                aligner = self._aligner(lane, reads)
+                aligner = self._aligner(reads)
                 with aligner.align(reads) if aligner else nullcontext(reads) as aligned:
                     yield aligned
 
     def _chunk_path(self, lane: int, start: int) -> Location:
         return self._work / f"{lane}_{start}.bam"
 
-    def _write_chunks(
-        self, lane: int, reads: Reads, read_group: str, totals: Counter[str]
-    ) -> Iterator[_Piece]:
+    def _write_chunks(self, lane: int, reads: Reads, totals: Counter[str]) -> Iterator[_Piece]:
         def counted(chunk: Iterator[Records]) -> Iterator[Records]:
             for records in chunk:
                 totals.update(records=len(records), bytes=records.nbytes)
                 yield records
 
         first = totals["records"]
-        for chunk in in_chunks(reads, self._options):
+        for chunk in in_chunks(reads, self._options, self._runtime):
             start = totals["records"] - first
             with atomic_write(self._chunk_path(lane, start)) as file:
                 bam.write_bam(file, replace(reads, batches=counted(chunk)), _CHUNK_LEVEL, self._runtime)
                 size = file.tell()
-            yield _Piece(lane=lane, start=start, read_group=read_group, size=size)
+            groups = reads.header.of_kind("RG")
+            yield _Piece(lane=lane, start=start, read_groups=groups, is_bare=reads.is_bare, size=size)
 
     def _ranges(self, number: int, wanted: int) -> list[_Piece]:
         lane, size = self._sample.lanes[number], self._sizes[number]
@@ -248,9 +280,9 @@ class _SampleTasks:
     def _open_piece(self, piece: _Piece) -> Iterator[Reads]:
         lane = self._sample.lanes[piece.lane]
         path = lane.files[0].path
-        if piece.read_group:
+        if piece.read_groups:
             self._runtime.goodput.fused = True
-            aligner = Aligner(self._index, piece.read_group, self._options, self._runtime)
+            aligner = Aligner(self._indexes, piece.read_groups, piece.is_bare, self._options, self._runtime)
             chunk = bam.read_range(self._chunk_path(piece.lane, piece.start), 0, None, self._runtime)
             with aligner.align_chunk(path, chunk.batches, piece.start) as aligned:
                 yield aligned
@@ -266,8 +298,8 @@ class _SampleTasks:
         if self._options.agd:
             self._runtime.meter.start(file_info(self._target.path).size, "bytes", "agd")
             with open_reads([self._target.path], self._runtime) as reads:
-                target = self._target.path.with_suffix(".agd")
-                remove_tree(target)  # What an earlier attempt left.
+                target = Target(self._target.path.with_suffix(".agd"), "agd", self._options.level)
+                remove_tree(target.path)  # What an earlier attempt left.
                 write_reads(target, reads, self._options, self._runtime)
         files = [file.name for lane in self._sample.lanes for file in lane.files]
         return {"output": summary | {"name": self._sample.name, "files": files}}

@@ -1,0 +1,185 @@
+"""What differs between the aligners: their commands, their indexes and their habits. This import is light."""
+
+from __future__ import annotations
+
+import re
+import shlex
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import ClassVar
+
+from tailrace.genomics.options import GenomicsOptions
+from tailrace.sdk import UsageError
+
+#: The name that an index's files start with.
+INDEX_PREFIX = "reference"
+LONG_READ_PRESETS = {
+    "ONT": "map-ont",
+    "NANOPORE": "map-ont",
+    "OXFORD_NANOPORE": "map-ont",
+    "PACBIO": "map-hifi",
+}
+
+_OURS = ""  # Stands for an argument that no option replaces.
+
+
+class Program(ABC):
+    """An aligner, set up for one lane. It takes FASTQ on standard input, and writes SAM."""
+
+    name: ClassVar[str]
+    #: The names that it is installed under. The first is also its Debian package's.
+    executables: ClassVar[tuple[str, ...]]
+    #: The arguments that users may not pass, each with what to use in its place.
+    reserved: ClassVar[Mapping[str, str]]
+    #: The one-letter arguments that take no value, and so can be written together.
+    switches: ClassVar[str] = ""
+    #: What it prints when it does not understand its arguments.
+    usage_message: ClassVar[str]
+    #: Whether its output is in the order of its input.
+    keeps_order: ClassVar[bool] = True
+    longest_read: ClassVar[int | None] = None
+
+    def __init__(self, options: GenomicsOptions, platform: str) -> None:
+        try:
+            self.given = shlex.split(options.aligner_arguments or "")
+        except ValueError as error:
+            raise UsageError(f"aligner_arguments: {error}.") from None
+        for flag in (flag for argument in self.given for flag in self._flags_in(argument)):
+            if flag in self.reserved:
+                advice = f" Use {self.reserved[flag]}." if self.reserved[flag] else ""
+                raise UsageError(f"aligner_arguments: Tailrace sets {self.name}'s {flag} itself.{advice}")
+        self._options, self._platform = options, platform.upper()
+
+    @classmethod
+    def advice(cls) -> str:
+        package = cls.executables[0]
+        return f"Install it with `apt install {package}` or `conda install -c bioconda {package}`."
+
+    @property
+    def path(self) -> str:
+        found = next(filter(None, map(shutil.which, self.executables)), None)
+        if found is None:
+            raise UsageError(f"aligning needs {self.executables[0]}, which is not on PATH. {self.advice()}")
+        return found
+
+    @property
+    def index_arguments(self) -> list[str]:
+        """The arguments that decide what the index holds."""
+        return []
+
+    @property
+    @abstractmethod
+    def arguments(self) -> list[str]:
+        """The arguments that decide the alignments. The header records them."""
+
+    @abstractmethod
+    def index_command(self, fasta: Path, prefix: Path, threads: int) -> list[str]: ...
+
+    @abstractmethod
+    def command(self, prefix: Path, threads: int, is_paired: bool, read_group: str | None) -> list[str]:
+        """`read_group` is the id to tag reads with."""
+
+    def _flags_in(self, argument: str) -> list[str]:
+        if argument.startswith("--") or not argument.startswith("-"):
+            return [argument.partition("=")[0]]
+        # After the first letter that is no switch comes that letter's value.
+        count = len(argument) - len(argument[1:].lstrip(self.switches))
+        return [f"-{letter}" for letter in argument[1 : count + 1]]
+
+
+def _tagging(read_group: str | None) -> list[str]:
+    return ["-R", f"@RG\\tID:{read_group}"] if read_group else []
+
+
+class Bwa(Program):
+    name, executables, switches = "bwa", ("bwa",), "15qpaMCSPVYjuz"
+    reserved = {"-K": "batch_bases", "-t": "threads", "-R": "the sample sheet"} | dict.fromkeys(
+        ["-p", "-o", "-f"], _OURS
+    )
+    usage_message = "invalid option|requires an argument|read the man page"
+
+    @property
+    def arguments(self) -> list[str]:
+        return ["mem", "-K", str(self._options.batch_bases), *self.given]
+
+    def index_command(self, fasta: Path, prefix: Path, threads: int) -> list[str]:
+        return [self.path, "index", "-p", str(prefix), str(fasta)]
+
+    def command(self, prefix: Path, threads: int, is_paired: bool, read_group: str | None) -> list[str]:
+        own = ["-t", str(threads), *_tagging(read_group), *["-p"] * is_paired]
+        return [self.path, *self.arguments, *own, str(prefix), "-"]
+
+
+class Minimap2(Program):
+    name, executables, switches = "minimap2", ("minimap2",), "2aSDVvcHXLyYPQ"
+    reserved = {"-K": "batch_bases", "-t": "threads", "-R": "the sample sheet"} | dict.fromkeys(
+        ["-o", "-d", "-I", "-Q", "--frag", "--split-prefix", "--sam-hit-only"], _OURS
+    )
+    usage_message = "unknown option|missing option argument|unknown preset|Usage: minimap2"
+
+    @property
+    def arguments(self) -> list[str]:
+        # minimap2 applies presets first and in order, so one of the user's would only add to ours.
+        has_preset = any("-x" in self._flags_in(argument) for argument in self.given)
+        return [*([] if has_preset else ["-x", LONG_READ_PRESETS.get(self._platform, "sr")]), *self.given]
+
+    @property
+    def index_arguments(self) -> list[str]:
+        found = re.findall(rf"(?:^| )-([{self.switches}]*)(?:([xkw]) ?(\S+))?", " ".join(self.arguments))
+        compressed = ["-H"] * any("H" in switches for switches, _, _ in found)
+        return [
+            *(word for _, letter, value in found if letter for word in (f"-{letter}", value)),
+            *compressed,
+        ]
+
+    def index_command(self, fasta: Path, prefix: Path, threads: int) -> list[str]:
+        # An index in several parts would give each read once for every part.
+        own = ["-I", "1000G", "-t", str(threads), "-d", f"{prefix}.mmi"]
+        return [self.path, *self.index_arguments, *own, str(fasta)]
+
+    def command(self, prefix: Path, threads: int, is_paired: bool, read_group: str | None) -> list[str]:
+        own = ["-a", "-K", str(self._options.batch_bases), "-t", str(threads), *_tagging(read_group)]
+        return [
+            self.path,
+            *self.arguments,
+            *own,
+            f"--frag={'yes' if is_paired else 'no'}",
+            f"{prefix}.mmi",
+            "-",
+        ]
+
+
+class Snap(Program):
+    name, executables = "snap", ("snap-aligner",)
+    reserved = {"-t": "threads", "-R": "the sample sheet", "-rg": "the sample sheet"} | dict.fromkeys(
+        # -ins and -at would make the result depend on the threads and on the clock.
+        ["-o", "-so", "-F", "-E", "-ins", "-at", ","],
+        _OURS,
+    )
+    usage_message = "Didn't understand|Usage:"
+    keeps_order, longest_read = False, 1000
+
+    @property
+    def arguments(self) -> list[str]:
+        return self.given
+
+    def index_command(self, fasta: Path, prefix: Path, threads: int) -> list[str]:
+        return [self.path, "index", str(fasta), str(prefix.parent), f"-t{threads}", "-q"]
+
+    def command(self, prefix: Path, threads: int, is_paired: bool, read_group: str | None) -> list[str]:
+        mode, kind = ("paired", "-pairedInterleavedFastq") if is_paired else ("single", "-fastq")
+        # A small write buffer (-wbs) keeps the output near the input's order. -b- leaves threads unpinned.
+        own = ["-o", "-sam", "-", "-t", str(threads), "-b-", "-q", "-wbs", "2", *_tagging("x")]
+        return [self.path, mode, str(prefix.parent), kind, "-", *own, *self.arguments]
+
+    def _flags_in(self, argument: str) -> list[str]:
+        return [argument]
+
+
+PROGRAMS: dict[str, type[Program]] = {program.name: program for program in (Bwa, Minimap2, Snap)}
+
+
+def program_for(options: GenomicsOptions, platform: str = "") -> Program:
+    return PROGRAMS[options.aligner](options, platform)

@@ -1,0 +1,160 @@
+"""Find the FASTQ files that are mates. Their reads' names decide, and their own names only break ties."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from os.path import commonprefix
+
+from tailrace.genomics.delivery.file_names import MateName, holds_lone_mates, likely_mate_name, mate_names
+from tailrace.genomics.delivery.read_names import Head, flowcell_lane
+from tailrace.genomics.readers.names import stem_of
+from tailrace.sdk import InputError
+from tailrace.sdk.contract import shown
+from tailrace.sdk.storage import FileInfo
+
+
+@dataclass(frozen=True)
+class Unit:
+    """One file, or two of mates. `lane` and `rest` are their name, before and after the mate's number."""
+
+    files: Sequence[FileInfo]
+    lane: str
+    rest: str = ""
+
+
+def folder_of(file: FileInfo) -> str:
+    return file.name.rpartition("/")[0]
+
+
+def out_of_step(first: FileInfo, second: FileInfo, heads: Mapping[str, Head]) -> InputError:
+    """The error for two files that should be mates, and whose first reads are not."""
+    one, other = heads[first.name], heads[second.name]
+    for number, (name, other_name) in enumerate(zip(one.key, other.key, strict=False)):
+        if name != other_name:
+            cause = f"{shown(other.names[number])} stands opposite {shown(one.names[number])} of {first.name}"
+            break
+    else:
+        number, cause = (
+            min(len(one.key), len(other.key)),
+            f"it and {first.name} differ in their number of reads",
+        )
+    advice = "Trim mates together. If these are no mates, list each on its own row of samples.csv."
+    return InputError(second.path, f"{cause}, so the mates are out of step. {advice}", f"read {number + 1}")
+
+
+@dataclass
+class Pairing:
+    """`heads` has each FASTQ file's first reads, by the file's name."""
+
+    heads: Mapping[str, Head]
+    units: list[Unit] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def add(self, files: Sequence[FileInfo]) -> None:
+        alike = defaultdict(list)
+        for file in files:
+            alike[self.heads[file.name].key].append(file)
+        rest = [file for group in alike.values() for file in self._by_reads_alone(self._by_both_names(group))]
+        # Files that would be mates by their names, such as mouse_1 and mouse_2, keep their numbers.
+        numbered = set()
+        for group in _named_alike(rest):
+            numbered.update(file.name for _, file in group)
+            self._check_unrelated(group)
+        for file in rest:
+            self._add_single(file, keeps_number=file.name in numbered and not holds_lone_mates(file.name))
+
+    def _by_both_names(self, files: Sequence[FileInfo]) -> list[FileInfo]:
+        """Among files with the same reads' names, pair those that are named as mates. Returns the others."""
+        left = {file.name: file for file in files}
+        for group in _named_alike(files):
+            group = [(name, file) for name, file in group if file.name in left]
+            if len({name.mate for name, _ in group}) < 2:
+                continue
+            self._refuse_copies(group)
+            # Beside the two mates, a run may have shorter reads of indexes and barcodes.
+            by_length = sorted(group, key=lambda named: -self.heads[named[1].name].longest)
+            (name, first), (_, second) = sorted(by_length[:2], key=lambda named: named[0].mate)
+            self.units.append(
+                Unit([first, second], name.lane or folder_of(first).rpartition("/")[2], name.rest)
+            )
+            for _, file in by_length[2:]:
+                cause = f"{file.name} has the same reads' names as the mates {first.name} and {second.name}."
+                self.doubts.append(f"{cause} It is taken for their index or barcode reads, and was not read.")
+            for _, file in group:
+                del left[file.name]
+        return list(left.values())
+
+    def _refuse_copies(self, group: Sequence[tuple[MateName, FileInfo]]) -> None:
+        seen: dict[int, FileInfo] = {}
+        for name, file in group:
+            if (other := seen.setdefault(name.mate, file)) is not file:
+                raise same_reads(file, other)
+
+    def _by_reads_alone(self, files: Sequence[FileInfo]) -> Sequence[FileInfo]:
+        """Pair two files with the same reads' names, whatever they are called. Returns the others."""
+        heads = [self.heads[file.name] for file in files]
+        if len(files) < 2 or not heads[0].key:
+            return files
+        names, mates = " and ".join(file.name for file in files[:10]), {head.mate for head in heads}
+        # Trimming shortens a read, so a trimmed copy of a file still starts alike.
+        is_copy = all(a[:20] in b or b[:20] in a for a, b in zip(heads[0].bases, heads[1].bases, strict=True))
+        is_numbered = len(mates - {0}) == 2
+        is_likely = heads[0].has_telling_names and mates == {0} and not is_copy
+        if len(files) > 2 or not (is_numbered or is_likely):
+            self.doubts.append(f"{names} have the same reads' names, but are not taken for mates.")
+            return files
+        if not is_numbered:
+            self.doubts.append(f"{names} are taken for mates, because their reads have the same names.")
+        files = sorted(files, key=lambda file: self.heads[file.name].mate)
+        stems = [stem_of(file.name) for file in files]
+        shared = commonprefix(stems)  # noqa: RUF071  # Letter by letter, as is wanted.
+        self.units.append(Unit(files, shared.rstrip("._-") or stems[0]))
+        return []
+
+    def _check_unrelated(self, group: Sequence[tuple[MateName, FileInfo]]) -> None:
+        """Files that are named like mates but have different reads are either broken mates or no mates."""
+        (name, first), (other_name, second) = group[:2]
+        if name.mate == other_name.mate or holds_lone_mates(first.name) or name.doubt == 1:
+            return
+        one, other = self.heads[first.name], self.heads[second.name]
+        if one.mate and other.mate:
+            are_mates = one.mate != other.mate
+        else:
+            origins = {flowcell_lane(h.first_name) or h.first_name.partition(".")[0] for h in (one, other)}
+            overlap = one.has_telling_names and not set(one.key).isdisjoint(other.key)
+            are_mates = not name.doubt or not (one.key and other.key) or overlap or len(origins) == 1
+        if are_mates and not (one.is_interleaved and other.is_interleaved):
+            raise out_of_step(first, second, self.heads)
+        names = " and ".join(file.name for _, file in group)
+        self.doubts.append(f"{names} are named like mates, but hold different reads. They are kept apart.")
+
+    def _add_single(self, file: FileInfo, *, keeps_number: bool) -> None:
+        head, name = self.heads[file.name], None if keeps_number else likely_mate_name(file.name)
+        if name and not (holds_lone_mates(file.name) or head.is_interleaved):
+            if name.mate == 1:
+                self.warnings.append(f"{file.name} has no file of second mates beside it.")
+            elif not name.doubt or head.mate == 2 or not head.key:
+                cause = "it holds second mates, and no file holds the first."
+                raise InputError(file.path, f"{cause} Add that file, or list this one in samples.csv.")
+            else:
+                self.doubts.append(f"{file.name} may hold second mates, but no file holds the first.")
+                name = None
+        self.units.append(Unit([file], name.lane, name.rest) if name else Unit([file], stem_of(file.name)))
+
+
+def same_reads(file: FileInfo, other: FileInfo) -> InputError:
+    cause = f"it and {other.name} seem to hold the same reads."
+    return InputError(file.path, f"{cause} Remove one, or list the files in samples.csv.")
+
+
+def _named_alike(files: Sequence[FileInfo]) -> list[list[tuple[MateName, FileInfo]]]:
+    """Groups of files whose names differ only in a mate's number: the surest first, each in mates' order."""
+    groups = defaultdict(list)
+    for file in files:
+        for name in mate_names(file.name):
+            groups[name.doubt, len(name.rest), folder_of(file), name.lane, name.rest].append((name, file))
+    found = (sorted(groups[key], key=lambda named: named[0].mate) for key in sorted(groups))
+    return [group for group in found if len(group) > 1]

@@ -1,0 +1,1 @@
+"""Write files of reads, and their indexes."""

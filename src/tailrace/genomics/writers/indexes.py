@@ -1,0 +1,55 @@
+"""Index a finished BAM or CRAM file with htslib. The sort indexes its own BAM files as it writes them."""
+
+from __future__ import annotations
+
+from tailrace.genomics.readers import bam, bgzf, htslib
+from tailrace.genomics.readers.files import is_bam
+from tailrace.genomics.readers.streams import FIRST_CHUNK_BYTES, chunks_of
+from tailrace.genomics.runtime import Runtime
+from tailrace.sdk import InputError, atomic_write, local_copy
+from tailrace.sdk.storage import Location, file_info, read_range
+
+_LONGEST_FOR_BAI = 1 << 29
+_END_BYTES = 64
+
+
+def index_suffix(path: Location, *, csi: bool = False) -> str:
+    """Refuses a file that is cut short, for which htslib would only warn."""
+    size = file_info(path).size
+    head, tail = (
+        read_range(path, 0, min(size, FIRST_CHUNK_BYTES)),
+        read_range(path, max(0, size - _END_BYTES), size),
+    )
+    if head.startswith(b"CRAM"):
+        list(htslib.checked_cram_end(path, iter([head[:6], tail])))
+        return ".crai"
+    if not is_bam(head):
+        raise InputError(path, "only a BAM or CRAM file can have an index.")
+    if not tail.endswith(bgzf.END_BLOCK[-8:]):
+        raise InputError(path, bgzf.NO_END_BLOCK)
+    contigs = bam.read_bam(path, chunks_of(path), 1).header.contigs
+    return ".csi" if csi or any(length > _LONGEST_FOR_BAI for _, length in contigs) else ".bai"
+
+
+def write_index(
+    path: Location,
+    runtime: Runtime,
+    output: Location | None = None,
+    *,
+    csi: bool = False,
+    durable: bool = True,
+) -> Location:
+    suffix = index_suffix(path, csi=csi)
+    output = output or path.with_name(path.name + suffix)
+    with local_copy(path) as local, atomic_write(output, durable=durable) as file:
+        arguments = [
+            "index",
+            "-@",
+            str(runtime.threads - 1),
+            *["-c"] * (suffix == ".csi"),
+            str(local.absolute()),
+        ]
+        with htslib.samtools(path, arguments, iter(()), runtime) as index:
+            for chunk in index:
+                file.write(chunk)
+    return output
