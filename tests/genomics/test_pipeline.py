@@ -152,10 +152,12 @@ def test_the_report_has_its_charts_and_keeps_names_as_text(library, tmp_path, ru
 
 @pytest.mark.slow
 @needs("snap-aligner")
-def test_the_result_is_the_same_for_any_shards_and_after_a_resume(library):
+def test_the_result_is_the_same_for_any_shards_and_after_a_resume(library, tmp_path):
+    for name in ("r_1.fq", "r_2.fq.gz"):
+        shutil.copy(library / name, tmp_path)
     options = {"reference": str(library / "genome.fa"), "aligner": "snap", "optical_distance": 2500}
     options |= {"batch_bases": 120_000, "chunk_batches": 2}
-    check_pipeline(PIPELINE, [library / "r_1.fq", library / "r_2.fq.gz"], options, shards=(1, 2))
+    check_pipeline(PIPELINE, tmp_path, options, shards=(1, 2))
 
 
 @pytest.mark.parametrize(

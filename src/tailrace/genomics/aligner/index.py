@@ -87,10 +87,10 @@ class Indexes:
 
     def _cached(self, program: Program, variant: str, *, is_checked: bool) -> Location:
         digest = (self.tracked and self.tracked.checksum) or checksum(self.reference)
-        folder = self.cache / "indexes-2" / variant / digest
+        folder = self.cache / f"{variant}-{digest}"
         if _is_whole(folder, read_files=not is_checked):
             return folder / INDEX_PREFIX
-        with locked(folder.with_name(f".{digest}.lock")) if isinstance(folder, Path) else nullcontext():
+        with locked(folder.with_name(f".{folder.name}.lock")) if isinstance(folder, Path) else nullcontext():
             if not _is_whole(folder, read_files=True):  # Another process may have built it meanwhile.
                 self._build(program, folder, digest)
         return folder / INDEX_PREFIX
