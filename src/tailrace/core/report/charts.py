@@ -54,6 +54,8 @@ def _as_json(value: Any) -> Any:
         return value if value.isprintable() else printable(value)
     if value is None or isinstance(value, int):
         return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
     if isinstance(value, Mapping):
         return {_as_json(str(key)): _as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
@@ -61,7 +63,7 @@ def _as_json(value: Any) -> Any:
     if hasattr(value, "tolist"):  # NumPy's arrays and numbers.
         return _as_json(value.tolist())
     if isinstance(value, numbers.Real | Decimal):
-        return float(value) if math.isfinite(value) else None
+        return _as_json(float(value))
     if isinstance(value, date):
         return value.isoformat()
     raise TailraceError(f"it holds a value of type {type(value).__name__}, which JSON cannot.")
