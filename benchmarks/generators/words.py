@@ -231,6 +231,17 @@ def _articles(rng: random.Random, count: int, day: int) -> list[dict[str, str | 
     return articles
 
 
+def write_chat_sample(folder: Path) -> None:
+    """Made-up questions and answers, as one JSON array."""
+    rng = random.Random(0)
+    chats = []
+    for topic in rng.choices(["town", "market", "sport", "weather"], k=60):
+        turns = [f"What is the news from {_say(rng, 'place')}?", _say(rng, topic)]
+        messages = [{"role": role, "content": text} for role, text in zip(ROLES, turns, strict=True)]
+        chats.append({"topic": topic, "messages": messages})
+    (folder / "chats.json").write_text("[\n" + ",\n".join(map(json.dumps, chats)) + "\n]\n")
+
+
 def write_sample(folder: Path, day: int) -> None:
     """Two ordinary days of news. On day 3 the river floods, and the crawler trips over cookie banners."""
     rng = random.Random(day)

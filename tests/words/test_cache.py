@@ -88,7 +88,7 @@ def test_a_file_that_is_swapped_after_its_hashing_is_not_cached(tmp_path, landin
 
     monkeypatch.setattr(unit_counter.UnitCounter, "count", swap_then_count)
 
-    with pytest.raises(TailraceError, match="changed during the run"):
+    with pytest.raises(TailraceError, match=r"changed .*during the run"):
         run(shards=shards)
     assert entries(tmp_path) == []
 

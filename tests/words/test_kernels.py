@@ -11,8 +11,11 @@ from hypothesis import strategies as st
 
 from tailrace.words.counting.counts import BY_COUNT, BY_KEY, Counts
 from tailrace.words.counting.counts_file import CountsDamaged, CountsFile, key_ranges, write_counts
+from tailrace.words.counting.prefixes import split_by_prefix
 from tailrace.words.counting.sorting import ResourceBudget, merge_runs, sort_counts
 from tailrace.words.counting.tally import Tally
+from tailrace.words.readers.json_arrays import _put_on_lines
+from tailrace.words.text.lines import line_bounds
 from tailrace.words.text.measures import characters_and_lines, fingerprints
 from tailrace.words.text.strings import PADDING, Strings, phrases
 from tailrace.words.text.tokenizer import tokenize
@@ -123,6 +126,22 @@ def test_keys_are_sorted_and_merged_by_their_bytes(first, second):
     assert listed([batches[0].merged_with(batches[1])]) == [(k, both.count(k)) for k in sorted(set(both))]
 
 
+@given(st.lists(keys, min_size=1, max_size=120), st.integers(1, 200))
+def test_pieces_by_prefix_follow_each_other_and_keep_their_values(names, size):
+    counts = Counts.of(Strings.of(names), np.arange(len(names)), 1)
+
+    pieces = [Counts(*piece).summed() for piece in split_by_prefix(counts.keys, counts.values, size)]
+
+    assert listed(pieces) == listed([counts.summed()])
+
+
+@given(st.text("a\n", max_size=200))
+def test_lines_are_found_as_python_finds_them(text):
+    assert [
+        text[start:stop] for start, stop in zip(*line_bounds(text.encode()), strict=True)
+    ] == text.splitlines()
+
+
 def test_fingerprints_are_murmur3():
     found = fingerprints(as_strings(["", "hello", "The quick brown fox jumps over the lazy dog"]))
 
@@ -177,6 +196,13 @@ def fuzz(scratch):
     ]:
         strings, tally = Strings.of(documents), Tally(budget)
         characters_and_lines(strings), fingerprints(strings)
+        (
+            line_bounds(b"".join(documents)),
+            list(split_by_prefix(strings, np.ones((len(strings), 2), np.int64), 9)),
+        )
+        strings.joined(np.arange(len(strings)), np.array([0, len(strings)]))
+        text = bytes(rng.choices(b'{}[]",\\ 1\n', k=rng.randrange(20)))
+        _put_on_lines(np.frombuffer(text, np.uint8), np.empty(2 * len(text), np.uint8))
         for tokenizer in ("kit", "unicode"):
             found = tokenize(strings, tokenizer)
             for words in (found, phrases(Strings.repeated(b"g", len(strings)), found, 2)):

@@ -5,15 +5,16 @@ import sys
 import pytest
 
 import tailrace as api
-from benchmarks.generators.words import write_sample
+from benchmarks.generators.words import write_chat_sample, write_sample
 from tailrace import words
 from tailrace.core.report.page import write_report
 from tailrace.core.workspace.checks import CheckFailed, read_comparison
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.publishing import open_dataset
+from tailrace.sdk.testing import check_pipeline
 from tailrace.words.pipeline import PIPELINE
 from tests.reports import body_of, drawn_charts
-from tests.words.corpus import contents, profile, rows, summary, write_parquet
+from tests.words.corpus import contents, profile, random_documents, rows, summary, write_parquet
 
 DAY = "2026-03-01"
 SAMPLE_OPTIONS = {"group_column": "language", "ngrams": 3, "top_ngrams": 1000}
@@ -29,6 +30,17 @@ def test_the_samples_come_from_the_generator(samples, tmp_path):
     made, kept = (profile(f, tmp_path / n) for n, f in (("a", tmp_path), ("b", samples / "words/day-3")))
 
     assert rows(made, "fingerprints") == rows(kept, "fingerprints")
+    write_chat_sample(tmp_path)
+    assert (tmp_path / "chats.json").read_text() == (samples / "words/chats/chats.json").read_text()
+
+
+def test_any_shards_and_any_resume_give_the_same_bytes(tmp_path):
+    write_parquet(tmp_path / "a.parquet", random_documents(60), {"g": ["x", "y"] * 30}, row_group_size=20)
+    (tmp_path / "b.jsonl").write_text('{"contents": "a b", "g": "x"}\nbad\n' * 9)
+
+    check_pipeline(
+        PIPELINE, tmp_path, {"ngrams": 2, "group_column": "g", "skip_bad_records": True}, shards=(1, 3)
+    )
 
 
 def test_a_sharded_run_equals_the_direct_command(samples, tmp_path):

@@ -41,6 +41,8 @@ REHEARSALS = {
         "words merge first second -o merged",
         "words compare first second",
         "words lookup first the",
+        "words profile samples/chats -o chats --doc-column messages.content",
+        "words find chats river",
     ],
     "traces": [
         "run traces --input samples/day-1",

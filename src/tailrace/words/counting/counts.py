@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,10 +13,12 @@ from numpy.typing import NDArray
 from tailrace.sdk.arrays import Bytes, Ints
 from tailrace.sdk.kernels import copy, lean_kernel, prefetch
 from tailrace.sdk.threads import map_ordered
+from tailrace.words.counting.prefixes import split_by_prefix
 from tailrace.words.counting.radix import merge_strings, sort_strings
 from tailrace.words.text.strings import Strings, frozen, spans
 
 BATCH_BYTES = 1 << 20
+_LARGE_BYTES = 8 << 20  # A larger batch is dealt out into pieces before it is sorted.
 
 
 @dataclass(frozen=True)
@@ -147,6 +150,17 @@ class Order:
     position: Callable[[Counts, int], Any]
 
 
+def sort_by_key(counts: Counts, threads: int = 1) -> list[Counts]:
+    """Batches in order of the keys' bytes, with the rows of each key added up."""
+    if counts.nbytes <= _LARGE_BYTES:
+        return counts.summed().split(BATCH_BYTES)
+    pieces = list(starmap(Counts, split_by_prefix(counts.keys, counts.values, BATCH_BYTES // 2)))
+    del counts
+    return [
+        batch for piece in map_ordered(Counts.summed, pieces, threads) for batch in piece.split(BATCH_BYTES)
+    ]
+
+
 def _merge_by_key(parts: Sequence[Counts]) -> SortedCounts:
     merged = parts[0].merged_with(parts[1]) if len(parts) == 2 else Counts.concat(parts).summed()
     return merged.split(BATCH_BYTES)
@@ -170,7 +184,7 @@ def _descending(values: Ints) -> Ints:
 
 #: By the key's bytes. The rows of one key are added up.
 BY_KEY = Order(
-    lambda counts, _: counts.summed().split(BATCH_BYTES),
+    sort_by_key,
     _merge_by_key,
     lambda counts, row: counts.keys.item(row),
 )

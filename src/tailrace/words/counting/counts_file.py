@@ -8,6 +8,7 @@ from __future__ import annotations
 import bisect
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -45,29 +46,38 @@ class CountsBlock(NamedTuple):
 
 
 def write_counts(
-    tables: Iterable[tuple[str, SortedCounts]], file: BinaryIO, threads: int = 1, about: Any = None
+    tables: Iterable[tuple[str, SortedCounts]],
+    file: BinaryIO,
+    threads: int = 1,
+    about: Any = None,
+    *,
+    compress: bool = True,
 ) -> None:
     """`about` is any JSON value. `CountsFile.about` gives it back."""
-    writer = BlockWriter(file, KIND)
+    writer, pack = BlockWriter(file, KIND), partial(_pack, compress=compress)
     index = {
-        name: [block._replace(location=writer.add(data)) for data, block in map_ordered(_pack, rows, threads)]
+        name: [block._replace(location=writer.add(data)) for data, block in map_ordered(pack, rows, threads)]
         for name, rows in tables
     }
     writer.finish({"tables": index, "about": about})
 
 
-def _pack(counts: Counts) -> tuple[Any, CountsBlock]:
+def _pack(counts: Counts, compress: bool) -> tuple[Any, CountsBlock]:
     columns = [counts.keys.lengths, *counts.values.T]
     columns = [column.astype(np.min_scalar_type(column.max())) for column in columns]
     raw = np.concatenate([*(column.view(np.uint8) for column in columns), counts.keys.content])
     rows = [len(counts) * sample // _SAMPLES for sample in range(_SAMPLES)]
     samples = [counts.keys.item(row)[:_SAMPLE_BYTES].hex() for row in rows]
     kinds = [column.dtype.str for column in columns]
-    return pa.Codec(_CODEC).compress(raw), CountsBlock(len(raw), len(counts), kinds, samples)
+    packed = pa.Codec(_CODEC).compress(raw) if compress else raw
+    return min(raw, packed, key=len), CountsBlock(len(raw), len(counts), kinds, samples)
 
 
 def _unpack(data: bytes, block: CountsBlock) -> Counts:
-    raw = np.frombuffer(pa.Codec(_CODEC).decompress(data, block.raw_size), np.uint8)
+    is_compressed = len(data) < block.raw_size
+    raw = np.frombuffer(
+        pa.Codec(_CODEC).decompress(data, block.raw_size) if is_compressed else data, np.uint8
+    )
     *columns, keys = np.split(raw, np.cumsum([np.dtype(kind).itemsize * block.rows for kind in block.kinds]))
     lengths, *values = (column.view(kind) for column, kind in zip(columns, block.kinds, strict=True))
     return Counts.of(Strings(keys, offsets_of(lengths)), *values)

@@ -14,7 +14,7 @@ from tailrace.sdk.kernels import (
     prefetch,
     store_eight,
 )
-from tailrace.words.counting.counts import BATCH_BYTES, Counts, SortedCounts
+from tailrace.words.counting.counts import Counts, SortedCounts, sort_by_key
 from tailrace.words.counting.sorting import ResourceBudget, spill
 from tailrace.words.text.strings import Strings, Words, frozen
 
@@ -106,11 +106,14 @@ class Tally:
             self._arena = arena
 
     def _drain(self) -> SortedCounts:
+        return sort_by_key(self._take_counts())
+
+    def _take_counts(self) -> Counts:
         data = np.empty(self._keys * _SHORT_KEY + 1 + self._arena_used, np.uint8)
         offsets, values = np.zeros(self._keys + 1, np.int64), np.empty((self._keys, 2), np.int64)
         _extract(self._slots, frozen(self._arena), data, offsets, values)
         del self._slots, self._arena
-        return Counts(Strings(data, offsets), values).summed().split(BATCH_BYTES)
+        return Counts(Strings(data, offsets), values)
 
 
 def _free_slots(count: int) -> Ints:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import codecs
+import hashlib
 from collections.abc import Generator
 from functools import cached_property, partial
 
+from tailrace.sdk.contract import InputFile
 from tailrace.sdk.storage import FileInfo, read_range
 from tailrace.sdk.text import (
     compression_of,
@@ -28,11 +30,15 @@ _MARKS = {
 
 
 class Content:
+    """A file smaller than `HEAD_BYTES` is read whole here, and is checked against its checksum at once."""
+
     def __init__(self, file: FileInfo, encoding: str | None) -> None:
         self.file, self.path, self._named_encoding = file, file.path, encoding
         #: The first bytes, after decompression.
         self.head = read_range(file.path, 0, min(file.size, HEAD_BYTES))
         refuse_lfs_pointer(file.path, self.head)
+        if file.size < HEAD_BYTES and isinstance(file, InputFile) and file.checksum:
+            file.check_content(hashlib.sha256(self.head).hexdigest())
         self.is_compressed = compression_of(self.head) is not None
         if self.is_compressed:
             with open_decompressed(file.path) as stream:

@@ -20,10 +20,13 @@ MAX_DOCUMENT_BYTES = 256 << 20
 MAX_GROUP_BYTES = 1024
 BLOCK_BYTES = 2 << 20
 MAX_BLOCK_ROWS = 1 << 15
+#: Plain Python parses a block of this size in less time than it takes to set up Arrow for it.
+FEW_BYTES = 8 << 10
 
 TOO_LONG = f"longer than {format_size(MAX_DOCUMENT_BYTES)}, the limit for one document."
 NOT_UTF8 = "not valid UTF-8. If the file has another encoding, such as cp1252, set the encoding option."
 
+_FEW_RECORDS = 64
 _GROUP_TOO_LONG = f"the group is longer than {MAX_GROUP_BYTES:,} bytes. Is this the right column?"
 
 
@@ -114,6 +117,12 @@ class Record(NamedTuple):
 
 def from_records(records: Sequence[Record | BadRecord], has_groups: bool) -> Documents:
     good = [record for record in records if isinstance(record, Record)]
+    if len(good) == len(records) < _FEW_RECORDS and not has_groups:
+        plain = [
+            text for _, text, _ in good if text is not None and len(text) <= FEW_BYTES and text.isascii()
+        ]
+        if len(plain) == len(good):  # Nothing is left to check, which matters for thousands of tiny files.
+            return Documents(Strings.of(plain), np.array([record.row for record in good], np.int64))
     texts = _as_array([record.text for record in good])
     groups = _as_array([record.group for record in good]) if has_groups else None
     rows = np.array([record.row for record in good], np.int64)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 from tailrace.sdk.text import without_compression
@@ -33,6 +34,7 @@ _ENDING = re.compile(r"\.([a-z][a-z0-9]*)$")
 _ABOUT = re.compile(r"(^|/)((readme|licen[sc]e)\.txt|(metadata|dataset_infos?)\.json)$")
 
 
+@lru_cache(1 << 16)
 def ending_of(name: str) -> str:
     """`jsonl` for `a.JSONL.gz`. It is empty for `RC_2020-01.zst`, and for `train.00001`."""
     match = _ENDING.search(without_compression(name.lower()))

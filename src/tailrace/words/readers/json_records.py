@@ -20,6 +20,7 @@ from tailrace.sdk.contract import shown
 from tailrace.words.options import DEFAULT_DOC_COLUMN, WordsOptions
 from tailrace.words.readers.columns import documents_of
 from tailrace.words.readers.documents import (
+    FEW_BYTES,
     MAX_DOCUMENT_BYTES,
     NOT_UTF8,
     BadRecord,
@@ -29,15 +30,14 @@ from tailrace.words.readers.documents import (
     from_records,
 )
 from tailrace.words.readers.fields import FieldFinder, FieldPath, Fields, list_fields
-from tailrace.words.text.strings import Strings, line_bounds
+from tailrace.words.text.lines import line_bounds
+from tailrace.words.text.strings import Strings
 
 #: A file must show its fields within this many lines. After that, a record without one has a null there.
 FIRST_LINES = 10_000
 
 _LINES_BEFORE_GUESSING = 100
 _LINES_FOR_TYPES = 20
-# Setting up Arrow's parser takes longer than Python does for a block of this size.
-_FEW_BYTES = 8 << 10
 _GROUP_TYPES = {int: pa.int64(), bool: pa.bool_()}
 _TOO_DEEP = "the record is nested too deeply, or has a number that is too long."
 
@@ -72,10 +72,11 @@ class JsonRecords:
         no_records = Fields([[options.doc_column]], [options.group_column] if options.group_column else None)
         self._fields = finder.fields(file) if has_records else no_records
         self.note = self._fields.note
+        self._schema: pa.Schema | None = None  # That of the last block, if Arrow could parse it.
 
     def parse(self, data: bytes) -> Documents:
         """`data` is lines that end in LF."""
-        if len(data) > _FEW_BYTES and (documents := self._with_arrow(data)):
+        if len(data) > FEW_BYTES and (documents := self._with_arrow(data)):
             return documents
         records = (self._read_line(row, line) for row, line in enumerate(io.BytesIO(data)))
         return from_records([record for record in records if record], bool(self._fields.group))
@@ -91,15 +92,17 @@ class JsonRecords:
         if find_faults(Strings.of([data]).to_arrow(pa.large_string()), MAX_DOCUMENT_BYTES, "", ""):
             return None
         try:
-            samples = [self._decode(data[starts[row] : stops[row]]) for row in rows[:_LINES_FOR_TYPES]]
-            schema = pa.schema(_arrow_type(samples, self._fields.paths, self._fields.group))
+            samples = (self._decode(data[starts[row] : stops[row]]) for row in rows[:_LINES_FOR_TYPES])
+            schema = self._schema or pa.schema(_arrow_type(samples, self._fields.paths, self._fields.group))
             reading = arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1)
             parsing = arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
             (batch,) = (
                 arrow_json.read_json(pa.BufferReader(data), reading, parsing).combine_chunks().to_batches()
             )
         except (pa.ArrowInvalid, _Unreadable, RecursionError):
+            self._schema = None
             return None
+        self._schema = schema
         if len(batch) != len(rows):
             return None
         documents = documents_of(batch, self._fields, rows)
@@ -174,7 +177,7 @@ def _not_text(value: Any, path: FieldPath) -> _Unreadable:
     return _Unreadable(f"the field {shown(name)} holds {kind}, not text.{advice}")
 
 
-def _arrow_type(samples: Sequence[Any], paths: Sequence[FieldPath], group: FieldPath | None) -> pa.DataType:
+def _arrow_type(samples: Iterable[Any], paths: Sequence[FieldPath], group: FieldPath | None) -> pa.DataType:
     """A type that has only these paths, with lists where the sample values have them.
 
     `group` is the rest of the group's path, if that leads through here. Arrow refuses what does not fit.

@@ -6,7 +6,7 @@ import codecs
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from itertools import pairwise
 
@@ -19,6 +19,7 @@ from tailrace.words.options import WordsOptions
 from tailrace.words.readers.content import Content
 from tailrace.words.readers.documents import (
     BLOCK_BYTES,
+    FEW_BYTES,
     MAX_DOCUMENT_BYTES,
     NOT_UTF8,
     TOO_LONG,
@@ -30,7 +31,8 @@ from tailrace.words.readers.documents import (
     with_file_size,
 )
 from tailrace.words.readers.json_records import JsonRecords
-from tailrace.words.text.strings import Strings, line_bounds
+from tailrace.words.text.lines import count_line_ends, line_bounds
+from tailrace.words.text.strings import Strings
 
 _STREAM_BYTES = 64 << 20
 _PEEK_BYTES = 1 << 16
@@ -57,7 +59,10 @@ class LineSource:
             self._parse, self.note = records.parse, records.note
 
     def streams(self, part: int, parts: int) -> Iterator[Stream]:
-        if not self._can_seek or (parts == 1 and self._content.is_all_in_head):
+        if parts == 1 and self._content.is_all_in_head:
+            data = _with_unix_endings(b"".join(self._content.utf8_chunks()))
+            return iter([iter([Block(partial(self._parse, data), self._file.size, lambda: 1)])])
+        if not self._can_seek:
             blocks = self._blocks(self._content.utf8_chunks(), 0)
             return iter([with_file_size(blocks, self._file.size, self._content.is_compressed)])
         size = self._file.size - self._mark_bytes
@@ -102,7 +107,7 @@ class LineSource:
             if cut := chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1:
                 data = _with_unix_endings(b"".join([*held, memoryview(chunk)[:cut]]))
                 yield data, partial(self._line_number, start, lines)
-                held, lines = [], lines + _count_line_ends(data)
+                held, lines = [], lines + count_line_ends(data)
             held.append(chunk[cut:])
             if sum(map(len, held)) > MAX_DOCUMENT_BYTES + 1:
                 raise InputError(self._file.path, TOO_LONG, f"line {self._line_number(start, lines):,}")
@@ -116,7 +121,7 @@ class LineSource:
                 known = max(at for at in self._line_at if at < position)
                 line, last = self._line_at[known], b""
                 for chunk in self._read_between(known, position):
-                    line += _count_line_ends(_with_unix_endings(chunk)) - (last + chunk[:1] == b"\r\n")
+                    line += count_line_ends(_with_unix_endings(chunk)) - (last + chunk[:1] == b"\r\n")
                     last = chunk[-1:]
                 self._line_at[position] = line
             return self._line_at[position] + lines_on
@@ -153,11 +158,11 @@ def _with_unix_endings(data: bytes) -> bytes:
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
-def _count_line_ends(data: bytes) -> int:
-    # Several times as fast as `data.count`, and without the GIL.
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-
-
 def _parse_lines(data: bytes) -> Documents:
+    if len(data) <= FEW_BYTES:
+        with suppress(UnicodeDecodeError):
+            data.decode()
+            texts = data.splitlines()
+            return Documents(Strings.of(texts), np.arange(len(texts)))
     lines = Strings.gather(np.frombuffer(data, np.uint8), *line_bounds(data))
     return from_columns(lines.to_arrow(pa.large_string()), not_utf8=NOT_UTF8)

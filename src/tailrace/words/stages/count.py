@@ -77,7 +77,7 @@ def _check_files(job: WordsJob, units: Sequence[Unit]) -> list[int]:
 
     def check(unit: Unit) -> int | InputError:
         try:
-            # To check each of many small files would take as long as counting it.
+            # Of a batch only the first file is checked, since that takes as long as counting it.
             most_parts = open_source(job.inputs[unit[0].file], job.options).most_parts
         except InputError as error:
             return error

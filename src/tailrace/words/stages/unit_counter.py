@@ -6,6 +6,8 @@ import threading
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from tailrace.sdk import InputError, atomic_write
@@ -14,7 +16,8 @@ from tailrace.words.counting.counts import BY_KEY, SortedCounts
 from tailrace.words.counting.counts_file import write_counts
 from tailrace.words.counting.sorting import ResourceBudget, Sorter, merge_runs
 from tailrace.words.profiles.bad_records import BAD_RECORDS, as_counts
-from tailrace.words.readers.documents import Block, Documents, Source, Stream
+from tailrace.words.readers.content import HEAD_BYTES
+from tailrace.words.readers.documents import FEW_BYTES, Block, Documents, Source, Stream
 from tailrace.words.readers.sources import open_source
 from tailrace.words.stages.block_queue import BlockQueue
 from tailrace.words.stages.cache import CountsCache
@@ -48,19 +51,26 @@ class UnitCounter:
     def count(self, units: Sequence[Unit]) -> None:
         budget, sizes = ResourceBudget.of(self._job), [size_of(self._job, unit) for unit in units]
         self._job.meter.start(total := sum(sizes), "bytes")
-        # One thread to each small unit avoids merging the threads' counts. All threads share a large one.
-        is_small = [size * 2 * budget.threads <= total for size in sizes]
+        tiny, small, large = [], [], []
+        for unit, size in zip(units, sizes, strict=True):
+            is_local = isinstance(self._job.inputs[unit[0].file].path, Path)
+            if is_local and unit[1:] and size < len(unit) * FEW_BYTES and not self._tokens:
+                tiny.append(unit)  # Opening these files is all the work, and threads would wait for the GIL.
+            elif size * 2 * budget.threads <= total:
+                small.append(unit)  # One thread to each of these avoids merging the threads' counts.
+            else:
+                large.append(unit)
         with self._tokens.on_callers_threads() if self._tokens else nullcontext():
+            for unit in tiny:
+                self._count_unit(unit, replace(budget, threads=1))
             with ThreadPoolExecutor(budget.threads) as pool:
                 try:
-                    small = [unit for unit, chosen in zip(units, is_small, strict=True) if chosen]
                     list(pool.map(self._count_unit, small, [budget.for_one_thread()] * len(small)))
                 except BaseException:
                     self._stop.set()
                     raise
-            for unit, chosen in zip(units, is_small, strict=True):
-                if not chosen:
-                    self._count_unit(unit, budget)
+            for unit in large:
+                self._count_unit(unit, budget)
 
     def _count_unit(self, unit: Unit, budget: ResourceBudget) -> None:
         job, faults = self._job, {}
@@ -76,10 +86,13 @@ class UnitCounter:
                 raise
             counted = self._count_pieces(unit, faults, budget)
         is_verified = self._verifies_parts or unit[0].parts == 1
-        for piece in unit:
-            job.inputs[piece.file].check_unchanged()
+        for position, piece in enumerate(unit):
+            source = job.inputs[piece.file]
+            if source.checksum and source.size < HEAD_BYTES and position not in faults:
+                continue  # It was checked as it was read.
+            source.check_unchanged()
             if is_verified:
-                job.inputs[piece.file].check_content()
+                source.check_content()
         about = self._cache.label(unit, bool(faults or counted.bad_records)) | {
             "notes": sorted(counted.notes.items()),
             "faults": [(position, fault.cause, fault.place) for position, fault in faults.items()],
@@ -90,7 +103,9 @@ class UnitCounter:
         target = self._cache.path(unit) if is_verified else self._cache.unverified_path(unit)
         # Not durable: what a power cut leaves of it fails its checksums, and is counted again.
         with atomic_write(target, durable=False) as file:
-            write_counts(tables, file, budget.threads, about)
+            # A direct command reads its counts back at once, so it compresses them only if they may be large.
+            compress = bool(job.cache) or size_of(job, unit) > job.memory
+            write_counts(tables, file, budget.threads, about, compress=compress)
 
     def _count_pieces(self, unit: Unit, left_out: Collection[int], budget: ResourceBudget) -> _Counted:
         notes: dict[int, str] = {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import starmap
+from itertools import accumulate, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,14 +31,6 @@ def spans(sizes: Ints, limit: int) -> Iterator[slice]:
     return starmap(slice, windows(sizes, limit))
 
 
-def line_bounds(data: bytes) -> tuple[Ints, Ints]:
-    """Where each line starts, and where it stops before its LF. The last line needs no LF."""
-    stops = np.flatnonzero(np.frombuffer(data, np.uint8) == LINE_FEED)
-    if data and not data.endswith(b"\n"):
-        stops = np.append(stops, len(data))
-    return np.concatenate([[0], stops + 1])[:-1], stops
-
-
 def present_rows(array: pa.Array) -> NDArray[np.bool_]:
     """Whether each row is not null. Arrow's own conversion to NumPy would import pandas."""
     if not array.null_count:
@@ -55,8 +47,8 @@ class Strings:
 
     @classmethod
     def of(cls, values: Sequence[bytes]) -> Strings:
-        lengths = np.fromiter(map(len, values), np.int64, len(values))
-        return cls(np.frombuffer(b"".join(values), np.uint8), offsets_of(lengths))
+        offsets = np.fromiter(accumulate(map(len, values), initial=0), np.int64, len(values) + 1)
+        return cls(np.frombuffer(b"".join(values), np.uint8), offsets)
 
     @classmethod
     def from_rows(cls, rows: Bytes) -> Strings:
