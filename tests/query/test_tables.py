@@ -144,6 +144,7 @@ def test_every_table_of_the_first_release_can_be_read(tmp_path):
         "(SELECT count(*) FROM traces.graphs)": 128,
         "(SELECT count(*) FROM pods.pods)": 400,
         "(SELECT count(*) FROM pods.nodes)": 40,
+        "(SELECT sum(reads) FROM genomics.samples)": 1166,
     }
     names = tailrace.query(home=tmp_path / "workspace").name
     counts = [f"(SELECT count(*) FROM {name})" for name in names]
@@ -151,4 +152,4 @@ def test_every_table_of_the_first_release_can_be_read(tmp_path):
     (row,) = tailrace.query(f"SELECT {', '.join([*totals, *counts])}", home=tmp_path / "workspace").values
 
     assert list(row[: len(totals)]) == list(totals.values())
-    assert {"words.lengths", "traces.edges"} <= set(names) and all(row)
+    assert {"words.lengths", "traces.edges", "genomics.coverage"} <= set(names) and all(row)

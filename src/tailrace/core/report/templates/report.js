@@ -30,6 +30,7 @@ function chartConfig(isNarrow) {
     text: { color: ink },
     rule: { color: quiet },
     title: { color: ink, subtitleColor: quiet },
+    axisQuantitative: { labelSeparation: 6 },
     axis: { ...text, gridColor: line, domainColor: line, tickColor: line },
     legend: { ...text, symbolOpacity: 1, ...(isNarrow && { orient: "bottom", columns: 2 }) },
     header: text,
