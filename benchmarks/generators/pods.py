@@ -178,7 +178,7 @@ def write_sinfo(path: Path, count: int) -> None:
 
 def write_slurm_sample(folder: Path) -> None:
     """A day of a small Slurm cluster, which is full in the afternoon."""
-    write_sacct(folder / "sacct.txt", 1400, seed=4)
+    write_sacct(folder / "sacct.txt", 700, seed=4, steps=False)
     write_sinfo(folder / "sinfo.txt", 24)
 
 

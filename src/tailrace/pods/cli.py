@@ -75,7 +75,7 @@ def convert(
 
 
 @app.command()
-@with_options(pods.ReplayOptions)  # type: ignore[arg-type]
+@with_options(pods.ReplayOptions)
 def replay(
     folder: Annotated[str, typer.Argument(metavar="FOLDER", help="A pod list's folder, as converted.")],
     kubeconfig: Annotated[str, typer.Option(metavar="FILE", help="The cluster to use. There is no default.")],

@@ -75,6 +75,7 @@ def find_layout(path: Location, head: bytes, expected: Collection[str]) -> Layou
     if not text.strip():
         raise InputError(path, "the file is empty: expected a header row.")
     declared = _DECLARED_SEPARATOR.match(text)
+    separators = [separator for separator in _SEPARATORS if separator == "," or separator in text]
     keys = {column_key(name) for name in expected}
 
     def merit(candidate: tuple[str, int, list[str]]) -> tuple[int, int]:
@@ -85,7 +86,7 @@ def find_layout(path: Location, head: bytes, expected: Collection[str]) -> Layou
     separator, line, header = max(
         (
             (separator, line, cells)
-            for separator in (declared[1] if declared else _SEPARATORS)
+            for separator in (declared[1] if declared else separators)
             for line, cells in islice(_records(text, separator, True), bool(declared), _TITLE_ROWS)
         ),
         key=merit,

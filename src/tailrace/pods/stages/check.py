@@ -119,7 +119,7 @@ class _Checker:
             "rows_copied": shaper.rows_copied,
             "requested": figures.requested(),
         }
-        outcome.charts = figures.chart_points(pods, scratch.most_keys)
+        outcome.charts = figures.chart_points(pods, scratch.most_keys, self.job.threads)
         if cluster and nodes:
             stem = cluster.file.stem
             outcome.record |= {

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from tailrace.pods.batches.columns import Batch, numbers, texts
 from tailrace.pods.batches.files import BatchFile
 from tailrace.pods.batches.sorting import Keyed, sums_in_order
 from tailrace.sdk.contract import Json
+from tailrace.sdk.threads import map_ordered
 
 TIME_STEPS = 240
 TOP_MODELS = 10
@@ -60,16 +63,24 @@ class Figures:
     def requested(self) -> dict[str, float]:
         return {name: round(total / _RESOURCES[name][1], 3) for name, total in self._totals.items()}
 
-    def chart_points(self, pods: BatchFile, most_keys: int) -> Json:
+    def chart_points(self, pods: BatchFile, most_keys: int, threads: int) -> Json:
         began = "scheduled" if "scheduled" in pods.columns else "created"
+        measures: list[Callable[[int], Any]] = [
+            partial(self._demand, pods),
+            partial(_percentiles, pods, "created", "scheduled"),
+            partial(_percentiles, pods, began, "deleted"),
+        ]
+        threads = min(threads, 2)  # The demand takes as long as the other two.
+        keys_each = max(1, most_keys // threads)
+        demand, waiting, running = map_ordered(lambda measure: measure(keys_each), measures, threads)
         return {
-            "demand": self._demand(pods, most_keys),
+            "demand": demand,
             "gpu_shares": dict(zip(_SHARE_CLASSES, self._shares.tolist(), strict=True)),
             "gpu_models": dict(
                 sorted(self._models.items(), key=lambda item: (-item[1], item[0]))[:TOP_MODELS]
             ),
-            "waiting": _percentiles(pods, "created", "scheduled", most_keys),
-            "running": _percentiles(pods, began, "deleted", most_keys),
+            "waiting": waiting,
+            "running": running,
         }
 
     def _demand(self, pods: BatchFile, most_keys: int) -> Json | None:
