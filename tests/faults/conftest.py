@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 
 import pytest
 
@@ -64,3 +65,18 @@ class Partition:
 def partition(request, tmp_path):
     lines.install(tmp_path / "home")
     return Partition(tmp_path / "home", request.param)
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    folder = tmp_path / "disk"
+    folder.mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=48m", "tmpfs", folder]
+    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("filling a real disk needs the right to mount a small tmpfs")
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def fill(disk, leaving):
+    (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free - leaving))

@@ -1,27 +1,10 @@
-import shutil
-import subprocess
 import tempfile
 
 import pytest
 
 from tailrace import TransientError
 from tailrace.core.errors import explain
-from tests.faults.conftest import DAY, PIPELINES, Partition
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    folder = tmp_path / "disk"
-    folder.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=48m", "tmpfs", folder]
-    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
-        pytest.skip("filling a real disk needs the right to mount a small tmpfs")
-    yield folder
-    subprocess.run(["umount", "--lazy", folder], check=True)
-
-
-def fill(disk, leaving):
-    (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free - leaving))
+from tests.faults.conftest import DAY, PIPELINES, Partition, fill
 
 
 @pytest.mark.parametrize("pipeline", PIPELINES)

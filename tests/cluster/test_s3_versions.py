@@ -1,0 +1,90 @@
+"""Holding, approving and rolling back on an object store, also when they are cut short."""
+
+import subprocess
+import sys
+
+import pytest
+
+import tailrace
+from tailrace.core.storage.atomic import write_bytes
+from tailrace.core.storage.locations import list_files
+from tailrace.core.workspace.concluding import publish
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.recipes import Request
+from tailrace.core.workspace.runner import Run, new_record
+from tests import lines
+from tests.cluster.lake import kill, on_each_store
+from tests.core.conftest import DAY
+from tests.faults.versions import COMMANDS, Scene
+
+LEDGER, POINTER = r"/\.ledgers/", r"\.current\.json$"
+
+
+def scene_in(lake, action):
+    file = lake.workspace.landing / "lines" / DAY / "a.txt"
+    return Scene(lake.home, lambda text: write_bytes(file, text.encode()), action)
+
+
+def configure(lake, text):
+    lines.install(lake.home)
+    with (lake.home / "tailrace.yaml").open("a") as settings:
+        settings.write(text)
+
+
+@on_each_store
+@pytest.mark.parametrize(
+    ("action", "key"), [("hold", LEDGER), ("approve", LEDGER), ("approve", POINTER), ("rollback", POINTER)]
+)
+def test_a_kill_before_a_write_leaves_one_whole_current_version(lake, s3, action, key):
+    scene = scene_in(lake, action)
+
+    with s3.holding(lambda request: request.matches("PUT", key), passes=False) as hold:
+        command = [sys.executable, "-m", "tailrace", *COMMANDS[action], "--home", lake.home]
+        lake.children.append(child := subprocess.Popen(command, stderr=subprocess.PIPE))
+        hold.wait()
+        kill(child)
+
+    scene.check_recovers()
+
+
+def test_damaged_work_is_made_again_and_a_lost_file_shows(lake):
+    scene = scene_in(lake, "rollback")
+    run = Run(Workspace(lake.home), new_record("lines", DAY))
+    run.prepare(Request(DAY, force=True))
+    run.stages.run_all()
+    result = run.work.output / "lines.json"
+    write_bytes(result, result.read_bytes().replace(b"2", b"7"))
+
+    publish(run)
+
+    assert scene.current_rows() == 2
+    (lake.current("lines", DAY) / "lines.json").unlink()
+    assert lake.states() == {("lines", DAY): "damaged"}
+
+
+def test_a_chain_reads_a_dated_tree_in_place(lake):
+    lines.install(lake.home, "shout", lines.SHOUT)
+    tree = f"s3://{lake.bucket}/crawl/{{date:%Y/%m/%d}}/news-*.txt"
+    configure(
+        lake, f"feeds: {{news: {{pipeline: shout, input: '{tree}'}}, loud: {{pipeline: lines, after: news}}}}"
+    )
+    for name in ("2026/01/05/news-1.txt", "2026/01/05/blog.txt", "2026/01/06/news-1.txt", "other/news-1.txt"):
+        write_bytes(lake.root / "crawl" / name, b"one\ntwo\n")
+
+    lake.run("news", DAY)
+
+    assert lake.run("loud", DAY).manifest["figures"] == {"lines": 2}
+    assert lake.states() == {
+        ("news", DAY): "published",
+        ("news", "2026-01-06"): "missing",
+        ("loud", DAY): "published",
+    }
+
+
+def test_a_fetched_day_is_uploaded_and_replaced_whole(lake):
+    script = 'echo x >> calls; cp calls "$0/$(wc -l < calls).txt"'
+    configure(lake, f"feeds: {{lines: {{fetch: [sh, -c, '{script}', '{{folder}}']}}}}")
+    lake.run("lines", DAY)
+
+    assert tailrace.run("lines", DAY, refetch=True, home=lake.home).manifest["figures"] == {"lines": 2}
+    assert [file.name for file in list_files(lake.workspace.landing / "lines" / DAY)] == [".fetched", "2.txt"]
