@@ -94,14 +94,17 @@ def _settings() -> Iterator[str]:
 
 
 def _dags() -> Iterator[str]:
+    from airflow.sdk import DAG
     from airflow.sdk.definitions._internal.contextmanager import DagContext
 
     import tailrace
 
     DagContext.current_autoregister_module_name = "tailrace"
-    for file in Path(tailrace.__file__).parents[2].glob("dags/*.py"):
-        runpy.run_path(str(file))
-    for dag, _ in DagContext.autoregistered_dags:
+    files = Path(tailrace.__file__).parents[2].glob("dags/*.py")
+    named = [
+        value for file in files for value in runpy.run_path(str(file)).values() if isinstance(value, DAG)
+    ]
+    for dag in [*named, *(dag for dag, _ in DagContext.autoregistered_dags)]:
         yield f"dag {dag.dag_id}"
         yield from (f"dag {dag.dag_id} param {name}" for name in dag.params)
         yield from (f"dag {dag.dag_id} task {name}" for name in dag.task_ids)

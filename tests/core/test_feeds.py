@@ -117,6 +117,14 @@ def test_a_run_refuses_a_file_that_is_still_arriving_under_the_pattern(lab):
         run(lab)
 
 
+def test_a_matching_link_that_leads_nowhere_is_not_passed_over(lab):
+    news_reads(lab, "in/{date}/news-*.txt")
+    write(lab, f"in/{DAY}/news-1.txt").with_name("news-2.txt").symlink_to("unmounted")
+
+    with pytest.raises(InputError, match=r"news-2\.txt: this link leads nowhere"):
+        run(lab)
+
+
 def test_feeds_of_one_pipeline_have_their_own_options_and_datasets(lab):
     lab.configure("feeds: {all-lines: {pipeline: lines, options: {keep_blank: yes}}}")
     write(lab, f"landing/all-lines/{DAY}/a.txt", "one\n\n")

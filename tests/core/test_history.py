@@ -104,6 +104,7 @@ def test_a_rollback_sticks_until_the_files_change_or_a_run_is_forced(lab):
         False,
     )
     assert scheduled(lab).state == "unchanged" and lab.run().path == good
+    assert lab.run(options={"threads": 1}).path == good
     assert lab.run(force=True).recomputed and lab.counts()["a.txt"] == 3
     tailrace.rollback("lines", DAY, home=lab.home)
     assert lab.published().resolve() == good

@@ -189,6 +189,17 @@ def test_clean_applies_the_bounds_of_records_cache_logs_and_failed_work(lab):
     assert [path.name for path in (lab.home / "cache" / "lines").iterdir()] == ["new"]
 
 
+def test_clean_cuts_a_long_server_log_down_to_its_end(lab):
+    lab.configure("max_server_log: 1K")
+    log = lab.home / "airflow" / "logs" / "scheduler.log"
+    log.parent.mkdir(parents=True)
+    log.write_text("".join(f"line {number}\n" for number in range(1000)))
+
+    clean(lab)
+
+    assert log.read_text().splitlines() == [f"line {number}" for number in range(944, 1000)]
+
+
 def test_a_dangling_link_is_named(lab):
     (lab.land() / "c.txt").symlink_to("gone")
 

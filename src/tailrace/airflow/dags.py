@@ -35,6 +35,7 @@ def feed_dag(name: str, doc: str | None = None) -> DAG:
         schedule=_schedule(feed, feeds.settings),
         params=form_params(name),
         doc_md=doc or feed.pipeline.description + _IF_IT_FAILS,
+        auto_register=False,  # The file that reports faults builds these too, and must not offer them again.
         **dag_defaults(feed.pipeline.name),
     ) as dag:
         pipeline_tasks(name, use_form=True)
@@ -62,8 +63,8 @@ def added_dags() -> tuple[list[DAG], list[Fault]]:
     dags, faults = [], [] if wanted else list(feeds.faults)
     for name in names:
         try:
-            dags.append(feed_dag(name))
-            dags[-1].validate()
+            (dag := feed_dag(name)).validate()
+            dags.append(dag)
         except Exception as error:  # A user's option can have a default that Airflow refuses, for instance.
             faults.append(Fault(name, f"{name}: its DAG cannot be built: {explain(error) or repr(error)}"))
     return dags, faults

@@ -23,7 +23,7 @@ class Child:
         log.parent.mkdir(parents=True, exist_ok=True)
         if log.exists():
             log.replace(self.previous_log)
-        with log.open("wb") as file:
+        with log.open("ab") as file:  # Appending lets upkeep cut the file short while it is in use.
             # In a session of its own, so that Ctrl-C reaches only the parent, which stops things in order.
             self.process = subprocess.Popen(
                 command,

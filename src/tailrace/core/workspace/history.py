@@ -122,7 +122,8 @@ class History:
             raise UsageError(f"{self._name}: {target.manifest.version} is the {state} version. {advice}")
         earlier_rollback = self._versions.ledger().rollback_in_force(self._versions.current_version())
         refused = set(earlier_rollback.refused_inputs if earlier_rollback else ())
-        refused |= {inputs_digest(dataset.manifest) for state, dataset in self.stored() if state == "current"}
+        for replaced in (dataset.manifest for state, dataset in self.stored() if state == "current"):
+            refused |= {inputs_digest(replaced), replaced.fingerprint}
         return self._make_current(target, "rolled back", by, sorted(refused))
 
     def _version_before(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -54,6 +55,7 @@ def find_leftovers(
         yield from _old_records(workspace, feed)
     yield from _cache_beyond_its_bound(workspace)
     yield from _old_logs(workspace)
+    yield from _long_logs(workspace)
     for root in (workspace.work, workspace.published, workspace.cache, workspace.state):
         if not isinstance(root, Path) and root.protocol == "s3":
             yield from _abandoned_uploads(workspace, root)
@@ -104,9 +106,8 @@ def _cache_beyond_its_bound(workspace: Workspace) -> Iterator[Leftover]:
     for feed in workspace.feeds:
         for file in list_files(workspace.cache / feed):
             entries[feed, file.name.partition("/")[0]].append(file)
-    bound = workspace.settings.max_cache
-    excess = sum(file.size for files in entries.values() for file in files) - (
-        bound != "0" and parse_size(bound)
+    excess = sum(file.size for files in entries.values() for file in files) - _bytes(
+        workspace.settings.max_cache
     )
     if excess <= 0:
         return
@@ -131,6 +132,29 @@ def _old_logs(workspace: Workspace) -> Iterator[Leftover]:
             yield Leftover(
                 "old Airflow log", str(folder), sum(f.size for f in files), partial(remove_tree, folder)
             )
+
+
+def _long_logs(workspace: Workspace) -> Iterator[Leftover]:
+    bound = _bytes(workspace.settings.max_server_log)
+    for log in sorted((workspace.airflow_home / "logs").glob("*.log")):
+        if (size := log.stat().st_size) > bound:
+            yield Leftover(
+                "start of an Airflow log", str(log), size - bound // 2, partial(_keep_end, log, bound // 2)
+            )
+
+
+def _keep_end(log: Path, size: int) -> None:
+    """In place, because a running component keeps the file open."""
+    with log.open("r+b") as file:
+        file.seek(-size, os.SEEK_END)
+        end = file.read(size).partition(b"\n")[2]
+        file.truncate(0)
+        file.seek(0)
+        file.write(end)
+
+
+def _bytes(setting: str) -> int:
+    return 0 if setting == "0" else parse_size(setting)
 
 
 def _size(folder: Location) -> int:

@@ -63,7 +63,7 @@ class Change(Part):
     replaced: str | None
     by: str
     at: str
-    #: After a rollback, the digests of the inputs that only a forced run may publish again.
+    #: After a rollback, the fingerprints and the input digests that only a forced run may publish again.
     refused_inputs: list[str] = Field(default_factory=list)
 
 

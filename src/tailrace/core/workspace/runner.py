@@ -210,8 +210,12 @@ class Run:
                     current, "already published from the same inputs and options; nothing recomputed."
                 )
                 return False
-            asks_for_more = not request.is_automatic and (request.options or request.reset_options)
-            if rollback and inputs_digest(recipe) in rollback.refused_inputs and not asks_for_more:
+            # A person who sets other options for the same inputs is mending the day, not repeating it.
+            sets_options = not request.is_automatic and (request.options or request.reset_options)
+            if (
+                rollback
+                and (recipe.fingerprint if sets_options else inputs_digest(recipe)) in rollback.refused_inputs
+            ):
                 message = (
                     f"{rollback.by} rolled back the version of these inputs."
                     " Force the run to publish them again."

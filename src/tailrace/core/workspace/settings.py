@@ -38,6 +38,9 @@ class Settings(Model):
         7, "How long upkeep leaves a failed run's work to be resumed.", ge=0
     )
     keep_logs_days: float = option(30, "How long the local Airflow's task logs are kept.", ge=0)
+    max_server_log: str = option(
+        "100M", "The size at which the log of a local Airflow component is cut short."
+    )
     max_cache: str = option("100G", "The size of the cache, beyond which its least recently used files go.")
     allowed_roots: list[str] = option([], "Folders and URLs, outside the workspace, that a form may name.")
     timezone: str = option("UTC", "The time zone in which a day starts and ends.")
@@ -82,7 +85,7 @@ class Settings(Model):
             raise ValueError(f"{name!r} is not a time zone such as UTC or Europe/Zurich") from None
         return name
 
-    @field_validator("one_task_below", "max_cache")
+    @field_validator("one_task_below", "max_cache", "max_server_log")
     @classmethod
     def _is_size(cls, size: str) -> str:
         if size != "0":

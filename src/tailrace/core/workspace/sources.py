@@ -202,6 +202,8 @@ class FeedSource:
 
     def _files_below(self, folder: Location, prefix: str, globs: Sequence[str]) -> Iterator[FileInfo]:
         if not globs:  # A match is a file, or a folder that is read whole.
+            if not folder.exists() and folder.is_symlink():
+                raise InputError(folder, "this link leads nowhere, or in a loop.")
             for file in (listing := Listing(folder)).files:
                 name = prefix.rstrip("/") if listing.is_file else prefix + file.name
                 yield FileInfo(file.path, name, file.size, file.stamp, file.modified)
