@@ -1,5 +1,7 @@
 """Failed spans, and spans that an option sets aside, are shown."""
 
+import json
+
 import pandas as pd
 import pytest
 
@@ -118,11 +120,30 @@ def test_a_very_deep_trace_is_shown_in_short_lines(tmp_path):
     assert max(map(len, lines)) < 200
 
 
-@pytest.mark.parametrize(
-    ("name", "duplicates", "untimed", "is_outdated"),
-    [("z.json", 1, 1, True), ("z.json.gz", 250, 0, True), ("z.json", 7, 0, False), ("z.csv", 250, 0, False)],
-)
-def test_only_old_days_that_zipkins_rules_may_change_are_outdated(name, duplicates, untimed, is_outdated):
-    manifest = {"inputs": [{"name": name}], "rows_in": 1000, "set_aside": {"duplicate": duplicates}}
+def test_show_finds_a_trace_that_was_set_aside(tailrace, tmp_path):
+    rows = [row | {"status": 500 * (row["spanId"] == 3)} for row in call(1) + fan(171, 3)]
+    convert(write_csv(tmp_path / "spans.csv", rows), tmp_path / "out", max_nodes=2)
 
-    assert bool(PIPELINE.outdated(manifest | {"details": {"untimed": untimed}})) == is_outdated
+    assert tailrace("traces", "show", tmp_path / "out", "ab").stdout.splitlines() == [
+        f"trace {171:032x}, set aside, 2026-01-01 00:00:00",
+        "web/op1     +0.0 ms  1 ms",
+        "├─ web/op2  +0.0 ms  1 ms",
+        "└─ web/op3  +0.0 ms  1 ms  ERROR",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("second", "is_outdated"),
+    [
+        ({}, False),
+        ({"shared": True, "name": "serve"}, False),
+        ({"duration": None}, True),
+        ({"kind": "SERVER"}, True),
+    ],
+)
+def test_only_old_days_that_zipkins_rules_change_are_outdated(second, is_outdated, tmp_path):
+    record = {"traceId": "a", "id": "1", "duration": 5, "localEndpoint": {"serviceName": "web"}}
+    (tmp_path / "z.json").write_text(json.dumps([[record, record, record | second]]))
+    manifest = {"inputs": [{"path": "z.json", "size": 200}], "set_aside": {"duplicate": 1}, "home": tmp_path}
+
+    assert bool(PIPELINE.outdated(manifest)) == is_outdated

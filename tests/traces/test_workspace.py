@@ -10,6 +10,7 @@ import pytest
 from tailrace.core.contract.direct import direct_job, run_stages
 from tailrace.core.errors import InputError, UsageError
 from tailrace.core.storage.locations import find_files
+from tailrace.sdk.testing import check_pipeline
 from tailrace.traces import TraceOptions, csv_to_db, merge, preprocess
 from tailrace.traces.ids.maps import IdMaps
 from tailrace.traces.ids.yaml_files import read_ranges
@@ -156,4 +157,33 @@ def test_the_samples_publish_in_shards_and_merge_by_day(samples, tailrace, tmp_p
     assert "renumbered" not in result.stderr
     assert len(graphs(tmp_path / "out", "test")) == sum(
         len(graphs(tmp_path / "home/published/traces/2026-01-03", store)) for store in STORES[:3]
+    )
+
+
+@pytest.mark.slow
+def test_any_shards_and_a_resume_give_the_same_bytes(samples):
+    check_pipeline(PIPELINE, samples / "traces/day-2", {"write_set_aside": True}, shards=(1, 3))
+
+
+@pytest.mark.slow
+def test_a_feed_of_traces_is_checked_compared_and_merged_by_day(samples, tailrace, tmp_path):
+    settings = (
+        "feeds: {shop: {pipeline: traces}}\nchecks: {shop: [{figure: drift, max: 0.2, action: warn}]}\n"
+    )
+    (tmp_path / "tailrace.yaml").write_text(settings)
+    home, days = ["--home", tmp_path], ["2026-01-02", "2026-01-03"]
+    for day in days:
+        shutil.copytree(samples / f"traces/day-{day[-1]}", tmp_path / "landing/shop" / day)
+        run = tailrace("run", "shop", "--partition", day, *home)
+
+    found = json.loads(tailrace("traces", "compare", *days, "--feed", "shop", "--json", *home).stdout)
+    tailrace(
+        "traces", "merge", "--from", days[0], "--to", days[1], "--feed", "shop", "-o", tmp_path / "out", *home
+    )
+
+    assert "the likeliest cause is payment" in run.stderr
+    assert "warning: drift" in run.stderr
+    assert "fraud/Score appeared" in found["services"][0]["reasons"][0]
+    assert len(graphs(tmp_path / "out")) == sum(
+        len(graphs(tmp_path / "published/shop" / day)) for day in days
     )

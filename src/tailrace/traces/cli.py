@@ -21,6 +21,7 @@ from tailrace.sdk.cli import (
 )
 from tailrace.sdk.contract import Json, format_value, printable, shown
 from tailrace.sdk.storage import Location, list_folders, locate
+from tailrace.traces.layout import ALL_SPANS
 from tailrace.traces.pipeline import PIPELINE
 
 app = command_group(
@@ -252,7 +253,9 @@ def dump(store: Annotated[str, typer.Argument(metavar="STORE_DIR", help="Ours or
 
 
 def _stores(path: str) -> list[Location]:
-    processed = locate(path) / "processed"
+    from tailrace.traces.datasets.days import dataset_root
+
+    processed = dataset_root(locate(path)) / "processed"
     names = sorted(list_folders(processed), key=lambda name: (name not in ("train", "val"), name))
     return [processed / name for name in names if not name.startswith(".")] or [locate(path)]
 
@@ -277,7 +280,7 @@ def show(
       tailrace traces show dataset 4bf92f3577b34da6a3ce929d0e0e4736
       tailrace traces show dataset/processed/test-latency --key 3
     """
-    from tailrace.traces.store.tree_text import tree_lines
+    from tailrace.traces.store.tree_text import set_aside_lines, tree_lines
 
     trees = []
     for folder in _stores(path):
@@ -286,6 +289,9 @@ def show(
             trees += ["\n".join(tree_lines(store, found, folder.name)) for found in keys]
             if len(store) and not trace_id:
                 break
+    if trace_id and not trees:
+        files = (file for folder in _stores(path) if (file := folder / ALL_SPANS).is_file())
+        trees = [text for file in files if (text := "\n".join(set_aside_lines(file, _trace_id(trace_id))))]
     if not trees:
         raise InputError(
             path, f"no graph has {f'the trace id {shown(trace_id)}' if trace_id else f'key {key}'}."

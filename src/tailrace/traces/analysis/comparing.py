@@ -93,5 +93,5 @@ def check_day(options: TraceOptions, dataset: Location, earlier: tuple[str, Loca
     ]
     note = " ".join([f"Compared with {day}. The likeliest cause is first.", *comparison.warnings])
     tables = [Table("What changed", ["Service", "Score", "Reasons"], rows, note)] if rows else []
-    message = " ".join([f"Against {day}: {comparison.headline()}.", *(() if rows else comparison.warnings)])
+    message = " ".join([f"against {day}: {comparison.headline()}.", *(() if rows else comparison.warnings)])
     return Verdict(True, message, {"drift": comparison.drift}, tables)

@@ -17,8 +17,15 @@ from tailrace.sdk.datasets import (
 from tailrace.sdk.storage import Location, locate
 
 
+def _published(home: str | None, feed: str) -> Location:
+    workspace = Workspace(home)
+    if (pipeline := workspace.feed(feed).pipeline.name) != "traces":
+        raise UsageError(f"the feed {feed} runs the pipeline {pipeline}, and not traces.")
+    return workspace.published
+
+
 def published_day(home: str | None, feed: str, partition: str) -> Location:
-    return require_current(Workspace(home).published, feed, check_partition(partition)).folder
+    return require_current(_published(home, feed), feed, check_partition(partition)).folder
 
 
 def published_days(home: str | None, feed: str, first: str, last: str) -> tuple[list[Location], list[str]]:
@@ -26,7 +33,7 @@ def published_days(home: str | None, feed: str, first: str, last: str) -> tuple[
     start, end = _day(first), _day(last)
     if start > end:
         raise UsageError(f"the range starts ({first}) after it ends ({last}).")
-    published = Workspace(home).published
+    published = _published(home, feed)
     current = list_current(published / feed)
     days = [str(start + timedelta(number)) for number in range((end - start).days + 1)]
     roots = [require_current(published, feed, day).folder for day in days if day in current]

@@ -159,3 +159,13 @@ def read_span_file(path: Location) -> Iterator[SpanBatch]:
             rest = table.slice(end)
             if end:
                 yield SpanBatch(spans[:end], names, 0)
+
+
+def find_trace(path: Location, trace_ids: Sequence[tuple[int, int]]) -> SpanBatch | None:
+    """The spans of the first trace in the file that has one of these ids, each as its two halves."""
+    for batch in read_span_file(path):
+        halves = batch.spans["trace_high"].view(np.uint64), batch.spans["trace_low"].view(np.uint64)
+        for high, low in trace_ids:
+            if (is_wanted := (halves[0] == high % 2**64) & (halves[1] == low % 2**64)).any():
+                return SpanBatch(batch.spans.compress(is_wanted), batch.names, 0)
+    return None
