@@ -163,6 +163,16 @@ def test_two_runs_of_one_partition_do_not_mix(lab):
     assert tailrace.verify(lab.published())
 
 
+def test_of_two_runs_of_the_same_recipe_only_the_first_publishes(lab):
+    first, second = lab.begin(), lab.begin()
+
+    for run in (first, second):
+        run.stages.run_all()
+        publish(run)
+
+    assert (first.record.state, second.record.state, len(lab.versions())) == ("published", "unchanged", 1)
+
+
 def test_an_input_with_no_partition_gets_a_name_of_its_own(lab, tmp_path):
     lab.run()
     (tmp_path / DAY).mkdir()

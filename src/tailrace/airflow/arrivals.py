@@ -13,6 +13,7 @@ from airflow.triggers.base import BaseEventTrigger, TriggerEvent
 from tailrace.airflow.faults import reporting_faults
 from tailrace.airflow.workspace import open_workspace
 from tailrace.core.errors import TailraceError
+from tailrace.core.workspace.expecting import expect_runs, expected_runs, owed_runs
 from tailrace.core.workspace.sources import digest
 from tailrace.scheduling.names import CATCH_UP, asset_uri_of, dag_id_of, run_id_of
 
@@ -73,16 +74,21 @@ def arrived_partitions(context: Context, feed: str, after: str | None) -> list[s
 
 @task
 def find_other_partitions(feed: str, after: str | None) -> list[dict[str, Any]]:
-    """The DAG run itself takes the first partition.
-
-    These are the arguments that start a run for each other.
-    """
-    from tailrace.core.workspace.earlier_days import expect_runs
+    """The arguments that start a run for each partition but the first, which this DAG run takes itself."""
+    from tailrace.core.workspace.lateness import arrivals
 
     context = get_current_context()
-    others = arrived_partitions(context, feed, after)[1:]
+    arrived = arrived_partitions(context, feed, after)
     with reporting_faults():
         workspace = open_workspace()
+        # Airflow starts no run for an event that comes just while it creates one, so those are
+        # looked for too.
+        missed = owed_runs(workspace, feed) | {
+            day.partition for day in arrivals(workspace, workspace.feed(feed))
+        }
+        is_from_event = context["dag_run"].run_type == "asset_triggered"
+        missed = missed - expected_runs(workspace, feed) if is_from_event else set()
+        others = sorted({*arrived, *missed} - set(arrived[:1]))
         expect_runs(workspace, workspace.feed(feed), others)
     return [
         {

@@ -52,6 +52,7 @@ class RunTask(BaseOperator):
         super().__init__(**kwargs)
         self.pipeline, self.group = pipeline, group
         self.published_partition: str | None = None
+        self.published_version: str | None = None
         self._lineage: Lineage | None = None
         # A group gives its tasks these itself, since mapped ones are not built until they run.
         if group is None:
@@ -113,7 +114,7 @@ class RunTask(BaseOperator):
     def announce(self, run: Run, context: Context) -> dict[str, Any]:
         """The run's result. It also goes to the Asset, if a new version became current."""
         dataset = require_current(run.workspace.published, self.pipeline, run.record.partition)
-        self.published_partition = run.record.partition
+        self.published_partition, self.published_version = run.record.partition, dataset.manifest.version
         is_new = run.record.state == "published"
         result = describe_result(run.workspace, run.feed, dataset, "published" if is_new else None)
         if is_new:

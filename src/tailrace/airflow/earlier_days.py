@@ -17,7 +17,8 @@ from tailrace.airflow.compat.execution_api import count_active_runs
 from tailrace.airflow.deferral import seconds_to_exit
 from tailrace.airflow.workspace import open_workspace
 from tailrace.core.errors import TailraceError
-from tailrace.core.workspace.earlier_days import EarlierDays, expected_runs
+from tailrace.core.workspace.earlier_days import EarlierDays
+from tailrace.core.workspace.expecting import expected_runs, owed_runs
 from tailrace.core.workspace.feeds import Feed
 from tailrace.scheduling.names import dag_id_of
 
@@ -62,7 +63,7 @@ def _delay_in(feed: Feed, earlier: EarlierDays) -> Delay | None:
     if running := [status.partition for status in states if status.state == "running"]:
         return Delay(f"{feed.name} {running[-1]} is still running", is_moving())
     due = [status.partition for status in states if status.needs_a_run]
-    expected = sorted(expected_runs(workspace, feed.name) & set(due))
+    expected = sorted((expected_runs(workspace, feed.name) | owed_runs(workspace, feed.name)) & set(due))
     # With no other run in the DAG, a note that one is expected is left from a run that was cancelled.
     is_queued = bool(expected) and bool(feed.after or count_active_runs(dag_id) > (feed is earlier.feed))
     starts = [workspace.start_of(date.fromisoformat(day)) for day in due]

@@ -15,7 +15,7 @@ from tailrace.airflow.reporting import send_age
 from tailrace.airflow.workspace import current_settings, open_workspace
 from tailrace.core.compute.resources import format_size
 from tailrace.core.workspace.announcements import pending
-from tailrace.core.workspace.earlier_days import expect_runs
+from tailrace.core.workspace.expecting import expect_runs
 from tailrace.scheduling.names import UPKEEP, dag_id_of, run_id_of
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from datetime import date, datetime, timedelta
 
 from tailrace.core.contract.partitions import as_day
 from tailrace.core.errors import UsageError
-from tailrace.core.workspace.earlier_days import expect_runs
+from tailrace.core.workspace.expecting import expect_runs
 from tailrace.core.workspace.home import Workspace
 from tailrace.scheduling.client import AirflowClient, Json, Refused, run_path
 from tailrace.scheduling.names import CATCH_UP, dag_id_of

@@ -23,10 +23,11 @@ from tailrace.core.workspace.checks import (
     warnings_of,
 )
 from tailrace.core.workspace.earlier_days import EarlierDays, days_needed, wait_in_process
-from tailrace.core.workspace.history import expect_readers, this_user
+from tailrace.core.workspace.expecting import owe_readers
+from tailrace.core.workspace.history import this_user
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.ledger import Ledger, Review
-from tailrace.core.workspace.manifest import Manifest, verify
+from tailrace.core.workspace.manifest import Manifest, missing_outputs, verify
 from tailrace.core.workspace.publishing import Dataset, require_current
 from tailrace.core.workspace.recipes import Request, partition_options
 from tailrace.core.workspace.runner import Run, new_record
@@ -81,6 +82,10 @@ def publish(run: Run, obstacle: str | None = None) -> None:
     if current and _is_own(run, current.manifest):  # A retry, after the commit.
         _end_published(run, current)
         return
+    if current and _is_a_double(run, current):
+        record.version = current.manifest.version
+        run.end("unchanged", "another run has just published the same inputs and options.")
+        return
     with beating(run.workspace, record, "publish", 0, run.meter):
         make = _review_held_version if record.rechecks else _store_version
         dataset, review = make(run, current.manifest if current else None, obstacle)
@@ -105,6 +110,14 @@ def publish(run: Run, obstacle: str | None = None) -> None:
 def _is_own(run: Run, manifest: Manifest) -> bool:
     is_from_this_attempt = manifest.run_id == run.record.id and manifest.published_since(run.record.started)
     return is_from_this_attempt or manifest.version == run.record.rechecks
+
+
+def _is_a_double(run: Run, current: Dataset) -> bool:
+    """A second copy would push the version that one may want to roll back to out of `keep_versions`."""
+    if run.record.rechecks or run.request.force or not current.manifest.published_since(run.record.started):
+        return False
+    is_same = current.manifest.fingerprint == run.stages.recipe.fingerprint
+    return is_same and not missing_outputs(current.folder, current.manifest)
 
 
 def _store_version(run: Run, current: Manifest | None, obstacle: str | None) -> tuple[Dataset, Review]:
@@ -143,7 +156,7 @@ def _commit(run: Run, dataset: Dataset, review: Review) -> None:
         partial(note_change, workspace, record.pipeline, record.partition) if needs_note else lambda _: None
     )
     run.versions.make_current(dataset, "published", by, review=review, before_commit=announce)
-    expect_readers(workspace, record.pipeline, record.partition)
+    owe_readers(workspace, record.pipeline, record.partition)
 
 
 def _end_published(run: Run, dataset: Dataset) -> None:

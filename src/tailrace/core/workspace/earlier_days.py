@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,8 +12,6 @@ from itertools import islice
 
 from tailrace.core.contract.partitions import as_day
 from tailrace.core.errors import InputError
-from tailrace.core.storage.atomic import write_bytes
-from tailrace.core.storage.locations import Location, list_files
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.manifest import missing_outputs
@@ -25,7 +23,6 @@ log = logging.getLogger(__name__)
 
 #: How many good days a `max_change` takes the median of.
 MEDIAN_DAYS = 7
-_EXPECTED_SECONDS = 24 * 3600
 
 
 def days_needed(feed: Feed) -> int:
@@ -94,25 +91,3 @@ def wait_in_process(earlier: EarlierDays, on_wait: Callable[[str], object]) -> s
             on_wait(f"the checks need {(said := days[-1])}, which is still running.")
         time.sleep(0.2)
     return None
-
-
-def _expected_folder(workspace: Workspace, feed: str) -> Location:
-    return workspace.state / "expected" / feed
-
-
-def expect_runs(workspace: Workspace, feed: Feed, partitions: Iterable[str]) -> None:
-    """Note that Airflow will run these days, so that the checks of later days wait for them."""
-    if feed.pipeline.check or days_needed(feed):
-        for day in filter(as_day, partitions):
-            write_bytes(_expected_folder(workspace, feed.name) / day, b"", durable=False)
-
-
-def expected_runs(workspace: Workspace, feed: str) -> set[str]:
-    """The days for which someone has asked Airflow for a run that has not begun."""
-    notes = list_files(_expected_folder(workspace, feed), recursive=False)
-    return {note.name for note in notes if time.time() - note.modified < _EXPECTED_SECONDS}
-
-
-def stop_expecting(workspace: Workspace, feed: str, partitions: Iterable[str]) -> None:
-    for day in filter(as_day, partitions):
-        (_expected_folder(workspace, feed) / day).unlink(missing_ok=True)

@@ -15,7 +15,7 @@ from tailrace.core.errors import InputError, UsageError, shown
 from tailrace.core.storage.stored import Damaged
 from tailrace.core.workspace.announcements import note_change
 from tailrace.core.workspace.checks import figures_of, warnings_of
-from tailrace.core.workspace.earlier_days import expect_runs
+from tailrace.core.workspace.expecting import owe_readers
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.ledger import Action
 from tailrace.core.workspace.manifest import Manifest, verify
@@ -149,7 +149,7 @@ class History:
         self._versions.make_current(
             dataset, action, by or this_user(), refused_inputs=refused, before_commit=announce
         )
-        expect_readers(self._workspace, self._feed.name, self._partition)
+        owe_readers(self._workspace, self._feed.name, self._partition)
         return dataset
 
     def _require_stored(self) -> list[tuple[str, Dataset]]:
@@ -163,13 +163,6 @@ class History:
         defaults = {info.name: info.default for info in self._feed.pipeline.options.describe()}
         values = defaults | manifest.options | {"logic_version": manifest.logic_version}
         return {name: value for name, value in values.items() if name not in RESOURCE_OPTIONS}
-
-
-def expect_readers(workspace: Workspace, feed: str, partition: str) -> None:
-    """The Asset event of a change will start the feeds that are chained after this one."""
-    for reader in workspace.feeds.readers_of(feed) if workspace.has_airflow else ():
-        if reader.after == feed:
-            expect_runs(workspace, reader, [partition])
 
 
 def _changed_values(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[dict[str, Any]]:

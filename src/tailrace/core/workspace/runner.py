@@ -20,7 +20,7 @@ from tailrace.core.contract.pipeline import InputChanged
 from tailrace.core.errors import InputError, TailraceError, TransientError, explain
 from tailrace.core.storage.stored import Damaged
 from tailrace.core.workspace import fetching
-from tailrace.core.workspace.earlier_days import stop_expecting
+from tailrace.core.workspace.expecting import stop_expecting
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.manifest import Recipe, missing_outputs
