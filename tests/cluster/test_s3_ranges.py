@@ -18,7 +18,7 @@ def fetched_by_shards(lake, proxy, pipeline, stage):
     """Run up to `stage` in three shards. For each of its shards, the bytes fetched of each landed file."""
     run = Run(lake.workspace, new_record(pipeline, DAY))
     run.prepare(Request(DAY, options={"shards": 3}))
-    names = [declared.name for declared in run.pipeline.stages]
+    names = [declared.name for declared in run.feed.pipeline.stages]
     for name in names[: names.index(stage) + 1]:
         shards = []
         for shard in run.stages.plan(name):

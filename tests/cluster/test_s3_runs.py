@@ -132,7 +132,8 @@ def test_a_direct_command_takes_urls(lake, tailrace, tmp_path, pipeline, command
         words = [word.format(source=source, target=target) for word in command.split()]
         tailrace(*words, *report)
 
-    assert file_contents(remote[1]) == file_contents(local[1])
+    names_its_inputs = {"sources.json": None}  # A words profile records where its files lie.
+    assert file_contents(remote[1]) | names_its_inputs == file_contents(local[1]) | names_its_inputs
     assert (remote[1] / "report.html").read_text().rstrip().endswith("</html>")
 
 

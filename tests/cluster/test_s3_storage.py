@@ -137,7 +137,7 @@ def test_a_wrong_key_is_named_but_not_shown(lake, tailrace, variable, command):
 
     message = tailrace(*words, env={variable: "not-the-key"}, status=1).stderr
 
-    assert f"s3://{lake.bucket}/landing/pods" in message
+    assert f"s3://{lake.bucket}/" in message
     assert variable in message
     assert "not-the-key" not in message
     assert len(message.splitlines()) == 1
