@@ -33,7 +33,7 @@ lint: $(INSTALLED)-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-PARTS ?= traces pods words genomics progress backfill
+PARTS ?= traces pods words genomics progress query backfill
 bench: $(INSTALLED)-dev
 	set -e; for part in $(PARTS); do $(BIN)/python -m benchmarks.$$part $(ARGS); done
 
@@ -44,7 +44,7 @@ COMPILE := $(BIN)/uv pip compile pyproject.toml --universal --python-version 3.1
 requirements: $(BIN)/uv
 	$(COMPILE) --all-extras -o requirements-dev.txt
 	$(COMPILE) -c requirements-dev.txt -o requirements.txt
-	$(COMPILE) -c requirements-dev.txt $(addprefix --extra ,s3 postgres celery accounts) -o requirements-cluster.txt
+	$(COMPILE) -c requirements-dev.txt $(addprefix --extra ,s3 tokens postgres celery lineage accounts replay) -o requirements-cluster.txt
 
 $(BIN)/uv:
 	python=$$(sh scripts/find-python "$(PYTHON)") && "$$python" -m venv .venv
