@@ -37,6 +37,14 @@ def test_bad_records_are_counted_and_listed_and_the_rest_is_kept(tmp_path, name,
         profile(source, tmp_path / "out", doc_column="text")
 
 
+def test_a_file_name_cannot_forge_a_line_of_the_warnings(tmp_path):
+    saved(tmp_path, "in/a\npublished.txt", b"ok\n\xff\n")
+
+    (warning,) = words.profile(tmp_path / "in", tmp_path / "out", SKIPPING).warnings
+
+    assert warning.startswith("set aside a\\npublished.txt, line 2")
+
+
 def test_a_bad_row_of_parquet_leaves_the_other_rows_in_their_groups(tmp_path):
     column = pa.array([b"a", b"\xff", None, b"b b", b"c"]).view(pa.string())
     source = write_parquet(tmp_path / "a.parquet", column, {"g": ["x", "x", "y", "y", "z" * 2000]})

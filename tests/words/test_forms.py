@@ -153,11 +153,13 @@ def test_the_default_field_wins_even_if_it_appears_late(tmp_path):
         ("a.csv", ",text\r0,pandas\r", {}, [(2, "pandas")]),
         ("a.csv", "text\ncafé\n".encode("utf-16"), {"encoding": "cp1252"}, [(2, "café")]),
         ("a.csv", "text\nDvořák\n".encode("cp1250"), {"encoding": "cp1250"}, [(2, "Dvořák")]),
+        ("a.tsv", "id,text\n1,commas\n", {}, [(2, "commas")]),
+        ("part-0.csv", "", {}, []),
         ("a.json", " [ ]\n", {}, []),
         ("a.txt", '{"text": "a"}\n', {"input_format": "json"}, [(1, "a")]),
         ("wiki_00", "[1] plain, text\n", {}, [(1, "[1] plain, text")]),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_odd_files_give_their_documents_and_rows(tmp_path, name, data, options, expected):
     assert read(saved(tmp_path, name, data), **options) == expected
@@ -186,6 +188,8 @@ LATE_QUOTE = "id\ttext\n" + "1\tplain\n" * 9000 + '2\t"Hi," he said\n'
         ("a.wet", WET.replace(b"au lait", b"au lait sucre"), "record 2: .*Content-Length"),
         ("a.warc", warc_record("response", "<html>"), "record 1: .*Use the crawl's WET files"),
         ("a.arrow", FORMS["arrow"](RECORDS)[:-30], "damaged or cut short"),
+        ("a.arrow", FORMS["arrow"]([{"text": "8 bytes."}])[:-8], "no end marker"),
+        ("a.arrow", FORMS["arrow"](RECORDS) * 2, "Were two files joined"),
         ("a.parquet.xz", COMPRESSIONS[".xz"](FORMS["parquet"]([{"id": 1}])), "no column 'contents'"),
         ("a.tar.gz", gzip.compress(b"a.txt" + bytes(600)), "neither its name nor its content"),
         ("a.html", "<p>Hello</p>", "neither its name nor its content"),

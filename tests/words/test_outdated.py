@@ -5,11 +5,10 @@ from tailrace.words.outdated import why_outdated
 ADVICE = " Name the right one with the doc_column option."
 
 
-def manifest(name="a.jsonl", problem=None, figures=None, **options):
+def manifest(name="a.jsonl", problem=None, **options):
     return {
-        "inputs": [{"name": name, "size": 130}],
+        "inputs": [{"name": name, "path": name, "size": 130}],
         "options": options,
-        "figures": figures or {"documents": 3, "words": 20},
         "details": {"bad_files": [{"name": name, "problem": problem}] if problem else []},
     }
 
@@ -26,8 +25,11 @@ def manifest(name="a.jsonl", problem=None, figures=None, **options):
         (manifest(problem="no column 'messages.content'. It has: 'messages'." + ADVICE), True),
         (manifest(problem="line 1: expected one JSON object, not '['. To convert a JSON array: jq"), True),
         (manifest("a.txt", group_column="language"), True),
-        (manifest("a.txt", figures={"documents": 3, "words": 6}), True),
+        (manifest("pointer.txt"), True),
     ],
 )
-def test_only_an_old_profile_that_would_differ_is_outdated(old, is_outdated):
-    assert bool(why_outdated(old)) == is_outdated
+def test_only_an_old_profile_that_would_differ_is_outdated(tmp_path, old, is_outdated):
+    (tmp_path / "a.txt").write_text("Plain words.")
+    (tmp_path / "pointer.txt").write_text("version https://git-lfs.github.com/spec/v1\n")
+
+    assert bool(why_outdated(old | {"home": tmp_path})) == is_outdated

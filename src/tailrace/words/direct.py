@@ -13,6 +13,7 @@ from tailrace.sdk.contract import Meter, run_direct, run_stages, unread_warning
 from tailrace.sdk.storage import FileInfo, Location, find_files, locate
 from tailrace.words.options import WordsOptions
 from tailrace.words.pipeline import PIPELINE
+from tailrace.words.profiles.answers import on_one_line
 from tailrace.words.profiles.merging import merge_profiles
 from tailrace.words.profiles.sources import SOURCES, Sources, describe_corpus, joined_sources
 from tailrace.words.profiles.summary import SUMMARY, Profile, ProfileSummary, open_profile
@@ -69,6 +70,8 @@ def find_corpus(places: list[Location], profile: Location, options: WordsOptions
     own += [file.path for file in find_files([locate(options.count_tokens)] if options.count_tokens else [])]
     own_names, own_paths = {path.name for path in own}, set(map(_identity, own))
     named = {str(place) for place in places if place.is_file()}
+    if options.input_format:  # Then a glob such as `docs/*.md` means what it says.
+        named = {str(file.path) for file in find_files(place for place in places if not place.is_dir())}
     found = [
         f for f in find_files(places) if f.path.name not in own_names or _identity(f.path) not in own_paths
     ]
@@ -80,7 +83,9 @@ def find_corpus(places: list[Location], profile: Location, options: WordsOptions
     known = described | {file.path for file in files}
     others = [file.name for file in found if file.path not in known]
     return FoundCorpus(
-        [files[place] for place in corpus], others, {files[n].name: why for n, why in unread.items()}
+        [files[place] for place in corpus],
+        others,
+        {on_one_line(files[n].name): why for n, why in unread.items()},
     )
 
 

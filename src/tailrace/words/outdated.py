@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 
+from tailrace.sdk import InputError
 from tailrace.sdk.contract import Json
+from tailrace.sdk.storage import Location, locate, read_range
 from tailrace.words.options import DEFAULT_DOC_COLUMN
 from tailrace.words.readers.formats import format_of
 
@@ -17,7 +20,6 @@ _MISSING = re.compile(
     r"no (field|column) '(?P<wanted>.*?)'\. It has: (?P<names>.*)\. Name the right one with the doc"
 )
 _LFS_POINTER_SIZES = range(126, 140)
-_LFS_POINTER_LINES, _LFS_POINTER_WORDS = 3, 6
 
 
 def why_outdated(manifest: Json) -> str | None:
@@ -29,11 +31,16 @@ def why_outdated(manifest: Json) -> str | None:
     texts = [entry for entry in inputs if format_of(entry["name"]) == "text"]
     if manifest["options"].get("group_column") and any(entry["size"] for entry in texts):
         return "the documents of its text files were left out of the groups"
-    pointers = len([entry for entry in texts if entry["size"] in _LFS_POINTER_SIZES])
-    figures = [manifest["figures"].get(name) for name in ("documents", "words")]
-    if pointers and figures == [_LFS_POINTER_LINES * pointers, _LFS_POINTER_WORDS * pointers]:
-        return "its files look like Git LFS pointers, which were counted as text"
+    for entry in texts:
+        if entry["size"] in _LFS_POINTER_SIZES and _is_lfs_pointer(locate(entry["path"], manifest["home"])):
+            return f"{entry['name']} is a Git LFS pointer, and was counted as text"
     return None
+
+
+def _is_lfs_pointer(path: Location) -> bool:
+    with suppress(InputError, OSError):  # The file may have been removed since.
+        return read_range(path, 0, 64).startswith(b"version https://git-lfs.")
+    return False
 
 
 def _is_read_now(problem: str) -> bool:

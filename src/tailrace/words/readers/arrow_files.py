@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from tailrace.sdk import InputError
-from tailrace.sdk.storage import open_read
+from tailrace.sdk.storage import open_read, read_range
 from tailrace.sdk.text import check_expansion, open_decompressed
 from tailrace.words.options import WordsOptions
 from tailrace.words.readers.columns import blocks_of_batch, choose_columns
@@ -17,6 +17,7 @@ from tailrace.words.readers.content import Content
 from tailrace.words.readers.documents import Stream, with_file_size
 
 FILE_MAGIC, STREAM_MAGIC = b"ARROW1", b"\xff\xff\xff\xff"
+_END_OF_STREAM = STREAM_MAGIC + bytes(4)
 
 
 class ArrowSource:
@@ -29,16 +30,22 @@ class ArrowSource:
         with self._reader() as reader:
             self._fields = choose_columns(content.path, reader.schema, options)
             self._columns = sorted({reader.schema.names.index(path[0]) for path in self._fields.paths})
-        self.note = self._fields.note
+        self.note, size = self._fields.note, content.file.size
+        is_plain_stream = not (self._is_file_format or content.is_compressed)
+        if is_plain_stream and read_range(content.path, max(0, size - 8), size) != _END_OF_STREAM:
+            # Arrow takes a stream that stops between two batches for a whole one.
+            raise InputError(content.path, "damaged or cut short: its Arrow stream has no end marker.")
 
     @contextmanager
     def _reader(self, columns: list[int] | None = None) -> Iterator[Any]:
+        """With `columns`, the caller reads every batch. Without, it reads only the schema."""
         path, options = self._content.path, pa.ipc.IpcReadOptions(use_threads=False, included_fields=columns)
         with (open_decompressed if self._content.is_compressed else open_read)(path) as file:
             try:
-                yield (pa.ipc.open_file if self._is_file_format else pa.ipc.open_stream)(
-                    file, options=options
-                )
+                open_reader = pa.ipc.open_file if self._is_file_format else pa.ipc.open_stream
+                yield open_reader(file, options=options)
+                if columns and not self._is_file_format and file.read(1):
+                    raise InputError(path, "more follows the end of its Arrow stream. Were two files joined?")
             except (pa.ArrowException, OSError, UnicodeDecodeError, MemoryError, OverflowError) as error:
                 if getattr(error, "errno", None):  # The storage failed, and the file may be fine.
                     raise

@@ -63,7 +63,11 @@ class CsvSource:
     def _read_header(self, head: str, options: WordsOptions, kind: Format) -> list[str]:
         """The columns' names. If the text's columns are given by number, there is no header."""
         names = [name.strip() for name in options.doc_column.split(",")]
-        declared = "" if kind == "csv" else "sep=\t\n"
+        first_line = self._content.first_text.partition("\n")[0]
+        is_misnamed = (
+            "\t" not in first_line and bool({",", ";"} & set(first_line)) and not options.input_format
+        )
+        declared = "" if kind == "csv" or (is_misnamed and not names[0].isdecimal()) else "sep=\t\n"
         expected = [options.doc_column, *names, *CANDIDATES]
         layout = find_layout(self._content.path, (declared + head).encode(), expected)
         self._separator, self._is_padded = layout.separator, layout.padded

@@ -48,5 +48,6 @@ def format_of(name: str) -> Format | None:
 def is_corpus_file(name: str) -> bool:
     """A name with no ending counts if it is compressed or numbered, like `part-00000` but not `README`."""
     if not ending_of(name):
-        return without_compression(name) != name or name[-1:].isdigit()
+        is_marker = name.rpartition("/")[2].startswith("_")  # Such as Spark's `_committed_123`.
+        return not is_marker and (without_compression(name) != name or name[-1:].isdigit())
     return format_of(name) is not None and not _ABOUT.search(name.lower())

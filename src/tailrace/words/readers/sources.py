@@ -54,6 +54,8 @@ def open_source(file: FileInfo, options: WordsOptions) -> Source:
         if _SPANS_LINES.match(content.first_text):
             return JsonArraySource(content, options)
         return LineSource(content, options, is_json=True)
+    if kind != "text" and not content.head:  # Spark writes empty parts, with no header.
+        return LineSource(content, options, is_json=False)
     if kind != "text":
         return CsvSource(content, options, kind)
     is_whole = options.text_document == "file"
