@@ -21,7 +21,7 @@ from tailrace.core.contract.summary import (
     format_value,
     label,
 )
-from tailrace.core.errors import InputErrors, printable, shown
+from tailrace.core.errors import InputErrors, one_line, printable, shown
 from tailrace.core.lazy import import_extra, lazy, lazy_exports
 from tailrace.core.notices import collecting_warnings, warn_about
 
@@ -48,6 +48,7 @@ __all__ = [
     "label",
     "lazy",
     "lazy_exports",
+    "one_line",
     "printable",
     "run_direct",
     "run_stages",

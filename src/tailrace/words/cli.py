@@ -12,9 +12,9 @@ import typer
 from tailrace import words
 from tailrace.sdk import Summary
 from tailrace.sdk.cli import ReportFile, command_group, conclude, print_rows, progress_bar, say, with_options
-from tailrace.sdk.contract import counted, format_figure, label, printable
+from tailrace.sdk.contract import counted, format_figure, label, one_line, printable
 from tailrace.words.pipeline import PIPELINE
-from tailrace.words.profiles.answers import on_one_line, shorten
+from tailrace.words.profiles.answers import shorten
 
 app = command_group(
     "Exact word profiles of text corpora.\n\n\b\nExample:\n  tailrace words profile corpus/ -o profile"
@@ -188,9 +188,7 @@ def find(
         found = words.find(profile, " ".join(phrase), most, options, source=source, meter=meter)
     for document in found.documents:
         print(
-            json.dumps(asdict(document))
-            if as_json
-            else f"{_place(document)}: {on_one_line(document.excerpt)}"
+            json.dumps(asdict(document)) if as_json else f"{_place(document)}: {one_line(document.excerpt)}"
         )
     _warn(found.warnings)
     listed = counted(len(found.documents), "documents")
@@ -284,12 +282,12 @@ def shared(
 
 
 def _place(document: words.Document) -> str:
-    return f"{on_one_line(document.file)}, {document.unit} {document.row}"
+    return f"{one_line(document.file)}, {document.unit} {document.row}"
 
 
 def _text_of(*groups: words.Copies) -> str:
     excerpts = [document.excerpt for group in groups for document in group.documents]
-    return (on_one_line(excerpts[0]) or "(blank)") if excerpts else f"(fingerprint {groups[0].fingerprint})"
+    return (one_line(excerpts[0]) or "(blank)") if excerpts else f"(fingerprint {groups[0].fingerprint})"
 
 
 def _print_places(copies: words.Copies, prefix: str) -> None:
@@ -301,4 +299,4 @@ def _print_places(copies: words.Copies, prefix: str) -> None:
 
 def _warn(warnings: Sequence[str]) -> None:
     for warning in warnings:
-        say(f"warning: {on_one_line(warning)}")
+        say(f"warning: {one_line(warning)}")

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tailrace.sdk import InputError, Job, Summary, UsageError
-from tailrace.sdk.contract import Meter, run_direct, run_stages, unread_warning
+from tailrace.sdk.contract import Meter, one_line, run_direct, run_stages, unread_warning
 from tailrace.sdk.storage import FileInfo, Location, find_files, locate
 from tailrace.words.options import WordsOptions
 from tailrace.words.pipeline import PIPELINE
-from tailrace.words.profiles.answers import on_one_line
 from tailrace.words.profiles.merging import merge_profiles
 from tailrace.words.profiles.sources import SOURCES, Sources, describe_corpus, joined_sources
 from tailrace.words.profiles.summary import SUMMARY, Profile, ProfileSummary, open_profile
@@ -85,7 +84,7 @@ def find_corpus(places: list[Location], profile: Location, options: WordsOptions
     return FoundCorpus(
         [files[place] for place in corpus],
         others,
-        {on_one_line(files[n].name): why for n, why in unread.items()},
+        {one_line(files[n].name): why for n, why in unread.items()},
     )
 
 

@@ -216,7 +216,7 @@ def _short_key(first_bytes: int, next_bytes: int, length: int) -> tuple[int, int
     """A key's head and tail, from the 16 bytes at its start. A long key's tail matches no slot."""
     length = min(length, _SHORT_KEY + 1)
     head = first_bytes & np.int64(_ALL_BITS >> np.uint64(64 - 8 * min(length, 8)))
-    return head, next_bytes & (1 << 8 * min(max(length - 8, 0), 7)) - 1 | length << 56
+    return int(head), next_bytes & (1 << 8 * min(max(length - 8, 0), 7)) - 1 | length << 56
 
 
 @lean_kernel

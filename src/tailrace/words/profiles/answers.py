@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tailrace.sdk.contract import printable
-
 
 @dataclass(frozen=True)
 class WordCount:
@@ -38,11 +36,6 @@ class Comparison:
     new: list[Change]  #: The most common of the new words.
     lost: list[Change]
     shifted: list[Change]  #: Of the words in both profiles, those with the largest `z` either way.
-
-
-def on_one_line(text: str) -> str:
-    """For a file's name or an excerpt, which must not forge a line of output."""
-    return printable(text).replace("\n", "\\n")
 
 
 def shorten(word: str) -> str:

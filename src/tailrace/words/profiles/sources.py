@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from tailrace.sdk.contract import one_line
 from tailrace.sdk.storage import FileInfo, Location, Part, Stored, locate
 from tailrace.words.options import READING_OPTIONS, WordsOptions
-from tailrace.words.profiles.answers import on_one_line
 from tailrace.words.profiles.summary import BadFile, Profile
 
 SOURCES = "sources.json"
@@ -46,7 +46,7 @@ def describe_corpus(
             sha256=getattr(file, "checksum", None) or None,
         )
         for file in files
-        if not set_aside or set_aside.isdisjoint(map(on_one_line, [file.name, str(file.path)]))
+        if not set_aside or set_aside.isdisjoint(map(one_line, [file.name, str(file.path)]))
     ]
     return Corpus(options=options.model_dump(include=set(READING_OPTIONS)), files=entries)
 
@@ -67,7 +67,7 @@ def _published_corpus(profile: Profile) -> Corpus:
     manifest = profile.manifest
     left_out = {file.name for file in profile.summary.bad_files}
     left_out |= {*manifest.details.get("unread_files", ()), *manifest.details.get("description_files", ())}
-    entries = [entry for entry in manifest.inputs if on_one_line(entry.name) not in left_out]
+    entries = [entry for entry in manifest.inputs if one_line(entry.name) not in left_out]
     home = _workspace_home(profile.folder, manifest.source)
     files = [
         SourceFile(

@@ -6,11 +6,10 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from tailrace.sdk.contract import Json, Results, counted
+from tailrace.sdk.contract import Json, Results, counted, one_line
 from tailrace.words.counting.counts import Counts, SortedCounts
 from tailrace.words.counting.counts_file import CountsFile
 from tailrace.words.counting.sorting import ResourceBudget
-from tailrace.words.profiles.answers import on_one_line
 from tailrace.words.profiles.bad_records import BAD_RECORDS, ListedRecord, from_counts
 from tailrace.words.profiles.summary import BadFile, Ngrams, Origin, TokenizerFile
 from tailrace.words.profiles.writing import write_profile
@@ -57,7 +56,7 @@ def run(job: WordsJob, shard: Json) -> Json:
 def _names(job: WordsJob) -> list[str]:
     """What each input is called in the profile: its name, or its whole path if it has namesakes."""
     counts = Counter(file.name for file in job.inputs)
-    return [on_one_line(file.name if counts[file.name] == 1 else str(file.path)) for file in job.inputs]
+    return [one_line(file.name if counts[file.name] == 1 else str(file.path)) for file in job.inputs]
 
 
 def _origin(job: WordsJob, inputs: Counted, names: list[str]) -> Origin:
