@@ -1,33 +1,30 @@
-"""Sorting and marking reads, beside samtools and sambamba. The usual size is six million reads."""
+"""Aligning, sorting and marking reads, beside bwa and samtools. The usual size is six million reads."""
 
-import shutil
 import subprocess
+import sys
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
-import psutil
+import pysam
 import xxhash
 from isal import igzip
 
 from benchmarks import harness
 from benchmarks.generators.genomics import write_reads
-from tailrace.core.contract.direct import direct_job, run_stages
-from tailrace.core.storage.locations import find_files
-from tailrace.genomics import GenomicsOptions
-from tailrace.genomics.pipeline import PIPELINE
+from tailrace import genomics
 
-USUAL_READS, SMALL_READS, SHARDED_READS, SHARDS = 6_000_000, 20_000, 1_000_000, 4
-THREADS, ROUNDS = 2, 2
+USUAL_READS, ALIGNED_READS, SMALL_READS = 6_000_000, 1_000_000, 20_000
+THREADS = 2
 #: Our libraries need up to 1 GiB beside -m, so the peers get that for sorting.
-OUR_MEMORY, PEER_MEMORY_MIB = "2G", 2900
-MARKING_PEER = Path(__file__).parent / "peers" / "genomics_samtools.sh"
+OUR_MEMORY, PEER_MEMORY_A_THREAD = "2G", f"{2900 // THREADS}M"
+PEERS = Path(__file__).parent / "peers"
+#: A read is placed right if it starts this near its origin, which leaves room for clipping.
+TOLERANCE = 60
 
 
 def prepare(folder: Path, scale: float) -> None:
     """Above the usual size, the input is the usual one several times over: making it anew takes too long."""
-    reads = round(USUAL_READS * min(scale, 1))
     if scale > 1:
         usual = folder.with_name("x1")
         usual.mkdir(exist_ok=True)
@@ -37,15 +34,23 @@ def prepare(folder: Path, scale: float) -> None:
             subprocess.run(["samtools", "cat", "-o", folder / "new.bam", *copies], check=True)
             (folder / "new.bam").rename(folder / "binned.bam")
         return
-    for name, count in {
-        "binned": reads,
-        "full": reads,
-        "small": SMALL_READS,
-        "sharded": SHARDED_READS,
-    }.items():
+    sizes = {"binned": USUAL_READS * scale, "small": SMALL_READS, "truth": ALIGNED_READS * scale}
+    for name, count in sizes.items():
         if not (folder / f"{name}.bam").exists():
-            write_reads(folder / "new.bam", count, binned=name != "full")
+            genome = write_reads(folder / "new.bam", round(count))
+            if name == "truth":
+                genome.write_fasta(folder / "genome.fa")
             (folder / "new.bam").rename(folder / f"{name}.bam")
+    first, second = mates_in(folder)
+    if not first.exists():
+        options = genomics.GenomicsOptions(level=1)
+        genomics.convert(folder / "truth.bam", first, options, mate_output=second)
+    if not (folder / "genome.fa.sa").exists():
+        subprocess.run(["bwa", "index", folder / "genome.fa"], check=True, capture_output=True)
+
+
+def mates_in(folder: Path) -> list[Path]:
+    return [folder / "fastq" / f"sample_R{mate}.fastq.gz" for mate in (1, 2)]
 
 
 def records_digest(path: Path) -> str:
@@ -70,69 +75,98 @@ def print_table(title: str, rows: list[harness.Measurement], outputs: list[Path]
     harness.print_table(title, [replace(row, note=note) for row, note in zip(rows, notes, strict=True)])
 
 
-def compare_sorts(title: str, source: Path, out: Path, peers: list[str], rounds: int) -> None:
-    samtools = ["samtools", "sort", "-@", THREADS, "-m", f"{PEER_MEMORY_MIB // THREADS}M"]
-    known = {
-        "samtools sort": samtools,
-        "samtools sort -l5": [*samtools, "-l5"],
-        "sambamba sort": ["sambamba", "sort", "-t", THREADS, "-m", f"{PEER_MEMORY_MIB}M", "--tmpdir", out],
-    }
-    theirs = {name: out / f"{name}.bam" for name in peers if shutil.which(name.split()[0])}
-    commands = {name: [*known[name], "-o", output, source] for name, output in theirs.items()}
+def compare_sorts(title: str, source: Path, out: Path) -> None:
+    """At level 5, samtools' output has the size of ours."""
+    outputs = [out / "ours.bam", out / "theirs.bam"]
+    peer = ["samtools", "sort", "-@", THREADS, "-m", PEER_MEMORY_A_THREAD, "-l5", "-o", outputs[1], source]
     rows = harness.in_turns(
-        rounds, {"tailrace genomics sort": ours("sort", source, out / "ours.bam")} | commands
+        1, {"tailrace genomics sort": ours("sort", source, outputs[0]), "samtools sort -l5": peer}
     )
-    digest = records_digest(out / "ours.bam")
-    for name, output in theirs.items():
-        if name.startswith("samtools"):  # sambamba orders unplaced reads in another way.
-            harness.check_same("the records", digest, records_digest(output))
-    print_table(title, rows, [out / "ours.bam", *theirs.values()])
+    harness.check_same("the records", *map(records_digest, outputs))
+    print_table(title, rows, outputs)
 
 
 def compare_marking(title: str, source: Path, out: Path) -> None:
     outputs = [out / "ours.bam", out / "theirs.bam"]
-    peer = ["bash", MARKING_PEER, source, outputs[1], THREADS, f"{PEER_MEMORY_MIB // THREADS}M"]
+    peer = ["bash", PEERS / "genomics_samtools.sh", source, outputs[1], THREADS, PEER_MEMORY_A_THREAD]
     commands = {
         "tailrace genomics markdup": ours("markdup", source, outputs[0]),
-        "samtools fixmate, sort, markdup, index, flagstat": peer,
+        "samtools fixmate, sort, markdup --write-index, flagstat": peer,
     }
-    rows = harness.in_turns(ROUNDS, commands)
+    rows = harness.in_turns(1, commands)
     harness.check_same("the flagstats", *(output.with_suffix(".flagstat").read_text() for output in outputs))
     print_table(title, rows, outputs)
 
 
-def show_stages(folder: Path, out: Path) -> None:
-    """Time and bytes by stage, with the libraries already loaded."""
-    options, process, results = GenomicsOptions(threads=THREADS, shards=SHARDS), psutil.Process(), {}
-    with direct_job(options, find_files([folder / "small.bam"]), out) as job:
-        run_stages(PIPELINE, job)
-    size = (folder / "sharded.bam").stat().st_size / 1e6
-    print(f"\n**{SHARDED_READS:,} reads ({size:.0f} MB) in {SHARDS} shards**\n")
-    print("| Stage | Shards | Seconds | MB read | MB written |\n|---|--:|--:|--:|--:|")
-    with direct_job(options, find_files([folder / "sharded.bam"]), out) as job:
-        for stage in PIPELINE.stages:
-            start, before = time.perf_counter(), process.io_counters()
-            results[stage.name] = [stage.run(job, shard) for shard in stage.plan(job, results)]
-            seconds, after = time.perf_counter() - start, process.io_counters()
-            read, written = after.read_chars - before.read_chars, after.write_chars - before.write_chars
-            shards = len(results[stage.name])
-            print(f"| {stage.name} | {shards} | {seconds:.2f} | {read / 1e6:.0f} | {written / 1e6:.0f} |")
+def compare_small_sort(source: Path, out: Path) -> None:
+    commands = {
+        "tailrace genomics sort": ours("sort", source, out / "ours.bam"),
+        "importing TensorFlow": [sys.executable, "-c", "import tensorflow"],
+        "samtools sort": ["samtools", "sort", "-@", THREADS, "-o", out / "theirs.bam", source],
+    }
+    rows = harness.in_turns(2, commands)
+    harness.check_same("the records", records_digest(out / "ours.bam"), records_digest(out / "theirs.bam"))
+    harness.print_table(f"Sorting {SMALL_READS:,} reads", rows)
+
+
+def places_in(path: Path) -> dict[tuple[str, bool], tuple[str | None, bool, int]]:
+    with pysam.AlignmentFile(str(path)) as file:
+        reads = (read for read in file if not read.flag & 0x904)
+        return {
+            (r.query_name, r.is_read2): (r.reference_name, r.is_reverse, r.reference_start) for r in reads
+        }
+
+
+def compare_aligning(folder: Path, out: Path) -> None:
+    """Both sides have their index. The aligners differ, so each is checked against the reads' origins."""
+    fasta, mates, truth = folder / "genome.fa", mates_in(folder), places_in(folder / "truth.bam")
+    settings = {"reference": fasta, "aligner": "snap", "threads": THREADS, "memory": OUR_MEMORY}
+    command = [*harness.TAILRACE, "run", "genomics", "--home", out / "home"]
+    command += [word for name, value in settings.items() for word in ("--set", f"{name}={value}")]
+    (out / "first").mkdir()
+    (out / "first" / "read.fq").write_text("@read\nACGT\n+\nIIII\n")
+    harness.measure("building snap's index", [*command, "--partition", "first", "--input", out / "first"])
+    outputs = [out / "home/published/genomics/day/sample.bam", out / "theirs.bam"]
+    commands = {
+        "tailrace run genomics, with snap": [*command, "--partition", "day", "--input", mates[0].parent],
+        "bwa mem, piped through samtools": [
+            "bash",
+            PEERS / "genomics_bwa.sh",
+            fasta,
+            *mates,
+            outputs[1],
+            THREADS,
+            PEER_MEMORY_A_THREAD,
+        ],
+    }
+    rows = []
+    for row, output in zip(harness.in_turns(1, commands), outputs, strict=True):
+        found = places_in(output)
+        right = sum(
+            key in found and found[key][:2] == place[:2] and abs(found[key][2] - place[2]) <= TOLERANCE
+            for key, place in truth.items()
+        )
+        harness.check_same(f"{row.name}: the reads and their origins", right >= 0.99 * len(truth), True)
+        rows.append(
+            replace(row, note=f"{row.cpu_seconds:.1f} s of CPU, {right / len(truth):.2%} placed right")
+        )
+    harness.print_table(f"FASTQ to marked BAM, {genomics.flagstat(outputs[0]).rows_in:,} reads", rows)
 
 
 def run(folder: Path, scale: float) -> None:
     reads, source = f"{round(USUAL_READS * scale):,} reads", folder / "binned.bam"
     with tempfile.TemporaryDirectory(dir=folder) as temporary:
         out = Path(temporary)
-        if scale > 1:
-            compare_sorts(f"Sorting {reads}", source, out, ["samtools sort"], 1)
+        if scale > 1:  # At this size, marking is there to show its memory.
+            compare_sorts(f"Sorting {reads}", source, out)
+            row = harness.measure("tailrace genomics markdup", ours("markdup", source, out / "ours.bam"))
+            print_table(f"Marking {reads} with -m {OUR_MEMORY}", [row], [out / "ours.bam"])
             return
-        show_stages(folder, out)  # First, since it also compiles the kernels.
-        peers = ["samtools sort", "samtools sort -l5", "sambamba sort"]
-        compare_sorts(f"Sorting {reads}", source, out, peers, ROUNDS)
+        harness.measure("compiling the kernels", ours("markdup", folder / "small.bam", out / "ours.bam"))
+        compare_small_sort(folder / "small.bam", out)
+        compare_sorts(f"Sorting {reads}", source, out)
         compare_marking(f"Sorting, marking, indexing and counting {reads}", source, out)
-        others = {f"{reads} with full-range qualities": "full.bam", f"{SMALL_READS:,} reads": "small.bam"}
-        for what, name in others.items():
-            compare_sorts(f"Sorting {what}", folder / name, out, peers[:1], ROUNDS)
+        compare_aligning(folder, out)
 
 
 if __name__ == "__main__":

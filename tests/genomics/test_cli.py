@@ -79,7 +79,7 @@ def test_samtools_own_command_lines_work(tailrace, library, tmp_path):
     text = tailrace(
         "genomics", "sort", "-O", "SAM", "--no-PG", "-T", spill / "x", "-m", "100K", source
     ).stdout
-    assert text == pysam.sort("-O", "sam", "--no-PG", str(source))
+    assert text == pysam.view("-h", "--no-PG", str(sorted_by_pysam(source, tmp_path / "sorted.bam")))
 
     flags = ["-r", "-S", "-d", "2500", "-f"]
     tailrace("genomics", "markdup", *flags, tmp_path / "ours.txt", "-u", source, tmp_path / "ours.bam")

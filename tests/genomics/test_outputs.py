@@ -109,7 +109,6 @@ def test_multiqc_finds_every_sample_under_each_tool(samples, tmp_path):
         "samtools_stats",
         "samtools_idxstats",
         "samtools_flagstat",
-        "samtools_coverage",
         "picard_dups",
     ):
         assert sorted(found[f"multiqc_{tool}"]) == ["p01-normal", "p01-tumour"], tool

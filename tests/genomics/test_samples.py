@@ -154,6 +154,25 @@ DELIVERIES = {
         {"s_1": [["s_1_1.fq", "s_1_2.fq"]], "s_2": [["s_2_1.fq", "s_2_2.fq"]]},
         None,
     ),
+    "three simulated samples": (
+        {f"m_{n}.fq": reads("read{n}", 40 + n) for n in (1, 2, 3)},
+        {f"m_{n}": [[f"m_{n}.fq"]] for n in (1, 2, 3)},
+        "not taken for mates",
+    ),
+    "names that only look like mates": (
+        {
+            f"{name}.fq": reads(f"M1:1:FC1:1:1101:{{n}}:{n}")
+            for n, name in enumerate(["IL1R1", "IL1R2", "day-1", "day-2"])
+        },
+        {name: [[f"{name}.fq"]] for name in ("IL1R1", "IL1R2", "day-1", "day-2")},
+        None,
+    ),
+    "a lane in two parts": (
+        pair("x_S1_L001_R1_001.fq", "x_S1_L001_R2_001.fq")
+        | pair("x_S1_L001_R1_002.fq", "x_S1_L001_R2_002.fq", "b:{n}"),
+        {"x": [[f"x_S1_L001_R{mate}_00{n}.fq" for mate in (1, 2)] for n in (1, 2)]},
+        None,
+    ),
     "numbered samples of single reads": (
         {"m_1.fq": reads("SRR1.{n}"), "m_2.fq": reads("SRR2.{n}")},
         {"m_1": [["m_1.fq"]], "m_2": [["m_2.fq"]]},

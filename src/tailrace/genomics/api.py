@@ -229,7 +229,7 @@ def idxstats(source: PathLike, options: GenomicsOptions = _DEFAULTS, *, meter: M
 
         try:
             return str(pysam.idxstats(str(path.absolute())))
-        except pysam.SamtoolsError:
+        except pysam.utils.SamtoolsError:
             raise InputError(
                 path, "its index is damaged. Make it again with `tailrace genomics index`."
             ) from None

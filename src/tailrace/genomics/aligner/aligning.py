@@ -101,16 +101,9 @@ class Aligner:
         with (
             goodput.step("align") as totals,
             through_program(command, texts(), partial(self._check_exit, source)) as sam,
-            open_sam(source, self._only_sam(source, sam), self.runtime) as aligned,
+            open_sam(source, sam, self.runtime) as aligned,
         ):
             yield Reads(source, self._header(aligned.header), counted(aligned.batches))
-
-    def _only_sam(self, source: object, output: Iterator[bytes]) -> Iterator[bytes]:
-        """An aligner that does not understand its arguments may print its help in place of SAM."""
-        head, output = peeked(output, b"@")
-        if not head.startswith(b"@"):
-            self._check_exit(source, 1, head.decode(errors="replace"))
-        yield from output
 
     def _check_lengths(self, source: object, batch: Records) -> None:
         lengths, limit = batch.fields["length"], self._program.longest_read
@@ -121,7 +114,7 @@ class Aligner:
 
     def _check_exit(self, source: object, status: int, messages: str) -> None:
         program = self._program
-        if status and re.search(program.usage_message, messages):
+        if re.search(program.usage_message, messages):  # After its help, snap exits with 0.
             given = shown(self.options.aligner_arguments)
             raise UsageError(f"aligner_arguments: {program.name} does not take {given}. See its manual.")
         if status:

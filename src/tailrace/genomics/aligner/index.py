@@ -144,7 +144,7 @@ class Indexes:
 
 def _digest(path: Location) -> str:
     with open_read(path) as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[call-overload]
 
 
 def _is_whole(folder: Location, *, read_files: bool) -> bool:

@@ -158,7 +158,7 @@ class Snap(Program):
         ["-o", "-so", "-F", "-E", "-ins", "-at", ","],
         _OURS,
     )
-    usage_message = "Didn't understand|Usage:"
+    usage_message = "Didn't understand|\nUsage:"
     keeps_order, longest_read = False, 1000
 
     @property

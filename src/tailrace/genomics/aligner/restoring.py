@@ -22,7 +22,7 @@ from tailrace.genomics.records.batches import (
 from tailrace.genomics.records.columns import Column, either
 from tailrace.genomics.records.editing import names_of, rebuilt, tag_set, tags_among, tags_of, without_tags
 from tailrace.genomics.records.parts import Parts
-from tailrace.sdk.arrays import Bytes, Ints
+from tailrace.sdk.arrays import Array, Bytes, Ints
 
 # Tags that describe an earlier alignment, or that are laid out along the strand that it chose.
 _OUTDATED = [
@@ -110,7 +110,7 @@ def _without_clashes(carried: Column, own: Column) -> Column:
     return carried
 
 
-def _is_primary(records: Records) -> Bytes:
+def _is_primary(records: Records) -> Array:
     return records.fields["flag"] & (SECONDARY | SUPPLEMENTARY) == 0
 
 

@@ -10,11 +10,11 @@ from tailrace.genomics.readers.names import stem_of
 _END = r"(?=[._-]|$)"
 # The ways to say which mate a file holds, the surest first. Trimmomatic adds P for paired and U for unpaired.
 _MATE_TOKENS = [
-    re.compile(rf"(?:[._-](?i:R|read_?|mate_?|end_?)|(?<=[a-z0-9])R)(?P<mate>[1-4])(?P<fate>[PU]?){_END}"),
+    re.compile(rf"[._-](?i:R|read_?|mate_?|end_?)(?P<mate>[1-4])(?P<fate>[PU]?){_END}"),
     re.compile(
         rf"(?:^|[._-])(?P<mate>forward|reverse|fwd|rev|left|right|[FR])(?P<fate>){_END}", re.IGNORECASE
     ),
-    re.compile(rf"(?:^R?|[._-])(?P<mate>[1-4])(?P<fate>[PU]?){_END}"),
+    re.compile(rf"(?:^R?|[._-]|(?<=[a-z0-9])R)(?P<mate>[1-4])(?P<fate>[PU]?){_END}"),
 ]
 _WORDS = {"forward": 1, "fwd": 1, "left": 1, "f": 1, "reverse": 2, "rev": 2, "right": 2, "r": 2}
 # Trim Galore repeats the mate's number at the end.
@@ -43,6 +43,8 @@ class MateName:
     mate: int
     rest: str
     doubt: int  #: 0 for R1, 1 for a word such as forward, and 2 for a bare number.
+    #: Whether the number could as well be part of a sample's name, as in `day-2` and `IL1R2`.
+    is_weak: bool
 
 
 def mate_names(file_name: str) -> list[MateName]:
@@ -52,15 +54,14 @@ def mate_names(file_name: str) -> list[MateName]:
         for match in reversed(list(pattern.finditer(stem))):
             mate = _WORDS.get(match["mate"].lower()) or int(match["mate"])
             rest = "_unpaired" * (match["fate"] == "U") + stem[match.end() :]
-            found.append(MateName(stem[: match.start()], mate, rest, doubt))
+            is_weak = doubt == 2 and match.start() > 0 and match[0][0] not in "._"
+            found.append(MateName(stem[: match.start()], mate, rest, doubt, is_weak))
     return found
 
 
 def likely_mate_name(file_name: str) -> MateName | None:
     """For a file that has no partner: NAME_R1 and anything after it, or NAME_1 and a trimmer's words."""
-    names = [name for name in mate_names(file_name) if name.lane and name.doubt != 1]
-    # A number after a hyphen, as in day-2, is far more often part of a sample's name.
-    names = [name for name in names if not (name.doubt and stem_of(file_name)[len(name.lane)] == "-")]
+    names = [name for name in mate_names(file_name) if name.lane and name.doubt != 1 and not name.is_weak]
     return next(
         (name for name in names if name.mate < 3 and not (name.doubt and without_steps(name.rest))), None
     )
@@ -89,7 +90,7 @@ def read_lane_name(lane: str, rest: str, unit: str) -> LaneName:
     flowcell, _, number = unit.rpartition(".")
     match = _LANE.search(lane)
     sample = lane[: match.start()] if match else lane
-    if not match and rest.startswith("_001"):
+    if not match and re.match(r"_0\d\d(?!\d)", rest):
         sample = _SAMPLE_NUMBER.sub("", lane)
     is_sure = bool(_SURE_LANE.search(lane) or (match and number and int(match["lane"]) == int(number)))
     library = ""

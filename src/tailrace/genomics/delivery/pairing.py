@@ -59,7 +59,7 @@ class Pairing:
             alike[self.heads[file.name].key].append(file)
         rest = [file for group in alike.values() for file in self._by_reads_alone(self._by_both_names(group))]
         # Files that would be mates by their names, such as mouse_1 and mouse_2, keep their numbers.
-        numbered = set()
+        numbered = set[str]()
         for group in _named_alike(rest):
             numbered.update(file.name for _, file in group)
             self._check_unrelated(group)
@@ -71,7 +71,7 @@ class Pairing:
         left = {file.name: file for file in files}
         for group in _named_alike(files):
             group = [(name, file) for name, file in group if file.name in left]
-            if len({name.mate for name, _ in group}) < 2:
+            if len({name.mate for name, _ in group}) < 2 or not self._can_be_mates(group):
                 continue
             self._refuse_copies(group)
             # Beside the two mates, a run may have shorter reads of indexes and barcodes.
@@ -86,6 +86,14 @@ class Pairing:
             for _, file in group:
                 del left[file.name]
         return list(left.values())
+
+    def _can_be_mates(self, group: Sequence[tuple[MateName, FileInfo]]) -> bool:
+        """Where the reads' names could be any sample's, the files' names must be clear."""
+        heads, name = [self.heads[file.name] for _, file in group], group[0][0]
+        if all(head.mate for head in heads) and len(heads[0].key) > 1 and heads[0].bases != heads[1].bases:
+            return len({head.mate for head in heads}) > 1
+        is_clear = name.doubt < 2 or (not name.is_weak and {own.mate for own, _ in group} == {1, 2})
+        return is_clear or heads[0].has_telling_names
 
     def _refuse_copies(self, group: Sequence[tuple[MateName, FileInfo]]) -> None:
         seen: dict[int, FileInfo] = {}
@@ -120,11 +128,13 @@ class Pairing:
         if name.mate == other_name.mate or holds_lone_mates(first.name) or name.doubt == 1:
             return
         one, other = self.heads[first.name], self.heads[second.name]
+        overlap = one.has_telling_names and not set(one.key).isdisjoint(other.key)
+        if one.key == other.key or (not overlap and (name.is_weak or (name.doubt and len(group) > 2))):
+            return
         if one.mate and other.mate:
             are_mates = one.mate != other.mate
         else:
             origins = {flowcell_lane(h.first_name) or h.first_name.partition(".")[0] for h in (one, other)}
-            overlap = one.has_telling_names and not set(one.key).isdisjoint(other.key)
             are_mates = not name.doubt or not (one.key and other.key) or overlap or len(origins) == 1
         if are_mates and not (one.is_interleaved and other.is_interleaved):
             raise out_of_step(first, second, self.heads)

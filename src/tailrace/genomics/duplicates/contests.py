@@ -22,7 +22,7 @@ from tailrace.genomics.records.batches import (
     SUPPLEMENTARY,
     UNMAPPED,
 )
-from tailrace.sdk.arrays import Ints
+from tailrace.sdk.arrays import Array, Ints
 from tailrace.sdk.kernels import lean_kernel
 
 # An entry in a contest is a row: the read's number, the contest's key, and its rank. The lowest rank wins.
@@ -136,7 +136,7 @@ def outranks(entry: Ints, other: Ints, start: int, end: int) -> bool:
 
 
 @lean_kernel
-def _find_winners(entries: Ints, rank: int, firsts: Ints, best: Ints, won: Ints) -> None:
+def _find_winners(entries: Ints, rank: int, firsts: Ints, best: Ints, won: Array) -> None:
     for row in range(len(entries)):
         first = firsts[row]
         if first == row:

@@ -7,7 +7,8 @@ import numpy as np
 from tailrace.genomics.duplicates.contests import NOBODY, Entries, outranks
 from tailrace.genomics.duplicates.ends import NAME_WORDS
 from tailrace.genomics.duplicates.tables import first_alike
-from tailrace.sdk.arrays import Bytes, Ints
+from tailrace.genomics.records.batches import byte_at
+from tailrace.sdk.arrays import Array, Bytes, Ints
 from tailrace.sdk.kernels import lean_kernel
 
 _COLON, _ZERO = b":0"
@@ -53,7 +54,7 @@ def _number_at(name: Bytes, at: int) -> tuple[int, int]:
     """The number that starts a field, or -1, and where the next field starts."""
     value = -1
     while at < len(name) and _ZERO <= name[at] <= _ZERO + 9:
-        value, at = min(max(value, 0) * 10 + np.int64(name[at]) - _ZERO, _LARGEST), at + 1
+        value, at = min(max(value, 0) * 10 + byte_at(name, at) - _ZERO, _LARGEST), at + 1
     while at < len(name) and name[at] != _COLON:
         at += 1
     return value, at + 1
@@ -71,7 +72,7 @@ def _find_spots(names: Bytes, spots: Ints) -> None:
         at = tile = 0
         while before_x:
             before_x -= name[at] == _COLON
-            tile, at = (tile + np.int64(name[at])) * 0x5851F42D4C957F2D, at + 1
+            tile, at = (tile + byte_at(name, at)) * 0x5851F42D4C957F2D, at + 1
         x, at = _number_at(name, at)
         y, at = _number_at(name, at)
         if x >= 0 and y >= 0:
@@ -79,7 +80,7 @@ def _find_spots(names: Bytes, spots: Ints) -> None:
 
 
 @lean_kernel
-def _sweep(entries: Ints, groups: Ints, rank: int, distance: int, is_optical: Ints) -> None:
+def _sweep(entries: Ints, groups: Ints, rank: int, distance: int, is_optical: Array) -> None:
     """Within a group, the entries are in the order of x."""
     spot = entries.shape[1] - 1
     for row in range(len(entries)):

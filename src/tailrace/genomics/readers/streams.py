@@ -20,7 +20,7 @@ T = TypeVar("T")
 STANDARD_STREAM = Path("-")
 FIRST_CHUNK_BYTES = 128 << 10
 _PIPE_BYTES = 1 << 20
-_MESSAGE_BYTES = 4000
+_MESSAGE_BYTES = 64 << 10
 
 
 def is_pipe(path: Location) -> bool:
@@ -83,7 +83,9 @@ def through_program(
 
     with tempfile.TemporaryFile() as messages:
         pipe = subprocess.PIPE
-        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=messages, env=environment)
+        process = subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=messages, env=environment, pipesize=_PIPE_BYTES
+        )
         assert process.stdout is not None
         # A daemon, since it may be waiting on our own standard input when we have to stop.
         threading.Thread(target=feed, args=(process.stdin,), daemon=True).start()

@@ -66,7 +66,9 @@ class Column:
         return Column(self.data, self.starts, self.sizes * present)
 
     def translated(self, table: bytes) -> Column:
-        return Column.packed(as_array(bytearray(self.joined().data).translate(table)), self.sizes)
+        out = np.empty(self.sizes.sum(), np.uint8)
+        _translate(self.data, self.starts, self.sizes, as_array(table), out)
+        return Column.packed(out, self.sizes)
 
     def reversed(self) -> Column:
         return Column.packed(self[::-1].joined()[::-1].copy(), self.sizes)
@@ -118,10 +120,21 @@ def require(sound: NDArray[np.bool_], column: str, cause: str) -> None:
 @lean_kernel
 def _find(data: Bytes, starts: Ints, sizes: Ints, members: NDArray[np.bool_], places: Ints) -> None:
     for row in range(len(starts)):
-        text, at = data[starts[row] : starts[row] + sizes[row]], 0
-        while at < len(text) and not members[text[at]]:
-            at += 1
-        places[row] = at
+        text = data[starts[row] : starts[row] + sizes[row]]
+        places[row] = len(text)
+        for at in range(len(text)):
+            if members[text[at]]:
+                places[row] = at
+                break
+
+
+@lean_kernel
+def _translate(data: Bytes, starts: Ints, sizes: Ints, table: Bytes, out: Bytes) -> None:
+    for row in range(len(starts)):
+        text = data[starts[row] : starts[row] + sizes[row]]
+        for at in range(len(text)):
+            out[at] = table[text[at]]
+        out = out[len(text) :]
 
 
 @lean_kernel

@@ -34,10 +34,16 @@ def with_comment_tags(records: Records) -> Records:
     # A number of one digit in an array takes two letters, and up to four bytes.
     texts, parsed = Column.blank(comments.sizes + 5), Column.blank(2 * comments.sizes + 8)
     single = np.zeros(1, np.float32)
+    room = single, single.view(np.uint8)
     _parse_comments(
-        *(comments.data, comments.starts, comments.sizes),
-        *(texts.data, texts.sizes, parsed.data, parsed.sizes),
-        (single, single.view(np.uint8)),
+        comments.data,
+        comments.starts,
+        comments.sizes,
+        texts.data,
+        texts.sizes,
+        parsed.data,
+        parsed.sizes,
+        room,
     )
     return rebuilt(records, tags=[texts, parsed])
 

@@ -73,7 +73,9 @@ def rebuilt(
 
 
 @lean_kernel
-def _drop_tags(data: Bytes, starts: Ints, sizes: Ints, unwanted: Bytes, out: Bytes, kept: Ints) -> None:
+def _drop_tags(
+    data: Bytes, starts: Ints, sizes: Ints, unwanted: NDArray[np.bool_], out: Bytes, kept: Ints
+) -> None:
     written = 0
     for row in range(len(starts)):
         at, end, first = starts[row], starts[row] + sizes[row], written
@@ -86,7 +88,7 @@ def _drop_tags(data: Bytes, starts: Ints, sizes: Ints, unwanted: Bytes, out: Byt
 
 
 @lean_kernel
-def _note_tags(data: Bytes, starts: Ints, sizes: Ints, members: Bytes) -> None:
+def _note_tags(data: Bytes, starts: Ints, sizes: Ints, members: NDArray[np.bool_]) -> None:
     for row in range(len(starts)):
         at, end = starts[row], starts[row] + sizes[row]
         while at + 2 <= end:

@@ -140,16 +140,20 @@ def bin_numbers(heights: Ints, columns: Ints, depth: int) -> Ints:
 @lean_kernel
 def _unpack_bases(data: Bytes, starts: Ints, lengths: Ints, out: Bytes) -> None:
     for row in range(len(starts)):
-        codes = data[starts[row] :]
-        for i in range(lengths[row]):
-            out[i] = _LETTER_OF[codes[i >> 1] >> (~i & 1) * 4 & 15]
+        codes, pairs = data[starts[row] :], lengths[row] // 2
+        for i in range(pairs):
+            out[2 * i], out[2 * i + 1] = _LETTER_OF[codes[i] >> 4], _LETTER_OF[codes[i] & 15]
+        if lengths[row] % 2:
+            out[2 * pairs] = _LETTER_OF[codes[pairs] >> 4]
         out = out[lengths[row] :]
 
 
 @lean_kernel
 def _pack_bases(data: Bytes, starts: Ints, lengths: Ints, out: Bytes) -> None:
     for row in range(len(starts)):
-        letters = data[starts[row] :]
-        for i in range(lengths[row]):
-            out[i >> 1] |= _CODE_OF[letters[i]] << (~i & 1) * 4
+        letters, pairs = data[starts[row] :], lengths[row] // 2
+        for i in range(pairs):
+            out[i] = _CODE_OF[letters[2 * i]] << 4 | _CODE_OF[letters[2 * i + 1]]
+        if lengths[row] % 2:
+            out[pairs] = _CODE_OF[letters[2 * pairs]] << 4
         out = out[(lengths[row] + 1) // 2 :]

@@ -142,7 +142,7 @@ class Output:
 
     def _doubts(self, counts: Counts) -> Iterator[str]:
         """Reasons to think that the duplicates were not marked as the user meant."""
-        samples, options, total = defaultdict(set), self._options, summed(counts)
+        samples, options, total = defaultdict[str, set[str]](set), self._options, summed(counts)
         for line in self._header.of_kind("RG"):
             library = (options.by_library and value_of(line, "LB")) or UNKNOWN_LIBRARY
             samples[library].update(filter(None, [value_of(line, "SM")]))
