@@ -16,7 +16,8 @@ from tailrace.core.storage.scratch import scratch_folder
 from tailrace.core.terminal import say
 
 # A kernel is compiled for the types that it is called with, so only real runs compile the right code.
-# Together, these commands reach the kernels. They run in order, in a folder that has the part's `samples`.
+# These commands run in order, in a folder that has the part's `samples`. They leave out aligning, since
+# an aligner may not be installed.
 REHEARSALS = {
     "genomics": [
         "run genomics --input samples/day-1",
@@ -25,12 +26,16 @@ REHEARSALS = {
         "genomics sort sorted.bam -o by-name.bam -n",
         "genomics markdup sorted.bam -o marked.bam",
         "genomics merge sorted.bam marked.bam -o merged.bam",
+        "genomics markdup sorted.bam -o optical.bam -d 2500 --barcode-tag RX",
         "genomics flagstat marked.bam",
+        "genomics stats marked.bam",
+        "genomics index marked.bam",
         "verify marked.bam",
         "genomics convert marked.bam -o marked.agd",
         "genomics convert marked.agd -o again.bam",
         "genomics convert by-name.bam -o reads_R1.fastq -2 reads_R2.fastq",
         "genomics convert reads_R1.fastq -o reads.agd",
+        "genomics convert tagged.fastq -o tagged.bam",
     ],
     "words": [
         "run words --input samples/day-1 --partition 2000-01-01",
@@ -51,6 +56,7 @@ REHEARSALS = {
     ],
     "pods": ["run pods --input samples/day-1"],
 }
+_TAGGED_FASTQ = "@read RX:Z:ACGT\tXF:f:1.5\nACGT\n+\nIIII\n"
 
 
 def compile_kernels() -> None:
@@ -90,6 +96,7 @@ def _rehearse(part: str, folder: Path) -> None:
     from tailrace.cli.main import app
 
     os.chdir(folder)
+    (folder / "tagged.fastq").write_text(_TAGGED_FASTQ)
     os.environ["TAILRACE_HOME"] = str(folder / "home")
     for line in REHEARSALS[part]:
         say(f"tailrace {line}")
