@@ -227,3 +227,22 @@ def test_drift_holds_as_a_check_and_only_warns_as_max_drift(samples, tmp_path):
     assert any("the drift check failed" in warning for warning in second["warnings"])
     with pytest.raises(InputError):
         tailrace.path("words", "2026-03-03", home=tmp_path)
+
+
+def test_a_check_that_can_no_longer_be_made_does_not_release_a_held_version(lab):
+    lab.configure("checks: {lines: [{figure: lines, max_change: 0.5}]}")
+    lab.land("2026-01-04", a="x\n" * 100)
+    earlier = lab.run("2026-01-04").path
+    held(lab)
+    (earlier / "lines.json").unlink()
+
+    assert "against a median of 100" in held(lab)
+
+
+@pytest.mark.parametrize("settings", ["checks: {liens: [{figure: lines, min: 9}]}", "check: {lines: []}"])
+def test_a_misspelt_name_does_not_switch_a_check_off(lab, settings):
+    lines.install(lab.home, "broken", "import no_such_library")
+    lab.configure(settings)
+
+    with pytest.raises(UsageError, match="Did you mean"):
+        lab.run()

@@ -199,14 +199,20 @@ def test_a_failed_fetch_leaves_no_folder_and_can_be_retried(lab, script, message
     assert list((lab.home / "landing" / "news").iterdir()) == [] and states(lab) == {DAY: "failed"}
 
 
-def test_fetching_never_replaces_files_that_someone_put_there(lab):
-    fetches(lab, 'echo new > "$2/a.txt"')
-    mine = write(lab, f"landing/news/{DAY}/mine.txt")
-
+def test_fetching_never_loses_a_persons_files_or_the_days_only_copy(lab):
+    fetches(lab, '[ -e empty ] || echo new > "$2/$(wc -l < calls).txt"')
+    write(lab, f"landing/news/{DAY}/mine.txt")
     assert counts(run(lab)) == {"mine.txt": 1}
-    with pytest.raises(UsageError, match="were not fetched"):
+    run(lab, refetch=True)
+    write(lab, f"landing/news/{DAY}/3.txt", "mine\ntoo\n")
+
+    assert counts(run(lab, refetch=True)) == {"2.txt": 1, "3.txt": 2, "mine.txt": 1}
+    with pytest.raises(UsageError, match=r"3\.txt was not fetched"):
         run(lab, refetch=True)
-    assert mine.exists()
+    write(lab, "empty")
+    with pytest.raises(TailraceError, match="wrote no file this time"):
+        run(lab, refetch=True)
+    assert counts(run(lab, force=True)) == {"2.txt": 1, "3.txt": 2, "mine.txt": 1}
 
 
 def test_days_that_were_never_fetched_are_missing_for_a_backfill(lab):
@@ -250,6 +256,17 @@ def test_a_chained_feed_follows_its_sources_current_version_and_never_a_held_one
     assert states(chain) == {DAY: "stale"}
     tailrace.rollback("shout", DAY, home=chain.home)
     assert states(chain) == {DAY: "published"}
+
+
+def test_a_chained_feed_is_not_left_green_when_its_source_has_no_files_any_more(chain):
+    run(chain, "shout")
+    run(chain)
+    lines.install(chain.home, "shout", lines.SHOUT.replace("    (output /", "    # (output /"))
+    run(chain, "shout")
+
+    assert states(chain) == {DAY: "stale"}
+    with pytest.raises(InputError, match="no input found"):
+        run(chain)
 
 
 @pytest.mark.parametrize("damage", ["", "TWO\n"])

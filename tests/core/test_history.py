@@ -171,3 +171,15 @@ def test_a_forced_run_of_a_partition_with_no_landing_folder_reads_its_earlier_in
     lab.run("mine", input=tmp_path / "mine.txt")
 
     assert lab.run("mine", force=True).manifest["source"] == str(tmp_path / "mine.txt")
+
+
+def test_a_rollback_also_refuses_a_held_version_of_the_same_inputs(lab):
+    good, _ = publish_each(lab, 2, 99)
+    lab.configure("checks: {lines: [{figure: lines, max: 50}]}")
+    with pytest.raises(Held):
+        lab.run(force=True)
+    tailrace.rollback("lines", DAY, home=lab.home)
+    lab.configure("")
+
+    assert not partition_states(Workspace(lab.home), "lines")[0].needs_a_run
+    assert lab.run().path == good

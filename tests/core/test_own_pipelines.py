@@ -198,3 +198,10 @@ def test_every_stable_name_is_in_the_manual():
     page = (ROOT / "docs" / "sdk.md").read_text()
 
     assert [name for name in [*sdk.__all__, *testing.__all__] if f"`{name}" not in page] == []
+
+
+def test_a_backup_of_a_pipelines_file_does_not_take_its_place(lab):
+    lines.install(lab.home, "backup", lines.LINES.replace("lines.json", "old.json"))
+
+    assert (lab.run().path / "lines.json").exists()
+    assert "backup.py: the name lines is already in use" in Workspace(lab.home).faults[0].message

@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import random
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -51,10 +52,33 @@ def test_every_member_of_a_compressed_file_is_read_and_a_cut_is_noticed(compress
             list(decompressed_blocks("x", io.BytesIO(data[:-missing])))
 
 
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
+def test_damage_in_a_later_member_never_loses_it_silently(compress):
+    first, second = compress(b"first\n"), compress(b"second\n")
+    assert b"".join(decompressed_blocks("x", io.BytesIO(first + bytes(8) + second))) == b"first\nsecond\n"
+
+    for at in range(len(second)):
+        damaged = first + second[:at] + bytes([second[at] ^ 1]) + second[at + 1 :]
+        with suppress(InputError):
+            assert b"".join(decompressed_blocks("x", io.BytesIO(damaged))) == b"first\nsecond\n"
+
+
 @pytest.mark.parametrize(
     "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 )
-@pytest.mark.parametrize("text", [TEXT, "a\n" * 600_000 + TEXT, "é\n", "id,x\n1,2\n"], ids=range(4))
+@pytest.mark.parametrize(
+    "text",
+    [
+        TEXT,
+        "a\n" * 600_000 + TEXT,
+        "é\n",
+        "id,x\n1,2\n",
+        "hello\0world again\n",
+        "a\n±5°C ½ ¼ §3 ©®\n",
+        "où ça? déjà vu é è ê\n" * 5,
+    ],
+    ids=range(7),
+)
 def test_the_encodings_of_release_1_are_read_and_only_the_legacy_one_warns(tmp_path, caplog, encoding, text):
     (tmp_path / "x").write_bytes(text.encode(encoding))
 

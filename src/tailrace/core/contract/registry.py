@@ -67,21 +67,21 @@ class Registry:
 
     @cached_property
     def _added(self) -> tuple[dict[str, Pipeline[Any]], list[Fault]]:
-        found: dict[str, Pipeline[Any]] = {}
-        faults = []
+        loaded, faults = [], []
         for label, place, load in self._sources():
             try:
                 with redirect_stdout(sys.stderr):  # What they print must not end up in JSON output.
-                    pipelines = load()
+                    loaded += [(label, place, pipeline) for pipeline in load()]
             except (Exception, SystemExit) as error:
                 faults.append(Fault(label, _import_failure(place, error)))
-                continue
-            for pipeline in pipelines:
-                problem = name_problem(pipeline.name, [*BUILT_IN, *self._reserved, *found])
-                if problem := problem or _declaration_problem(pipeline):
-                    faults.append(Fault(pipeline.name, f"{place}: {problem}"))
-                else:
-                    found[pipeline.name] = pipeline
+        found: dict[str, Pipeline[Any]] = {}
+        # Of two files with one pipeline, such as shout.py and a backup of it, the one named for it wins.
+        for _, place, pipeline in sorted(loaded, key=lambda entry: entry[0] != entry[2].name):
+            problem = name_problem(pipeline.name, [*BUILT_IN, *self._reserved, *found])
+            if problem := problem or _declaration_problem(pipeline):
+                faults.append(Fault(pipeline.name, f"{place}: {problem}"))
+            else:
+                found[pipeline.name] = pipeline
         return found, faults
 
     def _sources(self) -> Iterator[tuple[str, str, Callable[[], list[Pipeline[Any]]]]]:

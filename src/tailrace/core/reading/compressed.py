@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -123,13 +123,30 @@ def _decompressor(compression: str, stream: BinaryIO) -> tuple[Any, type[Excepti
     if compression == "xz":
         import lzma
 
-        return lzma.LZMAFile(stream), lzma.LZMAError
+        return as_stream(_every_stream(lzma.LZMADecompressor, stream)), lzma.LZMAError
     if compression == "bzip2":
         import bz2
 
-        return bz2.BZ2File(stream), OSError
+        return as_stream(_every_stream(bz2.BZ2Decompressor, stream)), OSError
     import importlib
 
     zstd = importlib.import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
     options = {zstd.DecompressionParameter.window_log_max: _LONGEST_ZSTD_WINDOW}
     return zstd.ZstdFile(stream, options=options), zstd.ZstdError
+
+
+def _every_stream(new_decompressor: Callable[[], Any], file: BinaryIO) -> Iterator[bytes]:
+    """Python's own xz and bzip2 files take a damaged later stream for trailing junk, and stop
+    without a word.
+    """
+    data = b""
+    while data or (data := file.read(BLOCK_BYTES)):
+        if not (data := data.lstrip(b"\0")):  # Streams may be padded.
+            continue
+        decompressor = new_decompressor()
+        while not decompressor.eof:
+            if decompressor.needs_input and not (data := data or file.read(BLOCK_BYTES)):
+                raise EOFError("the last stream has no end")
+            yield decompressor.decompress(data, BLOCK_BYTES)
+            data = b""
+        data = decompressor.unused_data

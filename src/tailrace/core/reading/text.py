@@ -52,22 +52,25 @@ def not_utf8(path: object, line: int) -> InputError:
 
 def detect_encoding(sample: bytes, *, legacy: bool = False) -> str:
     """Python's name for the encoding of text that starts with `sample`. It is `utf_8` if none fits."""
+    # Any even number of bytes can pass for UTF-16, so that is offered only after a mark or among many zeros.
+    is_wide = sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or 4 * sample.count(
+        0, 0, 512
+    ) > len(sample[:512])
     # Most files are UTF-8, and need not wait for the library. One bad byte among good accents is damage.
-    if b"\0" not in sample and (sample.isascii() or not sample.decode(errors="ignore").isascii()):
+    if not is_wide and (not legacy or sample.isascii() or not sample.decode(errors="ignore").isascii()):
         return "utf_8"
     from charset_normalizer import from_bytes
 
-    candidates = [*_UNICODE, "cp1252"] if legacy else _UNICODE
-    # Any even number of bytes can pass for UTF-16, but real UTF-16 has zero bytes in its line breaks.
-    possible = [name for name in candidates if b"\0" in sample or name not in _UNICODE[2:4]]
-    best = from_bytes(sample, cp_isolation=possible, preemptive_behaviour=False).best()
+    candidates = _UNICODE if is_wide else ["cp1252"]
+    # Tables and logs look messier than the prose that the default threshold is for.
+    best = from_bytes(sample, cp_isolation=candidates, threshold=100, preemptive_behaviour=False).best()
     return best.encoding if best else "utf_8"
 
 
 def _as_utf8(path: Location, blocks: Iterator[bytes], encoding: str | None, legacy: bool) -> Iterator[bytes]:
     block = next(blocks, b"")
     if encoding is None:
-        while block and block.isascii() and b"\0" not in block:
+        while block and block.isascii() and detect_encoding(block) == "utf_8":
             yield block
             block = next(blocks, b"")
         block += next(blocks, b"")  # The first block may end in the middle of its only accent.

@@ -142,6 +142,15 @@ def _review_held_version(run: Run, current: Manifest | None, obstacle: str | Non
     if held is None or held.manifest.version != run.record.rechecks:
         raise WorkLost(run.versions.folder(run.record.rechecks or ""))
     review = review_version(held, current, _options_today(run, held.manifest), days_for_checks(run), obstacle)
+    earlier = run.versions.ledger().reviews.get(held.manifest.version) or Review()
+    # A check that failed, and cannot be made now, has not been passed.
+    unmade = {result.figure for result in review.results if result.outcome == "not checked"}
+    if any(check.figure in unmade and check in earlier.checks for check in review.checks):
+        review.results += [
+            r
+            for r in earlier.results
+            if r.outcome == "failed" and r.figure in unmade and r not in review.results
+        ]
     if not review.failures:
         verify(held.folder, held.manifest, allow_strays=True)  # It may have lain there for days.
     return held, review

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,9 +89,13 @@ class Feeds(Mapping[str, Feed]):
         self.settings, self._option_layers = read_settings(home)
         self.pipelines = Registry(home, reserved=Settings.model_fields)
         self._built: dict[str, Feed] = {}
-        # A pipeline that fails to load may be the one that an unknown key is meant for.
-        if (unknown := self._unknown_keys()) and not self.pipelines.faults:
-            raise UsageError(unknown[0].message)
+        for key in self._unknown_keys():
+            # It may be meant for a pipeline that fails to load, unless it looks like a slip of the pen.
+            is_slip = difflib.get_close_matches(
+                key.name, [*Settings.model_fields, *self._names()], cutoff=0.8
+            )
+            if not self.pipelines.faults or (is_slip and not self._has_failed(key.name)):
+                raise UsageError(key.message)
 
     def require(self, name: str) -> Feed:
         """The feed, or a UsageError that says what is wrong with it."""
@@ -113,7 +118,8 @@ class Feeds(Mapping[str, Feed]):
                 faults.append(Fault(name, str(error)))
         for name in self.settings.checks.keys() - {*self._names(), *(fault.name for fault in faults)}:
             faults.append(Fault(name, f"{self._file}: checks: {unknown_key(name, self._names())}"))
-        return faults + [key for key in self._unknown_keys() if key.name not in (f.name for f in faults)]
+        faults += [key for key in self._unknown_keys() if not self._has_failed(key.name)]
+        return list({fault.message: fault for fault in faults}.values())
 
     def readers_of(self, name: str) -> list[Feed]:
         """The feeds that are chained after this one, directly or through others.
@@ -142,6 +148,9 @@ class Feeds(Mapping[str, Feed]):
 
     def _is_known(self, name: str) -> bool:
         return name in BUILT_IN or name in self.settings.feeds or name in self.pipelines.names()
+
+    def _has_failed(self, name: str) -> bool:
+        return any(fault.name == name for fault in self.pipelines.faults)
 
     def _unknown_keys(self) -> list[Fault]:
         faults = [
@@ -215,6 +224,11 @@ class Feeds(Mapping[str, Feed]):
             raise UsageError(f"{place}: after: no feed is called {shown(chain[1])}. Choose from: {names}.")
 
     def _checks(self, name: str) -> list[Limit]:
+        for key in self.settings.checks:
+            if not (self._is_known(key) or self._has_failed(key)) and difflib.get_close_matches(
+                key, self._names(), 1
+            ) == [name]:
+                raise UsageError(f"{self._file}: checks: {unknown_key(key, self._names())}")
         entries, place = self.settings.checks.get(name) or [], f"{self._file}: checks.{name}"
         if not isinstance(entries, list):
             raise UsageError(f"{place}: write a list, with lines such as `- {{figure: rows_out, min: 100}}`.")

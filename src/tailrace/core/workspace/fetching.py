@@ -5,17 +5,20 @@ from __future__ import annotations
 import logging
 import os
 import re
+import secrets
+import shutil
 import signal
 import subprocess
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import IO
 
 from tailrace.core.contract.partitions import as_day
-from tailrace.core.errors import TransientError, UsageError, one_line, shown
-from tailrace.core.storage.atomic import copy_file, locked, sync, write_bytes
+from tailrace.core.errors import TailraceError, TransientError, UsageError, one_line, shown
+from tailrace.core.storage.atomic import copy_file, locked, sync
 from tailrace.core.storage.locations import Location, list_files
 from tailrace.core.storage.scratch import remove_local, scratch_folder, temporary_path
 from tailrace.core.storage.stored import Stored
@@ -33,6 +36,7 @@ _LONGEST_LINE = 8192
 
 class _Fetched(Stored):
     on: str  #: The day on which the command ran.
+    files: list[str]  #: What it wrote. Any other file in the folder is a person's.
 
 
 def is_due(workspace: Workspace, feed: Feed, partition: str) -> bool:
@@ -46,43 +50,72 @@ def is_due(workspace: Workspace, feed: Feed, partition: str) -> bool:
 
 
 def fetch(workspace: Workspace, feed: Feed, partition: str) -> None:
-    """Replace the partition's folder with what the command writes, if that ends well."""
+    """Replace the files of the last fetch with those that the command writes now, if it ends well."""
     target = workspace.landing / feed.name / partition
-    names = {file.name for file in list_files(target)}
-    if names and not names & {FETCHED_FILE, _UPLOAD_MARKER}:
-        raise UsageError(
-            f"{target}: these files were not fetched, so they are not replaced. Move them first."
-        )
-    if not isinstance(target, Path):
-        with scratch_folder() as folder:
-            _fill(workspace, feed, partition, folder)
-            _upload(folder, target)
-        return
-    target.parent.mkdir(parents=True, exist_ok=True)
-    folder, replaced = (temporary_path(target.parent, ".fetch.") for _ in range(2))
+    if isinstance(target, Path):
+        target.parent.mkdir(parents=True, exist_ok=True)
+    # Beside the target, so that on disk it can take the target's place in one step.
+    with _folder_beside(target) if isinstance(target, Path) else scratch_folder() as folder:
+        _fill(workspace, feed, partition, folder)
+        if isinstance(target, Path):
+            with locked(target.parent / ".fetch.lock"):
+                _move_in(folder, target, _others_files(folder, target))
+        else:
+            _upload(folder, target, _others_files(folder, target))
+
+
+@contextmanager
+def _folder_beside(target: Path) -> Iterator[Path]:
+    folder = temporary_path(target.parent, ".fetch.")
     folder.mkdir()
     try:
-        _fill(workspace, feed, partition, folder)
-        for file in list_files(folder):
-            sync(Path(str(file.path)))
-        with locked(target.parent / ".fetch.lock"):
-            with suppress(FileNotFoundError):
-                target.rename(replaced)
-            folder.rename(target)
+        yield folder
     finally:
         remove_local(folder)
-        remove_local(replaced)
 
 
-def _upload(folder: Path, target: Location) -> None:
+def _others_files(new: Path, target: Location) -> set[str]:
+    """The files in `target` that were not fetched, and must stay.
+
+    Raises if replacing the rest would lose data.
+    """
+    records = [_Fetched.read(target / name) for name in (FETCHED_FILE, _UPLOAD_MARKER)]
+    ours = {name for record in records if record for name in record.files}
+    others = {file.name for file in list_files(target)} - ours - {FETCHED_FILE, _UPLOAD_MARKER}
+    written = {file.name for file in list_files(new)} - {FETCHED_FILE}
+    for name in sorted(others & written):
+        raise UsageError(f"{one_line(target / name)} was not fetched, so it is not replaced. Move it first.")
+    if ours and not written:
+        raise TailraceError(
+            f"{target}: the fetch command wrote no file this time, so the earlier files stay."
+        )
+    return others
+
+
+def _move_in(folder: Path, target: Path, others: set[str]) -> None:
+    for file in list_files(folder):
+        sync(Path(str(file.path)))
+    for name in others:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(target / name, folder / name, follow_symlinks=False)
+        sync(folder / name)
+    # Not a temporary name, which the next process would remove if this one died between the two renames.
+    replaced = target.with_name(f".{target.name}.replaced.{secrets.token_hex(4)}")
+    with suppress(FileNotFoundError):
+        target.rename(replaced)
+    folder.rename(target)
+    remove_local(replaced)
+
+
+def _upload(folder: Path, target: Location, others: set[str]) -> None:
     """An object store cannot rename a folder, so a marker tells runs that this one is not whole yet."""
-    write_bytes(target / _UPLOAD_MARKER, b"")
-    files = {file.name: file.path for file in list_files(folder)}
-    for name, path in files.items():
-        copy_file(path, target / name)
-    for old in sorted(list_files(target), key=lambda file: file.name == _UPLOAD_MARKER):
-        if old.name not in files:
-            old.path.unlink(missing_ok=True)
+    old = {file.name for file in list_files(target)} - others - {_UPLOAD_MARKER}
+    new = {file.name for file in list_files(folder)}
+    _Fetched(on="", files=sorted(old | new)).write(target / _UPLOAD_MARKER)
+    for name in new:
+        copy_file(folder / name, target / name)
+    for name in [*(old - new), _UPLOAD_MARKER]:
+        (target / name).unlink(missing_ok=True)
 
 
 def _fill(workspace: Workspace, feed: Feed, partition: str, folder: Path) -> None:
@@ -101,7 +134,7 @@ def _fill(workspace: Workspace, feed: Feed, partition: str, folder: Path) -> Non
         raise TransientError(f"{what} had not ended after {limit}, and was stopped.") from None
     if status:
         raise TransientError(f"{what} exited with {status}. Nothing that it wrote was kept.")
-    _Fetched(on=started_on).write(folder / FETCHED_FILE)
+    _Fetched(on=started_on, files=[file.name for file in list_files(folder)]).write(folder / FETCHED_FILE)
 
 
 def _with_values(argument: str, partition: str, folder: Path) -> str:

@@ -23,6 +23,7 @@ from tailrace.core.workspace import fetching
 from tailrace.core.workspace.expecting import stop_expecting
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.ledger import Change
 from tailrace.core.workspace.manifest import Recipe, missing_outputs
 from tailrace.core.workspace.publishing import Dataset, PartitionVersions
 from tailrace.core.workspace.recipes import InputScan, Request, inputs_digest, why_stale
@@ -137,7 +138,7 @@ class Run:
         request, listing = self.find_input(request, may_fetch=False)
         if not listing.data and request.input:
             raise InputError(listing, "no data here: no such file, or a folder with no files.")
-        if not listing.data:
+        if not listing.has_arrived:
             raise FeedSource(self.workspace, self.feed).no_data(request.partition)
         if not request.force and (reason := listing.incomplete(self.workspace.settings)):
             raise InputError(listing, f"{reason}. Wait for it, or run with --force.")
@@ -174,7 +175,7 @@ class Run:
         return self._decide(request, recipe, whole, held)
 
     def _recipe(self, request: Request, listing: Listing, previous: Dataset | None) -> Recipe | None:
-        if not listing.data:
+        if not listing.has_arrived:
             if request.input:
                 raise InputError(listing.source, "no such file, or a folder with no files.")
             return None
@@ -195,9 +196,10 @@ class Run:
         self, request: Request, recipe: Recipe, current: Dataset | None, held: Dataset | None
     ) -> bool:
         """`current` is None also if it is damaged."""
-        rollback = self.versions.ledger().rollback_in_force(self.versions.current_version())
+        rollback = None if request.force else self._rollback_against(request, recipe)
         if not request.force:
-            if held and self._is_up_to_date(held, recipe) and not missing_outputs(held.folder, held.manifest):
+            is_whole = held and not missing_outputs(held.folder, held.manifest)
+            if held and is_whole and not rollback and self._is_up_to_date(held, recipe):
                 self.record.rechecks = held.manifest.version
                 self.set_state(
                     "running", "a version of these inputs is held, so only its checks are made again."
@@ -210,27 +212,28 @@ class Run:
                     current, "already published from the same inputs and options; nothing recomputed."
                 )
                 return False
-            # A person who sets other options for the same inputs is mending the day, not repeating it.
-            sets_options = not request.is_automatic and (request.options or request.reset_options)
-            if (
-                rollback
-                and (recipe.fingerprint if sets_options else inputs_digest(recipe)) in rollback.refused_inputs
-            ):
-                message = (
-                    f"{rollback.by} rolled back the version of these inputs."
-                    " Force the run to publish them again."
-                )
-                if current:
-                    self._leave(current, message)
-                    return False
-                if (damaged := self.current()) is None or damaged.manifest.fingerprint != recipe.fingerprint:
-                    raise TailraceError(f"{self.feed.name} {recipe.partition} is damaged, and {message}")
+        if rollback:
+            message = (
+                f"{rollback.by} rolled back the version of these inputs. Force the run to publish them again."
+            )
+            if current:
+                self._leave(current, message)
+                return False
+            if (damaged := self.current()) is None or damaged.manifest.fingerprint != recipe.fingerprint:
+                raise TailraceError(f"{self.feed.name} {recipe.partition} is damaged, and {message}")
         if current and (reason := why_stale(self.workspace, self.feed, current, recipe)):
             log.info("The published dataset is stale: %s.", reason)
         self._claim_work(recipe, resume_others=not request.force)
         refuse_lfs_pointers(self.stages.inputs)
         self.set_state("running")
         return True
+
+    def _rollback_against(self, request: Request, recipe: Recipe) -> Change | None:
+        rollback = self.versions.ledger().rollback_in_force(self.versions.current_version())
+        # A person who sets other options for the same inputs is mending the day, not repeating it.
+        sets_options = not request.is_automatic and (request.options or request.reset_options)
+        key = recipe.fingerprint if sets_options else inputs_digest(recipe)
+        return rollback if rollback and key in rollback.refused_inputs else None
 
     def _is_up_to_date(self, dataset: Dataset, new: Recipe) -> bool:
         """A dataset is also made again to forget a choice made by hand, since later runs go by its

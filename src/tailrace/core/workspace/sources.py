@@ -67,6 +67,13 @@ class Listing:
     def __str__(self) -> str:
         return f"{self.source}/{self.glob}" if self.glob else str(self.source)
 
+    @property
+    def has_arrived(self) -> bool:
+        """Another feed's dataset counts even if it has no files, or its reader would keep an
+        outdated result.
+        """
+        return bool(self.data) or self.published_checksums is not None
+
     def has(self, name: str) -> bool:
         return self.is_own_folder and any(file.name == name for file in self.files)
 

@@ -144,22 +144,24 @@ class _Judge:
             return self._as("damaged" if damage else "failed", detail, needs_a_run=True)
         if latest is None and not damage:
             return (
-                self._as("missing", "data has landed, but is not published", True) if listing.data else None
+                self._as("missing", "data has landed, but is not published", True)
+                if listing.has_arrived
+                else None
             )
         recipe = None
-        if listing.data and latest:
+        if listing.has_arrived and latest:
             scan = InputScan(self.workspace, self.feed, listing, Request(self.partition, by_hand), latest)
             recipe = scan.recipe(self.catalog)
+        rollback = self.ledger.rollback_in_force(self.version)
+        is_refused = bool(rollback and recipe and inputs_digest(recipe) in rollback.refused_inputs)
         if held and not (recipe and why_stale(self.workspace, self.feed, held, recipe)):
             review = self.ledger.reviews.get(held.manifest.version) or Review()
-            have_changed = recipe is not None and review.checks != list(self.feed.checks)
+            have_changed = recipe is not None and not is_refused and review.checks != list(self.feed.checks)
             return self._as(
                 "held",
                 " ".join(review.failures) + " The checks have changed since." * have_changed,
                 have_changed,
             )
-        rollback = self.ledger.rollback_in_force(self.version)
-        is_refused = bool(rollback and recipe and inputs_digest(recipe) in rollback.refused_inputs)
         if damage:
             return self._as(
                 "damaged", damage, bool(listing.data) and not (is_refused and self._why_stale(recipe))
