@@ -7,7 +7,15 @@ import typer
 
 import tailrace
 from tailrace.core.errors import UsageError, one_line, shown
-from tailrace.core.terminal import Home, PipelineName, print_rows, progress_bar, say, show_log
+from tailrace.core.terminal import (
+    Home,
+    PipelineName,
+    print_rows,
+    progress_bar,
+    say,
+    show_log,
+    without_imports,
+)
 
 
 def run(
@@ -45,7 +53,10 @@ def run(
     if dry_run:
         _print_preview(pipeline, partition, input, options, reset_options, home)
         return
-    with progress_bar(pipeline) as meter:
+    from tailrace.core.workspace.home import Workspace
+
+    unneeded = Workspace(home).feed(pipeline).pipeline.unneeded_imports
+    with without_imports(unneeded), progress_bar(pipeline) as meter:
         result = tailrace.run(
             pipeline,
             partition,

@@ -8,7 +8,7 @@ import logging
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -167,3 +167,22 @@ def _draw(meter: Meter, finished: threading.Event) -> None:
                 bar.remove_task(task)
                 task, phase = bar.add_task(meter.label, total=meter.total), (meter.label, meter.total)
             bar.update(task, completed=meter.done)
+
+
+@contextmanager
+def without_imports(modules: Collection[str]) -> Iterator[None]:
+    """Hide optional libraries from other libraries.
+
+    This affects the whole process, so only commands do it.
+    """
+
+    class Finder:
+        def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+            if name in modules:
+                raise ModuleNotFoundError(f"{name} is not loaded in this command", name=name)
+
+    sys.meta_path.insert(0, finder := Finder())
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(finder)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Mapping
 from typing import Annotated
 
@@ -20,6 +19,7 @@ from tailrace.sdk.cli import (
     say,
     show_log,
     with_options,
+    without_imports,
 )
 from tailrace.sdk.contract import figure_heading, format_figure, printable
 from tailrace.sdk.storage import locate
@@ -28,22 +28,6 @@ app = command_group(
     "GPU cluster traces to Kubernetes YAML, and to scheduling experiments."
     "\n\n\b\nExample:\n  tailrace pods convert *.csv -o out"
 )
-
-
-class _NoPandas:
-    """pyarrow imports pandas, if it can, when it first meets a Python value. That takes as long as converting
-    100,000 pods, and nothing here needs it. Inside the `with` block, it cannot.
-    """
-
-    def __enter__(self) -> None:
-        sys.meta_path.insert(0, self)
-
-    def __exit__(self, *error: object) -> None:
-        sys.meta_path.remove(self)
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("pandas is not loaded in this command", name=name)
 
 
 @app.command()
@@ -67,7 +51,7 @@ def convert(
     """
     # Otherwise NumPy starts a thread for each core, which spins while we read. We do no linear algebra.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    with _NoPandas(), progress_bar() as meter:
+    with without_imports(PIPELINE.unneeded_imports), progress_bar() as meter:
         summary = pods.convert(lists, output, options, meter=meter)
     for record in (*summary.details["pod_lists"], *summary.details["node_lists"]):
         print(printable(str(locate(output) / record["name"])))

@@ -33,5 +33,7 @@ PIPELINE = Pipeline(
     finish=lazy(f"{_STAGES}.finish:finish"),
     report=lazy("tailrace.pods.report:report"),
     tables={name: lazy(f"tailrace.pods.tables:{name}_table") for name in ("pods", "nodes")},
+    # pyarrow imports pandas, if it can, at the first Python value. That takes as long as 100,000 pods do.
+    unneeded_imports=["pandas"],
     commands="tailrace.pods.cli:app",
 )

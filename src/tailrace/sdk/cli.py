@@ -11,6 +11,7 @@ from tailrace.core.terminal import (
     say,
     show_log,
     with_options,
+    without_imports,
 )
 
 __all__ = [
@@ -23,5 +24,6 @@ __all__ = [
     "say",
     "show_log",
     "with_options",
+    "without_imports",
     "write_report",
 ]

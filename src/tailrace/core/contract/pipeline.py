@@ -156,6 +156,8 @@ class Pipeline(Generic[OptionsT]):
     verify: Callable[[Location], str | None] | None = None
     #: The programs that it may start, each with the advice that `tailrace doctor` gives if it is missing.
     programs: Mapping[str, str] = field(default_factory=dict)
+    #: Libraries that it does not use, but that others would import and so slow its commands down.
+    unneeded_imports: Sequence[str] = ()
     #: A Typer app, as `package.module:name`, that becomes `tailrace <name> ...`.
     commands: str | None = None
 
