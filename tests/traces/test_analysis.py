@@ -243,3 +243,13 @@ def test_generated_anomalies_are_found(tmp_path):
     assert min(found["latency"]) > 0.85
     assert found["structure"][0] > 0.55
     assert found["structure"][1] > 0.85
+
+
+def test_a_service_whose_spans_were_lost_is_warned_of(normal, tmp_path):
+    spans = pd.read_csv(normal)
+    spans[spans["serviceName"] != "cart"].to_csv(tmp_path / "lossy.csv")
+
+    found = compare(normal, tmp_path / "lossy.csv")
+
+    assert found.services[0].service == "cart"
+    assert "have lost their parent" in found.warnings[0]

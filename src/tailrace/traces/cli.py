@@ -25,7 +25,7 @@ from tailrace.traces.layout import ALL_SPANS
 from tailrace.traces.pipeline import PIPELINE
 
 app = command_group(
-    "Spans to TraceVAE's stores of trace graphs.\n\n\b\nExample:\n"
+    "Turn spans into stores of trace graphs, and find what changed.\n\n\b\nExample:\n"
     "  tailrace traces preprocess -i exports/ -o dataset"
 )
 
@@ -252,7 +252,7 @@ def dump(store: Annotated[str, typer.Argument(metavar="STORE_DIR", help="Ours or
             print(encode(graph.as_dict()))
 
 
-def _stores(path: str) -> list[Location]:
+def _stores(path: str | Location) -> list[Location]:
     from tailrace.traces.datasets.days import dataset_root
 
     processed = dataset_root(locate(path)) / "processed"
@@ -272,25 +272,29 @@ def show(
         typer.Option(metavar="N", min=0, help="With no trace id, the graph to show (in train, of a root)."),
     ] = 0,
     id_manager: IdManager = None,
+    feed: Feed = "traces",
+    home: Home = None,
 ) -> None:
     """Print one trace as a tree, with each call's start and latency.
 
     \b
     Example:
       tailrace traces show dataset 4bf92f3577b34da6a3ce929d0e0e4736
+      tailrace traces show 2026-01-31 4bf92f3577b34da6a3ce929d0e0e4736
       tailrace traces show dataset/processed/test-latency --key 3
     """
+    from tailrace.traces.datasets.days import day_or_path
     from tailrace.traces.store.tree_text import set_aside_lines, tree_lines
 
-    trees = []
-    for folder in _stores(path):
+    trees, folders = [], _stores(day_or_path(home, feed, path))
+    for folder in folders:
         with traces.TraceStore(folder, id_manager) as store:
             keys = store.find(_trace_id(trace_id)) if trace_id else [key] * (key < len(store))
             trees += ["\n".join(tree_lines(store, found, folder.name)) for found in keys]
             if len(store) and not trace_id:
                 break
     if trace_id and not trees:
-        files = (file for folder in _stores(path) if (file := folder / ALL_SPANS).is_file())
+        files = (file for folder in folders if (file := folder / ALL_SPANS).is_file())
         trees = [text for file in files if (text := "\n".join(set_aside_lines(file, _trace_id(trace_id))))]
     if not trees:
         raise InputError(

@@ -23,7 +23,7 @@ def tag_of(operations: Array) -> Array:
 
 class Behaviour:
     def __init__(self) -> None:
-        self.traces = self.spans = 0
+        self.traces = self.spans = self.orphans = 0
         #: By operation and, for a client span, its server's operation.
         self.times = Totals("log", "log_squared", "ms", "trace_ms")
         #: By operation.
@@ -40,6 +40,7 @@ class Behaviour:
     def add(self, calls: Calls) -> None:
         self.traces += len(calls.trace_ids)
         self.spans += len(calls.trace)
+        self.orphans += int(calls.is_orphan.sum())
         self._add_times(calls)
         self._add_errors(calls)
         self._add_calls(calls)

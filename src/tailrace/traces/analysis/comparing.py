@@ -24,6 +24,7 @@ _REASONS, _EXAMPLES, _SERVICES_ON_PAGE = 5, 3, 10
 # A reason is listed if it counts at least this share of the service's strongest.
 _MINOR = 0.2
 _FEW_TRACES = 20
+_MANY_ORPHANS = 0.02
 
 
 def compare_periods(before: Paths, after: Paths, options: TraceOptions, meter: Meter) -> Comparison:
@@ -44,9 +45,16 @@ def compare_periods(before: Paths, after: Paths, options: TraceOptions, meter: M
         for source, side in zip(sources, sides, strict=True)
         if side.traces < _FEW_TRACES
     ]
+    warnings += [
+        f"{side.orphans:,} of the {side.spans:,} spans of {source} have lost their parent, so calls may only "
+        "seem to be missing. Was a service not recorded, or are trace ids cut short (see join_short_ids)?"
+        for source, side in zip(sources, sides, strict=True)
+        if side.orphans > _MANY_ORPHANS * side.spans
+    ]
     drift, unmatched = drift_of(findings), _unmatched_share(periods)
     if unmatched > 0.5:
         drift = max(drift, unmatched)
+    if unmatched > 0.25:
         warnings.append(
             f"{100 * unmatched:.0f} % of the spans are of operations that only one period has. "
             "Are these the same system, and are ids and parameters left out of the operations' names?"

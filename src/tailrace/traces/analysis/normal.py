@@ -75,6 +75,9 @@ class Normal:
         starts, sizes = runs(without_last(keys))
         self._calls, self._most_repeats = without_last(keys[starts]), last_of(keys[starts + sizes - 1])
         self._call_counts = np.bincount(owners(sizes), counts.calls.at(keys)["count"])
+        # Only the absence of these tells anything, and a handler may have thousands of rare calls.
+        requests = _look_up(self._entries, self._entry_counts, without_last(self._calls))
+        self._usual = np.flatnonzero(self._call_counts >= requests / 4)
         self._shapes, shapes = counts.shapes.keys, counts.shapes.at(counts.shapes.keys)
         once = pack(shapes["operation"][shapes["count"] == 1].astype(np.int64))
         self._shapes_seen_once = np.bincount(
@@ -123,10 +126,10 @@ class Normal:
         present = handlers.owners, handlers.callees, np.where(is_repeated, REPEATED, RARE), rarity
 
         first, end = (
-            np.searchsorted(without_last(self._calls), pack(operation[entries]), side)
+            np.searchsorted(without_last(self._calls[self._usual]), pack(operation[entries]), side)
             for side in ("left", "right")
         )
-        usual, owner = ranges(first, end - first), np.repeat(entries, end - first)
+        usual, owner = self._usual[ranges(first, end - first)], np.repeat(entries, end - first)
         is_absent = ~np.isin(
             owner << 32 | last_of(self._calls[usual]), handlers.owners << 32 | handlers.callees
         )

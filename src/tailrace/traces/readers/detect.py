@@ -44,7 +44,7 @@ def detect_format(file: FileInfo, encoding: str | None, *, has_column_map: bool 
     is_spans = is_named_as_spans(file.name) or _SPAN_WORDS.search(head)
     if _JSON_START.match(head):
         return "json" if is_spans else None
-    if _LOGGED_SPANS.search(head):
+    if _LOGGED_SPANS.search(head) and not name.endswith((".csv", ".tsv")):
         return "log"
     if re.search(r"\.(nd)?json", name) and "traceidhigh" not in head.lower():
         is_reply = len(head) <= _MAX_REPLY_CHARACTERS and _ERROR_WORDS.search(head) and '"trace' not in head

@@ -19,14 +19,20 @@ from tailrace.traces.store.names import StoredNames
 from tailrace.traces.store.span_files import has_all_spans, read_span_file
 
 
-def knows_errors(store_file: Location) -> bool:
+def _keeps_errors(store_file: Location) -> bool:
     with closing(Database(store_file)) as database:
         return database.has_errors
 
 
+def knows_errors(store_file: Location) -> bool:
+    """A store that was merged from one of format 1 has the table of errors, but not all of them."""
+    spans = store_file.parent / ALL_SPANS
+    return _keeps_errors(store_file) and (not spans.is_file() or has_all_spans(spans))
+
+
 def knows_all_spans(store_file: Location) -> bool:
     """Stores of TraceVAE's and of format 1 do not. A file beside such a store is left from another one."""
-    return knows_errors(store_file) and has_all_spans(store_file.parent / ALL_SPANS)
+    return _keeps_errors(store_file) and has_all_spans(store_file.parent / ALL_SPANS)
 
 
 def read_spans(store_file: Location, *, only_graphs: bool) -> Iterator[SpanBatch]:
