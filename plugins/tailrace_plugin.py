@@ -2,9 +2,10 @@
 
 from airflow.plugins_manager import AirflowPlugin
 
+from tailrace.airflow.compat import run_notes
 from tailrace.airflow.macros import path
 from tailrace.airflow.priority import TodayFirst
-from tailrace.airflow.ui import ICON, MOUNT, airflow_path, serve
+from tailrace.airflow.ui import ICON, MOUNT, AddSlash, airflow_path, serve
 
 
 class TailracePlugin(AirflowPlugin):
@@ -12,6 +13,8 @@ class TailracePlugin(AirflowPlugin):
     macros = [path]  # noqa: RUF012
     priority_weight_strategies = [TodayFirst]  # noqa: RUF012
     fastapi_apps = [{"name": "Tailrace", "app": serve, "url_prefix": MOUNT}]  # noqa: RUF012
+    fastapi_root_middlewares = [{"name": "Tailrace's address", "middleware": AddSlash}]  # noqa: RUF012
+    listeners = [run_notes]  # noqa: RUF012
     external_views = [  # noqa: RUF012
         {
             "name": "Tailrace",

@@ -6,7 +6,7 @@ from tailrace.core.errors import InputError, TailraceError, TransientError, Usag
 from tailrace.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from tailrace.api import approve, diff, history, new, path, query, rollback, run, status, verify
+    from tailrace.api import approve, backfill, diff, history, new, path, query, rollback, run, status, verify
 
 __version__ = "1.0.0"
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "TransientError",
     "UsageError",
     "approve",
+    "backfill",
     "diff",
     "history",
     "new",

@@ -25,6 +25,7 @@ from tailrace.core.workspace.sources import FeedSource
 from tailrace.scheduling.announcing import announce_if_remote
 
 if TYPE_CHECKING:
+    from datetime import date
     from pathlib import Path
 
     import pandas as pd
@@ -186,6 +187,37 @@ def rollback(
 def _announced(workspace: Workspace, versions: History, version: str) -> dict[str, Any]:
     announce_if_remote(workspace)
     return next(entry for entry in versions.describe() if entry["version"] == version)
+
+
+def backfill(
+    feed: str,
+    first: date | str | None = None,
+    last: date | str | None = None,
+    *,
+    options: Mapping[str, Any] | None = None,
+    force: bool = False,
+    reset_options: bool = False,
+    dry_run: bool = False,
+    wait: bool = False,
+    home: Home = None,
+) -> list[dict[str, Any]]:
+    """Have Airflow run the partitions that need it, in this feed and in those chained after it.
+
+    Returns `feed`, `partition`, `state` and `detail` for each: why it needs a run, or with `wait`, how
+    that ended. A failed day raises nothing.
+    """
+    from tailrace.scheduling.backfill_control import start_backfill, wait_for_backfill
+    from tailrace.scheduling.backfill_plan import plan_backfill
+    from tailrace.scheduling.client import AirflowClient
+
+    workspace = open_workspace(home)
+    plan = plan_backfill(workspace, feed, first, last, options, force=force, reset_options=reset_options)
+    days: Sequence[Any] = plan.needed
+    if not dry_run and (plan.days if wait else plan.needed):
+        client = AirflowClient.of(workspace)
+        record = start_backfill(client, workspace, plan)
+        days = wait_for_backfill(client, workspace, record).days if wait else days
+    return [{key: getattr(day, key) for key in ("feed", "partition", "state", "detail")} for day in days]
 
 
 def new(name: str, *, home: Home = None) -> Path:

@@ -1,56 +1,28 @@
 """The plugin's pages in Chromium, inside Airflow's own UI."""
 
 import re
-import shutil
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.e2e import browsing
+from tests.e2e.browsing import ours
 from tests.e2e.stack import wait_until
 from tests.progress.logs import FAILED, RUNNING
-
-PATIENCE_MS = 120_000
-expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="module")
 def logged_in(airflow):
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        context = browser.new_context(
-            base_url=airflow.url, viewport={"width": 1440, "height": 900}, locale="en-US"
-        )
-        context.set_default_timeout(PATIENCE_MS)
-        page = context.new_page()
-        page.goto("/")
-        page.locator("input[name=username]").fill("admin")
-        page.locator("input[name=password]").fill(airflow.passwords["admin"])
-        page.locator("button[type=submit]").click()
-        expect(page.get_by_role("link", name="Tailrace", exact=True).first).to_be_visible()
-        page.close()
-        yield context
-        browser.close()
+    with browsing.chromium() as browser:
+        yield browsing.log_in(browser, airflow.url, "admin", airflow.passwords["admin"])
 
 
 @pytest.fixture
 def page(logged_in, airflow):
-    """A test fails if its page logs an error, or asks anything of another host."""
-    page, faults = logged_in.new_page(), []
-    page.on("console", lambda line: line.type == "error" and faults.append(f"{line.text} {line.location}"))
-    page.on("pageerror", lambda error: faults.append(str(error)))
-    own = (airflow.url, "data:", "blob:")
-    page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
-    yield page
-    page.close()
-    assert faults == []
-
-
-def ours(page):
-    return page.frame_locator("iframe[src*='/tailrace/']")
+    with browsing.watched_page(logged_in, airflow.url) as page:
+        yield page
 
 
 def open_form(page, dag_id):
@@ -78,7 +50,7 @@ def test_a_run_is_triggered_from_the_form_watched_and_its_report_opened(airflow,
     submit_form(page)
     page.get_by_role("link", name="Progress").click()
     tab = ours(page)
-    expect(tab.locator(".note")).to_contain_text("more.csv.part is still being written")
+    expect(tab.locator(".outcome")).to_contain_text("Waiting: more.csv.part is still being written")
 
     upload.unlink()
     bar, shares = tab.get_by_label("Whole run"), []
@@ -86,12 +58,12 @@ def test_a_run_is_triggered_from_the_form_watched_and_its_report_opened(airflow,
 
     assert shares == sorted(shares) and any(0 < share < 1 for share in shares)
     expect(tab.locator(".stage")).to_contain_text(["2 of 2 shards", "2 of 2 shards"])
-    expect(tab.locator(".note")).to_contain_text(
+    expect(tab.locator(".outcome")).to_contain_text(
         f"Published {airflow.manifest('pods', 'from the form')['rows_out']:,}"
     )
     tab.get_by_role("link", name="Open report").click()
     expect(tab.get_by_role("heading", level=1)).to_have_text("Pods from the form")
-    assert tab.locator("img").first.evaluate("image => image.decode().then(() => image.naturalWidth)") > 100
+    expect(tab.locator("svg.marks, canvas.marks").first).to_be_visible()
 
 
 def test_a_backfill_fills_the_calendar(airflow, page, tailrace):
@@ -101,14 +73,18 @@ def test_a_backfill_fills_the_calendar(airflow, page, tailrace):
     page.goto("/")
     page.get_by_role("link", name="Tailrace", exact=True).first.click()
     cells = [ours(page).locator(f"#pods [data-day='{day}']") for day in days]
+    ours(page).locator("#pods").scroll_into_view_if_needed()
     for cell in cells:
         expect(cell).to_have_class("missing")
 
     tailrace("backfill", "pods", "--from", days[0], "--to", days[-1], "--home", airflow.home)
 
     for cell in cells:
-        expect(cell).to_have_class("published")
-    cells[0].click()
+        expect(cell).to_have_class(re.compile("published|warnings"))
+    chart = ours(page).locator("#pods .plot").first
+    chart.hover(position={"x": 1, "y": 10})
+    expect(ours(page).locator("#tip")).to_contain_text(f"{days[0]}: ")
+    chart.click(position={"x": 1, "y": 10})
     expect(ours(page).frame_locator(".report").get_by_role("heading", level=1)).to_have_text(
         f"Pods {days[0]}"
     )
@@ -148,7 +124,7 @@ def test_the_tab_says_why_a_run_failed_or_was_skipped(airflow, page):
         file.write("greedy,<b>lots</b>,9456,1,810,,LS,Running,763,2507,793\n")
     forms = {
         "<b>lots</b>": {"partition": "ui bad"},
-        "Skipped: no data in landing/pods/2020-02-02": {"partition": "2020-02-02"},
+        "Did you mean 2020-02-02?": {"partition": "2020-2-2"},
         "outside the workspace": {"input": str(airflow.home.parent)},
     }
 

@@ -51,6 +51,16 @@ def test_every_route_needs_a_login(airflow, viewer):
         assert viewer.get(route).status_code == 404, route
 
 
+def test_a_visitor_is_led_to_the_login_and_back_to_the_page_that_was_asked_for(airflow):
+    with httpx.Client(
+        base_url=airflow.url, headers={"Accept": "text/html"}, trust_env=False, timeout=120
+    ) as browser:
+        assert browser.get("/tailrace").headers["Location"] == "/tailrace/"
+        for headers in ({}, {"Cookie": "_token=expired"}):
+            login = browser.get(f"{DATASET}?a=1", headers=headers, follow_redirects=True).url
+            assert (login.path, login.params["next"]) == ("/auth/login", f"{DATASET}?a=1")
+
+
 def test_a_partitions_name_stays_text_and_its_link_leads_to_it(viewer):
     for route in (DATASET, "/tailrace/pipelines/pods"):
         page = viewer.get(route).text
@@ -103,13 +113,15 @@ def test_the_dataset_page_shows_drift_and_why_a_day_is_stale(airflow, viewer):
     for day, sample in {"2019-05-01": "day-1", "2019-05-02": "day-2"}.items():
         folder = airflow.land("words", day, SAMPLES / "words" / sample)
         tailrace.run("words", day, home=airflow.home)
-    check = json.loads((airflow.home / "state" / "checks" / "words" / f"{day}.json").read_text())
+    ledger = json.loads((airflow.home / "published" / "words" / ".ledgers" / f"{day}.json").read_text())
+    (check,) = (review["comparison"] for review in ledger["reviews"].values())
     (folder / "late.txt").write_text("one more document")
 
     page = viewer.get(f"/tailrace/datasets/words/{day}").text
 
     assert "Drift" in page and 'words/2019-05-01">' in page
     assert f"<td>{check['verdict']['tables'][0]['rows'][0][0]}</td>" in page
-    assert "Stale: late.txt is new" in page
+    assert "<b>Stale:</b> late.txt is new" in page
     year = viewer.get("/tailrace/pipelines/words?year=2019").text
     assert 'class="published" data-day="2019-05-01"' in year and f'class="stale" data-day="{day}"' in year
+    assert f'aria-label="Drift from {day} to {day}"' in year

@@ -30,6 +30,17 @@ _JSON_TYPES: dict[type, list[str]] = {
     dict: ["object"],
 }
 
+# The form's list can show only a choice that is text, while programs send real booleans. The form reads
+# `enum`. Validation follows `$ref`, beside which draft 7 of JSON Schema ignores every other keyword.
+_YES_OR_NO = {
+    "enum": [None, "true", "false"],
+    "values_display": {"null": "Not set here", "true": "Yes", "false": "No"},
+    "$schema": "http://json-schema.org/draft-07/schema#",
+    "$ref": "#/definitions/accepted",
+    "definitions": {"accepted": {"enum": [None, "true", "false", True, False]}},
+}
+_OPTIONS_SECTION = "Options (an empty one keeps this partition's earlier choice, or else the settings)"
+
 
 def form_params(pipeline: str) -> dict[str, Param]:
     """The `params` of a DAG whose tasks have `use_form=True`."""
@@ -47,13 +58,13 @@ def _params(feed: Feed) -> dict[str, Param]:
             type=["null", "string"],
             title="Partition",
             description="A date such as 2026-01-31, or a name. Empty: the logical date if that is before"
-            " today, otherwise the latest dated landing folder.",
+            " today, otherwise the latest day that has files.",
         ),
         "input": Param(
             None,
             type=["null", "string"],
             title="Input",
-            description="A file, folder or URL to read in place of the landing folder. It must lie in the"
+            description="A file, folder or URL to read in place of the feed's own files. It must lie in the"
             " workspace or in an allowed root.",
         ),
         "force": Param(
@@ -63,7 +74,8 @@ def _params(feed: Feed) -> dict[str, Param]:
             False,
             type="boolean",
             title="Reset options",
-            description="Forget the options that earlier runs of this partition set by hand.",
+            description="Forget the options that earlier runs of this partition set by hand, so that empty"
+            " fields follow the settings again.",
         ),
         **({"refetch": refetch} if feed.fetch else {}),
         **{info.name: _field(info) for info in options if info.in_form},
@@ -72,8 +84,10 @@ def _params(feed: Feed) -> dict[str, Param]:
 
 def _field(info: OptionInfo) -> Param:
     schema: dict[str, Any] = {"type": ["null", *_JSON_TYPES[info.kind]]}
-    if choices := (True, False) if info.kind is bool else info.choices:
-        schema |= {"enum": [None, *choices], "values_display": {"null": "As in the settings"}}
+    if info.kind is bool:
+        schema |= _YES_OR_NO
+    elif info.choices:
+        schema |= {"enum": [None, *info.choices], "values_display": {"null": "Not set here"}}
     if info.kind is list:
         schema["items"] = {"type": "string"}
     default = f" Default: {info.default}." if is_set(info.default) else ""
@@ -81,7 +95,7 @@ def _field(info: OptionInfo) -> Param:
         None,
         title=heading(info.name),
         description=info.description + default,
-        section="Resources" if info.name in RESOURCE_OPTIONS else "Options (empty ones follow the settings)",
+        section="Resources" if info.name in RESOURCE_OPTIONS else _OPTIONS_SECTION,
         **schema,
     )
 
@@ -90,18 +104,20 @@ def read_form(workspace: Workspace, feed: Feed, context: Context) -> dict[str, A
     """The fields that were filled in, with their paths checked and made absolute."""
     refuse_unknown_keys(context)
     pipeline = feed.pipeline
-    values: dict[str, Any] = {key: context["params"].get(key) for key in _params(feed)}
-    values = {
-        key: value.strip() if key in ("partition", "input") and value else value
-        for key, value in values.items()
-    }
-    values = {key: value for key, value in values.items() if is_set(value)}
+    typed = {key: _tidied(key, context["params"].get(key)) for key in _params(feed)}
+    values = {key: value for key, value in typed.items() if is_set(value)}
     paths = [info.name for info in pipeline.options.describe() if info.is_path]
     for key in values.keys() & {"input", *paths}:
-        values[key] = str(_allowed_listing(workspace, values[key]).source)
+        values[key] = str(allowed_listing(workspace, values[key]).source)
     if "input" in values:
         _check_options_file(workspace, Listing(locate(values["input"])), pipeline)
     return values
+
+
+def _tidied(key: str, value: Any) -> Any:
+    if isinstance(value, list):  # The form gives an item for each line, also for an empty last one.
+        return [item for item in value if str(item).strip()]
+    return value.strip() if key in ("partition", "input") and value else value
 
 
 def refuse_unknown_keys(context: Context) -> None:
@@ -114,7 +130,7 @@ def refuse_unknown_keys(context: Context) -> None:
         raise UsageError(f"the run's configuration: {unknown_key(key, declared)}")
 
 
-def _allowed_listing(workspace: Workspace, typed: str) -> Listing:
+def allowed_listing(workspace: Workspace, typed: str) -> Listing:
     """A folder that is allowed may still hold a link to one that is not."""
     listing = Listing(workspace.allowed(typed))
     for file in listing.files:
@@ -133,4 +149,4 @@ def _check_options_file(workspace: Workspace, listing: Listing, pipeline: Pipeli
             if not info.in_form:
                 raise UsageError(f"{file.path}: {info.name} can be set only in landing or in the settings.")
             if info.is_path and isinstance(values[info.name], str):
-                _allowed_listing(workspace, str(locate(values[info.name], listing.source)))
+                allowed_listing(workspace, str(locate(values[info.name], listing.source)))

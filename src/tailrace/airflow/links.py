@@ -12,16 +12,21 @@ from tailrace.core.report.page import REPORT
 
 class DatasetLink(BaseOperatorLink):
     name = "Dataset"
-    below = ""
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
         if not operator.published_partition:
             return ""
         base = (conf.get("api", "base_url", fallback="") or "").rstrip("/")
         partition = quote(operator.published_partition, safe="")
-        return f"{base}/tailrace/datasets/{operator.pipeline}/{partition}{self.below}"
+        return f"{base}/tailrace/datasets/{operator.pipeline}/{partition}"
 
 
 class ReportLink(DatasetLink):
+    """The report of the version that this task left as current, also after a later run has replaced it."""
+
     name = "Report"
-    below = f"/files/{REPORT}"
+
+    def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        dataset = super().get_link(operator, ti_key=ti_key)
+        version = operator.published_version
+        return dataset and f"{dataset}/files/{REPORT}" + (f"?version={quote(version)}" if version else "")

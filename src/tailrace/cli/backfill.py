@@ -1,8 +1,6 @@
 """`tailrace backfill`."""
 
 import sys
-from collections import Counter
-from datetime import date
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,93 +9,131 @@ from tailrace.core.errors import TailraceError, UsageError, shown
 from tailrace.core.terminal import Home, PipelineName, print_rows, progress_bar, say, show_log
 
 if TYPE_CHECKING:
-    from tailrace.core.workspace.status import PartitionStatus
-    from tailrace.scheduling.backfill import Backfill
+    from tailrace.core.workspace.home import Workspace
+    from tailrace.scheduling.backfill_plan import Plan
+    from tailrace.scheduling.backfill_record import BackfillRecord
+    from tailrace.scheduling.client import AirflowClient
 
 
 def backfill(
     pipeline: PipelineName,
-    first: Annotated[str, typer.Option("--from", metavar="DATE", help="The first day, such as 2026-01-01.")],
-    last: Annotated[str, typer.Option("--to", metavar="DATE", help="The last day, which is included.")],
+    first: Annotated[
+        str | None, typer.Option("--from", metavar="DATE", help="The first day, such as 2026-01-01.")
+    ] = None,
+    last: Annotated[
+        str | None, typer.Option("--to", metavar="DATE", help="The last day, which is included.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set an option. Reruns keep it.")
+    ] = None,
+    reset_options: Annotated[
+        bool, typer.Option("--reset-options", help="Forget the options that earlier runs set.")
+    ] = False,
+    force: Annotated[bool, typer.Option("--force", help="Recompute the days that are current too.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the days. Needs no Airflow.")] = False,
     wait: Annotated[bool, typer.Option("--wait", help="Show progress, and exit with the result.")] = False,
+    cancel: Annotated[
+        bool, typer.Option("--cancel", help="Cancel the feed's backfills that are going on, and start none.")
+    ] = False,
     home: Home = None,
 ) -> None:
-    """List the days of a range that are missing, failed or stale, and have Airflow run just those.
+    """List the days that are missing, failed, stale or damaged, and have Airflow run just those.
+
+    With no range, it takes every partition that needs a run. Feeds that are chained after this one follow.
 
     \b
     Example:
       tailrace backfill words --from 2026-01-01 --to 2026-12-31 --wait
     """
+    from tailrace.core.contract.partitions import as_day
+    from tailrace.core.contract.summary import counted
     from tailrace.core.workspace.home import open_workspace
-    from tailrace.core.workspace.lateness import states_with_unfetched
-    from tailrace.core.workspace.status import partition_states
-    from tailrace.scheduling.backfill import Backfill
+    from tailrace.scheduling.backfill_control import start_backfill
+    from tailrace.scheduling.backfill_plan import plan_backfill
     from tailrace.scheduling.client import AirflowClient
+    from tailrace.scheduling.names import dag_id_of
 
     show_log()
-    workspace, days = open_workspace(home), (_day("--from", first), _day("--to", last))
-    if days[0] > days[1]:
-        raise UsageError(f"--from {first} is after --to {last}.")
-    states = states_with_unfetched(workspace, workspace.feed(pipeline), days)
-    needed = [status for status in states if status.needs_a_run]
-    say(_overview(states, (days[1] - days[0]).days + 1))
-    for status in states:
-        if status.state == "stale" and not status.needs_a_run:
-            say(f"{status.partition} was made from an input named by hand, and is left: {status.detail}.")
-    if needed:
-        print_rows(["partition", "state", "detail"], [[s.partition, s.state, s.detail] for s in needed])
-    running = [s for s in states if wait and s.state == "running" and s.run and s.run.dag_id]
-    if dry_run or not (needed or running):
+    workspace = open_workspace(home)
+    if cancel:
+        if first or last or settings or reset_options or force or dry_run or wait:
+            raise UsageError("--cancel takes a feed, and no other flag but --home.")
+        _cancel(workspace, workspace.feed(pipeline).name)
         return
-    runs = Backfill(AirflowClient.of(workspace), workspace, pipeline)
-    runs.submit(sorted(date.fromisoformat(status.partition) for status in needed + running))
-    say(f"Airflow is running {len(runs.runs):,} days in {runs.dag_id}.")
+    for flag, text in (("--from", first), ("--to", last)):
+        if text is not None and not as_day(text):
+            raise UsageError(f"{flag} {shown(text)} is not a date such as 2026-01-31.")
+    if first and last and first > last:
+        raise UsageError(f"--from {first} is after --to {last}.")
+    options = parse_settings(settings)
+    plan = plan_backfill(workspace, pipeline, first, last, options, force=force, reset_options=reset_options)
+    _show(plan)
+    if dry_run or not (plan.days if wait else plan.needed):
+        return
+    client = AirflowClient.of(workspace)
+    record = start_backfill(client, workspace, plan)
+    dags = ", ".join(dict.fromkeys(dag_id_of(day.feed) for day in record.days))
+    say(f"Airflow is running {counted(len(record.days), 'days')} in {dags}.")
     if wait:
-        ended = _wait(runs)
-        after = {status.partition: status for status in partition_states(workspace, pipeline, days)}
-        _conclude(ended, after)
+        _conclude(_wait(client, workspace, record))
 
 
-def _day(flag: str, text: str) -> date:
-    from tailrace.core.contract.partitions import as_day
-
-    if day := as_day(text):
-        return day
-    raise UsageError(f"{flag} {shown(text)} is not a date such as 2026-01-31.")
-
-
-def _overview(states: "list[PartitionStatus]", days: int) -> str:
-    counts: dict[str, int] = {
-        **Counter(status.state for status in states),
-        "with no data": days - len(states),
-    }
-    return (
-        f"{days:,} days: " + ", ".join(f"{count:,} {state}" for state, count in counts.items() if count) + "."
-    )
+def parse_settings(settings: list[str] | None) -> dict[str, str]:
+    """The options that `--set` flags give."""
+    for setting in (setting for setting in settings or [] if "=" not in setting):
+        raise UsageError(f"--set {shown(setting)}: write it as KEY=VALUE.")
+    pairs = (setting.split("=", 1) for setting in settings or [])
+    return {key.strip().replace("-", "_"): value for key, value in pairs}
 
 
-def _wait(runs: "Backfill") -> dict[date, str]:
+def _show(plan: "Plan") -> None:
+    say(plan.overview)
+    for day in (day for day in plan.left if day.state != "running"):
+        say(f"{day.feed} {day.partition} is {day.state}, and is left: {day.detail.rstrip('.')}.")
+    if plan.needed:
+        is_chain = any(day.feed != plan.feed for day in plan.needed)
+        columns = [*(["feed"] if is_chain else []), "partition", "state", "detail"]
+        print_rows(columns, [[getattr(day, column) for column in columns] for day in plan.needed])
+
+
+def _wait(client: "AirflowClient", workspace: "Workspace", record: "BackfillRecord") -> "BackfillRecord":
+    from tailrace.scheduling.backfill_control import wait_for_backfill
+
     with progress_bar() as meter:
-        meter.start(len(runs.runs), "days", runs.dag_id)
+        meter.start(len(record.days), "days", record.feed)
 
-        def show(done: int) -> None:
-            news = done - meter.done
+        def show(now: "BackfillRecord") -> None:
+            news = now.days_over - meter.done
             meter.advance(news)
             if news and not sys.stderr.isatty():
                 say(str(meter))
 
-        return runs.wait(show)
+        return wait_for_backfill(client, workspace, record, show)
 
 
-def _conclude(ended: dict[date, str], after: "dict[str, PartitionStatus]") -> None:
-    faults = []
-    for day, run_state in sorted(ended.items()):
-        status = after.get(day.isoformat())
-        if status is None or status.state != "published":
-            faults.append(f"{day}: {status.detail if status else 'its data is gone'}")
-        elif run_state != "success":
-            faults.append(f"{day}: published, but a task of its DAG run failed. Its log says why.")
+def _conclude(record: "BackfillRecord") -> None:
+    faults = [
+        f"{day.feed + ' ' if day.feed != record.feed else ''}{day.partition}: "
+        + (day.detail if day.state == "failed" else f"{day.state}: {day.detail}")
+        for day in record.days
+        if day.state != "done"
+    ]
+    total = len(record.days)
     if faults:
-        raise TailraceError("\n  ".join([f"{len(faults):,} of {len(ended):,} days failed:", *faults]))
-    say(f"All {len(ended):,} days are published.")
+        raise TailraceError("\n  ".join([f"{len(faults):,} of {total:,} days failed:", *faults]))
+    say("The day is published." if total == 1 else f"All {total:,} days are published.")
+    if warned := [f"{day.feed} {day.partition}" for day in record.days if day.has_warnings]:
+        say(f"With warnings, which `tailrace status` lists: {', '.join(warned)}.")
+
+
+def _cancel(workspace: "Workspace", feed: str) -> None:
+    from tailrace.scheduling.backfill_control import cancel_backfill
+    from tailrace.scheduling.backfill_record import recent_backfills
+    from tailrace.scheduling.client import AirflowClient
+
+    going = [record for record in recent_backfills(workspace) if record.feed == feed and not record.ended]
+    after = [cancel_backfill(AirflowClient.of(workspace), workspace, record) for record in going]
+    if any(record.cancelled_by for record in after):
+        say("Cancelled. The days that are at work will finish, and no others start.")
+    else:
+        say(f"No backfill of {feed} is going on.")

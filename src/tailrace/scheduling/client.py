@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import count
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 import httpx
+import tenacity
 
 from tailrace.core.errors import TailraceError, TransientError, UsageError
 from tailrace.core.workspace.home import Workspace
@@ -29,14 +31,30 @@ class Refused(TailraceError):
         super().__init__(f"Airflow answered {request} with {self.status}: {response.text[:500]}")
 
 
-class AirflowClient:
-    """`patience` is for how many seconds a call is repeated while Airflow is unreachable."""
+@contextmanager
+def ignoring(*statuses: int) -> Iterator[None]:
+    """Leave the block quietly if Airflow refuses a call with one of these statuses."""
+    try:
+        yield
+    except Refused as refusal:
+        if refusal.status not in statuses:
+            raise
 
-    def __init__(self, url: str, username: str, password: str, patience: float = 0) -> None:
+
+class AirflowClient:
+    """`patience` is for how many seconds a call is repeated while Airflow is unreachable.
+
+    `http` replaces the connection to `url`. If it carries a token, that is used in place of the password.
+    """
+
+    def __init__(
+        self, url: str, username: str, password: str, patience: float = 0, http: httpx.Client | None = None
+    ) -> None:
         self.url, self.patience = url.rstrip("/"), patience
         self._may_return: Callable[[], object] = lambda: True
         self._login = {"username": username, "password": password}
-        self._http = httpx.Client(base_url=self.url, timeout=120, trust_env=urlsplit(url).hostname != HOST)
+        is_remote = urlsplit(url).hostname != HOST
+        self._http = http or httpx.Client(base_url=self.url, timeout=120, trust_env=is_remote)
 
     @classmethod
     def of(cls, workspace: Workspace) -> AirflowClient:
@@ -94,6 +112,14 @@ class AirflowClient:
         body = {"logical_date": None, "conf": conf, **fields}
         return self.call("POST", f"dags/{dag_id}/dagRuns", body)["dag_run_id"]
 
+    def is_paused(self, dag_id: str) -> bool:
+        """This waits for the DAG, since an Airflow that has only just started has not parsed it yet."""
+        is_unknown = tenacity.retry_if_exception(lambda e: isinstance(e, Refused) and e.status == 404)
+        with ignoring(404):
+            dag = tenacity.Retrying(retry=is_unknown, **self._patiently())(self.call, "GET", f"dags/{dag_id}")
+            return bool(dag["is_paused"])
+        raise UsageError(f"Airflow has no DAG {dag_id}. Its import errors may say why.")
+
     def _log_in(self) -> None:
         self._http.headers.pop("Authorization", None)
         response = self._send("POST", "/auth/token", json=self._login)
@@ -105,18 +131,30 @@ class AirflowClient:
         self._http.headers["Authorization"] = f"Bearer {response.json()['access_token']}"
 
     def _send(self, method: str, path: str, **options: Any) -> httpx.Response:
-        deadline = time.monotonic() + self.patience
-        while True:
-            try:
-                response = self._http.request(method, path, **options)
-                if not response.is_server_error:  # SQLite answers 500 or 503 while it is locked.
-                    return response
-                cause = f"it answered {response.status_code}"
-            except httpx.TransportError as error:
-                cause = str(error) or type(error).__name__
-            if time.monotonic() >= deadline or not self._may_return():
-                raise Unreachable(f"{self.url}: Airflow cannot be reached: {cause}.")
-            time.sleep(1)
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(
+                lambda e: isinstance(e, Unreachable) and bool(self._may_return())
+            ),
+            **self._patiently(),
+        )
+        return retrying(self._send_once, method, path, **options)
+
+    def _send_once(self, method: str, path: str, **options: Any) -> httpx.Response:
+        try:
+            response = self._http.request(method, path, **options)
+            if not response.is_server_error:  # SQLite answers 500 or 503 while it is locked.
+                return response
+            cause = f"it answered {response.status_code}"
+        except httpx.TransportError as error:
+            cause = str(error) or type(error).__name__
+        raise Unreachable(f"{self.url}: Airflow cannot be reached: {cause}.")
+
+    def _patiently(self) -> dict[str, Any]:
+        return {
+            "stop": tenacity.stop_after_delay(self.patience),
+            "wait": tenacity.wait_fixed(1),
+            "reraise": True,
+        }
 
 
 def run_path(dag_id: str, run_id: str) -> str:

@@ -11,6 +11,7 @@ from urllib.parse import quote, urlsplit
 from airflow.sdk import conf
 
 MOUNT = "/tailrace"
+AIRFLOW_APP = "tailrace.airflow_app"
 #: Three waves. As a data URI it needs no login, and no request.
 ICON = "data:image/svg+xml," + quote(
     '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="#3b8eea"'
@@ -27,7 +28,23 @@ def airflow_path(path: str) -> str:
 async def serve(scope: Any, receive: Any, send: Any) -> None:
     """The ASGI app. It imports FastAPI and the pages at the first request, off the event loop."""
     app = _load() if _load.cache_info().currsize else await asyncio.to_thread(_load)
-    await app(scope, receive, send)
+    # Our app takes the place of Airflow's under "app", and the buttons call Airflow's API.
+    await app({**scope, AIRFLOW_APP: scope["app"]}, receive, send)
+
+
+class AddSlash:
+    """Middleware that leads `/tailrace` to `/tailrace/`. Airflow would answer with its own "not found"."""
+
+    def __init__(self, app: Any) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        app = self._app
+        if scope["type"] == "http" and scope["path"] in (MOUNT, scope.get("root_path", "") + MOUNT):
+            from starlette.responses import RedirectResponse
+
+            app = RedirectResponse(airflow_path(f"{MOUNT}/"))
+        await app(scope, receive, send)
 
 
 @cache

@@ -1,49 +1,96 @@
-"""Who may see what. Airflow's auth manager decides, whichever one it is."""
+"""Who may see and do what. Airflow's auth manager decides, whichever one it is."""
 
 from __future__ import annotations
 
 from typing import Annotated
+from urllib.parse import urlsplit
 
-from airflow.api_fastapi.app import get_auth_manager
-from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
-from airflow.api_fastapi.core_api.security import GetUserDep
-from airflow.models.dag import DagModel
-from fastapi import Depends, HTTPException
+from airflow.sdk import conf
+from fastapi import Depends, HTTPException, Request
 
+from tailrace.airflow.compat.api_server import DagPart, GetUserDep, is_authorized
 from tailrace.airflow.workspace import open_workspace
-from tailrace.core.errors import shown
+from tailrace.core.contract.partitions import check_partition
+from tailrace.core.errors import UsageError, shown
+from tailrace.core.workspace.feeds import Feed
+from tailrace.core.workspace.home import Workspace
 from tailrace.scheduling.names import dag_id_of
 
 
-class Reader:
+class User:
     """The user who is logged in."""
 
     def __init__(self, user: GetUserDep) -> None:
-        self._user = user
+        self._user, self.name = user, user.get_name()
 
-    def may_read(self, dag_id: str, part: DagAccessEntity | None = None) -> bool:
-        details = DagDetails(id=dag_id, team_name=DagModel.get_team_name(dag_id))
-        return get_auth_manager().is_authorized_dag(
-            method="GET", access_entity=part, details=details, user=self._user
-        )
+    def may_read(self, dag_id: str, part: DagPart | None = None) -> bool:
+        return is_authorized(self._user, "GET", dag_id, part)
 
-    def require(self, dag_id: str) -> None:
+    def may_run(self, feed: str) -> bool:
+        return is_authorized(self._user, "POST", dag_id_of(feed), "RUN")
+
+    def require_reading(self, dag_id: str) -> None:
         if not self.may_read(dag_id):
             raise HTTPException(403, f"This page needs permission to read the DAG {shown(dag_id)}.")
 
-    def pipelines(self) -> list[str]:
-        return [name for name in open_workspace().feeds if self.may_read(dag_id_of(name))]
+    def require_running(self, feed: str) -> None:
+        if not self.may_run(feed):
+            raise HTTPException(403, f"This needs permission to trigger the DAG {shown(dag_id_of(feed))}.")
+
+    def feeds(self, workspace: Workspace) -> list[Feed]:
+        return [feed for name, feed in workspace.feeds.items() if self.may_read(dag_id_of(name))]
 
 
-CurrentReader = Annotated[Reader, Depends()]
+CurrentUser = Annotated[User, Depends()]
+#: Opened once for each request, so that a change to the settings shows at once.
+CurrentWorkspace = Annotated[Workspace, Depends(open_workspace)]
 
 
-def _readable_pipeline(pipeline: str, reader: CurrentReader) -> str:
-    if pipeline not in open_workspace().feeds:
-        raise HTTPException(404, f"No pipeline is called {shown(pipeline)}.")
-    reader.require(dag_id_of(pipeline))
-    return pipeline
+def _readable_feed(pipeline: str, user: CurrentUser, workspace: CurrentWorkspace) -> Feed:
+    feed = workspace.feeds.get(pipeline)
+    faults = [] if feed else [fault for fault in workspace.faults if fault.name == pipeline]
+    if not (feed or faults):
+        raise HTTPException(404, f"No pipeline or feed is called {shown(pipeline)}.")
+    user.require_reading(dag_id_of(pipeline))
+    if feed is None:
+        raise HTTPException(503, f"{pipeline} cannot be used. {faults[0].message}")
+    return feed
 
 
 #: The `{pipeline}` of a route's path, once the user is known to be allowed to see it.
-ReadablePipeline = Annotated[str, Depends(_readable_pipeline)]
+ReadableFeed = Annotated[Feed, Depends(_readable_feed)]
+
+
+def _runnable_feed(feed: ReadableFeed, user: CurrentUser) -> Feed:
+    user.require_running(feed.name)
+    return feed
+
+
+RunnableFeed = Annotated[Feed, Depends(_runnable_feed)]
+
+
+def _partition(partition: str) -> str:
+    try:
+        return check_partition(partition)
+    except UsageError as error:
+        raise HTTPException(404, str(error)) from None
+
+
+Partition = Annotated[str, Depends(_partition)]
+
+
+def refuse_other_sites(request: Request) -> None:
+    """A browser sends Airflow's cookie also with a request that another site's page makes."""
+    headers = request.headers
+    # Browsers send Sec-Fetch-Site only over HTTPS and to loopback, and Origin with every POST.
+    site, origin = headers.get("sec-fetch-site"), headers.get("origin")
+    base_url = conf.get("api", "base_url", fallback="") or ""
+    hosts = set(
+        filter(None, [headers.get("host"), headers.get("x-forwarded-host"), urlsplit(base_url).netloc])
+    )
+    is_ours = site == "same-origin" if site else origin is None or origin.partition("://")[2] in hosts
+    # No form can send JSON, and a script elsewhere must first get the server's consent to do so.
+    if not is_ours or headers.get("content-type", "").partition(";")[0].strip() != "application/json":
+        raise HTTPException(
+            403, "This takes only JSON, and only from Tailrace's own pages or from a program."
+        )

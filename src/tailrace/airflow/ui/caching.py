@@ -5,36 +5,44 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
+
+from cachetools import TLRUCache, cached
+
+from tailrace.core.storage.locations import Location, list_files
 
 T = TypeVar("T")
 
-#: An answer is kept this many times as long as it took, so a small workspace is always fresh.
-_KEPT_PER_SECOND = 10
-_LONGEST = 30.0
+_LONGEST_SECONDS = 30.0
+#: File systems round a folder's time, so two changes this close may leave the same one.
+_UNSETTLED_SECONDS = 2
 
 
-@dataclass
-class _Entry:
-    lock: threading.Lock = field(default_factory=threading.Lock)
-    expires: float = 0
-    value: Any = None
+def remembered(key: Hashable, compute: Callable[[], T], *, times: float = 10) -> T:
+    """An answer is kept so many `times` as long as it took, so a small workspace is always fresh.
+
+    Requests that come together wait for one computation.
+    """
+    return _timed(key, compute, times)[0]
 
 
-_entries: dict[Hashable, _Entry] = {}
-_lock = threading.Lock()
+@cached(
+    TLRUCache(256, ttu=lambda key, answer, now: now + answer[1]),
+    key=lambda key, compute, times: key,
+    condition=threading.Condition(),
+)
+def _timed(key: Hashable, compute: Callable[[], Any], times: float) -> tuple[Any, float]:
+    started = time.monotonic()
+    return compute(), min(times * (time.monotonic() - started), _LONGEST_SECONDS)
 
 
-def remembered(key: Hashable, compute: Callable[[], T]) -> T:
-    """Requests that come together wait for one computation."""
-    with _lock:
-        for old in [k for k, e in _entries.items() if e.expires < time.monotonic() and not e.lock.locked()]:
-            del _entries[old]
-        entry = _entries.setdefault(key, _Entry())
-    with entry.lock:
-        if entry.expires <= (started := time.monotonic()):
-            entry.value = compute()
-            ended = time.monotonic()
-            entry.expires = ended + min(_KEPT_PER_SECOND * (ended - started), _LONGEST)
-        return entry.value
+def folder_stamp(folder: Location) -> Hashable:
+    """A value that changes when a file directly in the folder is added, replaced or removed."""
+    if not isinstance(folder, Path):
+        return hash(tuple((file.name, file.stamp) for file in list_files(folder, recursive=False)))
+    try:
+        changed = folder.stat().st_mtime
+    except OSError:
+        return None
+    return changed, abs(time.time() - changed) < _UNSETTLED_SECONDS

@@ -25,13 +25,26 @@ _POLICY = (
 )
 
 
-def current_dataset(workspace: Workspace, pipeline: str, partition: str) -> Dataset | None:
-    dataset = PartitionVersions(workspace.published, pipeline, partition).current()
-    return dataset if dataset and _is_inside(dataset.folder, workspace.published / pipeline) else None
+def find_dataset(
+    workspace: Workspace, feed: str, partition: str, version: str | None = None
+) -> Dataset | None:
+    """A stored version, by default the current one."""
+    versions = PartitionVersions(workspace.published, feed, partition)
+    is_current = version in (None, versions.current_version())
+    dataset = versions.current() if is_current else versions.open(version or "")
+    return dataset if dataset and _is_inside(dataset.folder, workspace.published / feed) else None
 
 
-def serve_file(workspace: Workspace, pipeline: str, partition: str, name: str) -> Response:
-    dataset = current_dataset(workspace, pipeline, partition)
+def serve_file(
+    workspace: Workspace, pipeline: str, partition: str, name: str, version: str | None
+) -> Response:
+    dataset = find_dataset(workspace, pipeline, partition, version)
+    if version and not dataset:
+        raise HTTPException(
+            410,
+            f"Version {shown(version, 120)} of {pipeline} {partition} is gone: later runs have replaced it."
+            f" The setting keep_versions is {workspace.settings.keep_versions}.",
+        )
     is_listed = dataset and name in {MANIFEST, *(entry.path for entry in dataset.manifest.outputs)}
     path = dataset.folder / name if dataset and is_listed else None
     if not (dataset and path and _is_inside(path, dataset.folder) and path.is_file()):

@@ -15,8 +15,16 @@ from markupsafe import Markup
 from tailrace import __version__
 from tailrace.airflow.ui import ICON, MOUNT, airflow_path
 from tailrace.core.compute.resources import format_size
-from tailrace.core.contract.summary import format_value, label
+from tailrace.core.contract.summary import (
+    counted,
+    figure_heading,
+    format_figure,
+    format_value,
+    heading,
+    label,
+)
 from tailrace.core.errors import printable
+from tailrace.core.workspace.home import Workspace
 from tailrace.progress import views
 
 _HEADERS = {
@@ -24,22 +32,29 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+#: The ids that the overview and its scripts use, which a feed could also be called.
+_IDS_IN_USE = ("running", "offline", "tip", "message", "backfill")
 
 
 def render(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
     return HTMLResponse(_environment.get_template(template).render(values), status, _HEADERS)
 
 
+def page(template: str, workspace: Workspace, /, **values: Any) -> HTMLResponse:
+    return render(template, timezone=workspace.settings.timezone, today=workspace.today(), **values)
+
+
 def _quoted(name: object) -> str:
     return quote(str(name), safe="", errors="surrogateescape")
 
 
-def _url(*names: object, **query: object) -> str:
+def url(*names: object, **query: object) -> str:
     """The address of one of our pages. Each name is one step of its path."""
-    return _BASE + "/".join(map(_quoted, names)) + (f"?{urlencode(query)}" if query else "")
+    given = {key: value for key, value in query.items() if value is not None}
+    return _BASE + "/".join(map(_quoted, names)) + (f"?{urlencode(given)}" if given else "")
 
 
-def _airflow_url(*names: object) -> str:
+def airflow_url(*names: object) -> str:
     return airflow_path("/") + "/".join(map(_quoted, names))
 
 
@@ -50,7 +65,7 @@ def _moment(context: Any, when: float | str) -> str:
 
 
 def _amount(count: float, unit: str) -> str:
-    return format_size(count) if unit == "bytes" else f"{format_value(count)} {unit}"
+    return format_size(count) if unit == "bytes" else counted(count, unit)
 
 
 def _setting(value: Any) -> str:
@@ -75,16 +90,23 @@ _environment = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_environment.globals.update(url=_url, airflow_url=_airflow_url, icon=ICON, version=__version__)
+_environment.globals.update(url=url, airflow_url=airflow_url, icon=ICON, version=__version__)
 _environment.filters.update(
     label=label,
     value=format_value,
     size=format_size,
     duration=views.duration,
     failure=views.failure,
+    failure_details=views.failure_details,
+    outlook=views.outlook,
+    counted=counted,
+    card_id=lambda feed: f"{feed}.feed" if feed in _IDS_IN_USE else feed,
+    heading=heading,
+    figure_heading=figure_heading,
+    figure=lambda value, name: format_figure(name, value),
     moment=_moment,
     amount=_amount,
     setting=_setting,
-    percent=lambda share: f"{int(100 * share)} %",
+    percent=lambda share: f"{int(100 * share + 1e-9)} %",
     sentence=lambda text: text[:1].upper() + text[1:],
 )

@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from tailrace.airflow.ui.caching import remembered
+from tailrace.airflow.compat.page_queries import telling_tasks
+from tailrace.airflow.ui.caching import folder_stamp, remembered
+from tailrace.airflow.ui.rendering import airflow_url
 from tailrace.core.workspace.catalog import Catalog
 from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.runs import Heartbeat, RunRecord, StageProgress, read_progress
+from tailrace.core.workspace.runs import (
+    Heartbeat,
+    RunRecord,
+    StageProgress,
+    read_progress,
+    records_folder,
+    settle,
+)
 from tailrace.progress import Snapshot
-from tailrace.progress.pipeline_run import earlier_runs, run_snapshot, shard_states
-from tailrace.progress.runs.jobs import shard_share
+from tailrace.progress.pipeline_run import earlier_runs, run_snapshot, shard_share, shard_states
 
 _STATE_NAMES = ("waiting", "running", "completed", "failed")
 
@@ -47,9 +55,27 @@ def view_run(workspace: Workspace, record: RunRecord) -> RunView:
     return RunView(record, run_snapshot(record, stages, history, now), stages, now)
 
 
-def unfinished_runs(workspace: Workspace, pipelines: Sequence[str]) -> list[RunRecord]:
+def unfinished_runs(workspace: Workspace, feeds: Iterable[str]) -> list[RunRecord]:
     """Those that work come before those that wait, and then the oldest first."""
-    found = (
-        run for name in pipelines for run in Catalog(workspace).runs(name, states=["waiting", "running"])
-    )
+
+    def of_feed(name: str) -> list[RunRecord]:
+        def read() -> list[RunRecord]:
+            return Catalog(workspace).runs(name, states=["waiting", "running"])
+
+        return remembered(
+            ("unfinished", name, folder_stamp(records_folder(workspace, name))), read, times=1000
+        )
+
+    found = (settle(workspace, run) for name in feeds for run in of_feed(name))
     return sorted((run for run in found if not run.is_over), key=lambda r: (r.state == "waiting", r.started))
+
+
+def log_addresses(runs: Iterable[tuple[str | None, str | None]]) -> dict[tuple[str, str], str]:
+    """By DAG and run, the page in Airflow that shows the log of the run's most telling task."""
+    tasks = telling_tasks([(dag_id, run_id) for dag_id, run_id in runs if dag_id and run_id])
+    return {
+        (dag_id, run_id): airflow_url(
+            "dags", dag_id, "runs", run_id, "tasks", task_id, *(["mapped", index] if index >= 0 else [])
+        )
+        for (dag_id, run_id), (task_id, index) in tasks.items()
+    }

@@ -1,35 +1,19 @@
-// Follows Airflow's theme, and keeps each element with `data-live` up to date.
+// Keeps each element with `data-live` up to date, and with it the one that its `data-also` names.
 "use strict";
 
-const root = document.documentElement;
-const airflow = window.frameElement?.ownerDocument;
-
-function followTheme() {
-  const system = matchMedia("(prefers-color-scheme: dark)");
-  const apply = () => {
-    // Outside Airflow's frame, its choice is in the storage that we share with it.
-    const chosen = airflow ? airflow.documentElement.className : (localStorage.getItem("theme") ?? "");
-    root.classList.toggle("dark", /\bdark\b/.test(chosen) || (!/\blight\b/.test(chosen) && system.matches));
-  };
-  apply();
-  system.addEventListener("change", apply);
-  addEventListener("storage", apply);
-  if (airflow) new MutationObserver(apply).observe(airflow.documentElement, { attributeFilter: ["class"] });
-}
-
 // What the reader or this script has set, and the server knows nothing of.
-const KEPT_ATTRIBUTES = new Set(["open", "style"]);
+const KEPT_ATTRIBUTES = new Set(["open", "style", "data-chosen", "aria-busy"]);
 
 // Changes only what differs, so that focus, scrolling, selected text and the report stay as they are.
 function update(node, fresh) {
-  if (node.nodeName !== fresh.nodeName) return node.replaceWith(fresh);
+  if (node.nodeName !== fresh.nodeName || node.id !== fresh.id) return node.replaceWith(fresh);
   if (node.isEqualNode(fresh)) return;
   if (node.nodeType !== Node.ELEMENT_NODE) return void (node.nodeValue = fresh.nodeValue);
   for (const name of node.getAttributeNames()) {
     if (!fresh.hasAttribute(name) && !KEPT_ATTRIBUTES.has(name)) node.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
-    if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+    if (node.getAttribute(name) !== value && !KEPT_ATTRIBUTES.has(name)) node.setAttribute(name, value);
   }
   const [children, freshChildren] = [[...node.childNodes], [...fresh.childNodes]];
   freshChildren.forEach((child, index) => (children[index] ? update(children[index], child) : node.append(child)));
@@ -44,6 +28,8 @@ async function refresh(element) {
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     const fresh = page.getElementById(element.id);
     if (fresh) update(element, fresh);
+    const other = fresh && element.dataset.also;
+    if (other) update(document.getElementById(other), page.getElementById(other));
     const cause = page.getElementById("message")?.textContent ?? `The server answered ${response.status}.`;
     faults.set(element, fresh ? "" : cause);
   } catch {
@@ -54,25 +40,21 @@ async function refresh(element) {
   banner.textContent = fault ? `This page is out of date. ${fault}` : "";
 }
 
+function isNearView(element) {
+  const { top, bottom } = element.getBoundingClientRect();
+  return top < innerHeight + 200 && bottom > -200;
+}
+
 async function keepLive(element) {
   const sleep = (milliseconds) => new Promise((wake) => setTimeout(wake, milliseconds));
   for (let took = 0; ; ) {
     // A slow answer means a busy server, which the tasks need more than we do.
     await sleep(Math.max(1000 * element.dataset.every, Math.min(4 * took, 30_000), faults.get(element) ? 5000 : 0));
-    while (document.hidden) await sleep(500);
+    while (document.hidden || !(element.dataset.also || isNearView(element))) await sleep(100);
     const started = performance.now();
     await refresh(element);
     took = performance.now() - started;
   }
 }
 
-function fitReport({ target }) {
-  const page = target.matches?.("iframe.report") && target.contentDocument?.body;
-  if (page) new ResizeObserver(() => (target.style.height = `${page.offsetHeight + 2}px`)).observe(page);
-}
-
-followTheme();
-root.classList.toggle("in-frame", Boolean(airflow));
-root.classList.toggle("in-tab", Boolean(airflow?.location.pathname.includes("/runs/")));
-document.addEventListener("load", fitReport, true);
 document.addEventListener("DOMContentLoaded", () => document.querySelectorAll("[data-live]").forEach(keepLive));
