@@ -12,6 +12,8 @@ from tailrace.genomics.readers import bgzf
 from tests.genomics.reads import awkward_lines, crowded_pairs, split_bam, write_bam
 
 PLAIN = GenomicsOptions(level=0, threads=1)
+LAB = GenomicsOptions(level=0, threads=1, optical_distance=9, barcode_tag="RX", mark_supplementary=True)
+TAGS = "1:N:0\tRX:Z:AC\tqs:f:1.5e1\tML:B:I,1,2\tnb:i:-7"
 
 
 def mutated(rng, data):
@@ -30,9 +32,11 @@ def use(path, folder):
     genomics.convert(path, folder / "out.agd", PLAIN)
     genomics.convert(folder / "out.agd", folder / "out.fq", PLAIN)
     genomics.markdup(path, folder / "out.bam", PLAIN)
+    genomics.markdup(path, folder / "lab.bam", LAB, remove=True)
     genomics.sort(path, folder / "named.bam", GenomicsOptions(order="natural"))
     genomics.merge([folder / "other.bam", folder / "out.bam"], folder / "merged.bam", PLAIN)
     genomics.verify(path)
+    genomics.convert(folder / "named.bam", folder / "1.fq", PLAIN, mate_output=folder / "2.fq")
 
 
 def main(folder, rounds, seed):
@@ -44,7 +48,7 @@ def main(folder, rounds, seed):
     source = write_bam(folder / "clean.bam", lines, header=["@RG\tID:g\tSM:a"])
     write_bam(folder / "other.bam", [], header=["@RG\tID:g\tSM:b"])
     header, records = split_bam(source)
-    reads = (f"@r{n // 2}/{n % 2 + 1} 1:N:0\n{'ACGTN' * n}\n+\n{'#5I~@' * n}\n" for n in range(8))
+    reads = (f"@r:1:2:{n // 2}/{n % 2 + 1} {TAGS}\n{'ACGTN' * n}\n+\n{'#5I~@' * n}\n" for n in range(8))
     (folder / "clean.fq").write_text("".join(reads))
     genomics.convert(source, folder / "set.agd", PLAIN)
     for number in range(rounds):

@@ -201,7 +201,7 @@ def test_aligning_keeps_tags_read_groups_lone_mates_and_empty_reads(library, tmp
 
     def read(name, flag, start, length=100):
         bases = genome[start:][:length].translate(turned)[::-1] if flag & 0x80 else genome[start:][:length]
-        tags = [f"RG:Z:{name[0]}", f"RX:Z:{name}{flag}", "NM:i:99", "XF:f:1.5"]
+        tags = [f"RG:Z:{name[0]}", f"RX:Z:{name}{flag}", "NM:i:99", "XM:Z:ACGT", "pa:i:7"]
         return line(name, flag, "*", 0, "*", bases or "*", "I" * length or "*", *tags)
 
     lines = [read("a1", 77, 100), read("a1", 141, 300), read("b2", 141, 900), read("b3", 141 | 0x200, 1300)]
@@ -225,6 +225,7 @@ def test_aligning_keeps_tags_read_groups_lone_mates_and_empty_reads(library, tmp
     ]
     placed = [(r.reference_start, r.get_tag("NM")) for r in found if not r.is_unmapped]
     assert placed == [(start, 0) for start in (100, 300, 1100, 1300, 2000, 900, 3000)]
+    assert {(r.get_tag("XM"), r.get_tag("pa")) for r in found} == {("ACGT", 7)}
     assert set(groups) < set(header_lines(tmp_path / "out.bam"))
     assert summary.warnings == [f"{source}: 2 of its 8 reads have no mate, and were aligned as single reads."]
 

@@ -173,6 +173,11 @@ DELIVERIES = {
         {"x": [[f"x_S1_L001_R{mate}_00{n}.fq" for mate in (1, 2)] for n in (1, 2)]},
         None,
     ),
+    "raw reads beside trimmed ones": (
+        pair("raw/x_1.fq", "raw/x_2.fq") | pair("trimmed/x_1.fq", "trimmed/x_2.fq"),
+        {"x": [[f"{folder}/x_{mate}.fq" for mate in (1, 2)] for folder in ("raw", "trimmed")]},
+        "count twice",
+    ),
     "numbered samples of single reads": (
         {"m_1.fq": reads("SRR1.{n}"), "m_2.fq": reads("SRR2.{n}")},
         {"m_1": [["m_1.fq"]], "m_2": [["m_2.fq"]]},

@@ -24,13 +24,18 @@ from tailrace.genomics.records.editing import names_of, rebuilt, tag_set, tags_a
 from tailrace.genomics.records.parts import Parts
 from tailrace.sdk.arrays import Array, Bytes, Ints
 
-# Tags that describe an earlier alignment, or that are laid out along the strand that it chose.
+# The standard tags that describe an earlier alignment, or that are laid out along the strand that it chose.
 _OUTDATED = [
     *("AM", "AS", "CC", "CG", "CP", "H0", "H1", "H2", "HI", "IH", "MC", "MD", "MQ", "NH", "NM", "PG", "PQ"),
-    *("QS", "SA", "SM", "TS", "UQ", "X0", "X1", "XA", "XB", "XG", "XM", "XN", "XO", "XS", "XT"),
-    *("cm", "cs", "de", "do", "dt", "dv", "ms", "nn", "pa", "rl", "s1", "s2", "tp", "zd"),
-    *("BD", "BI", "BQ", "E2", "OQ", "U2"),
+    *("SA", "SM", "UQ", "ms", "BD", "BI", "BQ", "E2", "OQ", "U2"),
 ]
+# Aligners' own tags. On a read that is not mapped, a sequencer may have given these names other meanings.
+_FROM_ALIGNERS = tag_set(
+    [
+        *("QS", "TS", "X0", "X1", "XA", "XG", "XN", "XO", "XS"),
+        *("cm", "cs", "de", "do", "dt", "dv", "nn", "pa", "rl", "s1", "s2", "tp", "zd"),
+    ]
+)
 # Base modifications count along the whole read, so they are wrong for a record that has only a part of it.
 _MODIFICATIONS = tag_set(["MM", "ML", "MN", "Mm", "Ml"])
 _SNAP_OWN = tag_set(["PG", "RG", "PL", "PU", "LB", "SM"])
@@ -88,12 +93,12 @@ class Restorer:
         if not self._keeps_order:
             own, added = without_tags(own, _SNAP_OWN), self._group_tag
             is_unmapped = aligned.fields["flag"] & UNMAPPED > 0  # snap gives these a distance of -1.
-            own = either(is_unmapped, without_tags(own.where(is_unmapped), _DISTANCE), own)
+            own = _without_in(is_unmapped, own, _DISTANCE)
         carried = without_tags(carried, self._unwanted)
         if carried.sizes.any():
+            carried = _without_in(flags & UNMAPPED == 0, carried, _FROM_ALIGNERS)
+            carried = _without_in(aligned.fields["length"] != lengths, carried, _MODIFICATIONS)
             carried = _without_clashes(carried, own)
-            is_part = aligned.fields["length"] != lengths
-            carried = either(is_part, without_tags(carried.where(is_part), _MODIFICATIONS), carried)
         elif self._keeps_order and lengths.all():
             return aligned[:]
         return rebuilt(
@@ -101,12 +106,17 @@ class Restorer:
         )
 
 
+def _without_in(chosen: Array, tags: Column, unwanted: Array) -> Column:
+    """`without_tags`, in the chosen rows only."""
+    return either(chosen, without_tags(tags.where(chosen), unwanted), tags)
+
+
 def _without_clashes(carried: Column, own: Column) -> Column:
     """Where a record has a tag from the aligner, it does not get the read's tag of that name."""
     for tag in np.flatnonzero(tags_among(carried) & tags_among(own)):
         clash = np.arange(1 << 16) == tag
         has_own = without_tags(own, clash).sizes < own.sizes
-        carried = either(has_own, without_tags(carried, clash), carried)
+        carried = _without_in(has_own, carried, clash)
     return carried
 
 

@@ -69,7 +69,7 @@ def group_by_names(files: Sequence[FileInfo], heads: Mapping[str, Head]) -> Grou
             raise InputError(guess.lane.files[0].path, f"{shown(guess.name.sample)} {fault}. {advice}")
         by_sample[guess.name.sample].append(guess)
     samples = gather_samples((guess.name.sample, guess.lane) for guess in guesses)
-    doubts = [*pairing.doubts, *filter(None, map(_doubt_about, by_sample.values()))]
+    doubts = [*pairing.doubts, *filter(None, (_doubt_about(group, heads) for group in by_sample.values()))]
     return Grouping(samples, doubts, pairing.warnings)
 
 
@@ -104,14 +104,17 @@ def _telling(rest: str) -> str:
     return re.sub(r"^_\d{3}(?!\d)", "", without_steps(rest))
 
 
-def _doubt_about(guesses: Sequence[_Guess]) -> str | None:
+def _doubt_about(guesses: Sequence[_Guess], heads: Mapping[str, Head]) -> str | None:
     """Files that their names joined may be different samples, as `a/x.bam` and `b/x.bam` may."""
     main = [guess for guess in guesses if not guess.is_extra]
     files = [guess.lane.files[0] for guess in main]
     origins = {(folder_of(file), guess.name.sample_number) for guess, file in zip(main, files, strict=True)}
     if len(main) < 2 or (len(origins) == 1 and all(guess.name.is_sure for guess in main)):
         return None
-    return f"{', '.join(file.name for file in files[:10])} are taken for one sample, {main[0].name.sample}."
+    doubt = f"{', '.join(file.name for file in files[:10])} are taken for one sample, {main[0].name.sample}."
+    starts = [heads[file.name] for file in files if file.name in heads]
+    names = [name for head in starts if head.has_telling_names for name in set(head.key)]
+    return doubt + " Some hold the same reads, which count twice." * (len(set(names)) < len(names))
 
 
 def _nanopore_lanes(

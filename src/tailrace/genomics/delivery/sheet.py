@@ -51,7 +51,7 @@ def read_sheet(
             found += matches
         if len({heads[file.name].key for file in found if file.name in heads}) > 1:
             raise out_of_step(found[0], found[1], heads)
-        name = f"{sample}.{row['lane']}" if row["lane"] else names_for(found[0].name)[1]
+        name = f"{sample}.{row['lane'].removesuffix('.0')}" if row["lane"] else names_for(found[0].name)[1]
         lane = Lane([found], name, row["read_group"], row["library"], row["platform"], is_listed=True)
         if lanes and lanes[-1][0] == sample and _continues(lanes[-1][1], lane, heads):
             lanes[-1] = sample, replace(lanes[-1][1], parts=[*lanes[-1][1].parts, found])
@@ -89,6 +89,8 @@ def _sample_names(path: Location, rows: Sequence[tuple[int, Mapping[str, str]]])
                 cause = f"it is empty, but other rows of the sample {shown(name)} name a patient."
                 raise InputError(path, cause, f"line {line}, column patient")
             name = "_".join(owner)
+        if not name:
+            raise InputError(path, "the row names no sample.", f"line {line}")
         if fault := name_fault(name):
             raise InputError(path, f"{shown(name)} {fault}.", f"line {line}, column sample")
         if owners.setdefault(name, owner) != owner:
