@@ -16,6 +16,7 @@ from tailrace.core.storage.locations import Location, PathLike, absolute, locate
 from tailrace.core.workspace import manifest, scaffolding
 from tailrace.core.workspace.checks import warnings_of
 from tailrace.core.workspace.concluding import run_partition
+from tailrace.core.workspace.fetching import is_due
 from tailrace.core.workspace.history import History
 from tailrace.core.workspace.home import Workspace, open_workspace
 from tailrace.core.workspace.publishing import open_dataset, require_current
@@ -60,7 +61,7 @@ def run(
     workspace = Workspace(home)
     request = make_request(workspace, pipeline, partition, input, options, force, reset_options, refetch)
     feed = workspace.feed(pipeline)
-    if request.input or not feed.fetch:
+    if request.input or not feed.fetch or not (refetch or is_due(workspace, feed, request.partition)):
         # Before the run has a record, so that a slip of the pen leaves no failed partition behind.
         Run(workspace, new_record(pipeline, request.partition)).require_input(request)
     try:

@@ -193,6 +193,7 @@ def test_an_unknown_figure_is_an_error_that_lists_the_figures(lab):
         ("[{figure: lines, min: many}]", "min is 'many'"),
         ("[{figure: lines, min: 1, action: stop}]", "action is 'stop'"),
         ("{figure: lines, min: 1}", "write a list"),
+        ("[{figure: lines, min: 1,000}]", "unknown key '000'"),
     ],
 )
 def test_a_wrong_check_names_its_place(lab, checks, message):
@@ -246,3 +247,36 @@ def test_a_misspelt_name_does_not_switch_a_check_off(lab, settings):
 
     with pytest.raises(UsageError, match="Did you mean"):
         lab.run()
+
+
+@pytest.mark.parametrize("change", ["empty input", "no output"])
+def test_an_empty_result_of_a_per_file_pipeline_is_held(lab, change):
+    source = lines.SHOUT.replace("def shout", "def lines")
+    lines.install(lab.home, source=source)
+    lab.run()
+    if change == "empty input":
+        lab.land(a="", b="")
+    else:
+        lines.install(lab.home, source=source.replace("    (output /", "    # (output /"))
+
+    assert "the current version" in held(lab)
+
+
+def test_a_new_check_does_not_erase_what_the_others_found(lab):
+    lab.configure("checks: {lines: [{figure: lines, max_change: 0.5}]}")
+    before = lab.run().warnings
+
+    lab.configure("checks: {lines: [{figure: lines, max_change: 0.5}, {figure: rows_in, min: 1}]}")
+
+    assert lab.warnings() == before != []
+
+
+def test_a_failed_day_needs_a_run_again_once_its_settings_are_mended(lab):
+    lab.configure("checks: {lines: [{figure: line, min: 1}]}")
+    with pytest.raises(UsageError):
+        lab.run()
+    assert lab.states() == {DAY: "failed"}
+
+    lab.configure(AT_LEAST_THREE)
+
+    assert lab.states() == {DAY: "missing"}

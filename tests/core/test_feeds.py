@@ -150,6 +150,11 @@ def test_feeds_of_one_pipeline_have_their_own_options_and_datasets(lab):
         ("bad: {pipeline: lines, options: {blank: 1}}", "feeds.bad.options: unknown key 'blank'"),
         ("bad: {pipeline: lines, after: nothing}", "no feed is called 'nothing'"),
         ("bad: {pipeline: lines, after: b}, b: {pipeline: lines, after: bad}", "cycle: bad -> b -> bad"),
+        ("bad: {pipeline: lines, input: '/d/{partition}*.txt'}", "right beside a glob"),
+        ("bad: {pipeline: lines, input: '/d/{date}/**/a/**/b'}", "only once"),
+        ("bad: {pipeline: lines, fetch: [./x, {date}]}", "put quotes around"),
+        ("bad: {pipeline: lines, options: {keep_blank: often}}", "feeds.bad.options: keep_blank is 'often'"),
+        ("bad: {input: '/d/{date}'}", "it needs the key pipeline"),
         ("bad: lines", "feeds.bad: expected `key: value`"),
         ("upkeep: {pipeline: lines}", "the name upkeep is already in use"),
         ("pods: {pipeline: lines}", "the name pods is already in use"),
@@ -158,13 +163,16 @@ def test_feeds_of_one_pipeline_have_their_own_options_and_datasets(lab):
 )
 def test_a_mistake_in_one_feed_is_reported_with_its_key_and_stops_no_other(lab, entry, message):
     lab.configure(f"feeds: {{{entry}}}")
+    write(lab, f"landing/bad/{DAY}/a.txt")
 
     with pytest.raises(UsageError) as caught:
         run(lab, entry.partition(":")[0])
 
     assert message in str(caught.value)
     assert str(caught.value) in [fault.message for fault in Workspace(lab.home).faults]
-    assert lab.run().recomputed and len(tailrace.status(home=lab.home)) == 1
+    assert (
+        lab.run().recomputed and states(lab, "lines") == {DAY: "published"} and tailrace.status(home=lab.home)
+    )
 
 
 def fetches(lab, script, more=""):
@@ -262,7 +270,9 @@ def test_a_chained_feed_is_not_left_green_when_its_source_has_no_files_any_more(
     run(chain, "shout")
     run(chain)
     lines.install(chain.home, "shout", lines.SHOUT.replace("    (output /", "    # (output /"))
-    run(chain, "shout")
+    with pytest.raises(Held):
+        run(chain, "shout")
+    tailrace.approve("shout", DAY, home=chain.home)
 
     assert states(chain) == {DAY: "stale"}
     with pytest.raises(InputError, match="no input found"):
@@ -302,3 +312,33 @@ def test_a_mistyped_partition_gets_a_suggestion_and_leaves_no_trace(lab):
         lab.run("2026-1-5")
 
     assert lab.states() == {DAY: "missing"}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "file", "marker"),
+    [
+        ("in/{date}/news.txt", f"in/{DAY}/news.txt", f"in/{DAY}"),
+        ("in/*/{date}/*.txt", f"in/eu/{DAY}/a.txt", f"in/eu/{DAY}"),
+        ("in/{date}/sub/*.txt", f"in/{DAY}/sub/a.txt", f"in/{DAY}"),
+        ("in/{date}/sub/*.txt", f"in/{DAY}/sub/a.txt", f"in/{DAY}/sub"),
+    ],
+)
+def test_require_success_looks_in_the_days_folder(lab, pattern, file, marker):
+    news_reads(lab, pattern, "require_success: yes")
+    write(lab, file)
+    with pytest.raises(InputError, match="no _SUCCESS file yet"):
+        run(lab)
+
+    write(lab, f"{marker}/_SUCCESS", "")
+
+    assert run(lab).recomputed
+
+
+def test_feeds_may_share_settings_through_a_yaml_merge(lab):
+    lab.configure(
+        "feeds:\n  a: &base {pipeline: lines, fetch_minutes: 1}\n  news: {<<: *base, fetch_minutes: 2}"
+    )
+
+    feed = Workspace(lab.home).feed("news")
+
+    assert (feed.pipeline.name, feed.fetch_minutes) == ("lines", 2)

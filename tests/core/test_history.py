@@ -13,6 +13,7 @@ from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.housekeeping import find_leftovers
 from tailrace.core.workspace.recipes import Request
 from tailrace.core.workspace.status import partition_states
+from tests import lines
 from tests.core.conftest import DAY
 
 
@@ -183,3 +184,31 @@ def test_a_rollback_also_refuses_a_held_version_of_the_same_inputs(lab):
 
     assert not partition_states(Workspace(lab.home), "lines")[0].needs_a_run
     assert lab.run().path == good
+
+
+def test_a_correction_by_hand_does_not_lift_a_rollback(lab, tmp_path):
+    publish_each(lab, 2, 3)
+    tailrace.rollback("lines", DAY, home=lab.home)
+    (tmp_path / "right.txt").write_text("right\n")
+    corrected = lab.run(input=tmp_path / "right.txt").path
+
+    assert lab.run().path == corrected
+
+
+def test_mending_a_side_input_lifts_a_rollback(lab):
+    lines.install(
+        lab.home,
+        source=lines.LINES.replace(
+            "    keep_blank:", '    rules: str = option("", "A file.", is_path=True)\n    keep_blank:'
+        ),
+    )
+    lab.configure("lines: {rules: rules.txt}")
+    for text in ("good", "very bad"):
+        (lab.home / "rules.txt").write_text(text)
+        lab.run()
+    tailrace.rollback("lines", DAY, home=lab.home)
+    assert not lab.run().recomputed
+
+    (lab.home / "rules.txt").write_text("mended")
+
+    assert lab.states() == {DAY: "stale"} and lab.run().recomputed

@@ -10,6 +10,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from tailrace.airflow.workspace import open_workspace
 from tailrace.core.errors import explain
+from tailrace.core.workspace.announcements import note_change
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.runner import Run, new_record
 from tailrace.core.workspace.runs import read_record
@@ -48,6 +49,10 @@ class RunKey:
 
     def on_retry(self, context: Context) -> None:
         run, ti = self.find(open_workspace(), context), context["ti"]
+        if run and run.record.state == "published" and ti.task_id in (self.owner, f"{self.owner}.prepare"):
+            # Its next try will find the dataset unchanged, and so will send no Asset event.
+            for change in run.versions.ledger().history(run.record.version)[:1]:
+                note_change(run.workspace, self.pipeline, run.record.partition, change)
         if run is None or run.record.is_over:
             return
         cause = _cause(context)

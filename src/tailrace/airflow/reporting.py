@@ -7,7 +7,7 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from airflow.sdk.observability import stats
 
 from tailrace.core.contract.partitions import as_day
 from tailrace.core.storage.locations import Location
+from tailrace.core.workspace.earlier_days import EarlierDays
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.ledger import Review
 from tailrace.core.workspace.manifest import Manifest
@@ -89,8 +90,11 @@ def report_run(run: Run) -> Lineage | None:
 def send_age(workspace: Workspace, feed: str) -> None:
     """The time since the feed's newest good day ended; for named partitions, since the newest was made."""
     names = list_current(workspace.published / feed)
-    if days := list(filter(None, map(as_day, names))):
-        since = workspace.start_of(max(days) + timedelta(days=1))
+    if any(map(as_day, names)):
+        good = EarlierDays(workspace, workspace.feed(feed), date.max.isoformat(), count=1).good
+        if not good:
+            return
+        since = workspace.start_of(date.fromisoformat(good[0].manifest.partition) + timedelta(days=1))
     elif datasets := list(
         filter(None, (PartitionVersions(workspace.published, feed, n).current() for n in names))
     ):

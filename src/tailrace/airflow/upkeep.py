@@ -14,6 +14,7 @@ from tailrace.airflow.faults import reporting_faults
 from tailrace.airflow.reporting import send_age
 from tailrace.airflow.workspace import current_settings, open_workspace
 from tailrace.core.compute.resources import format_size
+from tailrace.core.errors import TailraceError
 from tailrace.core.workspace.announcements import pending
 from tailrace.core.workspace.expecting import expect_runs
 from tailrace.scheduling.names import UPKEEP, dag_id_of, run_id_of
@@ -72,9 +73,12 @@ def tidy_up(outlet_events: Any = None) -> None:
 
     with reporting_faults():
         workspace = open_workspace()
-        for leftover in find_leftovers(workspace, work_days=workspace.settings.keep_failed_work_days):
-            log.info("Removing %s (%s): %s", leftover.kind, format_size(leftover.size), leftover.location)
-            leftover.remove()
+        try:
+            for leftover in find_leftovers(workspace, work_days=workspace.settings.keep_failed_work_days):
+                log.info("Removing %s (%s): %s", leftover.kind, format_size(leftover.size), leftover.location)
+                leftover.remove()
+        except (TailraceError, OSError) as error:  # A task that fails sends no events.
+            log.warning("Could not tidy up: %s", error)
         for change in pending(workspace):
             if change.age_seconds > _OWED_AFTER_SECONDS:
                 outlet_events[_CHANGES].add(asset_of(change.feed), extra=change.event)

@@ -112,7 +112,10 @@ def status(
         rows = [[p["pipeline"], p["partition"], p["state"], _with_warnings(p)] for p in partitions]
         print_rows(["pipeline", "partition", "state", "detail"], rows)
     else:
-        say("No partitions yet. Put files in landing/<pipeline>/<date>/ in the workspace.")
+        say(
+            "No partitions yet. Put files in landing/<pipeline>/<date>/ in the workspace."
+            " For a feed with an input, see `tailrace doctor`."
+        )
 
 
 def _with_warnings(partition: dict[str, Any]) -> str:

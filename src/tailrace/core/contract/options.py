@@ -104,7 +104,9 @@ class Model(BaseModel):
             value = [piece.strip() for piece in value.split(",") if piece.strip()]
         if kind is dict and isinstance(value, list):
             if not all("=" in str(piece) for piece in value):
-                raise ValueError("write each entry as KEY=VALUE")
+                raise ValueError(
+                    "write each entry as `key: value` with no dash before it, or as KEY=VALUE in a flag"
+                )
             return dict(str(piece).split("=", 1) for piece in value)
         if choices and isinstance(value, str):
             return next((c for c in choices if str(c).lower() == value.strip().lower()), value)

@@ -74,7 +74,9 @@ def _plan(job: Job[Any], results: Results) -> list[Json]:
 def _process_files(function: FileFunction, job: Job[Any], shard: Json) -> Json:
     files = [job.inputs[number] for number in shard["files"]]
     job.meter.start(sum(file.size for file in files), "bytes")
-    more_arguments = [job.options] if len(inspect.signature(function).parameters) > 2 else []
+    third = list(inspect.signature(function).parameters.values())[2:3]
+    wants_options = third and (type(job.options) is not Options or third[0].default is third[0].empty)
+    more_arguments = [job.options] if wants_options else []
     done = []
     for file in files:
         with local_copy(file.path) as local, scratch_folder() as output:

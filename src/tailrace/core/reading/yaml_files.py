@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import yaml
@@ -33,7 +34,12 @@ def read_mapping(path: Location) -> dict[str, Any]:
         cause = getattr(error, "problem", None) or getattr(error, "reason", error)
         line = "".join(text.split("\n")[mark.line : mark.line + 1]) if mark else ""
         hints = (f" Type plain spaces for this line's {name}." for c, name in _BLANKS.items() if c in line)
-        raise InputError(path, f"not valid YAML: {cause}.{next(hints, '')}", place) from None
+        quotes = (
+            " Put quotes around a value that has { in it."
+            if re.search(r"\{(date|partition|folder)", line)
+            else ""
+        )
+        raise InputError(path, f"not valid YAML: {cause}.{next(hints, quotes)}", place) from None
     value = None if root is None else _Builder(path).build(root, 0)
     if value is not None and not isinstance(value, dict):
         raise InputError(path, "expected lines of `key: value`.", "line 1")
@@ -73,6 +79,8 @@ class _Builder:
             if key.value in mapping:
                 raise self._error(key, f"the key {shown(key.value)} appears twice.")
             mapping[key.value] = self.build(value, depth + 1)
+        if isinstance(base := mapping.get("<<"), dict):  # YAML's way of building on another mapping.
+            return {key: value for key, value in (base | mapping).items() if key != "<<"}
         return mapping
 
     def _error(self, node: yaml.Node, cause: str) -> InputError:

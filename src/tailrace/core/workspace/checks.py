@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 
 from tailrace.core.contract.limits import Limit
 from tailrace.core.contract.options import RESOURCE_OPTIONS, Options
-from tailrace.core.contract.pipeline import Verdict
+from tailrace.core.contract.pipeline import RESERVED_OUTPUTS, Verdict
 from tailrace.core.contract.summary import Table, counted, format_value, label
 from tailrace.core.errors import InputError, TailraceError, UsageError, shown
+from tailrace.core.storage.locations import list_files
 from tailrace.core.workspace.earlier_days import MEDIAN_DAYS, EarlierDays
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
@@ -69,8 +70,7 @@ def review_version(
             " Correct the check and run it again; the finished work is kept."
         )
     review = Review(checks=list(feed.checks))
-    if current and current.rows_out and not manifest.rows_out:
-        message = f"it has no {manifest.unit}, and the current version has {current.rows_out:,}."
+    if current and (message := _emptiness(dataset, current)):
         review.results.append(CheckResult(figure=HAS_ROWS, outcome="failed", message=message, value=0))
     if feed.pipeline.check and any(check.figure == DRIFT for check in feed.checks):
         review.comparison = compare_with_earlier(dataset, options, earlier, obstacle)
@@ -83,6 +83,22 @@ def review_version(
             review.results += _against_bounds(check, value)
             review.results += _against_earlier(check, value, earlier, obstacle)
     return review
+
+
+def _emptiness(dataset: Dataset, current: Manifest) -> str | None:
+    """How a version is empty while the current one is not. Rows do not tell where they count files."""
+    if current.rows_out and not dataset.manifest.rows_out:
+        return f"it has no {dataset.manifest.unit}, and the current version has {current.rows_out:,}."
+    if any(entry.size for entry in current.inputs) and not any(
+        entry.size for entry in dataset.manifest.inputs
+    ):
+        return "its input files are all empty, and those of the current version were not."
+    had_results = any(entry.size for entry in current.outputs if entry.path not in RESERVED_OUTPUTS)
+    if had_results and not any(
+        file.size for file in list_files(dataset.folder) if file.name not in RESERVED_OUTPUTS
+    ):
+        return "it has no file with any content, and the current version has."
+    return None
 
 
 def _against_bounds(check: Limit, value: int | float) -> Iterator[CheckResult]:
@@ -191,8 +207,14 @@ def review_of(feed: Feed, manifest: Manifest, ledger: Ledger) -> Review:
     if review.checks == list(feed.checks):
         return review
     figures = {**(review.comparison.verdict.figures if review.comparison else {}), **figures_of(manifest)}
-    results = [result for result in review.results if result.figure == HAS_ROWS]
-    results += [r for c in feed.checks if c.figure in figures for r in _against_bounds(c, figures[c.figure])]
+    changed = {
+        check.figure
+        for check in (*feed.checks, *review.checks)
+        if (check in feed.checks) != (check in review.checks)
+    }
+    results = [result for result in review.results if result.figure not in changed]
+    for check in (check for check in feed.checks if check.figure in changed & figures.keys()):
+        results += _against_bounds(check, figures[check.figure])
     return Review(checks=list(feed.checks), results=results, comparison=review.comparison)
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import difflib
+import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from pydantic import field_validator, model_validator
 
@@ -17,6 +18,8 @@ from tailrace.core.contract.registry import BUILT_IN, Fault, Registry, name_prob
 from tailrace.core.errors import UsageError, shown
 from tailrace.core.workspace.patterns import Pattern
 from tailrace.core.workspace.settings import SETTINGS_FILE, Layer, Settings, is_set, read_settings
+
+ModelT = TypeVar("ModelT", bound=Model)
 
 _SETTINGS_BY_FEED = ("queues", "pools", "max_days_without_data")
 
@@ -40,6 +43,8 @@ class FeedSettings(Model):
             raise ValueError(
                 'fetch: no shell reads it, so write a list such as [./export, "{date}", "{folder}"]'
             )
+        if not all(isinstance(argument, str) for argument in values.get("fetch") or ()):
+            raise ValueError('fetch: put quotes around each argument, as in "{date}"')
         return values
 
     @field_validator("input")
@@ -70,6 +75,23 @@ class Feed:
     def is_daily(self) -> bool:
         """Whether the clock starts its runs, and not the arrival of its input."""
         return not self.after and (self.pattern is None or self.pattern.is_dated)
+
+    def check_options(self) -> None:
+        given = [
+            (key, value, layer.source) for layer in self.option_layers for key, value in layer.values.items()
+        ]
+        values = {key: value for key, value, _ in given if is_set(value)}
+        self.pipeline.options.parse(values, {key: source for key, _, source in given})
+
+    def digest(self) -> str:
+        """Changes when anything that the feed's runs depend on does, apart from their files."""
+        declared = [
+            self.pipeline.logic_version,
+            self.fetch,
+            [layer.values for layer in self.option_layers],
+            self.checks,
+        ]
+        return hashlib.sha256(repr(declared).encode()).hexdigest()[:16]
 
     def picks_up_arrivals(self, settings: Settings) -> bool:
         """Whether a new partition starts a run by itself once its files are complete."""
@@ -113,7 +135,7 @@ class Feeds(Mapping[str, Feed]):
         faults = list(self.pipelines.faults)
         for name in self._names():
             try:
-                self.require(name)
+                self.require(name).check_options()
             except UsageError as error:
                 faults.append(Fault(name, str(error)))
         for name in self.settings.checks.keys() - {*self._names(), *(fault.name for fault in faults)}:
@@ -170,10 +192,14 @@ class Feeds(Mapping[str, Feed]):
         if name not in self.settings.feeds:
             place, declared = "", FeedSettings()
         else:
-            declared = FeedSettings.parse(_mapping(self.settings.feeds[name], place), place)
+            declared = _parse(FeedSettings, self.settings.feeds[name], place)
             self._check_name(name, declared, place)
             self._check_chain(name, place)
-        pipeline = self._pipeline(declared.pipeline or name, place and f"{place}: pipeline: ")
+        pipeline = self._pipeline(
+            declared.pipeline or name,
+            place
+            and f"{place}: " + ("pipeline: " if declared.pipeline else "it needs the key pipeline, since "),
+        )
         for key in declared.options.keys() - pipeline.options.model_fields.keys():
             raise UsageError(f"{place}.options: {unknown_key(key, pipeline.options.model_fields)}")
         return Feed(
@@ -233,10 +259,16 @@ class Feeds(Mapping[str, Feed]):
         if not isinstance(entries, list):
             raise UsageError(f"{place}: write a list, with lines such as `- {{figure: rows_out, min: 100}}`.")
         places = (f"{place}, check {number}" for number in range(1, len(entries) + 1))
-        return [Limit.parse(_mapping(entry, at), at) for entry, at in zip(entries, places, strict=True)]
+        return [_parse(Limit, entry, at) for entry, at in zip(entries, places, strict=True)]
 
 
-def _mapping(entry: Any, place: str) -> dict[str, Any]:
+def _parse(model: type[ModelT], entry: Any, place: str) -> ModelT:
+    """An empty value takes the default. A key is checked even then, since `min: 1,000` makes a key `000`."""
     if entry is not None and not isinstance(entry, dict):
         raise UsageError(f"{place}: expected `key: value` lines here, not {shown(entry)}.")
-    return {key: value for key, value in (entry or {}).items() if is_set(value)}
+    if "checks" in (entry or {}):
+        raise UsageError(f"{place}: put its checks under the top-level key checks, by the feed's name.")
+    values = {
+        key: value for key, value in (entry or {}).items() if is_set(value) or key not in model.model_fields
+    }
+    return model.parse(values, place)

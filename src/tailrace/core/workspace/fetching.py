@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import logging
 import os
 import re
@@ -125,7 +126,13 @@ def _fill(workspace: Workspace, feed: Feed, partition: str, folder: Path) -> Non
     log.info("Fetching %s %s with %s.", feed.name, partition, feed.fetch[0])
     try:
         status = _run(command, workspace.home, feed.fetch_minutes * 60)
-    except (FileNotFoundError, PermissionError) as error:
+    except OSError as error:
+        if error.errno == errno.ENOEXEC:
+            raise UsageError(
+                f"{what} cannot be started. Begin a script with a line such as #!/bin/sh."
+            ) from None
+        if error.errno not in (errno.ENOENT, errno.EACCES):
+            raise
         raise UsageError(
             f"{what} cannot be started ({error.strerror}). It is looked for from {workspace.home}."
         ) from None

@@ -20,7 +20,7 @@ from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.ledger import Action
 from tailrace.core.workspace.manifest import Manifest, verify
 from tailrace.core.workspace.publishing import Dataset, PartitionVersions
-from tailrace.core.workspace.recipes import inputs_digest
+from tailrace.core.workspace.recipes import input_digests
 
 
 def this_user() -> str:
@@ -123,7 +123,7 @@ class History:
         earlier_rollback = self._versions.ledger().rollback_in_force(self._versions.current_version())
         refused = set(earlier_rollback.refused_inputs if earlier_rollback else ())
         for replaced in (dataset.manifest for state, dataset in self.stored() if state == "current"):
-            refused |= {inputs_digest(replaced), replaced.fingerprint}
+            refused |= {*input_digests(replaced), replaced.fingerprint}
         return self._make_current(target, "rolled back", by, sorted(refused))
 
     def _version_before(self) -> str:

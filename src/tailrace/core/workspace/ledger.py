@@ -63,6 +63,7 @@ class Change(Part):
     replaced: str | None
     by: str
     at: str
+    is_by_hand: bool = False  #: The version was made from an input that a person named.
     #: After a rollback, the fingerprints and the input digests that only a forced run may publish again.
     refused_inputs: list[str] = Field(default_factory=list)
 
@@ -92,4 +93,10 @@ class Ledger(Stored):
         return None if self.held in self.once_current(current) else self.held
 
     def rollback_in_force(self, current: str | None) -> Change | None:
-        return next((change for change in self.history(current)[:1] if change.action == "rolled back"), None)
+        """The last rollback, unless the feed's own files have been published since."""
+        since = (
+            change
+            for change in self.history(current)
+            if change.action == "rolled back" or not change.is_by_hand
+        )
+        return change if (change := next(since, None)) and change.action == "rolled back" else None

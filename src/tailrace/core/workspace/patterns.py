@@ -51,6 +51,13 @@ class Pattern:
             raise ValueError(
                 "** before the date or partition would walk the whole tree. Use * for each level"
             )
+        if names.count("**") > 1:
+            raise ValueError("** may appear only once")
+        if re.search(rf"[*?]{_PARTITION}|{_PARTITION}[*?]", "/".join(names)):
+            raise ValueError(
+                "{partition} stands right beside a glob, so its end cannot be told."
+                " Put a sign such as _ between"
+            )
         first = next(n for n, name in enumerate(names) if _has_placeholder(name) or has_glob(name))
         root = "".join(f"{name}/" for name in names[:first]).replace("%%", "%")
         return cls(root or ".", tuple(names[first:]))

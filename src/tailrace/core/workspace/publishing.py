@@ -195,6 +195,7 @@ class PartitionVersions:
                 replaced=self.current_version(),
                 by=by,
                 at=datetime.now(UTC).isoformat(),
+                is_by_hand=dataset.manifest.source_set_by_hand,
                 refused_inputs=refused_inputs or [],
             )
 

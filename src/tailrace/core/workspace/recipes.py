@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -206,9 +206,17 @@ def _side_files(option: str, path: str) -> list[FileInfo]:
     return files
 
 
-def inputs_digest(recipe: Recipe) -> str:
-    """Stands for the content of the inputs alone, whatever the options."""
-    return digest([(entry.name, entry.sha256) for entry in recipe.inputs])
+def input_digests(recipe: Recipe) -> tuple[str, str, str]:
+    """Digests of the inputs' content: alone, with the names of the path options, and with their files too."""
+    own = [(entry.name, entry.sha256) for entry in recipe.inputs]
+    side = {name: [entry.sha256 for entry in entries] for name, entries in recipe.side_inputs.items()}
+    return digest(own), digest([own, sorted(side), "names"]), digest([own, side])
+
+
+def has_inputs_among(recipe: Recipe, digests: Collection[str]) -> bool:
+    """A changed side input counts as new input. One that only comes or goes is a change of options."""
+    alone, with_names, with_files = (found in digests for found in input_digests(recipe))
+    return alone and (with_files or not with_names)
 
 
 def why_stale(workspace: Workspace, feed: Feed, dataset: Dataset, new: Recipe) -> str | None:

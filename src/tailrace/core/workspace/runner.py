@@ -26,7 +26,7 @@ from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.ledger import Change
 from tailrace.core.workspace.manifest import Recipe, missing_outputs
 from tailrace.core.workspace.publishing import Dataset, PartitionVersions
-from tailrace.core.workspace.recipes import InputScan, Request, inputs_digest, why_stale
+from tailrace.core.workspace.recipes import InputScan, Request, has_inputs_among, why_stale
 from tailrace.core.workspace.runs import (
     RunRecord,
     RunState,
@@ -190,6 +190,7 @@ class Run:
         source = self.workspace.portable(request.input) if request.input else None
         saved = {**vars(request), "input": source, "options": dict(request.options)}
         self.record.request = {key: value for key, value in saved.items() if key != "partition"}
+        self.record.feed_digest = self.feed.digest()
         self.record.source, self.record.listing = self.workspace.portable(listing.source), listing.token()
 
     def _decide(
@@ -232,8 +233,9 @@ class Run:
         rollback = self.versions.ledger().rollback_in_force(self.versions.current_version())
         # A person who sets other options for the same inputs is mending the day, not repeating it.
         sets_options = not request.is_automatic and (request.options or request.reset_options)
-        key = recipe.fingerprint if sets_options else inputs_digest(recipe)
-        return rollback if rollback and key in rollback.refused_inputs else None
+        refused = rollback.refused_inputs if rollback else []
+        is_refused = recipe.fingerprint in refused if sets_options else has_inputs_among(recipe, refused)
+        return rollback if is_refused else None
 
     def _is_up_to_date(self, dataset: Dataset, new: Recipe) -> bool:
         """A dataset is also made again to forget a choice made by hand, since later runs go by its

@@ -99,6 +99,7 @@ class RunRecord(Stored):
     work: str = ""  #: Its folder under `work/`: its id, or that of the failed run that it resumes.
     source: str | None = None  #: The folder or file that it read.
     listing: str | None = None  #: The token of the files that it saw there.
+    feed_digest: str | None = None  #: Of the feed's settings and code, as it saw them.
     input_bytes: int = 0
     version: str | None = None  #: The dataset that it published, held, or found current.
     stages: list[StageProgress] = Field(default_factory=list)  #: Their shards are filled in at the end.

@@ -139,6 +139,9 @@ def _from_environment(home: Path) -> list[Layer]:
             continue
         key, _, option_name = name.removeprefix(_PREFIX).lower().partition("__")
         # Other programs use the prefix too (Kubernetes sets TAILRACE_PORT), so only near misses are errors.
-        if option_name or difflib.get_close_matches(key, Settings.model_fields, cutoff=0.8):
+        near_misses = difflib.get_close_matches(
+            key, Settings.model_fields.keys() - {"feeds", "checks"}, cutoff=0.8
+        )
+        if option_name or near_misses or key in Settings.model_fields:
             layers.append(Layer({key: {option_name: value} if option_name else value}, f"${name}", home))
     return layers

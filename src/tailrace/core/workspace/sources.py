@@ -8,11 +8,11 @@ import json
 import re
 import time
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, partial
 from itertools import takewhile
 from typing import Any
 
@@ -63,6 +63,8 @@ class Listing:
         self.data = [
             f for f in self.files if self.is_file or not (is_hidden(f.name) or f.name == OPTIONS_FILE)
         ]
+        #: Whether `_SUCCESS` is there, or has no folder to be in.
+        self.is_marked: Callable[[], bool] = lambda: not self.is_own_folder or self.has(SUCCESS_FILE)
 
     def __str__(self) -> str:
         return f"{self.source}/{self.glob}" if self.glob else str(self.source)
@@ -86,11 +88,7 @@ class Listing:
         for file in self.files:
             if any(part.lower().endswith(UPLOADING) for part in file.name.split("/")):
                 return f"{file.name} is still being written"
-        if (
-            settings.require_success
-            and self.is_own_folder
-            and not (self.has(SUCCESS_FILE) or self._is_whole())
-        ):
+        if settings.require_success and not (self._is_whole() or self.is_marked()):
             return f"there is no {SUCCESS_FILE} file yet"
         return None
 
@@ -118,6 +116,7 @@ class _DatasetListing(Listing):
         super().__init__(
             dataset.folder, [f for f in list_files(dataset.folder) if f.name in self.published_checksums]
         )
+        self.data = list(self.files)  # No name has a special meaning here.
 
     def incomplete(self, settings: Settings) -> None:
         return None
@@ -157,7 +156,9 @@ class FeedSource:
             dataset = PartitionVersions(self._workspace.published, self._feed.after, partition).current()
             return _DatasetListing(dataset) if dataset else Listing(self.root / partition, [])
         if self._feed.pattern:
-            return self._matching(self._feed.pattern, partition)
+            listing = self._matching(self._feed.pattern, partition)
+            listing.is_marked = partial(self._are_marked, listing.data, len(self._feed.pattern.naming_steps))
+            return listing
         return Listing(self.root / partition)
 
     def no_data(self, partition: str) -> InputError:
@@ -190,6 +191,19 @@ class FeedSource:
         for name, more in [(steps[0], {})] if is_plain else match_step(steps[0], self._names_in(folder)):
             if not name.lower().endswith(UPLOADING):
                 yield from self._partitions_below(folder / name, steps[1:], fields | more)
+
+    def _are_marked(self, files: Sequence[FileInfo], depth: int) -> bool:
+        """Whether each file has a `_SUCCESS` in the partition's own folder, `depth` below the root,
+        or further in.
+        """
+        for steps in {
+            str(file.path).removeprefix(str(self.root)).strip("/").rpartition("/")[0] for file in files
+        }:
+            names = list(filter(None, steps.split("/")))
+            folders = [self.root.joinpath(*names[:end]) for end in range(depth, len(names) + 1)]
+            if folders and not any(SUCCESS_FILE in self._names_in(folder) for folder in folders):
+                return False
+        return True
 
     def _matching(self, pattern: Pattern, partition: str) -> Listing:
         steps = pattern.steps_for(partition)

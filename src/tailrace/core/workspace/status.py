@@ -21,7 +21,7 @@ from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.ledger import Ledger, Review
 from tailrace.core.workspace.manifest import Manifest, Recipe, missing_outputs
 from tailrace.core.workspace.publishing import Dataset, PartitionVersions, list_current
-from tailrace.core.workspace.recipes import InputScan, Request, inputs_digest, why_stale
+from tailrace.core.workspace.recipes import InputScan, Request, has_inputs_among, why_stale
 from tailrace.core.workspace.runs import RunRecord
 from tailrace.core.workspace.sources import FeedSource, Listing
 
@@ -153,7 +153,7 @@ class _Judge:
             scan = InputScan(self.workspace, self.feed, listing, Request(self.partition, by_hand), latest)
             recipe = scan.recipe(self.catalog)
         rollback = self.ledger.rollback_in_force(self.version)
-        is_refused = bool(rollback and recipe and inputs_digest(recipe) in rollback.refused_inputs)
+        is_refused = bool(rollback and recipe and has_inputs_among(recipe, rollback.refused_inputs))
         if held and not (recipe and why_stale(self.workspace, self.feed, held, recipe)):
             review = self.ledger.reviews.get(held.manifest.version) or Review()
             have_changed = recipe is not None and not is_refused and review.checks != list(self.feed.checks)
@@ -172,7 +172,7 @@ class _Judge:
         if reason and not is_refused:
             advice = f"; run it again with the input {one_line(latest.source)}" if by_hand and latest else ""
             return self._as("stale", reason + advice, needs_a_run=not by_hand)
-        note = f", rolled back by {rollback.by}" if rollback else ""
+        note = f", rolled back by {rollback.by}" if rollback and rollback.version == self.version else ""
         return self._as("published", counted(self.manifest.rows_out, self.manifest.unit) + note)
 
     def _why_stale(self, recipe: Recipe | None) -> str | None:
@@ -196,8 +196,8 @@ class _Judge:
         return faults[0] + (f", and {len(faults) - 1:,} more" if faults[1:] else "") if faults else None
 
     def _failure_stands(self, run: RunRecord) -> bool:
-        """A failure is history once the run's files have changed, or a version was made current
-        since it began.
+        """A failure is history once the files or the feed have changed, or a version was made
+        current since.
         """
         if run.state != "failed" or (self.manifest and self.manifest.published_since(run.started)):
             return False
@@ -205,6 +205,8 @@ class _Judge:
             datetime.fromisoformat(c.at).timestamp() >= run.started
             for c in self.ledger.history(self.version)[:1]
         ):
+            return False
+        if run.feed_digest not in (None, self.feed.digest()):
             return False
         if not run.source or run.listing is None:
             return True
