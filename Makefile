@@ -33,7 +33,7 @@ lint: $(INSTALLED)-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-PARTS ?= traces pods words genomics progress query backfill
+PARTS ?= traces pods words genomics progress feeds query overview backfill
 bench: $(INSTALLED)-dev
 	set -e; for part in $(PARTS); do $(BIN)/python -m benchmarks.$$part $(ARGS); done
 

@@ -123,3 +123,10 @@ def test_threads_keep_every_item_in_order(items, threads):
             consume(item)
 
     assert consumed == items
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+def test_a_byte_order_mark_overrides_the_option(tmp_path, encoding):
+    (tmp_path / "x").write_bytes(TEXT.encode(encoding))
+
+    assert read_text(tmp_path / "x", encoding="cp1250") == TEXT

@@ -35,6 +35,7 @@ REHEARSALS = {
         "genomics convert marked.agd -o again.bam",
         "genomics convert by-name.bam -o reads_R1.fastq -2 reads_R2.fastq",
         "genomics convert reads_R1.fastq -o reads.agd",
+        "genomics convert reads_R1.fastq reads_R2.fastq -o reads.bam",
         "genomics convert tagged.fastq -o tagged.bam",
     ],
     "words": [

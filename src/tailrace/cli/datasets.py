@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 import tailrace
-from tailrace.core.errors import UsageError, one_line, shown
+from tailrace.cli.backfill import parse_settings
+from tailrace.core.errors import one_line
 from tailrace.core.terminal import (
     Home,
     PipelineName,
@@ -43,12 +44,7 @@ def run(
     Example:
       tailrace run words --partition 2026-01-31 --set doc_column=text
     """
-    options = {}
-    for setting in settings or []:
-        key, equals, value = setting.partition("=")
-        if not equals:
-            raise UsageError(f"--set {shown(setting)}: write it as KEY=VALUE.")
-        options[key.strip().replace("-", "_")] = value
+    options = parse_settings(settings)
     show_log()
     if dry_run:
         _print_preview(pipeline, partition, input, options, reset_options, home)

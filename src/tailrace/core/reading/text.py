@@ -16,6 +16,7 @@ from tailrace.core.storage.locations import Location, open_read
 
 MAX_SMALL_FILE = 64 << 20
 
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
@@ -53,9 +54,7 @@ def not_utf8(path: object, line: int) -> InputError:
 def detect_encoding(sample: bytes, *, legacy: bool = False) -> str:
     """Python's name for the encoding of text that starts with `sample`. It is `utf_8` if none fits."""
     # Any even number of bytes can pass for UTF-16, so that is offered only after a mark or among many zeros.
-    is_wide = sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or 4 * sample.count(
-        0, 0, 512
-    ) > len(sample[:512])
+    is_wide = sample.startswith(_MARKS[1:]) or 4 * sample.count(0, 0, 512) > len(sample[:512])
     # Most files are UTF-8, and need not wait for the library. One bad byte among good accents is damage.
     if not is_wide and (not legacy or sample.isascii() or not sample.decode(errors="ignore").isascii()):
         return "utf_8"
@@ -69,7 +68,7 @@ def detect_encoding(sample: bytes, *, legacy: bool = False) -> str:
 
 def _as_utf8(path: Location, blocks: Iterator[bytes], encoding: str | None, legacy: bool) -> Iterator[bytes]:
     block = next(blocks, b"")
-    if encoding is None:
+    if encoding is None or block.startswith(_MARKS):  # A mark knows better than an option for many files.
         while block and block.isascii() and detect_encoding(block) == "utf_8":
             yield block
             block = next(blocks, b"")

@@ -121,7 +121,8 @@ def _walk(folder: Path, prefix: str, recursive: bool, links: list[Path]) -> Iter
             links.append(path)
         if entry.is_file():
             with suppress(FileNotFoundError):  # Renamed since the listing, as uploads are.
-                yield file_info(path, prefix + entry.name)
+                stat = entry.stat()
+                yield FileInfo(path, prefix + entry.name, stat.st_size, str(stat.st_mtime_ns), stat.st_mtime)
         elif recursive and entry.is_dir():
             yield from _walk(path, f"{prefix}{entry.name}/", recursive, links)
 

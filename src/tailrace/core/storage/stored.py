@@ -9,8 +9,10 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tailrace.core.errors import InputError
-from tailrace.core.storage.atomic import write_bytes, write_json
+from tailrace.core.storage.atomic import write_bytes
 from tailrace.core.storage.locations import Location
+
+_INDENTED_BELOW = 1 << 18
 
 
 class Damaged(InputError):
@@ -51,7 +53,10 @@ class Stored(Part):
         return json.dumps(self.model_dump())
 
     def write(self, path: Location, *, durable: bool = True) -> None:
-        write_json(path, self.model_dump(), durable=durable)
+        text = self.to_json()
+        # Indenting is for people who read the file. It takes ten times as long, so a huge one goes without.
+        text = json.dumps(json.loads(text), indent=1) if len(text) < _INDENTED_BELOW else text
+        write_bytes(path, text.encode() + b"\n", durable=durable)
 
 
 class Checked(Stored):

@@ -122,7 +122,6 @@ def _is_a_double(run: Run, current: Dataset) -> bool:
 
 def _store_version(run: Run, current: Manifest | None, obstacle: str | None) -> tuple[Dataset, Review]:
     stages = run.stages
-    run.check_inputs()
     stages.mend()
     summary, manifest = stages.sum_up()
     manifest.warnings += standard_warnings(manifest, current)
@@ -222,6 +221,8 @@ def _set_review(version: str, review: Review, ledger: Ledger) -> None:
 
 def _options_today(run: Run, manifest: Manifest) -> Options:
     """Not the manifest's: a new limit such as max_drift applies although the dataset is not made again."""
+    if run.record.process and run.record.state == "published" and not run.record.rechecks:
+        return run.stages.options  # They are only moments old, and listing many files again takes long.
     request = run.request
     listing = (
         Listing(request.input)

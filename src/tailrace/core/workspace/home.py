@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from datetime import date, datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -17,6 +18,8 @@ from tailrace.core.workspace.settings import SETTINGS_FILE
 #: The variable in which `tailrace up` hands the roots of `--allow` to its Airflow.
 ALLOWED_BY_FLAG = "_TAILRACE_UP_ALLOW"
 DEFAULT_HOME = "tailrace-home"
+#: A path that needs no expanding or normalising, as most in a manifest are.
+_PLAIN_RELATIVE = re.compile(r"\w[^/:]*(/[^./][^/]*)*")
 _OUR_STATE_FOLDERS = ("runs", "announcements", "expected", "backfills")
 
 
@@ -70,13 +73,14 @@ class Workspace:
 
     def resolve(self, path: PathLike) -> Location:
         """The location of a path from the settings or a manifest."""
+        if isinstance(path, str) and _PLAIN_RELATIVE.fullmatch(path):
+            return self.home / path
         return absolute(locate(path, self.home))
 
     def portable(self, location: Location) -> str:
         """The opposite of `resolve`: relative inside the workspace, so that it can be moved."""
-        if isinstance(location, Path) and location.is_relative_to(self.home):
-            return location.relative_to(self.home).as_posix()
-        return str(location)
+        text = str(location)  # As text, since this is done for each of many thousands of files.
+        return "." if text == str(self.home) else text.removeprefix(f"{self.home}/")
 
     def is_landed(self, location: Location) -> bool:
         return f"{location}/".startswith(f"{self.landing}".rstrip("/") + "/")

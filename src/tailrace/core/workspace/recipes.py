@@ -232,6 +232,7 @@ def why_stale(workspace: Workspace, feed: Feed, dataset: Dataset, new: Recipe) -
     for name in sorted(before.keys() | after.keys()):
         if before.get(name) != after.get(name):
             change = "is new" if name not in before else "changed" if name in after else "is gone"
+            change = "was not read before, and can be now" if name in old.not_recognised else change
             return f"{one_line(name)} {change}"
     described = feed.pipeline.options.describe()
     changed = [
