@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import sys
-import tempfile
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -12,6 +10,21 @@ import typer
 from tailrace import genomics
 from tailrace.genomics import GenomicsOptions
 from tailrace.genomics.duplicates.metrics import samtools_text
+from tailrace.genomics.flags import (
+    Format,
+    Input,
+    Lexicographical,
+    Mates,
+    Natural,
+    NoProgram,
+    OptionalOutput,
+    Output,
+    Temporary,
+    Uncompressed,
+    WriteIndex,
+    as_samtools,
+    ordered,
+)
 from tailrace.genomics.pipeline import PIPELINE
 from tailrace.sdk import UsageError
 from tailrace.sdk.cli import ReportFile, command_group, conclude, progress_bar, show_log, with_options
@@ -30,56 +43,10 @@ _WRITING = [*_READING, "memory", "level", "chunk_rows", "log_goodput"]
 _MARKING = ["by_library", "barcode_tag", "optical_distance", "mark_supplementary"]
 _ALIGNING = ["aligner", "batch_bases", "chunk_batches", "aligner_arguments", "platform"]
 
-Input = Annotated[str, typer.Argument(metavar="IN", help="A file of reads, or - for standard input.")]
-Mates = Annotated[str | None, typer.Argument(metavar="[R2]", help="A FASTQ file of second mates.")]
-_OUTPUT_HELP = "The file to write: .bam, .sam, .cram, .agd or .json."
-Output = Annotated[str, typer.Option("--output", "-o", metavar="OUT", help=_OUTPUT_HELP)]
-OptionalOutput = Annotated[str | None, typer.Option("--output", "-o", metavar="OUT", help=_OUTPUT_HELP)]
-Format = Annotated[
-    str | None,
-    typer.Option(
-        "--output-format",
-        "--output-fmt",
-        "-O",
-        metavar="FORMAT",
-        help="bam, sam or cram, perhaps with settings, as in bam,level=1. Default: by the output's name.",
-    ),
-]
-Uncompressed = Annotated[bool, typer.Option("-u", help="Do not compress: the same as -l 0.")]
-NoProgram = Annotated[bool, typer.Option("--no-PG", help="Add no @PG line of Tailrace's to the header.")]
-Temporary = Annotated[
-    str | None,
-    typer.Option("-T", metavar="PREFIX", help="Keep temporary files in this folder, or in this name's."),
-]
-Natural = Annotated[bool, typer.Option("-n", help="By name, with numbers in their natural order.")]
-Lexicographical = Annotated[bool, typer.Option("-N", help="By name, byte by byte.")]
-WriteIndex = Annotated[
-    bool, typer.Option("--write-index", help="Also write OUT.bai, OUT.csi for long contigs, or OUT.crai.")
-]
-
 
 @app.callback()
 def _group() -> None:
     show_log()
-
-
-def _ordered(options: GenomicsOptions, natural: bool, lexicographical: bool) -> GenomicsOptions:
-    if natural and lexicographical:
-        raise UsageError("choose one of -n and -N.")
-    order = "natural" if natural else "lexicographical" if lexicographical else "coordinate"
-    return options.model_copy(update={"order": order})
-
-
-def _as_samtools(
-    options: GenomicsOptions, uncompressed: bool, temporary: str | None = None
-) -> GenomicsOptions:
-    """Apply samtools' -u and -T."""
-    if temporary:
-        folder = Path(temporary) if Path(temporary).is_dir() else Path(temporary).parent
-        if not folder.is_dir():
-            raise UsageError(f"-T {temporary}: the folder {folder} does not exist.")
-        tempfile.tempdir = str(folder.absolute())
-    return options.model_copy(update={"level": 0}) if uncompressed else options
 
 
 @app.command()
@@ -106,7 +73,7 @@ def align(
     Example:
       tailrace genomics align genome.fa s1_R1.fastq.gz s1_R2.fastq.gz -o s1.bam --aligner snap
     """
-    files, options = [reads, mates] if mates else [reads], _as_samtools(options, uncompressed)
+    files, options = [reads, mates] if mates else [reads], as_samtools(options, uncompressed)
     with progress_bar() as meter:
         summary = genomics.align(
             reference,
@@ -146,7 +113,7 @@ def sort(
     """
     if (source is None and sys.stdin.isatty()) or (output is None and sys.stdout.isatty()):
         raise UsageError("name the input and the output, as in: sort in.bam -o out.bam")
-    options = _as_samtools(_ordered(options, natural, lexicographical), uncompressed, temporary)
+    options = as_samtools(ordered(options, natural, lexicographical), uncompressed, temporary)
     with progress_bar() as meter:
         summary = genomics.sort(
             source or "-",
@@ -192,7 +159,7 @@ def merge(
             raise UsageError(
                 f"{output}: this would be the output, and it exists. Name the output with -o, or add -f."
             )
-    options = _as_samtools(_ordered(options, natural, lexicographical), uncompressed, temporary)
+    options = as_samtools(ordered(options, natural, lexicographical), uncompressed, temporary)
     with progress_bar() as meter:
         summary = genomics.merge(
             sources,
@@ -249,7 +216,7 @@ def markdup(
         and locate(counts_file).resolve() in (locate(source).resolve(), locate(target).resolve())
     ):
         raise UsageError(f"-f {counts_file}: the counts need a file of their own.")
-    options = _as_samtools(options, uncompressed, temporary)
+    options = as_samtools(options, uncompressed, temporary)
     with progress_bar() as meter:
         summary = genomics.markdup(
             source,
@@ -393,7 +360,7 @@ def convert(
       tailrace genomics convert final.bam -o final.agd
       tailrace genomics convert by-name.bam -o s1_R1.fastq.gz -2 s1_R2.fastq.gz -s s1_singles.fastq.gz
     """
-    files, options = [source, mates] if mates else [source], _as_samtools(options, uncompressed)
+    files, options = [source, mates] if mates else [source], as_samtools(options, uncompressed)
     options = options.model_copy(update={"reference": reference_file or options.reference})
     with progress_bar() as meter:
         summary = genomics.convert(
