@@ -106,8 +106,8 @@ def run(home: Path, scale: float) -> None:
         http.get("/tailrace/pipelines/copy").raise_for_status()  # The server imports the pages.
         rows = {"First visit, with the cards in view": _visit(http, FEEDS[:CARDS_IN_VIEW])[0]}
         rows["Scrolling on through all 20 cards"], cards = _visit(http, FEEDS)
-        rows["A later visit, with the cards in view"] = _visit(http, FEEDS[:CARDS_IN_VIEW])[0]
-        rows["A later visit, with all 20 cards"] = _visit(http, FEEDS)[0]
+        rows["Again at once, with the cards in view"] = _visit(http, FEEDS[:CARDS_IN_VIEW])[0]
+        rows["Again at once, with all 20 cards"] = _visit(http, FEEDS)[0]
         rows["The page's own refresh, every second or two"] = _visit(http, [])[0]
     for feed, card in zip(FEEDS, cards, strict=True):
         shown = {day: state for state, day in re.findall(r'class="(\w+)" data-day="([\d-]+)"', card)}

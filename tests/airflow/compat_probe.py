@@ -13,6 +13,7 @@ import typing
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 from uuid import uuid4
 
 from airflow import settings
@@ -24,7 +25,7 @@ from airflow.models.log import Log
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.xcom import XComModel
 from airflow.utils.session import create_session
-from sqlalchemy import insert, select
+from sqlalchemy import insert, select, update
 from sqlalchemy.event import listen
 
 from tailrace.airflow.compat import audit_log, database, execution_api, jobs
@@ -158,11 +159,63 @@ def trigger_calls():
     return found | {"refused_by_the_triggerer": [kind.__name__ for kind in supervisor.asked - {*answered}]}
 
 
+def pages():
+    from airflow.api_fastapi.app import init_auth_manager
+    from airflow.api_fastapi.auth.managers.simple.user import SimpleAuthManagerUser
+    from airflow.listeners.listener import get_listener_manager
+    from airflow.models.asset import AssetActive, AssetEvent, AssetModel
+    from airflow.models.backfill import Backfill
+
+    from tailrace.airflow.compat import api_server, page_actions, page_queries, run_notes
+
+    init_auth_manager()
+    get_listener_manager().add_listener(run_notes)
+    with create_session() as session:
+        cancelled = Backfill(
+            dag_id="tailrace_f", from_date=START, to_date=START, is_paused=True, completed_at=START
+        )
+        asset = AssetModel(name="a", uri="tailrace://published/f")
+        session.add_all([cancelled, asset, AssetActive.for_asset(asset)])
+        session.flush()
+        run = DagRun(
+            "tailrace_f",
+            "b",
+            logical_date=START,
+            state="queued",
+            run_type="backfill",
+            backfill_id=cancelled.id,
+        )
+        session.add(run)
+        session.flush()
+        run.dag = SimpleNamespace(params={"partition": None})
+        run.state = "running"
+        run.notify_dagrun_state_changed(msg="started")
+        run.state = "queued"
+        session.execute(update(TaskInstance).values(try_number=1, start_date=START))
+    page_actions.audit("tailrace_approve", "ada", "tailrace_f", {})
+    sent = [
+        page_actions.send_asset_event(f"tailrace://published/{name}", {"n": 1}) for name in ("f", "absent")
+    ]
+    users = [SimpleAuthManagerUser(username=role, role=role) for role in ("viewer", "user")]
+    with create_session() as session:
+        return {
+            "stuck": [
+                [run.run_id, run.is_stuck]
+                for run in page_queries.runs_in(["d", "tailrace_f"], ["queued", "running"])
+            ],
+            "telling": list(page_queries.telling_tasks([("d", "r")]).values()),
+            "note": session.scalar(select(DagRun).filter_by(run_id="b")).note,
+            "audited": session.scalar(select(Log.owner).filter_by(event="tailrace_approve")),
+            "events": [sent, list(session.scalars(select(AssetEvent.extra)))],
+            "may_trigger": [api_server.is_authorized(user, "POST", "d", "RUN") for user in users],
+        }
+
+
 def main():
     fill_database()
     found = {}
     # The audit log comes first, since it must be patched before any route is imported.
-    for probe in (audit_entries, queries, old_jobs, backfill_savepoints, trigger_calls):
+    for probe in (audit_entries, queries, old_jobs, backfill_savepoints, trigger_calls, pages):
         try:
             found[probe.__name__] = probe()
         except Exception:  # So that only the test of the part that broke fails, and shows why.

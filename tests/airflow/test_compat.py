@@ -41,6 +41,17 @@ def test_the_queries_read_what_airflows_models_wrote(found):
     }
 
 
+def test_the_pages_see_queues_and_rights_and_write_notes_events_and_the_audit_log(found):
+    assert found["pages"] == {
+        "stuck": [["r", False], ["b", True]],
+        "telling": [["watch", -1]],
+        "note": "Partition 2026-01-05",
+        "audited": "ada",
+        "events": [[True, False], [{"n": 1}]],
+        "may_trigger": [False, True],
+    }
+
+
 def test_airflow_takes_a_killed_scheduler_for_alive_until_its_job_is_ended(found):
     assert found["old_jobs"] == [True, False]
 

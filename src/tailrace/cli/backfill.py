@@ -114,7 +114,7 @@ def _wait(client: "AirflowClient", workspace: "Workspace", record: "BackfillReco
 def _conclude(record: "BackfillRecord") -> None:
     faults = [
         f"{day.feed + ' ' if day.feed != record.feed else ''}{day.partition}: "
-        + (day.detail if day.state == "failed" else f"{day.state}: {day.detail}")
+        + (day.detail if day.state == "failed" else ": ".join(filter(None, [day.state, day.detail])))
         for day in record.days
         if day.state != "done"
     ]

@@ -95,21 +95,34 @@ def cancel_backfill(
     client: AirflowClient, workspace: Workspace, record: BackfillRecord, by: str | None = None
 ) -> BackfillRecord:
     """Withdraw the days that have not begun. Those at work finish, and go on through their chain."""
-    by, find_runs = by or this_user(), partial(list_runs, client)
-    if follow(workspace, record, find_runs).ended:
+    if follow(workspace, record, partial(list_runs, client)).ended:
         return record
+    # Noted first, or someone who is watching would take the withdrawn days for failed ones.
+    record = edit_backfill(
+        workspace, record, lambda stored: setattr(stored, "cancelled_by", by or this_user())
+    )
+    try:
+        _withdraw_days(client, workspace, record)
+    except BaseException:  # It goes on, and someone may try again.
+        edit_backfill(workspace, record, lambda stored: setattr(stored, "cancelled_by", None))
+        raise
+    return record
+
+
+def _withdraw_days(client: AirflowClient, workspace: Workspace, record: BackfillRecord) -> None:
     for airflow_id in record.airflow_ids:
         with ignoring(404, 409):  # It has ended.
             client.call("PUT", f"backfills/{airflow_id}/cancel")
-    record = edit_backfill(workspace, record, lambda stored: setattr(stored, "cancelled_by", by))
-    for feed, days in groupby(follow(workspace, record, find_runs).days, lambda day: day.feed):
+    reason = f"Its backfill was cancelled by {record.cancelled_by}."
+    for feed, days in groupby(
+        follow(workspace, record, partial(list_runs, client)).days, lambda day: day.feed
+    ):
         unbegun = {d.dag_run_id: d for d in days if d.dag_run_id and d.state in ("queued", "cancelled")}
         # The last days go first, while Airflow is still starting the first.
-        for run in reversed(find_runs(dag_id_of(feed), ACTIVE)):
+        for run in reversed(list_runs(client, dag_id_of(feed), ACTIVE)):
             if (day := unbegun.get(run.run_id)) and not _has_a_task_at_work(client, run):
-                withdraw(client, run, f"Partition {day.partition}. Its backfill was cancelled by {by}.")
+                withdraw(client, run, f"Partition {day.partition}. {reason}")
         stop_expecting(workspace, feed, [day.partition for day in unbegun.values()])
-    return record
 
 
 def _has_a_task_at_work(client: AirflowClient, run: DagRun) -> bool:

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 
 from tailrace.core.contract.partitions import as_day
 from tailrace.core.errors import TailraceError
@@ -40,7 +41,7 @@ def follow(workspace: Workspace, stored: BackfillRecord, find_runs: FindRuns) ->
         by_feed[day.feed].append(day)
     watchers: dict[str, _FeedWatcher] = {}
     for feed, days in by_feed.items():
-        watcher = watchers[feed] = _FeedWatcher(workspace, feed, days, find_runs)
+        watcher = watchers[feed] = _FeedWatcher(workspace, feed, days, find_runs, bool(record.cancelled_by))
         for day in (day for day in days if not day.is_over):
             watcher.update(day, watchers.get(day.after or ""))
     if record.days_over == len(record.days):
@@ -49,7 +50,10 @@ def follow(workspace: Workspace, stored: BackfillRecord, find_runs: FindRuns) ->
 
 
 class _FeedWatcher:
-    def __init__(self, workspace: Workspace, feed: str, days: Sequence[BackfillDay], find: FindRuns) -> None:
+    def __init__(
+        self, workspace: Workspace, feed: str, days: Sequence[BackfillDay], find: FindRuns, is_cancelled: bool
+    ) -> None:
+        self._workspace, self._feed, self._is_cancelled = workspace, feed, is_cancelled
         self.days = {day.partition: day for day in days}
         # Airflow first: a run that has ended there has left its last word in its record.
         self._active = {run.run_id for run in find(dag_id_of(feed), ACTIVE) if not run.is_stuck}
@@ -71,8 +75,20 @@ class _FeedWatcher:
             is_lost = not self._active and time.time() - upstream.updated > _EVENT_SECONDS
             day.state, day.detail = ("failed", "Airflow did not start it.") if is_lost else ("queued", "")
         elif day.dag_run_id not in self._active:
-            cause = "its DAG run was ended before it began." if day.dag_run_id else "it was never started."
-            day.state, day.detail = "cancelled", cause
+            day.state, day.detail = self._never_began(day)
+
+    def _never_began(self, day: BackfillDay) -> tuple[DayState, str]:
+        if self._is_cancelled:
+            return "cancelled", ""
+        if day.dag_run_id is None:
+            return "failed", "Airflow did not take its run."
+        return "failed", self._refusals.get(day.dag_run_id, "its DAG run ended before it began any work.")
+
+    @cached_property
+    def _refusals(self) -> dict[str | None, str]:
+        """By DAG run, why those failed that were refused before they had a partition."""
+        records = Catalog(self._workspace).runs(self._feed, partition="")
+        return {record.dag_run_id: record.message for record in reversed(records)}
 
     def _take(self, day: BackfillDay, record: RunRecord) -> None:
         self.found[day.partition] = record
@@ -92,7 +108,7 @@ def _without_new_input(source: BackfillDay) -> tuple[DayState, str]:
         return "queued", f"follows {source.feed}"
     if source.state == "done":
         return "done", f"{source.feed} did not change."
-    return "cancelled" if source.state == "cancelled" else "skipped", f"{source.feed} is {source.state}."
+    return "cancelled" if source.state == "cancelled" else "skipped", f"{source.feed} did not publish it."
 
 
 def runs_of(workspace: Workspace, feed: str, partitions: Sequence[str]) -> list[RunRecord]:
@@ -116,4 +132,4 @@ def _conclude(
     with suppress(TailraceError, OSError):  # Whoever looks next works it out again.
         edit_backfill(workspace, record, store)
         for feed, days in by_feed.items():
-            stop_expecting(workspace, feed, [day.partition for day in days if day.state == "cancelled"])
+            stop_expecting(workspace, feed, [day.partition for day in days if not (day.ended or day.after)])

@@ -44,6 +44,14 @@ def paused_dags(dag_ids: Collection[str]) -> set[str]:
         )
 
 
+def has_deferred_tasks_outside(dag_ids: Collection[str]) -> bool:
+    others = select(TaskInstance.id).where(
+        TaskInstance.state == "deferred", TaskInstance.dag_id.not_in(dag_ids)
+    )
+    with create_session(scoped=False) as session:
+        return session.scalar(others.limit(1)) is not None
+
+
 def telling_tasks(runs: Collection[tuple[str, str]]) -> dict[tuple[str, str], tuple[str, int]]:
     """For each of these DAG runs that has a log, the id and map index of the task to read first."""
     task = TaskInstance

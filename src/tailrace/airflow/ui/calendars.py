@@ -10,15 +10,18 @@ from functools import cached_property
 from typing import get_args
 
 from tailrace.airflow.ui.caching import folder_stamp, remembered
+from tailrace.airflow.ui.runs import feeds_with_work
 from tailrace.airflow.ui.trends import Trend, trends_of
 from tailrace.core.contract.partitions import as_day
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.lateness import states_with_unfetched
-from tailrace.core.workspace.publishing import LEDGERS, list_current
+from tailrace.core.workspace.publishing import LEDGERS, list_versioned
 from tailrace.core.workspace.runs import records_folder
 from tailrace.core.workspace.sources import FeedSource
 from tailrace.core.workspace.status import PartitionStatus, State, partition_states
+
+_CARDS_IN_VIEW = 6
 
 
 @dataclass(frozen=True)
@@ -63,20 +66,24 @@ def last_weeks(today: date, weeks: int) -> tuple[date, date]:
 
 
 def recent_calendar(
-    workspace: Workspace, feed: Feed, days: tuple[date, date], *, times: float = 10
+    workspace: Workspace, feed: Feed, days: tuple[date, date], *, is_card: bool = False
 ) -> Calendar:
     """What runs and people do shows at once. A change among the input files waits for the next survey."""
     watched = [records_folder(workspace, feed.name)]
     watched += [workspace.published / name / LEDGERS for name in (feed.name, feed.after) if name]
-    key = ("calendar", feed.name, days, repr(feed.checks), *map(folder_stamp, watched))
-    return remembered(key, lambda: _read_calendar(workspace, feed, *days), times=times)
+    key = ("calendar", feed.name, days, is_card, repr(feed.checks), *map(folder_stamp, watched))
+    sharers = _CARDS_IN_VIEW if is_card else 1
+    return remembered(key, lambda: _read_calendar(workspace, feed, *days, is_card), times=10 * sharers)
 
 
-def _read_calendar(workspace: Workspace, feed: Feed, first: date, last: date) -> Calendar:
+def _read_calendar(workspace: Workspace, feed: Feed, first: date, last: date, is_card: bool) -> Calendar:
     dated = states_with_unfetched(workspace, feed, (first, last))
     by_name = {status.partition: status for status in dated}
     dates = (first + timedelta(days=offset) for offset in range((last - first).days + 1))
     days = [Day(d, ((d - first).days + first.weekday()) // 7, by_name.get(d.isoformat())) for d in dates]
-    names = {*FeedSource(workspace, feed).partitions(), *list_current(workspace.published / feed.name)}
-    years = sorted({day.year for day in map(as_day, names) if day})
-    return Calendar(feed, days, dated, partition_states(workspace, feed.name, undated=True), years)
+    names = {*FeedSource(workspace, feed).partitions(), *list_versioned(workspace.published / feed.name)}
+    all_days = [day for day in map(as_day, names) if day]
+    # A second survey costs half as much again. Without it, a card misses only runs that found no files.
+    has_named = not is_card or len(all_days) < len(names) or feed.name in feeds_with_work(workspace)
+    named = partition_states(workspace, feed.name, undated=True) if has_named else []
+    return Calendar(feed, days, dated, named, sorted({day.year for day in all_days}))

@@ -10,6 +10,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import FileResponse, Response
 
+from tailrace.airflow.compat.page_queries import has_deferred_tasks_outside
 from tailrace.airflow.ui import metadata
 from tailrace.airflow.ui.access import CurrentUser, CurrentWorkspace, Partition, ReadableFeed
 from tailrace.airflow.ui.backfills import Queue, backfills_of, followed, read_queues, require_backfill
@@ -17,7 +18,7 @@ from tailrace.airflow.ui.calendars import last_weeks, look_of, recent_calendar
 from tailrace.airflow.ui.days import VersionView, read_day, view_version
 from tailrace.airflow.ui.files import serve_file
 from tailrace.airflow.ui.rendering import page
-from tailrace.airflow.ui.runs import log_addresses, unfinished_runs, view_run
+from tailrace.airflow.ui.runs import feeds_with_work, log_addresses, unfinished_runs, view_run
 from tailrace.core.errors import InputError, UsageError, shown
 from tailrace.core.workspace.catalog import Catalog
 from tailrace.core.workspace.history import History
@@ -38,7 +39,12 @@ _MAX_RUNS, _MAX_BACKFILLS, _MAX_LOG_LINKS = 12, 8, 200
 def overview(user: CurrentUser, workspace: CurrentWorkspace) -> Response:
     feeds = user.feeds(workspace)
     names = [feed.name for feed in feeds]
-    queues, records = read_queues(workspace, names), unfinished_runs(workspace, names)
+    # A run that waits for its files has no work folder yet, and may belong to a DAG of someone's own.
+    is_waiting = has_deferred_tasks_outside([dag_id_of(name) for name in [*workspace.feeds, "progress"]])
+    queues, at_work = read_queues(workspace, names), feeds_with_work(workspace)
+    records = unfinished_runs(
+        workspace, names if is_waiting else [n for n in names if n in at_work or queues[n].runs]
+    )
     backfills = backfills_of(workspace, names, only_going=True)
     others = {name: _other_runs(queue, records, backfills) for name, queue in queues.items()}
     return page(
@@ -70,7 +76,7 @@ def summary(feed: ReadableFeed, workspace: CurrentWorkspace) -> Response:
         workspace,
         feed=feed,
         source=workspace.portable(FeedSource(workspace, feed).root),
-        calendar=recent_calendar(workspace, feed, days, times=10 * len(workspace.feeds)),
+        calendar=recent_calendar(workspace, feed, days, is_card=True),
         queue=read_queues(workspace, [feed.name])[feed.name],
         look_of=look_of,
     )

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from tailrace.airflow.compat.page_queries import telling_tasks
 from tailrace.airflow.ui.caching import folder_stamp, remembered
 from tailrace.airflow.ui.rendering import airflow_url
+from tailrace.core.storage.locations import list_folders
 from tailrace.core.workspace.catalog import Catalog
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.runs import (
     Heartbeat,
     RunRecord,
     StageProgress,
+    feed_of,
     read_progress,
     records_folder,
     settle,
@@ -53,6 +55,11 @@ def view_run(workspace: Workspace, record: RunRecord) -> RunView:
     history = [] if record.is_over else remembered(("history", name), lambda: earlier_runs(workspace, name))
     stages, now = read_progress(workspace, record), time.time()
     return RunView(record, run_snapshot(record, stages, history, now), stages, now)
+
+
+def feeds_with_work(workspace: Workspace) -> set[str]:
+    """The feeds that have a run at work, or what a failed one left. This spares listing years of records."""
+    return set(map(feed_of, list_folders(workspace.work)))
 
 
 def unfinished_runs(workspace: Workspace, feeds: Iterable[str]) -> list[RunRecord]:
