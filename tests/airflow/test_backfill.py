@@ -20,7 +20,7 @@ feeds:
   counted: {pipeline: lines, after: loud}
   fetched: {pipeline: lines, fetch: ["false"]}
 checks:
-  lines: [{figure: lines, min: 2}]
+  lines: [{figure: lines, min: 2}, {figure: lines, max_change: 0.25, action: warn}]
 """
 
 
@@ -171,3 +171,4 @@ def test_a_chart_has_a_gap_for_a_day_without_data_and_shows_the_checks_limit(hom
     ]
     assert [tick.value for tick in trend.ticks] == [0, 2, 4, 6, 8]
     assert [(limit.name, limit.y) for limit in trend.limits] == [("min", 75)]
+    assert trend.band[1] == [(25, 53.1), (100, 14.1)]  # A quarter above the medians 3 and 5.5.

@@ -20,6 +20,7 @@ from tailrace.airflow.ui.files import serve_file
 from tailrace.airflow.ui.rendering import page
 from tailrace.airflow.ui.runs import feeds_with_work, log_addresses, unfinished_runs, view_run
 from tailrace.core.errors import InputError, UsageError, shown
+from tailrace.core.storage.locations import list_folders
 from tailrace.core.workspace.catalog import Catalog
 from tailrace.core.workspace.history import History
 from tailrace.core.workspace.home import Workspace
@@ -37,7 +38,8 @@ _MAX_RUNS, _MAX_BACKFILLS, _MAX_LOG_LINKS = 12, 8, 200
 
 @router.get("/")
 def overview(user: CurrentUser, workspace: CurrentWorkspace) -> Response:
-    feeds = user.feeds(workspace)
+    in_use = set(list_folders(workspace.published))
+    feeds = sorted(user.feeds(workspace), key=lambda feed: feed.name not in in_use)
     names = [feed.name for feed in feeds]
     # A run that waits for its files has no work folder yet, and may belong to a DAG of someone's own.
     is_waiting = has_deferred_tasks_outside([dag_id_of(name) for name in [*workspace.feeds, "progress"]])

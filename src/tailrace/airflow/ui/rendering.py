@@ -68,6 +68,15 @@ def _amount(count: float, unit: str) -> str:
     return format_size(count) if unit == "bytes" else counted(count, unit)
 
 
+def _axis_mark(value: float, figure: str) -> str:
+    """A round value, short enough for the margin of a chart."""
+    text = format_figure(figure, value)
+    for size, letter in ((1e12, "T"), (1e9, "G"), (1e6, "M")):
+        if abs(value) >= size and text == format_value(value):
+            return f"{value / size:g} {letter}"
+    return text.replace(".0 ", " ")
+
+
 def _setting(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
@@ -100,6 +109,7 @@ _environment.filters.update(
     failure_details=views.failure_details,
     outlook=views.outlook,
     counted=counted,
+    axis_mark=_axis_mark,
     card_id=lambda feed: f"{feed}.feed" if feed in _IDS_IN_USE else feed,
     heading=heading,
     figure_heading=figure_heading,

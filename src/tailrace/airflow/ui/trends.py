@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
 from tailrace.core.workspace.checks import DRIFT, figures_of
+from tailrace.core.workspace.earlier_days import MEDIAN_DAYS
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.status import PartitionStatus
 
@@ -38,6 +40,9 @@ class Trend:
     stretches: Sequence[Sequence[Point]]  #: Days in a row. A day with no value leaves a gap.
     ticks: Sequence[Line]
     limits: Sequence[Line]
+    band: Sequence[
+        Sequence[tuple[float, float]]
+    ]  #: The edges, as `x` and `y`, of what a `max_change` allows.
     dates: Sequence[tuple[date, float]]  #: The marks on the axis of time, each with its `x`.
     zero: float  #: The `y` on which the areas stand.
 
@@ -61,7 +66,7 @@ def trends_of(feed: Feed, dated: Sequence[PartitionStatus]) -> list[Trend]:
             limits = list(_limits(feed, name))
             if name == DRIFT and (limit := _max_drift(feed, latest.options)) is not None:
                 limits.append(("max_drift", limit))
-            trends.append(_trend(name, values, limits, span))
+            trends.append(_trend(name, values, limits, _band(feed, name, values), span))
     return trends
 
 
@@ -86,10 +91,28 @@ def _limits(feed: Feed, figure: str) -> Iterator[tuple[str, float]]:
         )
 
 
+def _band(feed: Feed, figure: str, values: dict[date, float]) -> list[dict[date, float]]:
+    """The lowest and highest value that each day may have, going by the days before it as they are now."""
+    changes = [c.max_change for c in feed.checks if c.figure == figure and c.max_change is not None]
+    series = list(values.values())
+    medians = {
+        day: statistics.median(series[max(n - MEDIAN_DAYS, 0) : n])
+        for n, day in enumerate(values)
+        if n and changes
+    }
+    edges = [{day: m + side * min(changes) * abs(m) for day, m in medians.items()} for side in (-1, 1)]
+    return [edge for edge in edges if edge and (min(edge.values()) >= 0 or min(series) < 0)]
+
+
 def _trend(
-    figure: str, values: dict[date, float], limits: Sequence[tuple[str, float]], span: tuple[date, date]
+    figure: str,
+    values: dict[date, float],
+    limits: Sequence[tuple[str, float]],
+    band: Sequence[dict[date, float]],
+    span: tuple[date, date],
 ) -> Trend:
     shown = [0, *values.values(), *(limit for _, limit in limits)]  # An area is read as standing on zero.
+    shown += [value for edge in band for value in edge.values()]
     is_whole = all(isinstance(value, int) for value in values.values())
     marks = _round_marks(min(shown), max(shown), is_bytes="bytes" in figure.split("_"), is_whole=is_whole)
     length = (span[1] - span[0]).days
@@ -112,6 +135,7 @@ def _trend(
         stretches,
         [Line(mark, y(mark)) for mark in marks],
         [Line(limit, y(limit), name) for name, limit in limits],
+        [[(x(day), y(value)) for day, value in edge.items()] for edge in band],
         [(day, x(day)) for day in dates],
         y(0),
     )
