@@ -55,7 +55,7 @@ def watched_page(context, url, refusals=()):
     page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
     yield page
     page.close()
-    assert faults == []
+    assert faults == [], faults
 
 
 def ours(page):

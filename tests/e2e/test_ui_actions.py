@@ -245,7 +245,7 @@ def test_options_are_set_shown_with_their_source_and_reset(stack, page):
 
 @pytest.mark.slow
 def test_a_backfill_is_cancelled_and_a_day_cleared_afterwards_is_mended(stack, page):
-    days = [f"{YEAR}-08-{day:02}" for day in range(1, 15)]
+    days = [f"{YEAR}-08-{day:02}" for day in range(1, 25)]
     for day in days:
         land(stack, day)
     backfills = {"path": "backfills", "key": "backfills", "dag_id": "tailrace_notes"}
@@ -254,7 +254,7 @@ def test_a_backfill_is_cancelled_and_a_day_cleared_afterwards_is_mended(stack, p
     press(page, "Backfill…")
     page.get_by_label("From", exact=True).fill(days[0])
     page.get_by_label("To", exact=True).fill(days[-1])
-    start_backfill(page, runs=28)
+    start_backfill(page, runs=48)
 
     press_and_confirm(page, "Cancel backfill")
 

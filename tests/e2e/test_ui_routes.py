@@ -1,6 +1,7 @@
 """The plugin's routes over HTTP: who gets what."""
 
 import json
+import re
 import shutil
 from urllib.parse import quote
 
@@ -9,6 +10,7 @@ import pytest
 
 import tailrace
 from tests.e2e.stack import SAMPLES
+from tests.progress.logs import RUNNING
 
 PARTITION = '<i>"it\'s" #1 & 100% é'
 DATASET = f"/tailrace/datasets/pods/{quote(PARTITION, safe='')}"
@@ -125,3 +127,45 @@ def test_the_dataset_page_shows_drift_and_why_a_day_is_stale(airflow, viewer):
     year = viewer.get("/tailrace/pipelines/words?year=2019").text
     assert 'class="published" data-day="2019-05-01"' in year and f'class="stale" data-day="{day}"' in year
     assert f'aria-label="Drift from {day} to {day}"' in year
+
+
+@pytest.mark.slow
+def test_a_runs_report_button_keeps_its_version_and_a_cleared_attempt_stays_listed(airflow, viewer):
+    name, nodes = "ui twice", airflow.land("pods", "ui twice") / "nodes.csv"
+    good = nodes.read_bytes()
+    nodes.write_text("nonsense\n")
+    # Airflow's form sends an empty item when a list field ends with Enter.
+    run = airflow.trigger("tailrace_pods", {"partition": name, "qos": ["LS", ""]}).wait("failed")
+    nodes.write_bytes(good)
+    airflow.api.call("POST", f"{run.path}/clear", {"dry_run": False})
+    run.wait()
+    first = (airflow.published("pods", name) / "report.html").read_bytes()
+    assert airflow.manifest("pods", name)["options_set_by_hand"] == {"qos": ["LS"]}
+
+    tailrace.run("pods", name, reset_options=True, home=airflow.home)
+
+    links = airflow.api.call("GET", f"{run.path}/taskInstances/pods.publish/links")["extra_links"]
+    assert viewer.get(links["Report"]).content == first
+    assert first != viewer.get(f"/tailrace/datasets/pods/{name}/files/report.html").content
+    tab = viewer.get("/tailrace/dag-run", params={"dag_id": run.dag_id, "run_id": run.run_id}).text
+    for page in (tab, viewer.get(f"/tailrace/datasets/pods/{name}").text):
+        assert re.search(r"Cleared since\. .*nodes\.csv", page)
+
+
+@pytest.mark.slow
+def test_a_sensor_that_ended_at_its_percent_says_that_it_stopped_watching(airflow, viewer):
+    (airflow.home / "ui.makeflowlog").write_text(RUNNING)
+
+    run = airflow.trigger("tailrace_progress", {"log": "ui.makeflowlog", "percent": 10}).wait()
+
+    tab = viewer.get("/tailrace/dag-run", params={"dag_id": run.dag_id, "run_id": run.run_id}).text
+    assert "Stopped watching at 37 %" in tab and " left" not in tab
+
+
+def test_a_damaged_day_says_what_is_gone_and_what_to_do(airflow, viewer):
+    airflow.land("pods", "2018-01-01")
+    (tailrace.run("pods", "2018-01-01", home=airflow.home).path / "report.html").unlink()
+
+    assert 'class="damaged" data-day="2018-01-01"' in viewer.get("/tailrace/pipelines/pods?year=2018").text
+    page = viewer.get("/tailrace/datasets/pods/2018-01-01").text
+    assert "<b>Damaged:</b> report.html: missing" in page and "Run it again" in page

@@ -4,6 +4,7 @@
 const newToken = () => Array.from(crypto.getRandomValues(new Uint32Array(2)), (part) => part.toString(36)).join("");
 // Sent with a request that starts something, so that a repeat of it starts nothing. It changes after each success.
 let token = newToken();
+addEventListener("pageshow", ({ persisted }) => persisted && (token = newToken())); // When the Back button restores the page.
 
 async function post(address, body) {
   const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
