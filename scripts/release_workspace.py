@@ -1,14 +1,17 @@
 """Write the small workspace that later releases must open, as tests/releases/<version>.tar.xz."""
 
+import os
 import shutil
 import sqlite3
 import tarfile
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import tailrace
 from tailrace.core.contract.registry import BUILT_IN
+from tailrace.core.workspace.concluding import Held
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.recipes import Request
 from tailrace.core.workspace.runner import Run, new_record
@@ -24,7 +27,10 @@ def write_workspace(home: Path) -> None:
     for pipeline in BUILT_IN:
         shutil.copytree(samples / pipeline / "day-2", home / "landing" / pipeline / DAY, ignore=_LEFT_OUT)
         tailrace.run(pipeline, DAY, home=home)
-    tailrace.run("pods", DAY, options={"target": "kubernetes"}, home=home)
+    (home / "tailrace.yaml").write_text("checks: {pods: [{figure: rows_out, max: 1}]}\n")
+    with suppress(Held):
+        tailrace.run("pods", DAY, options={"target": "kubernetes"}, home=home)
+    tailrace.approve("pods", DAY, by="release", home=home)
     shutil.copytree(
         samples / "words" / "day-3", home / "landing" / "words" / INTERRUPTED_DAY, ignore=_LEFT_OUT
     )
@@ -44,7 +50,9 @@ def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
 
 if __name__ == "__main__":
     target = ROOT / "tests" / "releases" / f"{tailrace.__version__}.tar.xz"
-    with tempfile.TemporaryDirectory() as folder:
+    # Reports would otherwise carry the chart library, which is not ours to commit.
+    without_charts = patch("tailrace.core.report.vega.chart_library", return_value=(b"", b""))
+    with tempfile.TemporaryDirectory() as folder, without_charts, patch.dict(os.environ, LOGNAME="release"):
         write_workspace(Path(folder))
         with tarfile.open(target, "x:xz") as archive:
             archive.add(folder, "workspace", filter=_anonymous)

@@ -65,3 +65,14 @@ def test_work_goes_on_from_the_stored_state(home):
     assert tailrace.run("traces", DAY, force=True, home=home).recomputed
     assert operations() == before
     assert list((home / "work").iterdir()) == []
+
+
+def test_history_rollback_and_sql_work_on_what_was_stored(home):
+    current, earlier = tailrace.history("pods", DAY, home=home)
+    assert (current["state"], earlier["state"]) == ("current", "earlier")
+    assert [change["name"] for change in tailrace.diff("pods", DAY, home=home)["options"]] == ["target"]
+
+    tailrace.rollback("pods", DAY, home=home)
+
+    assert str(tailrace.path("pods", DAY, home=home)) == earlier["path"]
+    assert len(tailrace.query("FROM pods.pods", home=home)) > 0
