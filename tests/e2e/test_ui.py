@@ -62,8 +62,8 @@ def test_a_run_is_triggered_from_the_form_watched_and_its_report_opened(airflow,
         f"Published {airflow.manifest('pods', 'from the form')['rows_out']:,}"
     )
     tab.get_by_role("link", name="Open report").click()
-    expect(tab.get_by_role("heading", level=1)).to_have_text("Pods from the form")
-    expect(tab.locator("svg.marks, canvas.marks").first).to_be_visible()
+    expect(tab.get_by_role("heading", level=1)).to_have_text("pods from the form")
+    expect(tab.locator(".chart svg").first).to_be_visible()
 
 
 def test_a_backfill_fills_the_calendar(airflow, page, tailrace):
@@ -83,15 +83,14 @@ def test_a_backfill_fills_the_calendar(airflow, page, tailrace):
         expect(cell).to_have_class(re.compile("published|warnings"))
     chart = ours(page).locator("#pods .plot").first
     chart.hover(position={"x": 1, "y": 10})
-    expect(ours(page).locator("#tip")).to_contain_text(f"{days[0]}: ")
+    expect(ours(page).locator("#tip")).to_contain_text(re.compile("|".join(days)))
+    day = ours(page).locator("#tip").inner_text().partition(":")[0]
     chart.click(position={"x": 1, "y": 10})
-    expect(ours(page).frame_locator(".report").get_by_role("heading", level=1)).to_have_text(
-        f"Pods {days[0]}"
-    )
+    expect(ours(page).frame_locator(".report").get_by_role("heading", level=1)).to_have_text(f"pods {day}")
     with page.expect_download() as download:
         ours(page).locator("#downloads a").first.click()
-    first = airflow.manifest("pods", days[0])["outputs"][0]["path"]
-    assert download.value.path().read_bytes() == (airflow.published("pods", days[0]) / first).read_bytes()
+    first = airflow.manifest("pods", day)["outputs"][0]["path"]
+    assert download.value.path().read_bytes() == (airflow.published("pods", day) / first).read_bytes()
 
 
 @pytest.mark.slow

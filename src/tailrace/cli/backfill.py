@@ -88,8 +88,9 @@ def parse_settings(settings: list[str] | None) -> dict[str, str]:
 
 def _show(plan: "Plan") -> None:
     say(plan.overview)
-    for day in (day for day in plan.left if day.state != "running"):
-        say(f"{day.feed} {day.partition} is {day.state}, and is left: {day.detail.rstrip('.')}.")
+    for day in (day for day in plan.left if day.state != "running" or plan.choices):
+        why = day.detail.rstrip(".") or "run it afterwards"
+        say(f"{day.feed} {day.partition} is {day.state}, and is left: {why}.")
     if plan.needed:
         is_chain = any(day.feed != plan.feed for day in plan.needed)
         columns = [*(["feed"] if is_chain else []), "partition", "state", "detail"]

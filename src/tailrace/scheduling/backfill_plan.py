@@ -62,7 +62,7 @@ def plan_backfill(
     """With neither `first` nor `last`, it covers every partition, the named ones too."""
     feed = workspace.feed(name)
     span = _span(workspace, feed, _day("first", first), _day("last", last))
-    plan = Plan(name, make_conf(workspace, feed, options, force=force, reset_options=reset_options))
+    plan = Plan(name, make_conf(feed, options, force=force, reset_options=reset_options))
     states: dict[str, dict[str, PartitionStatus]] = {}
     for each in [feed, *workspace.feeds.readers_of(name)]:
         found = states_with_unfetched(workspace, each, span) if span[0] <= span[1] else []
@@ -130,21 +130,20 @@ def _own_days(
             yield _as_is(status, "tried again with these options")
         elif choices and manifest and not manifest.source_set_by_hand:
             is_rolled_back = ledger and ledger.rollback_in_force(manifest.version)
-            if not is_rolled_back and (changed := _changed_options(feed, manifest, choices)):
+            if not is_rolled_back and (changed := _changed_options(workspace, feed, manifest, choices)):
                 yield _as_is(status, f"options change: {', '.join(changed)}")
 
 
-def _changed_options(feed: Feed, manifest: Manifest, choices: Json) -> list[str]:
-    forgotten = manifest.options_set_by_hand if choices.get("reset_options") else {}
-    return [
-        info.name
-        for info in feed.pipeline.options.describe()
-        if (
-            info.affects_results and choices[info.name] != manifest.options.get(info.name, info.default)
-            if info.name in choices
-            else info.name in forgotten
-        )
-    ]
+def _changed_options(workspace: Workspace, feed: Feed, manifest: Manifest, choices: Json) -> list[str]:
+    changed = []
+    for info in feed.pipeline.options.describe():
+        if info.name in choices:
+            old = manifest.options.get(info.name, info.default)
+            old = str(workspace.resolve(old)) if info.is_path and old else old
+            changed += [info.name] if info.affects_results and choices[info.name] != old else []
+        elif choices.get("reset_options") and info.name in manifest.options_set_by_hand:
+            changed.append(info.name)
+    return changed
 
 
 def _reader_days(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from tailrace.core.errors import UsageError
@@ -80,17 +81,17 @@ def _covers(backfill: Json, moment: datetime) -> bool:
     return first <= moment <= last
 
 
-def make_conf(workspace: Workspace, feed: Feed, options: Mapping[str, Any] | None, **switches: bool) -> Json:
+def make_conf(feed: Feed, options: Mapping[str, Any] | None, **switches: bool) -> Json:
     """A run's configuration, checked now so that a mistake does not fail a year of runs.
 
-    The options may be text, as a form or a flag gives them.
+    The options may be text, as a form or a flag gives them. Relative paths start at the working folder.
     """
     origin, given = "the options that were typed", {k: v for k, v in (options or {}).items() if is_set(v)}
     check_keys(feed, given, origin)
     described = {info.name: info for info in feed.pipeline.options.describe()}
     for name in (name for name in given if name not in described or not described[name].in_form):
         raise UsageError(f"{name} can be set only in the settings, or in a partition's options.yaml.")
-    values = merge_options(feed, [Layer(given, origin, workspace.home)])[0].model_dump() if given else {}
+    values = merge_options(feed, [Layer(given, origin, Path.cwd())])[0].model_dump() if given else {}
     return {name: values[name] for name in given} | {name: True for name, is_on in switches.items() if is_on}
 
 

@@ -68,17 +68,19 @@ class VersionBody(_Body):
     version: str  #: The one that the person saw, in case the partition has changed since.
 
 
-def _check_paths(workspace: Workspace, feed: Feed, values: dict[str, Any]) -> None:
-    """The run would refuse these too, but only after it was queued."""
+def _with_allowed_paths(workspace: Workspace, feed: Feed, values: dict[str, Any]) -> dict[str, Any]:
+    """Make paths absolute, from the workspace. The run would refuse others too, but only once queued."""
     paths = {"input", *(info.name for info in feed.pipeline.options.describe() if info.is_path)}
-    for name in (name for name in paths if is_set(values.get(name))):
-        allowed_listing(workspace, str(values[name]))
+    return {
+        name: str(allowed_listing(workspace, str(value)).source) if name in paths and is_set(value) else value
+        for name, value in values.items()
+    }
 
 
 def _plan(workspace: Workspace, feed: Feed, user: CurrentUser, body: BackfillBody) -> Plan:
-    _check_paths(workspace, feed, body.options)
+    options = _with_allowed_paths(workspace, feed, body.options)
     switches = {"force": body.force, "reset_options": body.reset_options}
-    plan = plan_backfill(workspace, feed.name, body.first, body.last, body.options, **switches)
+    plan = plan_backfill(workspace, feed.name, body.first, body.last, options, **switches)
     # A later feed that this user may not run still follows its source, but is neither started nor shown.
     allowed = {feed.name}
     for reader in workspace.feeds.readers_of(feed.name):
@@ -132,9 +134,9 @@ def run(
     source = {"input": body.input.strip()} if body.input and body.input.strip() else {}
     if body.refetch and (source or not feed.fetch):
         raise UsageError("only a feed with a fetch command can fetch again, and not beside an input.")
-    _check_paths(workspace, feed, body.options | source)
+    options, source = (_with_allowed_paths(workspace, feed, values) for values in (body.options, source))
     switches = {"force": body.force, "reset_options": body.reset_options, "refetch": body.refetch}
-    choices = make_conf(workspace, feed, body.options, **switches) | source
+    choices = make_conf(feed, options, **switches) | source
     with _one_at_a_time[feed.name]:
         return {"dag_run_id": run_by_hand(client, workspace, feed.name, partition, choices, body.token)}
 
