@@ -25,8 +25,7 @@ def test_every_command_has_an_example_and_is_in_the_manual():
     for path, command in commands().items():
         name = f"tailrace {' '.join(path)}"
         assert name in command.help.partition("Example")[2], name
-        in_table = f"`tailrace {path[0]} ...`" in manual and f"| `{path[-1]}" in manual
-        assert name in manual or in_table, name
+        assert name in manual, name
 
 
 def test_help_imports_nothing_heavy():

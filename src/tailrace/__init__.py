@@ -8,7 +8,7 @@ from tailrace.core.lazy import lazy_exports
 if TYPE_CHECKING:
     from tailrace.api import approve, backfill, diff, history, new, path, query, rollback, run, status, verify
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 __all__ = [
     "InputError",
     "TailraceError",
