@@ -91,7 +91,8 @@ def _visit(http: httpx.Client, feeds: list[str]) -> tuple[float, list[str]]:
 
 def run(home: Path, scale: float) -> None:
     command = [*TAILRACE, "status", "--json", "--home", str(home)]
-    subprocess.run(command, check=True, capture_output=True)  # This builds the catalog, as daily use would.
+    if not (home / "catalog.db").exists():  # Daily use would have built it.
+        subprocess.run(command, check=True, capture_output=True)
     started = time.perf_counter()
     listed = [json.loads(line) for line in subprocess.check_output(command).splitlines()]
     status_seconds = time.perf_counter() - started

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import threading
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
+from pathlib import Path
 from typing import get_args
 
 from tailrace.airflow.ui.caching import folder_stamp, remembered
@@ -22,6 +25,8 @@ from tailrace.core.workspace.sources import FeedSource
 from tailrace.core.workspace.status import PartitionStatus, State, partition_states
 
 _CARDS_IN_VIEW = 6
+#: A survey makes thousands of quick system calls. Beside another, it waits for Python's lock after each one.
+_one_survey_on_disk = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,12 @@ def recent_calendar(
     watched += [workspace.published / name / LEDGERS for name in (feed.name, feed.after) if name]
     key = ("calendar", feed.name, days, is_card, repr(feed.checks), *map(folder_stamp, watched))
     sharers = _CARDS_IN_VIEW if is_card else 1
-    return remembered(key, lambda: _read_calendar(workspace, feed, *days, is_card), times=10 * sharers)
+
+    def read() -> Calendar:
+        with _one_survey_on_disk if isinstance(workspace.published, Path) else nullcontext():
+            return _read_calendar(workspace, feed, *days, is_card)
+
+    return remembered(key, read, times=10 * sharers)
 
 
 def _read_calendar(workspace: Workspace, feed: Feed, first: date, last: date, is_card: bool) -> Calendar:

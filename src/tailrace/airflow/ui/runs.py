@@ -18,6 +18,7 @@ from tailrace.core.workspace.runs import (
     StageProgress,
     feed_of,
     read_progress,
+    read_record,
     records_folder,
     settle,
 )
@@ -54,6 +55,11 @@ def view_run(workspace: Workspace, record: RunRecord) -> RunView:
     name = record.pipeline
     history = [] if record.is_over else remembered(("history", name), lambda: earlier_runs(workspace, name))
     stages, now = read_progress(workspace, record), time.time()
+    if not record.is_over and all(stage.planned is None for stage in stages):
+        # It may have ended and removed its heartbeats since its record was read. Its bar must not fall to 0.
+        latest = read_record(workspace, record.id)
+        if latest and latest.is_over:
+            return view_run(workspace, latest)
     return RunView(record, run_snapshot(record, stages, history, now), stages, now)
 
 
