@@ -112,7 +112,7 @@ def test_a_new_dataset_is_announced_once_and_a_rerun_recomputes_nothing(airflow,
 
     rerun = airflow.trigger("tailrace_traces", {"partition": "sample"}).wait()
 
-    assert rerun.xcom("traces.publish") == first | {"recomputed": False}
+    assert rerun.xcom("traces.publish") == first | {"recomputed": False, "action": None}
     assert {name for name, state in rerun.states().items() if state == "success"} == {
         "traces.prepare",
         "traces.publish",

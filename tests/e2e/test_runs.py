@@ -125,7 +125,8 @@ def test_the_operator_and_the_group_work_in_a_users_dag(airflow, dag_id):
     assert run.xcom("use") == airflow.manifest("pods", dag_id)["rows_out"] > 0
     task = {"own_operator": "pods", "own_group": "convert.publish"}[dag_id]
     links = airflow.api.call("GET", f"{run.path}/taskInstances/{task}/links")["extra_links"]
-    assert links["Report"] == f"/tailrace/datasets/pods/{dag_id}/files/report.html"
+    version = airflow.manifest("pods", dag_id)["version"]
+    assert links["Report"] == f"/tailrace/datasets/pods/{dag_id}/files/report.html?version={version}"
 
 
 def test_drift_past_the_limit_fails_the_check_but_publishes(airflow):

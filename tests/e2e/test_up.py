@@ -30,7 +30,8 @@ def test_it_listens_on_loopback_only_and_keeps_its_secrets_private(airflow):
 def test_the_plugin_is_registered_once_and_every_dag_loads(airflow):
     assert [plugin["name"] for plugin in airflow.api.list("plugins", "plugins")].count("tailrace") == 1
     assert list(airflow.api.list("plugins/importErrors", "import_errors")) == []
-    assert list(airflow.api.list("importErrors", "import_errors")) == []
+    # Another test has a wrong feed for a while, whose error goes at the next parse.
+    wait_until(lambda: not list(airflow.api.list("importErrors", "import_errors")), 60)
 
 
 def test_a_taken_port_and_a_busy_workspace_are_named(airflow, tailrace, tmp_path):
@@ -75,7 +76,7 @@ def test_the_server_answers_while_a_trigger_waits_for_the_database(airflow):
         assert httpx.get(f"{airflow.url}/api/v2/version", timeout=10, trust_env=False).is_success
         assert not waiting.done()
 
-    waiting.result().wait()
+    waiting.result().wait("failed")
     assert list(airflow.api.list("eventLogs", "event_logs", event="trigger_dag_run", dag_id="tailrace_pods"))
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -43,7 +45,11 @@ def open_parquet(path: Location, **options: Any) -> Iterator[Any]:
     """Yield a `ParquetFile`. Damage found while it is read becomes an InputError."""
     import pyarrow.parquet as pq
 
-    with open_read(path, read_ahead=False) as file:  # So that one column fetches only that column.
+    with ExitStack() as stack:
+        file = stack.enter_context(open_read(path, read_ahead=False))  # One column fetches only that column.
+        if isinstance(path, Path):
+            # An Arrow thread that frees a Python file's buffer while Python exits aborts the process.
+            file = stack.enter_context(pa.OSFile(os.fsencode(path)))
         try:
             yield pq.ParquetFile(file, page_checksum_verification=True, **options)
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:

@@ -59,16 +59,18 @@ def open_dataset(path: Location) -> Dataset | None:
     return Dataset(path, manifest) if manifest else None
 
 
-def list_current(root: Location) -> dict[str, str]:
+def list_current(root: Location, is_chosen: Callable[[str], bool] = bool) -> dict[str, str]:
     """Each published partition of `published/<feed>`, with a token that changes with its manifest."""
     if not isinstance(root, Path):
         pointers = [file for file in list_files(root, recursive=False) if file.name.endswith(_POINTER)]
-        return {file.name.removesuffix(_POINTER): file.stamp for file in pointers}
+        return {name: file.stamp for file in pointers if is_chosen(name := file.name.removesuffix(_POINTER))}
     if not root.is_dir():
         return {}
     for partition in set(list_versioned(root)) - set(os.listdir(root)):
         PartitionVersions(root.parent, root.name, partition).current()
-    entries = [entry for entry in os.scandir(root) if not entry.name.startswith(".")]
+    entries = [
+        entry for entry in os.scandir(root) if not entry.name.startswith(".") and is_chosen(entry.name)
+    ]
     links = {e.name: f"{os.readlink(e)}/{size_of(f'{e.path}/{MANIFEST}')}" for e in entries if e.is_symlink()}
     return links | {e.name: str(e.stat().st_mtime_ns) for e in entries if e.is_dir(follow_symlinks=False)}
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tailrace.core.compute.threads import map_ordered
-from tailrace.core.contract.partitions import as_day
+from tailrace.core.contract.partitions import choose_partitions
 from tailrace.core.contract.summary import counted
 from tailrace.core.errors import TailraceError, TransientError, explain, one_line
 from tailrace.core.storage.stored import Damaged
@@ -72,16 +72,13 @@ def partition_states(
     for run in catalog.runs(name, between=between, undated=undated):
         if run.state != "skipped" and run.partition:
             runs[run.partition].append(run)
-    stamps = list_current(workspace.published / name)
+    is_chosen = choose_partitions(between, undated)
+    stamps = list_current(workspace.published / name, is_chosen)
     manifests = catalog.datasets(name, between, undated=undated, stamps=stamps)
     ledgers = catalog.ledgers(name, between, undated=undated)
     source = FeedSource(workspace, feed)
     held = {partition for partition, ledger in ledgers.items() if ledger.held}
-    names = sorted({*source.partitions(), *stamps, *held, *runs})
-    if undated:
-        names = [name for name in names if not as_day(name)]
-    elif between:
-        names = [name for name in names if between[0] <= name <= between[1] and as_day(name)]
+    names = sorted(filter(is_chosen, {*source.partitions(), *stamps, *held, *runs}))
 
     def status_of(partition: str) -> PartitionStatus | None:
         manifest, ledger = manifests.get(partition), ledgers.get(partition) or Ledger()

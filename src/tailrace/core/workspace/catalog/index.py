@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from tailrace.core.compute.threads import map_ordered
+from tailrace.core.contract.partitions import choose_partitions
 from tailrace.core.errors import InputError, TransientError
 from tailrace.core.storage.locations import Location, list_files
 from tailrace.core.workspace.catalog import schema
@@ -26,6 +27,8 @@ from tailrace.core.workspace.runs import RunRecord, read_record, records_folder,
 log = logging.getLogger(__name__)
 
 FileKey = tuple[str, int, str]  #: Path, size and stamp.
+#: Says which partitions a query is about. Only their files are looked at, out of perhaps years of them.
+Chooser = Callable[[str], bool]
 _KEYS_PER_QUERY = 500
 
 
@@ -52,14 +55,14 @@ class Catalog:
 
         A caller that has just called `list_current` can pass on its `stamps`.
         """
-        self._refresh_datasets(pipeline, stamps)
+        self._refresh_datasets(pipeline, choose_partitions(between, undated), stamps)
         rows = self._by_partition(schema.datasets.c.manifest, pipeline, between, undated)
         return {name: Manifest.from_json(text, "the catalog") for name, text in rows}
 
     def ledgers(
         self, pipeline: str, between: tuple[str, str] | None = None, *, undated: bool = False
     ) -> dict[str, Ledger]:
-        self._refresh_ledgers(pipeline)
+        self._refresh_ledgers(pipeline, choose_partitions(between, undated))
         rows = self._by_partition(schema.ledgers.c.ledger, pipeline, between, undated)
         return {name: Ledger.from_json(text, "the catalog") for name, text in rows}
 
@@ -72,7 +75,8 @@ class Catalog:
             rows = connection.execute(
                 sa.select(table.partition, column).where(table.pipeline == pipeline, chosen)
             )
-            return sorted(map(tuple, rows))
+            is_chosen = choose_partitions(between, undated)
+            return sorted(tuple(row) for row in rows if is_chosen(row[0]))
 
     def runs(
         self,
@@ -124,13 +128,15 @@ class Catalog:
         ]
         self._upsert(schema.checksums, rows)
 
-    def _refresh_datasets(self, pipeline: str, stamps: Mapping[str, str] | None = None) -> None:
+    def _refresh_datasets(
+        self, pipeline: str, is_chosen: Chooser = bool, stamps: Mapping[str, str] | None = None
+    ) -> None:
         def read(partition: str) -> dict[str, Any] | None:
             dataset = PartitionVersions(self._workspace.published, pipeline, partition).current()
             return {"partition": partition, "manifest": dataset.manifest.to_json()} if dataset else None
 
-        stamps = list_current(self._workspace.published / pipeline) if stamps is None else stamps
-        self._catch_up(schema.datasets.c.partition, pipeline, stamps, read)
+        stamps = list_current(self._workspace.published / pipeline, is_chosen) if stamps is None else stamps
+        self._catch_up(schema.datasets.c.partition, pipeline, stamps, read, is_chosen)
 
     def _refresh_runs(self, pipeline: str) -> None:
         def read(run_id: str) -> dict[str, Any] | None:
@@ -140,13 +146,13 @@ class Catalog:
 
         self._catch_up(schema.runs.c.id, pipeline, _stamps(records_folder(self._workspace, pipeline)), read)
 
-    def _refresh_ledgers(self, pipeline: str) -> None:
+    def _refresh_ledgers(self, pipeline: str, is_chosen: Chooser = bool) -> None:
         def read(partition: str) -> dict[str, Any]:
             ledger = PartitionVersions(self._workspace.published, pipeline, partition).ledger()
             return {"partition": partition, "ledger": ledger.to_json()}
 
-        stamps = _stamps(self._workspace.published / pipeline / LEDGERS)
-        self._catch_up(schema.ledgers.c.partition, pipeline, stamps, read)
+        stamps = _stamps(self._workspace.published / pipeline / LEDGERS, is_chosen)
+        self._catch_up(schema.ledgers.c.partition, pipeline, stamps, read, is_chosen)
 
     def _catch_up(
         self,
@@ -154,6 +160,7 @@ class Catalog:
         pipeline: str,
         stamps: Mapping[str, str],
         read: Callable[[str], dict[str, Any] | None],
+        is_chosen: Chooser = bool,
     ) -> None:
         """Make a table's rows for one pipeline match the files, reading only those whose stamp changed."""
 
@@ -170,6 +177,7 @@ class Catalog:
         table, mine = key.table, key.table.c.pipeline == pipeline
         with self._connect() as connection:
             known = dict(connection.execute(sa.select(key, table.c.stamp).where(mine)).all())
+        known = {name: stamp for name, stamp in known.items() if name in stamps or is_chosen(name)}
         changed = [name for name, stamp in stamps.items() if known.get(name) != stamp]
         rows = dict(
             zip(changed, map_ordered(row_for, changed, threads=8 if len(changed) > 8 else 1), strict=True)
@@ -208,18 +216,20 @@ class Catalog:
             raise TransientError(f"the catalog {self._engine.url} failed: {error.orig}.{advice}") from None
 
 
-def _stamps(folder: Location) -> dict[str, str]:
+def _stamps(folder: Location, is_chosen: Chooser = bool) -> dict[str, str]:
     """The JSON files of a folder, each with a value that changes when it does."""
     if not isinstance(folder, Path):
         found = {file.name: f"{file.stamp}/{file.size}" for file in list_files(folder, recursive=False)}
     else:  # Years of files are listed at every query, and Path objects would triple the time.
         found = {}
         for entry in os.scandir(folder) if folder.is_dir() else ():
-            if entry.name[0] != ".":
+            if entry.name[0] != "." and is_chosen(entry.name[:-5]):
                 with suppress(FileNotFoundError):
                     found[entry.name] = f"{entry.stat().st_mtime_ns}/{entry.stat().st_size}/{entry.inode()}"
     return {
-        name[:-5]: stamp for name, stamp in found.items() if name.endswith(".json") and name.isprintable()
+        name[:-5]: stamp
+        for name, stamp in found.items()
+        if name.endswith(".json") and name.isprintable() and is_chosen(name[:-5])
     }
 
 
