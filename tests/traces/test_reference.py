@@ -57,7 +57,7 @@ def test_reference_folders_publish_as_they_lie(reference_data, tmp_path):
         run = run_partition(Workspace(tmp_path), "traces", Request(name, folder, options={"shards": 3}))
 
         for store in stores:
-            assert graphs(run.slot.path, store) == expected(folder, store)
+            assert graphs(run.versions.path, store) == expected(folder, store)
 
 
 def test_every_row_of_tricky_is_accounted_for(reference_data, tmp_path):

@@ -273,23 +273,24 @@ class PartitionVersions:
             current, ledger = self.current_version(), self.ledger()
             if version in (current, ledger.held_version(current)):
                 return
-            if _remove_listed_files(self.folder(version)) and version in ledger.reviews:
+            if (
+                version in ledger.reviews
+            ):  # First, so that a removal that is cut short is found and done again.
                 self.edit_ledger(lambda ledger: ledger.reviews.pop(version, None))
+            _remove_listed_files(self.folder(version))
 
 
-def _remove_listed_files(folder: Location) -> bool:
-    """Returns whether the folder is gone."""
+def _remove_listed_files(folder: Location) -> None:
     try:
         manifest = Manifest.read(folder / MANIFEST)
     except InputError:
-        return False  # Nothing says which files are ours.
+        return  # Nothing says which files are ours.
     for entry in manifest.outputs if manifest else ():
         (folder / entry.path).unlink(missing_ok=True)
     # Beside someone else's files the manifest stays too, or they would pass for an unfinished version.
     if manifest and any(file.name != MANIFEST for file in list_files(folder)):
-        return False
+        return
     remove_tree(folder)
-    return True
 
 
 def _link_or_copy(source: Location, target: Location) -> None:
