@@ -1,7 +1,6 @@
 """The Compose stack at work. These tests share one cluster, and each has partitions of its own."""
 
 import ipaddress
-import json
 from collections import Counter
 from contextlib import suppress
 from datetime import datetime
@@ -13,6 +12,7 @@ import sqlalchemy as sa
 
 from tailrace.core.contract.registry import BUILT_IN
 from tailrace.core.storage.locations import list_files
+from tailrace.core.workspace.work import Plan
 from tests.cluster import servers
 from tests.cluster.cluster import WORKERS, Cluster
 from tests.cluster.datasets import contents
@@ -38,8 +38,8 @@ def starts_one_of_several(cluster):
         if not match or match[2] in ("prepare", "plan", "publish") or request.key in started:
             return False
         started.add(request.key)
-        plan = json.loads((cluster.bucket / match[1] / "plans" / f"{match[2]}.json").read_text())
-        return len(plan["shards"]) > 1
+        plan = Plan.read_intact(cluster.bucket / match[1] / "plans" / f"{match[2]}.json")
+        return len(plan.shards) > 1
 
     return wants
 
