@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tailrace.core.storage.locations import list_files
+from tailrace.core.storage.locations import list_files, locate
 from tests.cluster import servers
 from tests.cluster.cluster import Cluster
 from tests.cluster.compose import Compose
@@ -34,7 +34,11 @@ def compose(tmp_path_factory):
 @pytest.fixture(scope="module")
 def proxy(compose):
     with servers.minio(compose), Proxy(compose.ports["s3"], compose.s3_keys).running() as proxy:
+        # s3fs keeps its clients, each with the address and keys that the environment had at its first use.
+        forget_clients = locate("s3://any").fs.clear_instance_cache
+        forget_clients()
         yield proxy
+        forget_clients()
 
 
 @pytest.fixture(scope="module")
