@@ -7,8 +7,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "e2e" in item.path.parts:
             item.add_marker(pytest.mark.e2e)
-            # One worker takes them all, so that one Airflow is started.
-            item.add_marker(pytest.mark.xdist_group("airflow"))
+            # One worker takes all that share an Airflow. The installs have their own, and take minutes.
+            item.add_marker(
+                pytest.mark.xdist_group("install" if item.path.stem == "test_install" else "airflow")
+            )
 
 
 @pytest.fixture(scope="session")
