@@ -27,11 +27,11 @@ def prepare(folder: Path, scale: float) -> None:
     if (folder / "ready").exists():
         return
     home, tree = folder / "home", folder / "crawl"
-    shutil.rmtree(home, ignore_errors=True)
-    tailrace.new("shout", home=home)
+    if not home.exists():
+        tailrace.new("shout", home=home)
     pattern = f"{tree}/{{date:%Y/%m/%d}}/news-*.txt"
     (home / "tailrace.yaml").write_text(f"feeds: {{news: {{pipeline: shout, input: '{pattern}'}}}}\n")
-    for day in _days(scale):
+    for day in (day for day in _days(scale) if not (home / "published" / "news" / str(day)).exists()):
         (tree / f"{day:%Y/%m/%d}").mkdir(parents=True, exist_ok=True)
         (tree / f"{day:%Y/%m/%d}" / "news-1.txt").write_text(f"The news of {day}.\n")
         tailrace.run("news", str(day), home=home)

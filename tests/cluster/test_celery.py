@@ -250,4 +250,4 @@ def test_the_services_are_healthy_on_loopback_and_leave_their_workspace_alone(cl
         with suppress(psutil.Error):
             addresses |= {c.laddr.ip for c in process.net_connections() if c.status == psutil.CONN_LISTEN}
     assert addresses and all(ipaddress.ip_address(address).is_loopback for address in addresses)
-    assert sorted(path.name for path in cluster.home.iterdir()) == ["dags", "tailrace.yaml"]
+    assert sorted(path.name for path in cluster.home.iterdir()) == ["dags", "pipelines", "tailrace.yaml"]
