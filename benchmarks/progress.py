@@ -6,21 +6,16 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import timeit
 from collections.abc import Callable, Iterator
-from datetime import date
 from pathlib import Path
 
 from benchmarks import harness, progress_snakemake
-from benchmarks.generators.progress import SHAPES, chains, independent, log_lines, rerun, write_days
+from benchmarks.generators.progress import SHAPES, chains, independent, log_lines, rerun
 from benchmarks.progress_errors import Cut, by_current_rate, median_error
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.status import partition_states
 from tailrace.progress import MakeflowLog
 
 JOBS = 500_000  # Two events each.
 SEEDS = range(5)
-DAYS, LAST_DAY = 1826, date(2025, 12, 31)
 RECORDED = harness.ROOT.parent / "shared" / "data" / "makeflow"
 
 
@@ -81,8 +76,6 @@ def _logs(scale: float) -> dict[str, Callable[[], Iterator[str]]]:
 
 
 def prepare(folder: Path, scale: float) -> None:
-    if scale == 1 and not (folder / "years").exists():
-        write_days(folder / "years", harness.ROOT / "include" / "samples" / "pods" / "day-1", DAYS, LAST_DAY)
     if scale == 1:
         progress_snakemake.record_real_runs(folder)
     for name, lines in _logs(scale).items():
@@ -109,31 +102,11 @@ def _time_monitor(path: Path, title: str, repeats: int) -> None:
     harness.print_table(f"{title} ({path.stat().st_size / 1e6:.0f} MB)", rows)
 
 
-def _time_pages(home: Path) -> None:
-    """What the UI reads for one pipeline, in this process and with a catalog that has caught up."""
-    from tailrace.airflow.ui.calendars import last_weeks, read_calendar
-    from tailrace.airflow.ui.runs import unfinished_runs
-
-    workspace = Workspace(home)
-    states = partition_states(workspace, "pods")
-    harness.check_same("States", [status.state for status in states], ["published"] * DAYS)
-    reads = {
-        "What is running": lambda: unfinished_runs(workspace, ["pods"]),
-        "The overview's calendar": lambda: read_calendar(workspace, "pods", *last_weeks(LAST_DAY, 26)),
-        "A year's calendar": lambda: read_calendar(workspace, "pods", *last_weeks(LAST_DAY, 53)),
-        "Every day, as `tailrace status` reads them": lambda: partition_states(workspace, "pods"),
-    }
-    print(f"\n**The UI's reads for a pipeline with {DAYS:,} days**\n\n| Read | Seconds |\n|---|--:|")
-    for name, read in reads.items():
-        print(f"| {name} | {min(timeit.repeat(read, number=1, repeat=3)):.3f} |")
-
-
 def run(folder: Path, scale: float) -> None:
     for name in _logs(scale):
         title = f"{2 * JOBS * scale:,.0f} events, {name} log"
         _time_monitor(folder / f"{name}.makeflowlog", title, 3 if scale <= 1 else 1)
     if scale == 1:
-        _time_pages(folder / "years")
         _print_shapes(folder)
         if RECORDED.is_dir():
             _print_recorded()

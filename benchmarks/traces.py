@@ -9,6 +9,8 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+import pandas as pd
+
 from benchmarks import harness
 from benchmarks.generators.traces import (
     EXPORTS,
@@ -46,23 +48,34 @@ def prepare(folder: Path, scale: float) -> None:
                 write(path)
 
 
-def _digest(store: Path, *, exact: bool = True) -> str:
-    """Of every graph, node and span, however they were pickled.
-
-    Zipkin's spans that start at the same time are put in the order of their ids. So unless `exact`, the
-    order within a node is left out, with the last bits of the mean that depend on it.
-    """
-    digest = hashlib.sha256()
+def _digest(store: Path) -> str:
+    """Of every graph, node and span, however they were pickled. The plain peer keeps no errors."""
     with TraceStore(store) as graphs:
-        nodes, spans = graphs.nodes(), graphs.spans()
-        if exact:  # The plain peer keeps no errors.
-            nodes, spans = nodes.drop(columns="errors"), spans.drop(columns="error")
-        else:
-            nodes, spans = nodes.drop(columns="avg_latency"), spans.sort_values(["key", "node_id", "span_id"])
-        for frame in (graphs.graphs()[["trace_id", "parent_id", "depth"]], nodes, spans):
-            for column in frame:
-                values = frame[column].fillna(-1) if column == "parent" else frame[column]
-                digest.update(values.to_numpy("S32" if column == "trace_id" else None).tobytes())
+        return _digest_frames(
+            graphs.graphs()[["trace_id", "parent_id", "depth"]],
+            graphs.nodes().drop(columns="errors"),
+            graphs.spans().drop(columns="error"),
+        )
+
+
+def _unordered_digest(store: Path) -> str:
+    """Leaves out the order of graphs, and of a node's spans, with the mean whose last bits depend on it.
+
+    Where they start at the same time, Zipkin's follow their ids, and the other formats' follow the file.
+    """
+    with TraceStore(store) as graphs:
+        heads = graphs.graphs()[["trace_id", "parent_id", "depth"]]
+        nodes = graphs.nodes().drop(columns="avg_latency")
+        spans = graphs.spans().merge(nodes, on=["key", "node_id"]).merge(heads, on="key")
+    return _digest_frames(spans.sort_values(["trace_id", "span_id"]).drop(columns="key"))
+
+
+def _digest_frames(*frames: pd.DataFrame) -> str:
+    digest = hashlib.sha256()
+    for frame in frames:
+        for column in frame:
+            values = frame[column].fillna(-1) if column == "parent" else frame[column]
+            digest.update(values.to_numpy("S32" if column == "trace_id" else None).tobytes())
     return digest.hexdigest()
 
 
@@ -117,7 +130,7 @@ def run_exports(folder: Path, scale: float) -> None:
             _beside_reading(folder, out, f"{kind}-small.json", f"{few} {kind} JSON", rounds)
             for kind in EXPORTS
         ]
-        first, *others = (_digest(store, exact=False) for store in stores)
+        first, *others = map(_unordered_digest, stores)
         harness.check_same("the formats' graphs", others, [first] * len(others))
 
 

@@ -2,15 +2,10 @@
 
 import heapq
 import math
-import os
 import random
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
 from pathlib import Path
-
-import tailrace
 
 WAITING, RUNNING, COMPLETE, FAILED, ABORTED = range(5)
 START = 1_767_225_600.0  # 2026-01-01 00:00 UTC
@@ -192,34 +187,6 @@ def rerun(workflow: Workflow, rng: random.Random, speed: float = 1.0) -> Workflo
     """The same workflow on another day: each job's time changes by up to a fifth."""
     nodes = [replace(n, seconds=n.seconds * rng.uniform(0.8, 1.2) / speed) for n in workflow.nodes]
     return replace(workflow, nodes=nodes)
-
-
-def write_days(home: Path, sample: Path, count: int, last: date) -> None:
-    """A workspace with `count` days of pods: one real run, and copies of its inputs, dataset and records."""
-    days = [str(last - timedelta(days=ago)) for ago in range(count)]
-    for day in days:
-        shutil.copytree(sample, home / "landing" / "pods" / day)
-    result = tailrace.run("pods", days[0], home=home)
-    run_id, published = result.manifest["run_id"], home / "published" / "pods"
-    originals = [result.path / "manifest.json", home / "state" / "runs" / "pods" / f"{run_id}.json"]
-    originals.append(published / ".ledgers" / f"{days[0]}.json")
-    version = str(result.path.relative_to(published))
-    for number, day in enumerate(days[1:]):
-        own = {days[0]: day, run_id: f"pods-{number:012x}"}
-        without_manifest = shutil.ignore_patterns("manifest.json")
-        folder = published / _replaced(version, own)
-        shutil.copytree(result.path, folder, ignore=without_manifest, copy_function=os.link)
-        for original in originals:
-            copy = home / _replaced(str(original.relative_to(home)), own)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_text(_replaced(original.read_text(), own))
-        (published / day).symlink_to(_replaced(version, own))
-
-
-def _replaced(text: str, replacements: dict[str, str]) -> str:
-    for old, new in replacements.items():
-        text = text.replace(old, new)
-    return text
 
 
 def write_sample(folder: Path) -> None:
