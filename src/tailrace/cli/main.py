@@ -103,6 +103,8 @@ def main() -> None:
     atexit.register(gc.freeze)
     # Pydantic would spend 50 ms looking through every installed package for plugins.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    # NumPy's threads for linear algebra would each spin for a tenth of a second after it is imported.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # As an exception, so that temporary files are removed and the run is recorded as failed.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:

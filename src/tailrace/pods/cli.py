@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from typing import Annotated
 
@@ -49,8 +48,6 @@ def convert(
       tailrace pods convert sacct.txt sinfo.txt -o out --target kwok --times --gang volcano
       tailrace pods convert traces/ -o out --target kwok --load 1.3 --seed 7
     """
-    # Otherwise NumPy starts a thread for each core, which spins while we read. We do no linear algebra.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with without_imports(PIPELINE.unneeded_imports), progress_bar() as meter:
         summary = pods.convert(lists, output, options, meter=meter)
     for record in (*summary.details["pod_lists"], *summary.details["node_lists"]):

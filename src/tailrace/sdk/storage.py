@@ -6,6 +6,7 @@ from tailrace.core.storage.atomic import (
     local_output,
     locked,
     remove_tree,
+    syncing_meanwhile,
     update_file,
     write_bytes,
 )
@@ -49,6 +50,7 @@ __all__ = [
     "read_range",
     "remove_tree",
     "scratch_folder",
+    "syncing_meanwhile",
     "update_file",
     "write_bytes",
 ]

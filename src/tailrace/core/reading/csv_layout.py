@@ -135,8 +135,10 @@ def _decimal_marks(columns: Iterable[Sequence[str]], separator: str) -> dict[str
     return {key: min(marks) if len(marks) == 1 else None for key, marks in choices.items()}
 
 
-def split_records(path: Location, stream: BinaryIO, layout: Layout, size: int) -> Iterator[tuple[int, bytes]]:
-    """Yield what follows the header as runs of whole records, each with its first line's number."""
+def split_records(
+    path: Location, stream: BinaryIO, layout: Layout, size: int
+) -> Iterator[tuple[range, bytes]]:
+    """Yield what follows the header as runs of whole records, each with the numbers of its lines."""
     pending = stream.read(HEAD_BYTES)
     newline = b"\r" if pending.count(b"\r") > 2 * pending.count(b"\n") else b"\n"
     line = layout.header_end + 1
@@ -155,13 +157,14 @@ def split_records(path: Location, stream: BinaryIO, layout: Layout, size: int) -
             raise InputError(path, cause, f"line {line + pending.count(newline, 0, end)}")
         records, pending = pending[:end], pending[end:]
         if records:
-            yield line, records
-            line += count_byte(records, newline)
+            breaks = _count_byte(records, newline)
+            yield range(line, line + breaks + (not records.endswith(newline))), records
+            line += breaks
         if not block:
             return
 
 
-def count_byte(data: bytes, byte: bytes) -> int:
+def _count_byte(data: bytes, byte: bytes) -> int:
     """`data.count(byte)`, five times as fast and without the GIL."""
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == byte[0]))
 

@@ -20,7 +20,6 @@ from tailrace.core.errors import InputError, shown
 from tailrace.core.reading.csv_layout import (
     HEAD_BYTES,
     column_key,
-    count_byte,
     find_layout,
     headless_layout,
     split_records,
@@ -156,12 +155,12 @@ class _CsvFile(TableFile):
 
     def _read(self, positions: list[int], batch_bytes: int, problems: Problems | None) -> Iterator[_Batch]:
         with open_utf8(self.path, encoding=self._encoding) as stream:
-            for line, data in split_records(self.path, stream, self._layout, batch_bytes):
+            for lines, data in split_records(self.path, stream, self._layout, batch_bytes):
                 arrays = self._parse_regular(data, positions)
                 if arrays is None:
-                    yield self._parse_irregular(data, line, positions, problems)
+                    yield self._parse_irregular(data, lines.start, positions, problems)
                 else:
-                    yield arrays, partial(self._find_lines, data, line, len(arrays[0]))
+                    yield arrays, partial(self._find_lines, data, lines, len(arrays[0]))
 
     def _parse_regular(self, data: bytes, positions: list[int]) -> list[pa.Array] | None:
         """Arrow's parse, or None if some row is not plain data of the header's width."""
@@ -180,10 +179,14 @@ class _CsvFile(TableFile):
                 ),
                 csv.ParseOptions(
                     delimiter=self._layout.separator,
-                    quote_char=self._layout.quoted and '"',
+                    quote_char=self._layout.quoted and b'"' in data and '"',
                     newlines_in_values=True,
                 ),
-                csv.ConvertOptions(include_columns=names, column_types=dict.fromkeys(names, pa.string())),
+                csv.ConvertOptions(
+                    include_columns=names,
+                    column_types=dict.fromkeys(names, pa.string()),
+                    check_utf8=not data.isascii(),
+                ),
             )
         except pa.ArrowInvalid:
             return None
@@ -200,10 +203,10 @@ class _CsvFile(TableFile):
             for array, position in zip(arrays, positions, strict=True)
         )
 
-    def _find_lines(self, data: bytes, first: int, count: int) -> NDArray[np.int64]:
-        if count == count_byte(data, b"\n") + (not data.endswith(b"\n")):
-            return np.arange(first, first + count)
-        records = self._layout.records(data.decode(errors="replace"), first)
+    def _find_lines(self, data: bytes, lines: range, count: int) -> NDArray[np.int64]:
+        if count == len(lines):
+            return np.arange(lines.start, lines.stop)
+        records = self._layout.records(data.decode(errors="replace"), lines.start)
         return np.array([line for line, cells in records if cells])
 
     def _parse_irregular(

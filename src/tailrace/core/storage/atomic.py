@@ -8,7 +8,9 @@ import fcntl
 import json
 import os
 import shutil
+import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -22,6 +24,7 @@ from tailrace.core.storage.watching import note_change
 
 # S3 allows 10,000 parts, so this is enough for objects of 312 GiB.
 _PART_BYTES = 32 << 20
+_SYNC_SECONDS = 0.1
 
 
 def _temporary_beside(target: Path) -> Path:
@@ -36,6 +39,29 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def syncing_meanwhile(file: BinaryIO | Path) -> Iterator[None]:
+    """Sync a large result now and then while it is written, so that the last sync has little to wait for."""
+    name = file if isinstance(file, Path) else getattr(file, "name", None)
+    if not isinstance(name, str | Path):  # It is an upload, or a pipe.
+        yield
+        return
+    is_written = threading.Event()
+
+    def keep_syncing() -> None:
+        while not is_written.wait(_SYNC_SECONDS):
+            if os.path.isfile(name):
+                sync(Path(name))
+
+    with ThreadPoolExecutor(1) as pool:
+        syncing = pool.submit(keep_syncing)
+        try:
+            yield
+        finally:
+            is_written.set()
+    syncing.result()  # The system tells of a failed write only once, so a later sync would not.
 
 
 @contextmanager

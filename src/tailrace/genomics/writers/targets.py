@@ -14,7 +14,7 @@ from tailrace.genomics.readers.names import kind_of
 from tailrace.genomics.readers.streams import STANDARD_STREAM, is_pipe
 from tailrace.sdk import UsageError, atomic_write
 from tailrace.sdk.contract import shown
-from tailrace.sdk.storage import Location
+from tailrace.sdk.storage import Location, syncing_meanwhile
 from tailrace.sdk.text import without_compression
 
 _STANDARD_OUTPUTS = (STANDARD_STREAM, Path("/dev/stdout"))
@@ -77,7 +77,7 @@ class Target:
             with self.path.open("wb") as pipe:
                 yield pipe
         else:
-            with atomic_write(self.path, durable=self.durable) as file:
+            with atomic_write(self.path, durable=self.durable) as file, syncing_meanwhile(file):
                 yield file
                 for suffix in {"bam": (".bai", ".csi"), "cram": (".crai",)}.get(self.kind, ()):
                     self.path.with_name(self.path.name + suffix).unlink(missing_ok=True)

@@ -13,6 +13,7 @@ from tailrace.pods.manifests.templating import SEPARATOR, as_bytes
 from tailrace.pods.options import PodsOptions
 from tailrace.sdk import Job, atomic_write
 from tailrace.sdk.contract import Json
+from tailrace.sdk.storage import syncing_meanwhile
 from tailrace.sdk.threads import map_ordered
 
 #: More threads than this only wait for the one that writes.
@@ -43,7 +44,7 @@ def _write_piece(job: Job[PodsOptions], piece: Json) -> None:
     source = BatchFile(job.work / f"{piece['target']}.batches")
     batches = source.rows(piece["first"], piece["first"] + piece["objects"], batch_rows)
     target = job.output / piece["target"] if piece["is_whole"] else job.work / piece["name"]
-    with atomic_write(target, durable=False) as file:
+    with atomic_write(target, durable=False) as file, syncing_meanwhile(file):
         texts = map_ordered(as_yaml, batches, threads)
         if piece["is_first"]:
             opening = (preamble(job.options).encode() if is_pods else b"") or next(texts, b"")

@@ -8,7 +8,7 @@ import numpy as np
 
 from tailrace.sdk import Job
 from tailrace.sdk.contract import Json
-from tailrace.sdk.storage import local_output
+from tailrace.sdk.storage import local_output, syncing_meanwhile
 from tailrace.sdk.threads import in_background
 from tailrace.traces.graphs.forest import Forest
 from tailrace.traces.ids.maps import Names
@@ -40,6 +40,7 @@ def write_stores(job: Job[TraceOptions], shard: Json) -> Json:
         with (
             in_background(write_span_file, job.threads) as write_spans,
             local_output(path, durable=False) as local,
+            syncing_meanwhile(local),
         ):
             write_spans(path.with_name(ALL_SPANS), _all_spans(job, task["span_parts"], numbering.names))
             forests = _in_order(parts, spans)

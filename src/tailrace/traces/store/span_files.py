@@ -12,7 +12,7 @@ import pyarrow as pa
 from tailrace.sdk import InputError, atomic_write
 from tailrace.sdk.arrays import Array, join_records, offsets_of, records
 from tailrace.sdk.arrow import to_arrow, to_numpy
-from tailrace.sdk.storage import Location
+from tailrace.sdk.storage import Location, syncing_meanwhile
 from tailrace.sdk.tables import open_parquet
 from tailrace.traces.spans import FAILED, SPAN, Name, SpanBatch
 
@@ -47,7 +47,11 @@ def write_span_file(path: Location, batches: Iterable[SpanBatch], *, only_graphs
         "write_statistics": False,
         "write_page_checksum": True,
     }
-    with atomic_write(path, durable=False) as file, pq.ParquetWriter(file, schema, **options) as writer:
+    with (
+        atomic_write(path, durable=False) as file,
+        syncing_meanwhile(file),
+        pq.ParquetWriter(file, schema, **options) as writer,
+    ):
         names, columns = None, list[_NameColumn]()
         for batch in _even_batches(batches):
             if batch.names is not names:

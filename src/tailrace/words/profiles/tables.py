@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from tailrace.sdk import InputError, atomic_write
 from tailrace.sdk.arrow import to_arrow, to_numpy
-from tailrace.sdk.storage import Location
+from tailrace.sdk.storage import Location, syncing_meanwhile
 from tailrace.sdk.tables import open_parquet
 from tailrace.sdk.threads import in_background
 from tailrace.words.counting.counts import Counts, rebatch
@@ -97,6 +97,7 @@ def table_writer(folder: Location, name: str, schema: pa.Schema, origin: Origin)
     }
     with (
         atomic_write(folder / f"{name}.parquet", durable=False) as file,
+        syncing_meanwhile(file),
         pq.ParquetWriter(file, schema.with_metadata({"tailrace": json.dumps(about)}), **options) as writer,
     ):
         yield writer
