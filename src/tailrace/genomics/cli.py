@@ -29,6 +29,7 @@ from tailrace.genomics.pipeline import PIPELINE
 from tailrace.sdk import UsageError
 from tailrace.sdk.cli import ReportFile, command_group, conclude, progress_bar, show_log, with_options
 from tailrace.sdk.storage import locate, write_bytes
+from tailrace.sdk.threads import keep_freed_memory
 
 app = command_group(
     "Align, sort, merge and mark sequencing reads.\n\n"
@@ -47,6 +48,7 @@ _ALIGNING = ["aligner", "batch_bases", "chunk_batches", "aligner_arguments", "pl
 @app.callback()
 def _group() -> None:
     show_log()
+    keep_freed_memory()
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import os
 import re
@@ -10,6 +11,7 @@ from pathlib import Path
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 _UNITS = "BKMGT"
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def parse_size(text: str | int) -> int:
@@ -53,3 +55,13 @@ def available_memory(root: Path = CGROUP_ROOT) -> int:
 def default_memory(sharers: int = 1) -> int:
     """A shard's working memory: 2 GiB, or half of its share if less, to leave room for libraries."""
     return max(64 << 20, min(2 << 30, available_memory() // sharers // 2))
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse buffers of a few MiB, where it would give each back and ask the system for a new one.
+
+    That saves a twentieth of a sort's time. It holds for the whole process, so only commands call it.
+    """
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 128 << 20)

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailrace.sdk.arrays import Ints
-from tailrace.sdk.kernels import lean_kernel
+from tailrace.sdk.kernels import lean_kernel, prefetch
 from tailrace.sdk.work_files import Block, BlockWriter, read_block, read_index
 
 BUCKETS = 1024
 
 _SECTION_BYTES = 16 << 20
+_FETCH_AHEAD = 16
 _KIND = "int-table/2"
 _MULTIPLIER = 0x5851F42D4C957F2D
 
@@ -157,7 +158,10 @@ def first_difference(one: Ints, other: Ints, start: int, end: int) -> int:
 @lean_kernel
 def _first_alike(rows: Ints, first: int, last: int, slots: NDArray[np.int32], firsts: Ints) -> None:
     for row in range(len(rows)):
-        slot = _hash(rows[row, first:last]) & len(slots) - 1
+        firsts[row] = _hash(rows[row, first:last]) & len(slots) - 1  # Its first slot, until it is looked up.
+    for row in range(len(rows)):
+        prefetch(slots, firsts[min(row + _FETCH_AHEAD, len(rows) - 1)])
+        slot = firsts[row]
         while slots[slot] >= 0 and first_difference(rows[row], rows[slots[slot]], first, last) < last:
             slot = slot + 1 & len(slots) - 1
         if slots[slot] < 0:

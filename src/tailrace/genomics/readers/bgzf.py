@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import io
 import itertools
 import struct
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import deflate
 import numpy as np
-from isal import igzip, isal_zlib
 from zlib_ng import zlib_ng
 
 from tailrace.sdk import InputError
@@ -48,8 +45,8 @@ def block_size(data: bytes, at: int = 0) -> int | None:
     return None
 
 
-def _stretch(contents: Sequence[Any]) -> Stretch:
-    return np.frombuffer(bytearray(HEADROOM).join([b"", b"".join(contents)]), np.uint8)
+def _stretch(contents: Iterable[Any]) -> Stretch:
+    return np.frombuffer(bytearray().join([bytes(HEADROOM), *contents]), np.uint8)
 
 
 class BlockReader:
@@ -78,18 +75,7 @@ class BlockReader:
         """All that is left, a few blocks at a time."""
         yield _stretch([self._unread])
         tasks = iter(lambda: list(itertools.islice(self.blocks, _BLOCKS_A_TASK)), [])
-        yield from map_ordered(self._inflate_together, tasks, threads)
-
-    def _inflate_together(self, blocks: list[tuple[int, memoryview]]) -> Stretch:
-        """In one call, since taking the GIL back after each block stalls reading while TensorFlow loads."""
-        size = sum(min(int.from_bytes(data[-4:], "little"), MAX_BLOCK_BYTES) for _, data in blocks)
-        if not self._stop or blocks[-1][0] < self._stop >> 16:
-            buffer = np.empty(HEADROOM + size + 1, np.uint8)
-            members = igzip.IGzipFile(fileobj=io.BytesIO(b"".join(data for _, data in blocks)))
-            with suppress(OSError, EOFError, isal_zlib.error):  # Block by block, the fault gets its place.
-                if members.readinto(buffer[HEADROOM:].data) == size:
-                    return buffer[:-1]
-        return _stretch([self.inflate(block) for block in blocks])
+        yield from map_ordered(lambda blocks: _stretch(map(self.inflate, blocks)), tasks, threads)
 
     def inflate(self, block: tuple[int, memoryview]) -> bytearray:
         offset, data = block

@@ -226,6 +226,8 @@ def _fault_of(data: Bytes, at: int, end: int, contigs: int) -> int:
 def find_records(data: Bytes, contigs: int, offsets: Ints) -> tuple[int, int]:
     count = at = offsets[0] = 0
     while at + NAME <= len(data):
+        for line in range(4):  # Each record says where the next one starts, so the processor cannot guess.
+            prefetch(data, at + _FETCH_AHEAD * _FETCH_BYTES + 64 * line)
         end = at + 4 + uint32_at(data, at)
         if end - at > MAX_RECORD_BYTES:
             return count, _TOO_LARGE
