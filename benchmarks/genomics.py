@@ -75,12 +75,12 @@ def print_table(title: str, rows: list[harness.Measurement], outputs: list[Path]
     harness.print_table(title, [replace(row, note=note) for row, note in zip(rows, notes, strict=True)])
 
 
-def compare_sorts(title: str, source: Path, out: Path) -> None:
+def compare_sorts(title: str, source: Path, out: Path, rounds: int) -> None:
     """At level 5, samtools' output has the size of ours."""
     outputs = [out / "ours.bam", out / "theirs.bam"]
     peer = ["samtools", "sort", "-@", THREADS, "-m", PEER_MEMORY_A_THREAD, "-l5", "-o", outputs[1], source]
     rows = harness.in_turns(
-        1, {"tailrace genomics sort": ours("sort", source, outputs[0]), "samtools sort -l5": peer}
+        rounds, {"tailrace genomics sort": ours("sort", source, outputs[0]), "samtools sort -l5": peer}
     )
     harness.check_same("the records", *map(records_digest, outputs))
     print_table(title, rows, outputs)
@@ -93,7 +93,7 @@ def compare_marking(title: str, source: Path, out: Path) -> None:
         "tailrace genomics markdup": ours("markdup", source, outputs[0]),
         "samtools fixmate, sort, markdup --write-index, flagstat": peer,
     }
-    rows = harness.in_turns(1, commands)
+    rows = harness.in_turns(2, commands)
     harness.check_same("the flagstats", *(output.with_suffix(".flagstat").read_text() for output in outputs))
     print_table(title, rows, outputs)
 
@@ -158,13 +158,13 @@ def run(folder: Path, scale: float) -> None:
     with tempfile.TemporaryDirectory(dir=folder) as temporary:
         out = Path(temporary)
         if scale > 1:  # At this size, marking is there to show its memory.
-            compare_sorts(f"Sorting {reads}", source, out)
+            compare_sorts(f"Sorting {reads}", source, out, 1)
             row = harness.measure("tailrace genomics markdup", ours("markdup", source, out / "ours.bam"))
             print_table(f"Marking {reads} with -m {OUR_MEMORY}", [row], [out / "ours.bam"])
             return
         harness.measure("compiling the kernels", ours("markdup", folder / "small.bam", out / "ours.bam"))
         compare_small_sort(folder / "small.bam", out)
-        compare_sorts(f"Sorting {reads}", source, out)
+        compare_sorts(f"Sorting {reads}", source, out, 3)
         compare_marking(f"Sorting, marking, indexing and counting {reads}", source, out)
         compare_aligning(folder, out)
 

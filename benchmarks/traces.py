@@ -121,7 +121,7 @@ def run_exports(folder: Path, scale: float) -> None:
         f"About {round(spans * scale):,} spans from" for spans in (USUAL_SPANS, USUAL_DOCUMENT_SPANS)
     )
     with tempfile.TemporaryDirectory(dir=folder) as temporary:
-        out, rounds = Path(temporary), 2 if scale <= 1 else 1
+        out, rounds = Path(temporary), 3 if scale <= 1 else 1
         table = _beside_reading(folder, out, "clickhouse.csv", f"{many} ClickHouse's CSV", rounds)
         lines = _beside_reading(folder, out, "otlp-lines.json", f"{many} OTLP lines", rounds)
         if scale <= 1:

@@ -75,18 +75,13 @@ def count_words(
 
 def count_tokens(folder: Path, out: Path) -> None:
     source, tokenizer = folder / "corpus/part-00000.parquet", folder / "tokenizer.json"
+    profile = [*PROFILE, source, "-o"]
     commands = {
-        "tailrace words profile --count-tokens": [
-            *PROFILE,
-            source,
-            "-o",
-            out / "ours",
-            "--count-tokens",
-            tokenizer,
-        ],
+        "tailrace words profile --count-tokens": [*profile, out / "ours", "--count-tokens", tokenizer],
+        "The same profile without tokens": [*profile, out / "plain"],
         "`encode_batch`": [sys.executable, PEERS / "words_tokens.py", source, tokenizer, out / "total"],
     }
-    rows = harness.in_turns(2, commands)
+    rows = harness.in_turns(3, commands)
     total = json.loads((out / "ours/summary.json").read_text())["tokens"]
     harness.check_same("the token totals", total, int((out / "total").read_text()))
     harness.print_table(f"{total:,} tokens, by byte-level BPE", rows)
@@ -116,7 +111,7 @@ def run(folder: Path, scale: float) -> None:
             "compiling the kernels", [*PROFILE, corpus / "part-00000.parquet", "-o", out / "ours"]
         )
         rows, distinct = count_words(
-            corpus, out, POLARS | SLOWER if scale <= 1 else POLARS, 2 if scale <= 1 else 1
+            corpus, out, POLARS | SLOWER if scale <= 1 else POLARS, 3 if scale <= 1 else 1
         )
         rows.append(harness.measure("Decoding only", [sys.executable, PEERS / "words_decode.py", corpus]))
         harness.print_table(

@@ -1,8 +1,10 @@
+import errno
 import gzip
 import os
 import pickle
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,7 +12,7 @@ import pytest
 
 from tailrace import InputError
 from tailrace.core.contract.shards import share_out
-from tailrace.core.storage.atomic import atomic_folder, atomic_write, update_file
+from tailrace.core.storage.atomic import atomic_folder, atomic_write, syncing_meanwhile, update_file
 from tailrace.core.storage.locations import find_files
 from tailrace.core.storage.scratch import scratch_folder
 
@@ -21,6 +23,28 @@ def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(tmp_path):
     with pytest.raises(KeyboardInterrupt), atomic_write(tmp_path / "out") as file:
         file.write(b"half")
         raise KeyboardInterrupt
+
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out", "old")]
+
+
+def test_a_disk_fault_that_only_an_early_sync_hears_of_fails_the_write(tmp_path, monkeypatch):
+    (tmp_path / "out").write_text("old")
+    has_failed = threading.Event()
+
+    def fail_once(descriptor):
+        if not has_failed.is_set():
+            has_failed.set()
+            raise OSError(errno.EIO, "Input/output error")
+
+    monkeypatch.setattr(os, "fsync", fail_once)
+
+    with (
+        pytest.raises(OSError, match="Input/output"),
+        atomic_write(tmp_path / "out") as file,
+        syncing_meanwhile(file),
+    ):
+        file.write(b"new")
+        assert has_failed.wait(30)
 
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out", "old")]
 
