@@ -116,6 +116,7 @@ def test_a_new_dataset_is_announced_once_and_a_rerun_recomputes_nothing(airflow,
     assert {name for name, state in rerun.states().items() if state == "success"} == {
         "traces.prepare",
         "traces.publish",
+        "traces.check_drift",
     }
     events = airflow.api.list("assets/events", "asset_events", source_dag_id="tailrace_traces")
     assert [event["extra"] for event in events if event["extra"]["partition"] == "sample"] == [first]
