@@ -6,7 +6,6 @@ Usage: interrupted.py SIGNAL N HOME ARGUMENT...  With N = 0 it prints how many t
 import atexit
 import itertools
 import os
-import signal
 import sys
 
 from tailrace.cli.main import main
@@ -29,7 +28,6 @@ def watch(event, details):
 
 if nth == "0":
     atexit.register(lambda: print(next(changes) - 1))
-signal.signal(signal.SIGINT, signal.default_int_handler)  # A test runner in the background ignores it.
 sys.addaudithook(watch)
 sys.argv = ["tailrace", *arguments, "--home", home]
 main()

@@ -140,9 +140,7 @@ def test_a_stopped_replay_removes_only_what_it_created(
     before, folder = contents(cluster), manifests(ENDLESS, cluster=NODE)
     command = [sys.executable, "-m", "tailrace", "pods", "replay", folder, "--kubeconfig", cluster.kubeconfig]
 
-    # A test runner in the background may pass on an ignored SIGINT.
-    reset = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    with subprocess.Popen([*command, "-o", tmp_path / "r"], preexec_fn=reset) as process:
+    with subprocess.Popen([*command, "-o", tmp_path / "r"]) as process:
         try:
             wait_for(lambda: sum("nodeName" in pod["spec"] for pod in cluster.items("pods")) == 2, "two pods")
             with pytest.raises(UsageError, match="another replay is running"):
