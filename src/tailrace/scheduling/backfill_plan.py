@@ -140,7 +140,8 @@ def _changed_options(workspace: Workspace, feed: Feed, manifest: Manifest, choic
         if info.name in choices:
             old = manifest.options.get(info.name, info.default)
             old = str(workspace.resolve(old)) if info.is_path and old else old
-            changed += [info.name] if info.affects_results and choices[info.name] != old else []
+            if info.affects_results and choices[info.name] != old:
+                changed.append(info.name)
         elif choices.get("reset_options") and info.name in manifest.options_set_by_hand:
             changed.append(info.name)
     return changed

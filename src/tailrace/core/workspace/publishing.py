@@ -273,9 +273,8 @@ class PartitionVersions:
             current, ledger = self.current_version(), self.ledger()
             if version in (current, ledger.held_version(current)):
                 return
-            if (
-                version in ledger.reviews
-            ):  # First, so that a removal that is cut short is found and done again.
+            # The ledger goes first, so that a removal that is cut short is found and done again.
+            if version in ledger.reviews:
                 self.edit_ledger(lambda ledger: ledger.reviews.pop(version, None))
             _remove_listed_files(self.folder(version))
 

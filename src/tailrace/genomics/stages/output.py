@@ -24,6 +24,7 @@ from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter.merging import Merger
 from tailrace.genomics.writers.files import write_reads
 from tailrace.genomics.writers.targets import Target
+from tailrace.sdk import atomic_write
 from tailrace.sdk.contract import Json, Meter, shown
 from tailrace.sdk.storage import Location, write_bytes
 
@@ -69,20 +70,17 @@ class Output:
 
     def write_pieces(self, pieces: Iterable[Arrays]) -> Json:
         target = self._target
-        bam = (
-            target
-            if target.kind == "bam"
-            else Target(self._runtime.scratch / "joined.bam", "bam", 1, durable=False)
-        )
-        with bam.open() as file:
+        # Other formats are made from a BAM file that is then thrown away, and so is never synced.
+        joined = None if target.kind == "bam" else self._runtime.scratch / "joined.bam"
+        with atomic_write(joined, durable=False) if joined else target.open() as file:
             writer = BamWriter(file, self._header, self._level)
             for piece in pieces:
                 head, tail = piece["head"].tobytes(), piece["tail"].tobytes()
                 writer.append(Segment(head, piece["blocks"].data, piece["sizes"].tolist(), tail))
                 self._totals.add(piece)
             writer.finish()
-        if bam is not target:
-            with open_reads([bam.path], replace(self._runtime, meter=Meter())) as reads:
+        if joined:
+            with open_reads([joined], replace(self._runtime, meter=Meter())) as reads:
                 write_reads(target, replace(reads, source=target.path), self._options, self._runtime)
         elif self._totals.index:
             self._write_beside(target.path, *self._totals.index.encode(writer.block_map()))

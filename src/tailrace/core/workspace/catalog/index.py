@@ -218,19 +218,20 @@ class Catalog:
 
 def _stamps(folder: Location, is_chosen: Chooser = bool) -> dict[str, str]:
     """The JSON files of a folder, each with a value that changes when it does."""
+
+    def is_wanted(name: str) -> bool:
+        return name.endswith(".json") and name.isprintable() and is_chosen(name.removesuffix(".json"))
+
     if not isinstance(folder, Path):
-        found = {file.name: f"{file.stamp}/{file.size}" for file in list_files(folder, recursive=False)}
+        files = list_files(folder, recursive=False)
+        found = {file.name: f"{file.stamp}/{file.size}" for file in files if is_wanted(file.name)}
     else:  # Years of files are listed at every query, and Path objects would triple the time.
         found = {}
         for entry in os.scandir(folder) if folder.is_dir() else ():
-            if entry.name[0] != "." and is_chosen(entry.name[:-5]):
+            if entry.name[0] != "." and is_wanted(entry.name):
                 with suppress(FileNotFoundError):
                     found[entry.name] = f"{entry.stat().st_mtime_ns}/{entry.stat().st_size}/{entry.inode()}"
-    return {
-        name[:-5]: stamp
-        for name, stamp in found.items()
-        if name.endswith(".json") and name.isprintable() and is_chosen(name[:-5])
-    }
+    return {name.removesuffix(".json"): stamp for name, stamp in found.items()}
 
 
 def _partitions(
