@@ -27,5 +27,5 @@ ENV PYTHONPATH=/opt/tailrace PYTHONUNBUFFERED=1
 
 USER 50000
 # The script that draws the charts of reports is cached for each user.
-RUN python -m tailrace.core.report.vega
+RUN python -m tailrace.sdk.report.vega
 CMD ["tailrace", "--help"]

@@ -15,9 +15,9 @@ import tailrace
 from benchmarks import harness
 from benchmarks.harness import TAILRACE, check_same
 from tailrace.airflow.local.server import LocalAirflow
-from tailrace.core.storage.locations import file_info
 from tailrace.core.workspace.home import Workspace
 from tailrace.scheduling.airflow_home import USERNAME
+from tailrace.sdk.storage.locations import file_info
 
 FEEDS = [f"feed{number:02}" for number in range(20)]
 #: A browser asks for six things at once, and only for the cards in or near its window.

@@ -20,7 +20,7 @@ from benchmarks.generators.traces import (
     write_export,
     write_id_manager,
 )
-from tailrace.core.storage.atomic import local_output
+from tailrace.sdk.storage.atomic import local_output
 from tailrace.traces import TraceStore, compare
 
 USUAL_SPANS = 1_000_000

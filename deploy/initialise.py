@@ -7,9 +7,9 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from tailrace.core.storage.locations import Location
 from tailrace.core.workspace.catalog import Catalog
 from tailrace.core.workspace.home import Workspace
+from tailrace.sdk.storage.locations import Location
 
 
 def create_catalog(workspace: Workspace) -> None:

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import sys
 
-from tailrace.core.compute.threads import map_ordered
-from tailrace.core.errors import InputError, explain
-from tailrace.core.storage.atomic import copy_file
-from tailrace.core.storage.locations import Location, locate
 from tailrace.core.workspace.sources import Listing
+from tailrace.sdk.errors import InputError, explain
+from tailrace.sdk.storage.atomic import copy_file
+from tailrace.sdk.storage.locations import Location, locate
+from tailrace.sdk.threads import map_ordered
 
 
 def transfer(source: Location, target: Location) -> int:

@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from tailrace.core.contract.options import Model, OptionInfo
-from tailrace.core.contract.registry import BUILT_IN, built_in
 from tailrace.core.workspace.feeds import FeedSettings
 from tailrace.core.workspace.settings import Settings, is_set
+from tailrace.sdk.options import Model, OptionInfo
+from tailrace.sdk.registry import BUILT_IN, built_in
 
 DOCS = Path(__file__).parent.parent / "docs"
 _TABLE = re.compile(r"(?<=<!-- options -->\n).*?(?=<!-- /options -->)", re.DOTALL)

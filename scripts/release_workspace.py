@@ -10,11 +10,11 @@ from pathlib import Path
 from unittest.mock import patch
 
 import tailrace
-from tailrace.core.contract.registry import BUILT_IN
 from tailrace.core.workspace.concluding import Held
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.recipes import Request
 from tailrace.core.workspace.runner import Run, new_record
+from tailrace.sdk.registry import BUILT_IN
 
 ROOT = Path(__file__).parent.parent
 DAY, INTERRUPTED_DAY = "2026-01-05", "2026-01-06"
@@ -51,7 +51,7 @@ def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
 if __name__ == "__main__":
     target = ROOT / "tests" / "releases" / f"{tailrace.__version__}.tar.xz"
     # Reports would otherwise carry the chart library, which is not ours to commit.
-    without_charts = patch("tailrace.core.report.vega.chart_library", return_value=(b"", b""))
+    without_charts = patch("tailrace.sdk.report.vega.chart_library", return_value=(b"", b""))
     with tempfile.TemporaryDirectory() as folder, without_charts, patch.dict(os.environ, LOGNAME="release"):
         write_workspace(Path(folder))
         with tarfile.open(target, "x:xz") as archive:

@@ -3,7 +3,7 @@
 import pytest
 
 from tailrace.cli import compiling
-from tailrace.core.errors import TailraceError
+from tailrace.sdk.errors import TailraceError
 
 
 @pytest.fixture(autouse=True)

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from tailrace.core.errors import InputError, TailraceError, TransientError, UsageError
-from tailrace.core.lazy import lazy_exports
+from tailrace.sdk.errors import InputError, TailraceError, TransientError, UsageError
+from tailrace.sdk.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from tailrace.api import approve, backfill, diff, history, new, path, query, rollback, run, status, verify

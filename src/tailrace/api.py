@@ -8,11 +8,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from tailrace.core.compute.meter import Meter
-from tailrace.core.contract.partitions import check_partition
-from tailrace.core.contract.registry import Registry
-from tailrace.core.errors import InputError, UsageError
-from tailrace.core.storage.locations import Location, PathLike, absolute, locate
 from tailrace.core.workspace import manifest, scaffolding
 from tailrace.core.workspace.checks import warnings_of
 from tailrace.core.workspace.concluding import run_partition
@@ -24,6 +19,11 @@ from tailrace.core.workspace.recipes import Request, check_keys, name_for_input
 from tailrace.core.workspace.runner import Run, new_record
 from tailrace.core.workspace.sources import FeedSource
 from tailrace.scheduling.announcing import announce_if_remote
+from tailrace.sdk.errors import InputError, UsageError
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.partitions import check_partition
+from tailrace.sdk.registry import Registry
+from tailrace.sdk.storage.locations import Location, PathLike, absolute, locate
 
 if TYPE_CHECKING:
     from datetime import date

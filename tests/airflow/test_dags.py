@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tailrace.core.contract.registry import BUILT_IN, built_in
+from tailrace.sdk.registry import BUILT_IN, built_in
 from tests.conftest import ROOT
 
 DESCRIBE = """

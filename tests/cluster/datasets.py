@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from tailrace.core.storage.locations import list_files
+from tailrace.sdk.storage.locations import list_files
 
 _ABOUT_THE_RUN = ("manifest.json", "report.html")
 

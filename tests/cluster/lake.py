@@ -7,8 +7,8 @@ import pytest
 
 import tailrace
 from deploy.transfer import transfer
-from tailrace.core.storage.locations import list_files, locate
 from tailrace.core.workspace.home import Workspace
+from tailrace.sdk.storage.locations import list_files, locate
 from tests.e2e.stack import SAMPLES
 
 DAY = "2026-03-01"

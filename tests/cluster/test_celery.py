@@ -10,9 +10,9 @@ import psutil
 import pytest
 import sqlalchemy as sa
 
-from tailrace.core.contract.registry import BUILT_IN
-from tailrace.core.storage.locations import list_files
 from tailrace.core.workspace.work import Plan
+from tailrace.sdk.registry import BUILT_IN
+from tailrace.sdk.storage.locations import list_files
 from tests.cluster import servers
 from tests.cluster.cluster import WORKERS, Cluster
 from tests.cluster.datasets import contents

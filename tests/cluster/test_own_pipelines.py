@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import tailrace as api
-from tailrace.core.storage.atomic import write_bytes
+from tailrace.sdk.storage.atomic import write_bytes
 from tests.cluster.compose import read_config
 from tests.conftest import ROOT
 

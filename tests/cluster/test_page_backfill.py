@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tailrace.core.storage.locations import list_files, locate
+from tailrace.sdk.storage.locations import list_files, locate
 from tests.cluster import servers
 from tests.cluster.cluster import Cluster
 from tests.cluster.compose import Compose

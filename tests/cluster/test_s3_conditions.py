@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tailrace.core.errors import InputError, TransientError, explain
-from tailrace.core.storage import conditional
-from tailrace.core.storage.atomic import NoConditionalWrites, update_file, write_bytes
-from tailrace.core.storage.locations import locate
-from tailrace.core.storage.probe import probe_store
+from tailrace.sdk.errors import InputError, TransientError, explain
+from tailrace.sdk.storage import conditional
+from tailrace.sdk.storage.atomic import NoConditionalWrites, update_file, write_bytes
+from tailrace.sdk.storage.locations import locate
+from tailrace.sdk.storage.probe import probe_store
 from tests.cluster.lake import on_each_store
 
 

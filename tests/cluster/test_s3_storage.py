@@ -6,8 +6,8 @@ import tarfile
 
 import pytest
 
-from tailrace.core.storage.atomic import atomic_write, copy_file, remove_tree, write_bytes
-from tailrace.core.storage.locations import (
+from tailrace.sdk.storage.atomic import atomic_write, copy_file, remove_tree, write_bytes
+from tailrace.sdk.storage.locations import (
     file_info,
     find_files,
     list_files,

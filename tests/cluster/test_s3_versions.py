@@ -6,12 +6,12 @@ import sys
 import pytest
 
 import tailrace
-from tailrace.core.storage.atomic import write_bytes
-from tailrace.core.storage.locations import list_files
 from tailrace.core.workspace.concluding import publish
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.recipes import Request
 from tailrace.core.workspace.runner import Run, new_record
+from tailrace.sdk.storage.atomic import write_bytes
+from tailrace.sdk.storage.locations import list_files
 from tests import lines
 from tests.cluster.lake import kill, on_each_store
 from tests.core.conftest import DAY

@@ -3,8 +3,8 @@
 import pytest
 
 import tailrace as api
-from tailrace.core.errors import TailraceError
-from tailrace.core.storage.atomic import NoConditionalWrites
+from tailrace.sdk.errors import TailraceError
+from tailrace.sdk.storage.atomic import NoConditionalWrites
 from tests.cluster.datasets import contents
 from tests.cluster.lake import DAY, kill
 

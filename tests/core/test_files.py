@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from tailrace import InputError
-from tailrace.core.contract.shards import share_out
-from tailrace.core.storage.atomic import atomic_folder, atomic_write, syncing_meanwhile, update_file
-from tailrace.core.storage.locations import find_files
-from tailrace.core.storage.scratch import scratch_folder
+from tailrace.sdk.contract import share_out
+from tailrace.sdk.storage.atomic import atomic_folder, atomic_write, syncing_meanwhile, update_file
+from tailrace.sdk.storage.locations import find_files
+from tailrace.sdk.storage.scratch import scratch_folder
 
 
 def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -51,7 +51,7 @@ def test_a_disk_fault_that_only_an_early_sync_hears_of_fails_the_write(tmp_path,
 
 def test_what_a_killed_writer_left_is_removed_by_the_next(tmp_path):
     script = (
-        "import os, pathlib, sys; from tailrace.core.storage.atomic import atomic_write\n"
+        "import os, pathlib, sys; from tailrace.sdk.storage.atomic import atomic_write\n"
         "with atomic_write(pathlib.Path(sys.argv[1])): os.kill(os.getpid(), 9)"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "out"])
@@ -98,7 +98,7 @@ def test_files_folders_and_globs_give_each_file_once(tmp_path):
 def test_a_compression_bomb_is_refused_within_a_memory_limit(tmp_path):
     (tmp_path / "bomb.gz").write_bytes(gzip.compress(bytes(1 << 24)) * 1000)  # 16 GiB
     script = (
-        "import pathlib, resource, sys; from tailrace.core.reading.compressed import open_decompressed\n"
+        "import pathlib, resource, sys; from tailrace.sdk.compressed import open_decompressed\n"
         "resource.setrlimit(resource.RLIMIT_DATA, (300 << 20,) * 2)\n"
         "resource.setrlimit(resource.RLIMIT_CPU, (20,) * 2)\n"
         "with open_decompressed(pathlib.Path(sys.argv[1])) as file:\n"

@@ -9,12 +9,12 @@ import sys
 
 import pytest
 
-from tailrace.core.compute.compiling import NOTICE
+from tailrace.sdk.compiler.compiling import NOTICE
 
 USE = """
 import json, sys
 from part.outer import answer
-from tailrace.core.compute.compiling import is_compiling, seconds_compiling
+from tailrace.sdk.compiler.compiling import is_compiling, seconds_compiling
 value = answer(*map(json.loads, sys.argv[1:]))
 assert not is_compiling()
 assert (seconds_compiling() == 0) == bool(answer.stats.cache_hits)
@@ -31,7 +31,7 @@ def part(tmp_path):
     (folder / "__init__.py").touch()
     (folder / "inner.py").write_text("VALUE = 1\n")
     (folder / "outer.py").write_text(
-        "from tailrace.core.compute.kernels import lean_kernel\nfrom part.inner import VALUE\n"
+        "from tailrace.sdk.kernels import lean_kernel\nfrom part.inner import VALUE\n"
         "@lean_kernel\ndef answer(factor):\n    return VALUE * factor\n"
     )
     return folder
@@ -99,7 +99,8 @@ def test_a_terminal_is_told_once_and_a_cached_lean_kernel_loads_without_the_comp
 
 def test_a_lean_kernel_has_no_runtime_and_intrinsics_compile(part):
     (part / "outer.py").write_text(
-        "import numpy as np\nfrom tailrace.sdk.kernels import lean_kernel, load_eight\n"
+        "import numpy as np\nfrom tailrace.sdk.kernels import lean_kernel\n"
+        "from tailrace.sdk.compiler.intrinsics import load_eight\n"
         "@lean_kernel\ndef allocates():\n    return np.empty(1)\n"
         "@lean_kernel\ndef loads(data):\n    return load_eight(data, 1)\n"
     )

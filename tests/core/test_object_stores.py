@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tailrace.core.errors import UsageError
-from tailrace.core.storage.atomic import NoConditionalWrites, update_file
-from tailrace.core.storage.locations import list_files, locate
-from tailrace.core.storage.object_stores import stamp_and_time
-from tailrace.core.storage.probe import probe_store
+from tailrace.sdk.errors import UsageError
+from tailrace.sdk.storage.atomic import NoConditionalWrites, update_file
+from tailrace.sdk.storage.locations import list_files, locate
+from tailrace.sdk.storage.object_stores import stamp_and_time
+from tailrace.sdk.storage.probe import probe_store
 
 WHEN = datetime(2026, 3, 1, tzinfo=UTC)
 

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from tailrace import InputError
 from tailrace.sdk import read_text
+from tailrace.sdk.compressed import decompressed_blocks
 from tailrace.sdk.contract import share_out
-from tailrace.sdk.text import decompressed_blocks
 from tailrace.sdk.threads import in_background, map_ordered, prefetched
 from tailrace.sdk.work_files import WorkDamaged, load_arrays, save_arrays
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tailrace.core.contract.summary import Chart, Summary, Table
-from tailrace.core.report.page import MAX_TABLE_ROWS, write_report
-from tailrace.core.report.vega import chart_library
+from tailrace.sdk.report.page import MAX_TABLE_ROWS, write_report
+from tailrace.sdk.report.vega import chart_library
+from tailrace.sdk.summary import Chart, Summary, Table
 from tests.reports import body_of, chart_specs, chromium, wait_for_charts
 
 NASTY = '</script><script>alert("x")</script>\'><img src=x onerror=alert(1)>\x07\udc80{{ 7 * 7 }}'
@@ -193,7 +193,7 @@ def test_a_table_that_is_cut_short_says_so(write, path):
 def write_in_child(path, env=None, **options):
     program = """if True:
         import pathlib, sys, types
-        from tailrace.core.report.page import Summary, timeline, write_report
+        from tailrace.sdk.report.page import Summary, timeline, write_report
         stage = dict(name="read", shards=1, start_seconds=0, end_seconds=2.5, seconds=2, done=5, unit="rows")
         pipeline = types.SimpleNamespace(name="lines", description="", report=lambda summary: [])
         more = timeline([stage | {"per_second": 2}])

@@ -7,7 +7,6 @@ import pytest
 
 import tailrace
 from tailrace import InputError, TransientError, UsageError
-from tailrace.core.contract.pipeline import InputChanged
 from tailrace.core.workspace import runs
 from tailrace.core.workspace.concluding import publish
 from tailrace.core.workspace.home import Workspace
@@ -15,6 +14,7 @@ from tailrace.core.workspace.recipes import Request
 from tailrace.core.workspace.runner import Run, new_record
 from tailrace.core.workspace.status import partition_states
 from tailrace.core.workspace.work import WorkLost
+from tailrace.sdk.contract import InputChanged
 from tests import lines
 from tests.core.conftest import DAY
 

@@ -9,8 +9,8 @@ pytest.importorskip("s3fs", reason="the s3 extra is not installed")
 
 from botocore.exceptions import ParamValidationError
 
-from tailrace.core.storage.locations import locate
-from tailrace.core.storage.s3_compat import WatchedFileSystem
+from tailrace.sdk.storage.locations import locate
+from tailrace.sdk.storage.s3_compat import WatchedFileSystem
 
 
 class Seen(Exception):

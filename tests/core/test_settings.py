@@ -1,9 +1,9 @@
 import pytest
 
 from tailrace import InputError, UsageError
-from tailrace.core.compute.resources import available_memory, available_threads, parse_size
-from tailrace.core.reading.yaml_files import read_mapping
 from tailrace.core.workspace.home import Workspace
+from tailrace.sdk.resources import available_memory, available_threads, parse_size
+from tailrace.sdk.yaml_files import read_mapping
 
 
 def test_later_sources_win_and_an_empty_value_inherits(lab, monkeypatch):

@@ -1,6 +1,6 @@
 import pytest
 
-from tailrace.core.contract.summary import Summary, counted, figure_heading, format_figure
+from tailrace.sdk.summary import Summary, counted, figure_heading, format_figure
 
 
 @pytest.mark.parametrize(

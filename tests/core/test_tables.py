@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tailrace import InputError
-from tailrace.core.reading.tables import Problems, open_table
+from tailrace.sdk.tables.files import Problems, open_table
 
 COLUMNS = ["name", "cpu_milli", "share", "start"]
 CLEAN = "name,cpu_milli,share,start\nzoë,12000,0.5,2026-01-31 13:45:07\n007,4,1234.25,2026-02-01 00:00:01\n"

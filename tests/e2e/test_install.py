@@ -86,7 +86,7 @@ def test_every_pinned_package_has_a_wheel(tmp_path, version):
 def check_installation(folder):
     """Outside the checkout, `doctor` is content, and a new pipeline runs by the command that `new` prints."""
     tailrace = folder / "env" / "bin" / "tailrace"
-    where = "from tailrace.core.packaged import packaged; print(packaged('dags'))"
+    where = "from tailrace.sdk.packaged import packaged; print(packaged('dags'))"
     assert run(folder, tailrace.with_name("python"), "-c", where).startswith(str(folder / "env"))
     run(folder, tailrace, "doctor")
     command = re.search(r"tailrace (run shout.*)", run(folder, tailrace, "new", "shout"))[1]

@@ -3,7 +3,7 @@ import tempfile
 import pytest
 
 from tailrace import TransientError
-from tailrace.core.errors import explain
+from tailrace.sdk.errors import explain
 from tests.faults.conftest import DAY, PIPELINES, Partition, fill
 
 

@@ -5,10 +5,10 @@ import pytest
 
 from benchmarks.generators.genomics import write_reads
 from tailrace import genomics
-from tailrace.core.contract.direct import direct_job, run_stages
-from tailrace.core.storage.locations import find_files
 from tailrace.genomics.pipeline import PIPELINE
 from tailrace.genomics.sorter import engines
+from tailrace.sdk.direct import direct_job, run_stages
+from tailrace.sdk.storage.locations import find_files
 
 
 @pytest.fixture(autouse=True)

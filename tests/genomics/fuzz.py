@@ -6,9 +6,9 @@ from collections import Counter
 from pathlib import Path
 
 from tailrace import genomics
-from tailrace.core.errors import InputError
 from tailrace.genomics import GenomicsOptions
 from tailrace.genomics.readers import bgzf
+from tailrace.sdk.errors import InputError
 from tests.genomics.reads import awkward_lines, crowded_pairs, split_bam, write_bam
 
 PLAIN = GenomicsOptions(level=0, threads=1)

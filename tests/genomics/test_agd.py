@@ -6,8 +6,8 @@ import zlib
 import pytest
 
 from tailrace import genomics
-from tailrace.core.errors import InputError, UsageError
 from tailrace.genomics import GenomicsOptions
+from tailrace.sdk.errors import InputError, UsageError
 from tests.genomics.reads import (
     CASES,
     awkward_lines,

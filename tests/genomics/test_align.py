@@ -6,10 +6,10 @@ import pysam
 import pytest
 
 from tailrace import genomics
-from tailrace.core.errors import InputError, UsageError
 from tailrace.genomics import GenomicsOptions
 from tailrace.genomics.aligner.index import Indexes
 from tailrace.genomics.aligner.programs import program_for
+from tailrace.sdk.errors import InputError, UsageError
 from tests.genomics.reads import CASES, header_lines, line, needs, run, sam_lines, write_bam
 
 pytestmark = needs("bwa")

@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from tailrace import genomics
-from tailrace.core.errors import InputError
 from tailrace.genomics.readers import bgzf
+from tailrace.sdk.errors import InputError
 from tests.conftest import ROOT
 from tests.genomics.reads import line, run, split_bam, write_blocks
 
@@ -64,7 +64,7 @@ def test_a_bad_line_of_sam_is_named(tmp_path):
 
 REFUSALS = """
 import resource, sys
-from tailrace.core.errors import InputError
+from tailrace.sdk.errors import InputError
 from tailrace.genomics import GenomicsOptions, flagstat
 
 resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))

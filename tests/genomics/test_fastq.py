@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tailrace import genomics
-from tailrace.core.errors import InputError
 from tailrace.genomics.readers import bgzf
 from tailrace.genomics.readers.fastq import read_fastq, to_fastq
+from tailrace.sdk.errors import InputError
 from tests.genomics.reads import CASES, crowded_pairs, line, raw_records, run, sam_lines, write_bam
 
 TEXT = "@a/1 1:N:0\nACGT\n+\n@III\n@a/2\nGN\n+a/2\n+#\n@b/1\n\n+\n\n@b/2\nT\n+\nI\n"

@@ -9,9 +9,9 @@ import pytest
 
 import tailrace
 from tailrace import genomics
-from tailrace.core.errors import InputError, UsageError
 from tailrace.genomics.measures.flagstat import flagstat_text
 from tailrace.genomics.pipeline import PIPELINE
+from tailrace.sdk.errors import InputError, UsageError
 from tests.conftest import ROOT
 from tests.genomics.reads import awkward_lines, crowded_pairs, run, sam_lines, write_bam
 

@@ -4,12 +4,12 @@ import pysam
 import pytest
 
 from tailrace import genomics
-from tailrace.core.contract.direct import direct_job
-from tailrace.core.errors import InputError, TailraceError, UsageError
-from tailrace.core.report.page import write_report
-from tailrace.core.storage.locations import find_files
 from tailrace.genomics import GenomicsOptions
 from tailrace.genomics.pipeline import PIPELINE
+from tailrace.sdk.direct import direct_job
+from tailrace.sdk.errors import InputError, TailraceError, UsageError
+from tailrace.sdk.report.page import write_report
+from tailrace.sdk.storage.locations import find_files
 from tailrace.sdk.testing import check_pipeline
 from tests.genomics.reads import (
     awkward_lines,

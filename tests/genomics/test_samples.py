@@ -2,12 +2,12 @@ import random
 
 import pytest
 
-from tailrace.core.contract.direct import direct_job
-from tailrace.core.errors import InputError
-from tailrace.core.storage.locations import find_files
 from tailrace.genomics import GenomicsOptions
 from tailrace.genomics.delivery.partition import Partition
 from tailrace.genomics.pipeline import PIPELINE
+from tailrace.sdk.direct import direct_job
+from tailrace.sdk.errors import InputError
+from tailrace.sdk.storage.locations import find_files
 
 FILES = ["a_R1.fq.gz", "a_R2.fq.gz", "run2/b.fastq", "c.bam"]
 SHEET = "sample,fastq_1,fastq_2\n007,a_R1.fq.gz,a_R2.fq.gz\n007,run2/b.fastq,\nNA,c.bam,\n"

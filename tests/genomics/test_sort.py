@@ -7,9 +7,9 @@ import pysam
 import pytest
 
 from tailrace import genomics
-from tailrace.core.errors import InputError, UsageError
 from tailrace.genomics import GenomicsOptions
 from tailrace.genomics.sorter import merging, runs
+from tailrace.sdk.errors import InputError, UsageError
 from tests.genomics.reads import (
     CASES,
     ORDERS,

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tailrace import pods
-from tailrace.core.contract.summary import Summary
+from tailrace.sdk.summary import Summary
 from tests.pods.control_plane import ControlPlane, require
 from tests.pods.lists import documents
 

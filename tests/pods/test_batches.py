@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tailrace.core.storage.work_files import WorkDamaged
 from tailrace.pods.batches.files import Scratch
 from tailrace.pods.batches.sorting import possible_repeats, sums_in_order
+from tailrace.sdk.work_files import WorkDamaged
 
 
 @given(

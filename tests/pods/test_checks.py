@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tailrace import pods
-from tailrace.core.errors import InputError, InputErrors, TailraceError
 from tailrace.pods.manifests import rules
 from tailrace.pods.workload.fitting import Fitter
+from tailrace.sdk.errors import InputError, InputErrors, TailraceError
 from tests.pods.lists import (
     AWKWARD,
     DLRM,

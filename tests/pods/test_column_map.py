@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tailrace.core.errors import InputError, TailraceError
 from tailrace.pods.readers.units import parse_quantity
+from tailrace.sdk.errors import InputError, TailraceError
 from tests.pods.lists import HELIOS, PODS, SACCT, A, annotations, files, name, resources, sizes
 
 MAP = """\

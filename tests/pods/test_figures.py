@@ -3,9 +3,9 @@ import re
 import pytest
 
 from tailrace import pods
-from tailrace.core.contract.summary import Chart, Table
-from tailrace.core.report.page import write_report
 from tailrace.pods.pipeline import PIPELINE
+from tailrace.sdk.report.page import write_report
+from tailrace.sdk.summary import Chart, Table
 from tests.pods.lists import FULL, NODES, PODS, SHORT, SPOT_JOBS
 from tests.reports import body_of, drawn_charts
 

@@ -3,8 +3,8 @@
 import pytest
 
 from tailrace import pods
-from tailrace.core.errors import UsageError
 from tailrace.pods.workload import workers
+from tailrace.sdk.errors import UsageError
 from tests.pods.lists import PODS, SACCT, SINFO, annotations, name
 
 KUEUE = "kueue.x-k8s.io/"

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tailrace.core.errors import InputError
+from tailrace.sdk.errors import InputError
 from tests.pods.lists import HELIOS, A, annotations, files, name, sizes
 
 DELAY = "pod-complete.stage.kwok.x-k8s.io/delay"

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from tailrace import pods
-from tailrace.core.errors import InputError, TailraceError, UsageError
 from tailrace.pods.replaying.timeline import means_between, timeline
+from tailrace.sdk.errors import InputError, TailraceError, UsageError
 from tests.pods.control_plane import ControlPlane, require, wait_for
 from tests.pods.lists import PODS, SACCT, SINFO, name
 from tests.reports import body_of, drawn_charts

@@ -20,13 +20,13 @@ from benchmarks.generators.pods import (
     write_slurm_sample,
 )
 from tailrace import pods
-from tailrace.core.contract.direct import direct_job, run_stages
-from tailrace.core.contract.pipeline import Stage
-from tailrace.core.errors import InputError, UsageError
-from tailrace.core.storage.atomic import remove_tree, write_bytes
-from tailrace.core.storage.locations import find_files, list_files, locate
 from tailrace.pods.pipeline import PIPELINE
 from tailrace.pods.workload import workers
+from tailrace.sdk.contract import Stage
+from tailrace.sdk.direct import direct_job, run_stages
+from tailrace.sdk.errors import InputError, UsageError
+from tailrace.sdk.storage.atomic import remove_tree, write_bytes
+from tailrace.sdk.storage.locations import find_files, list_files, locate
 from tailrace.sdk.testing import check_pipeline
 from tests.pods.lists import NODES, PODS, SACCT, SHORT, SINFO, SPOT_JOBS, documents, files, write_family
 

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from benchmarks.generators.pods import write_pods
-from tailrace.core.errors import InputError
+from tailrace.sdk.errors import InputError
 from tests.pods.lists import DLRM, NODES, PODS, SHORT, SPOT_JOBS, SPOT_NODES, A, annotations, files, name
 
 CAPACITY = 10

@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tailrace import pods
-from tailrace.core.errors import InputError, TailraceError, UsageError
 from tailrace.pods.readers.file_names import is_list
 from tailrace.pods.readers.slurm import values
 from tailrace.pods.readers.slurm.rows import rejoin_cells
+from tailrace.sdk.errors import InputError, TailraceError, UsageError
 from tests.pods.lists import AWKWARD, SACCT, SINFO, A, annotations, files, name, sizes
 
 DELAY = "pod-complete.stage.kwok.x-k8s.io/delay"

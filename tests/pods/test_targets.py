@@ -1,7 +1,7 @@
 import pytest
 
 from tailrace import pods
-from tailrace.core.errors import InputError, UsageError
+from tailrace.sdk.errors import InputError, UsageError
 from tests.pods.lists import (
     DLRM,
     NODES,

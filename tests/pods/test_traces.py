@@ -11,7 +11,7 @@ import pytest
 from benchmarks.generators.pods import write_pods
 from benchmarks.pods import PEER
 from tailrace import pods
-from tailrace.core.errors import InputError
+from tailrace.sdk.errors import InputError
 from tests.pods.lists import (
     DLRM,
     FAMILIES,

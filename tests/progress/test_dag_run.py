@@ -1,8 +1,8 @@
 import pytest
 
-from tailrace.core.errors import UsageError
 from tailrace.progress import Counts
 from tailrace.progress.dag_run import DagRunTasks
+from tailrace.sdk.errors import UsageError
 
 
 def poll(run_state, tasks, now=0, memory=None, **choice):

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.generators.progress import START, write_sample
-from tailrace.core.errors import InputError
-from tailrace.core.storage.locations import locate
 from tailrace.progress import Counts, MakeflowLog, tail
+from tailrace.sdk.errors import InputError
+from tailrace.sdk.storage.locations import locate
 from tests.progress.logs import ABORTED, COMPLETED, FAILED, RUNNING, at, fan, until
 
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tailrace.core.errors import InputError
 from tailrace.progress import MakeflowLog
 from tailrace.progress.goal import Goal, WorkFailed
+from tailrace.sdk.errors import InputError
 from tests.progress.logs import COMPLETED, MAKEFLOW_ENVIRONMENT, at, fan
 from tests.progress.test_monitor import monitor
 

@@ -5,14 +5,14 @@ from contextlib import suppress
 import pytest
 
 import tailrace
-from tailrace.core.compute.meter import Meter
-from tailrace.core.errors import InputError, TailraceError, UsageError
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.runner import new_record
 from tailrace.core.workspace.runs import Heartbeat, Process, RunRecord, StageProgress, save_record
 from tailrace.progress import Counts, PipelineRun, views
 from tailrace.progress.goal import Goal, WorkFailed
 from tailrace.progress.pipeline_run import run_snapshot
+from tailrace.sdk.errors import InputError, TailraceError, UsageError
+from tailrace.sdk.meter import Meter
 
 GIGABYTE = 1 << 30
 

@@ -17,10 +17,10 @@ from benchmarks.generators.progress import SHAPES, START, Node, Workflow
 from benchmarks.generators.snakemake import snakemake_log
 from benchmarks.progress_errors import by_current_rate, median_error
 from benchmarks.progress_snakemake import replay
-from tailrace.core.errors import InputError
-from tailrace.core.storage.locations import locate
 from tailrace.progress import SnakemakeLog
 from tailrace.progress.workflow_log import WorkflowLog
+from tailrace.sdk.errors import InputError
+from tailrace.sdk.storage.locations import locate
 from tests.progress.logs import COMPLETED, until
 from tests.progress.test_monitor import monitor
 

@@ -9,7 +9,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tailrace.core.errors import InputError, UsageError
+from tailrace.sdk.errors import InputError, UsageError
 from tailrace.traces import TraceOptions, csv_to_db, preprocess
 from tailrace.traces.graphs import splitting
 from tailrace.traces.ids import yaml_files

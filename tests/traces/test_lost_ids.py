@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from tailrace.sdk import InputError
-from tailrace.sdk.contract import direct_job, run_stages
-from tailrace.sdk.storage import find_files
+from tailrace.sdk.direct import direct_job, run_stages
+from tailrace.sdk.storage.locations import find_files
 from tailrace.traces import TraceOptions
 from tailrace.traces.ids.maps import IdMaps
 from tailrace.traces.pipeline import PIPELINE

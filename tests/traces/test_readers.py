@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.generators.traces import EXPORTS, shop_spans, write_export
-from tailrace.core.errors import InputError
+from tailrace.sdk.errors import InputError
 from tailrace.traces import TraceStore, csv_to_db
 from tailrace.traces.readers.exports import json_files, scan
 from tests.traces.helpers import by_name, call, convert, graphs, span, write_csv, write_maps

@@ -13,7 +13,7 @@ import pytest
 import sqlalchemy
 
 from benchmarks.peers import traces_plain as plain
-from tailrace.core.errors import InputError
+from tailrace.sdk.errors import InputError
 from tailrace.traces import TraceStore, csv_to_db
 from tailrace.traces.graphs.pickling import unpickle_own
 from tailrace.traces.graphs.recovery import forest_of

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import pytest
 
-from tailrace.core.contract.direct import direct_job, run_stages
-from tailrace.core.errors import InputError, UsageError
-from tailrace.core.storage.locations import find_files
+from tailrace.sdk.direct import direct_job, run_stages
+from tailrace.sdk.errors import InputError, UsageError
+from tailrace.sdk.storage.locations import find_files
 from tailrace.sdk.testing import check_pipeline
 from tailrace.traces import TraceOptions, csv_to_db, merge, preprocess
 from tailrace.traces.ids.maps import IdMaps

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tailrace import words
-from tailrace.sdk.storage import file_info
+from tailrace.sdk.storage.locations import file_info
 from tailrace.words.readers.sources import open_source
 
 SEPARATORS = [chr(code) for code in range(0x3001) if chr(code).isspace()]

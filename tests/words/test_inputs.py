@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tailrace import InputError, UsageError, words
-from tailrace.core.storage.locations import file_info
+from tailrace.sdk.storage.locations import file_info
 from tailrace.words.readers import text_files
 from tailrace.words.readers.sources import open_source
 from tests.words.corpus import (

@@ -7,10 +7,10 @@ import pytest
 import tailrace as api
 from benchmarks.generators.words import write_chat_sample, write_sample
 from tailrace import words
-from tailrace.core.report.page import write_report
 from tailrace.core.workspace.checks import CheckFailed, read_comparison
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.publishing import open_dataset
+from tailrace.sdk.report.page import write_report
 from tailrace.sdk.testing import check_pipeline
 from tailrace.words.pipeline import PIPELINE
 from tests.reports import body_of, drawn_charts

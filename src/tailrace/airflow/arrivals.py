@@ -12,10 +12,10 @@ from airflow.triggers.base import BaseEventTrigger, TriggerEvent
 
 from tailrace.airflow.faults import reporting_faults
 from tailrace.airflow.workspace import open_workspace
-from tailrace.core.errors import TailraceError
 from tailrace.core.workspace.expecting import expect_runs, expected_runs, owed_runs
 from tailrace.core.workspace.sources import digest
 from tailrace.scheduling.names import CATCH_UP, asset_uri_of, dag_id_of, run_id_of
+from tailrace.sdk.errors import TailraceError
 
 _POLL_SECONDS = 10
 

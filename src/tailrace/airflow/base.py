@@ -22,7 +22,6 @@ from tailrace.airflow.links import DatasetLink, ReportLink
 from tailrace.airflow.records import RunKey
 from tailrace.airflow.reporting import Lineage, report_run
 from tailrace.airflow.workspace import open_workspace
-from tailrace.core.errors import InputError, TailraceError
 from tailrace.core.workspace import concluding
 from tailrace.core.workspace.announcements import describe_result
 from tailrace.core.workspace.earlier_days import EarlierDays
@@ -33,6 +32,7 @@ from tailrace.core.workspace.runner import Run
 from tailrace.core.workspace.runs import keep_attempt
 from tailrace.core.workspace.sources import FeedSource, Listing
 from tailrace.scheduling.names import dag_id_of, is_started_by_tailrace
+from tailrace.sdk.errors import InputError, TailraceError
 
 LINKS = (ReportLink(), DatasetLink())
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from airflow.dag_processing.bundles.local import LocalDagBundle
 
-from tailrace.core.packaged import packaged
+from tailrace.sdk.packaged import packaged
 
 
 class PackagedDags(LocalDagBundle):

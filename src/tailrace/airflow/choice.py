@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from datetime import date, timedelta
 
-from tailrace.core.contract.partitions import as_day
-from tailrace.core.errors import InputError
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.sources import FeedSource
+from tailrace.sdk.errors import InputError
+from tailrace.sdk.partitions import as_day
 
 
 def default_partition(workspace: Workspace, feed: Feed, day: date | None) -> tuple[str, str]:

@@ -12,11 +12,11 @@ from tailrace.airflow.defaults import dag_defaults, daily
 from tailrace.airflow.forms import form_params
 from tailrace.airflow.groups import pipeline_tasks
 from tailrace.airflow.workspace import current_feeds
-from tailrace.core.contract.registry import BUILT_IN, Fault
-from tailrace.core.errors import UsageError, explain
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.settings import Settings
 from tailrace.scheduling.names import dag_id_of
+from tailrace.sdk.errors import UsageError, explain
+from tailrace.sdk.registry import BUILT_IN, Fault
 
 _IF_IT_FAILS = """
 

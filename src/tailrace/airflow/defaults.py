@@ -10,7 +10,7 @@ from airflow.sdk import CronDataIntervalTimetable
 
 from tailrace.airflow.records import fail_dag_run
 from tailrace.airflow.workspace import current_settings
-from tailrace.core.errors import UsageError
+from tailrace.sdk.errors import UsageError
 
 # Cleared runs count against this limit, so a low one would make today's run queue behind a year of them.
 _MAX_ACTIVE_RUNS = 4096

@@ -16,11 +16,11 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 from tailrace.airflow.compat.execution_api import count_active_runs
 from tailrace.airflow.deferral import seconds_to_exit
 from tailrace.airflow.workspace import open_workspace
-from tailrace.core.errors import TailraceError
 from tailrace.core.workspace.earlier_days import EarlierDays
 from tailrace.core.workspace.expecting import expected_runs, owed_runs
 from tailrace.core.workspace.feeds import Feed
 from tailrace.scheduling.names import dag_id_of
+from tailrace.sdk.errors import TailraceError
 
 #: How far back to look for days on their way, while there are too few good days to set a bound.
 _DAYS_BACK = 366

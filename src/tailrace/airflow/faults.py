@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from airflow.sdk.exceptions import AirflowFailException
 
-from tailrace.core.errors import TailraceError, TransientError, printable
+from tailrace.sdk.errors import TailraceError, TransientError, printable
 
 log = logging.getLogger(__name__)
 

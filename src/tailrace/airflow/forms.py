@@ -9,16 +9,16 @@ from typing import Any
 from airflow.sdk import Context, Param
 
 from tailrace.airflow.workspace import current_feeds
-from tailrace.core.contract.options import RESOURCE_OPTIONS, OptionInfo, unknown_key
-from tailrace.core.contract.pipeline import Pipeline
-from tailrace.core.contract.summary import heading
-from tailrace.core.errors import UsageError
-from tailrace.core.reading.yaml_files import read_mapping
-from tailrace.core.storage.locations import locate
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.settings import is_set
 from tailrace.core.workspace.sources import OPTIONS_FILE, Listing
+from tailrace.sdk.contract import Pipeline
+from tailrace.sdk.errors import UsageError
+from tailrace.sdk.options import COMMON_OPTIONS, OptionInfo, unknown_key
+from tailrace.sdk.storage.locations import locate
+from tailrace.sdk.summary import heading
+from tailrace.sdk.yaml_files import read_mapping
 
 _JSON_TYPES: dict[type, list[str]] = {
     # With "string" first, the form draws a list that can stay empty, where a switch could not.
@@ -95,7 +95,7 @@ def _field(info: OptionInfo) -> Param:
         None,
         title=heading(info.name),
         description=info.description + default,
-        section="Resources" if info.name in RESOURCE_OPTIONS else _OPTIONS_SECTION,
+        section="Resources" if info.name in COMMON_OPTIONS - {"accept"} else _OPTIONS_SECTION,
         **schema,
     )
 

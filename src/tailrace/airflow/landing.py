@@ -11,10 +11,10 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from tailrace.airflow.deferral import seconds_to_exit
 from tailrace.airflow.workspace import open_workspace
-from tailrace.core.errors import TailraceError
 from tailrace.core.workspace.runner import Run
 from tailrace.core.workspace.runs import read_record
 from tailrace.core.workspace.sources import FeedSource, Listing
+from tailrace.sdk.errors import TailraceError
 
 
 class LandingTrigger(BaseTrigger):

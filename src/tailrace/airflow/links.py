@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from airflow.sdk import BaseOperatorLink, conf
 
-from tailrace.core.report.page import REPORT
+from tailrace.sdk.report.page import REPORT
 
 
 class DatasetLink(BaseOperatorLink):

@@ -2,7 +2,7 @@
 
 import runpy
 
-from tailrace.core.packaged import packaged
+from tailrace.sdk.packaged import packaged
 
 TailracePlugin = runpy.run_path(str(packaged("plugins") / "tailrace_plugin.py"), run_name=__name__ + "_file")[
     "TailracePlugin"

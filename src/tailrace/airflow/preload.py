@@ -6,7 +6,7 @@ import importlib
 for _module in (
     "tailrace.airflow.dags",
     "tailrace.core.workspace.lateness",
-    "tailrace.core.reading.tables",
+    "tailrace.sdk.tables.files",
     "numba",
     "pandas",
     "pyarrow.parquet",

@@ -9,11 +9,11 @@ from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowFailException
 
 from tailrace.airflow.workspace import open_workspace
-from tailrace.core.errors import explain
 from tailrace.core.workspace.announcements import note_change
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.runner import Run, new_record
 from tailrace.core.workspace.runs import read_record
+from tailrace.sdk.errors import explain
 
 
 @dataclass(frozen=True)

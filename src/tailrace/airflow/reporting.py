@@ -13,14 +13,14 @@ from typing import Any
 
 from airflow.sdk.observability import stats
 
-from tailrace.core.contract.partitions import as_day
-from tailrace.core.storage.locations import Location
 from tailrace.core.workspace.earlier_days import EarlierDays
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.ledger import Review
 from tailrace.core.workspace.manifest import Manifest
 from tailrace.core.workspace.publishing import PartitionVersions, list_current
 from tailrace.core.workspace.runner import Run
+from tailrace.sdk.partitions import as_day
+from tailrace.sdk.storage.locations import Location
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,10 @@ from tailrace.airflow.faults import reporting_faults
 from tailrace.airflow.forms import refuse_unknown_keys
 from tailrace.airflow.triggers import MEMORY_KEY, ProgressTrigger, Wait
 from tailrace.airflow.workspace import current_feeds, open_workspace
-from tailrace.core.errors import UsageError
 from tailrace.progress.goal import unix_time
 from tailrace.progress.snapshot import XCOM_ERROR_KEY, XCOM_KEY, Memory
 from tailrace.progress.waiting import Look, Waiter, unwatched
+from tailrace.sdk.errors import UsageError
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

@@ -10,7 +10,6 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from tailrace.airflow.base import LINKS, FirstTask, RunTask, Waited
 from tailrace.airflow.faults import reporting_faults
-from tailrace.core.compute.resources import parse_size
 from tailrace.core.workspace.checks import CheckFailed
 from tailrace.core.workspace.concluding import (
     check_published,
@@ -20,6 +19,7 @@ from tailrace.core.workspace.concluding import (
 from tailrace.core.workspace.runner import Run
 from tailrace.core.workspace.runs import keep_attempt, save_record
 from tailrace.scheduling.names import is_catching_up
+from tailrace.sdk.resources import parse_size
 
 
 def in_batches(shards: list[int]) -> list[list[int]]:

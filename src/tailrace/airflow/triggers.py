@@ -13,11 +13,11 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from tailrace.airflow.compat import execution_api
 from tailrace.airflow.workspace import open_workspace
-from tailrace.core.errors import TransientError
 from tailrace.progress.dag_run import DagRunTasks
 from tailrace.progress.goal import Goal
 from tailrace.progress.snapshot import XCOM_KEY, Memory, Source
 from tailrace.progress.waiting import Look, Waiter
+from tailrace.sdk.errors import TransientError
 
 MEMORY_KEY = "progress_memory"
 

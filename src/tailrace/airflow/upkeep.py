@@ -13,11 +13,11 @@ from tailrace.airflow.assets import asset_of
 from tailrace.airflow.faults import reporting_faults
 from tailrace.airflow.reporting import send_age
 from tailrace.airflow.workspace import current_settings, open_workspace
-from tailrace.core.compute.resources import format_size
-from tailrace.core.errors import TailraceError
 from tailrace.core.workspace.announcements import pending
 from tailrace.core.workspace.expecting import expect_runs
 from tailrace.scheduling.names import UPKEEP, dag_id_of, run_id_of
+from tailrace.sdk.errors import TailraceError
+from tailrace.sdk.resources import format_size
 
 log = logging.getLogger(__name__)
 

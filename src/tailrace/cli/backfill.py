@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tailrace.core.errors import TailraceError, UsageError, shown
-from tailrace.core.terminal import Home, PipelineName, print_rows, progress_bar, say, show_log
+from tailrace.sdk.cli import Home, PipelineName, print_rows, progress_bar, say, show_log
+from tailrace.sdk.errors import TailraceError, UsageError, shown
 
 if TYPE_CHECKING:
     from tailrace.core.workspace.home import Workspace
@@ -45,13 +45,13 @@ def backfill(
     Example:
       tailrace backfill words --from 2026-01-01 --to 2026-12-31 --wait
     """
-    from tailrace.core.contract.partitions import as_day
-    from tailrace.core.contract.summary import counted
     from tailrace.core.workspace.home import open_workspace
     from tailrace.scheduling.backfill_control import start_backfill
     from tailrace.scheduling.backfill_plan import plan_backfill
     from tailrace.scheduling.client import AirflowClient
     from tailrace.scheduling.names import dag_id_of
+    from tailrace.sdk.partitions import as_day
+    from tailrace.sdk.summary import counted
 
     show_log()
     workspace = open_workspace(home)

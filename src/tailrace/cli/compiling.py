@@ -7,13 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tailrace.core.compute.compiling import seconds_compiling
-from tailrace.core.compute.resources import available_threads
-from tailrace.core.compute.threads import map_ordered
-from tailrace.core.errors import TailraceError
-from tailrace.core.packaged import packaged
-from tailrace.core.storage.scratch import scratch_folder
-from tailrace.core.terminal import say
+from tailrace.sdk.cli import say
+from tailrace.sdk.compiler.compiling import seconds_compiling
+from tailrace.sdk.errors import TailraceError
+from tailrace.sdk.packaged import packaged
+from tailrace.sdk.resources import available_threads
+from tailrace.sdk.storage.scratch import scratch_folder
+from tailrace.sdk.threads import map_ordered
 
 # A kernel is compiled for the types that it is called with, so only real runs compile the right code.
 # These commands run in order, in a folder that has the part's `samples`. They leave out aligning, since

@@ -7,8 +7,7 @@ import typer
 
 import tailrace
 from tailrace.cli.backfill import parse_settings
-from tailrace.core.errors import one_line
-from tailrace.core.terminal import (
+from tailrace.sdk.cli import (
     Home,
     PipelineName,
     print_rows,
@@ -17,6 +16,7 @@ from tailrace.core.terminal import (
     show_log,
     without_imports,
 )
+from tailrace.sdk.errors import one_line
 
 
 def run(
@@ -146,7 +146,7 @@ def verify(
     Example:
       tailrace verify tailrace-home/published/words/2026-01-31
     """
-    from tailrace.core.storage.locations import locate
+    from tailrace.sdk.storage.locations import locate
 
     location = locate(path)
     if home and not location.exists():

@@ -15,20 +15,20 @@ from pathlib import Path
 from typing import Literal
 
 from tailrace import __version__
-from tailrace.core.compute.resources import available_memory, available_threads, format_size
-from tailrace.core.compute.threads import map_ordered
-from tailrace.core.contract.registry import Registry
-from tailrace.core.contract.summary import counted
-from tailrace.core.errors import explain
-from tailrace.core.packaged import packaged
-from tailrace.core.storage.locations import Location, list_folders, locate
-from tailrace.core.storage.probe import probe_store
-from tailrace.core.storage.scratch import scratch_folder
 from tailrace.core.workspace.catalog import Catalog
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace, find_home
 from tailrace.core.workspace.recipes import merge_options
 from tailrace.core.workspace.sources import FeedSource
+from tailrace.sdk.errors import explain
+from tailrace.sdk.packaged import packaged
+from tailrace.sdk.registry import Registry
+from tailrace.sdk.resources import available_memory, available_threads, format_size
+from tailrace.sdk.storage.locations import Location, list_folders, locate
+from tailrace.sdk.storage.probe import probe_store
+from tailrace.sdk.storage.scratch import scratch_folder
+from tailrace.sdk.summary import counted
+from tailrace.sdk.threads import map_ordered
 
 _REINSTALL = "Install Tailrace again, the way you did before (make install, or pip with --force-reinstall)."
 _LIBRARIES = {

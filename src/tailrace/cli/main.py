@@ -14,8 +14,8 @@ import typer
 from typer.core import TyperGroup
 
 from tailrace import __version__
-from tailrace.core.errors import TailraceError, explain
-from tailrace.core.terminal import new_app, say
+from tailrace.sdk.cli import new_app, say
+from tailrace.sdk.errors import TailraceError, explain
 
 # Name: (module and attribute under tailrace, line in the overview).
 COMMANDS = {
@@ -45,7 +45,7 @@ COMMANDS = {
 
 def _commands_of(name: str) -> str | None:
     """An installed pipeline may bring commands of its own."""
-    from tailrace.core.contract.registry import Registry
+    from tailrace.sdk.registry import Registry
 
     pipeline = Registry().get(name)
     return pipeline.commands if pipeline else None

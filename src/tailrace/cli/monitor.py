@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 import typer
 
-from tailrace.core.terminal import say
+from tailrace.sdk.cli import say
 
 if TYPE_CHECKING:
     from tailrace.progress import Snapshot

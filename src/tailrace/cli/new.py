@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 import tailrace
-from tailrace.core.errors import one_line
-from tailrace.core.terminal import Home, say
+from tailrace.sdk.cli import Home, say
+from tailrace.sdk.errors import one_line
 
 
 def new(

@@ -9,11 +9,11 @@ from typing import Annotated
 
 import typer
 
-from tailrace.core.contract.summary import counted
-from tailrace.core.errors import UsageError
-from tailrace.core.storage.atomic import copy_file
-from tailrace.core.storage.locations import Location, locate
-from tailrace.core.terminal import Home, print_rows, say
+from tailrace.sdk.cli import Home, print_rows, say
+from tailrace.sdk.errors import UsageError
+from tailrace.sdk.storage.atomic import copy_file
+from tailrace.sdk.storage.locations import Location, locate
+from tailrace.sdk.summary import counted
 
 _FORMS = {".csv": "csv", ".tsv": "tsv", ".json": "json", ".jsonl": "jsonl", ".parquet": "parquet"}
 

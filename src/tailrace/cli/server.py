@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import tailrace
-from tailrace.core.errors import TailraceError, printable
-from tailrace.core.terminal import Home, print_rows, say, show_log
+from tailrace.sdk.cli import Home, print_rows, say, show_log
+from tailrace.sdk.errors import TailraceError, printable
 
 if TYPE_CHECKING:
     from tailrace.core.workspace.home import Workspace
@@ -97,8 +97,8 @@ def demo(
 def _print_results(workspace: "Workspace") -> list[str]:
     """Returns a line for each day that is not published."""
     from tailrace.airflow.local.demo import DAYS, demo_feeds
-    from tailrace.core.contract.summary import format_value, label
     from tailrace.core.workspace.status import partition_states
+    from tailrace.sdk.summary import format_value, label
 
     days = [
         day

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from tailrace.core.compute.resources import format_size
-from tailrace.core.errors import printable
-from tailrace.core.terminal import Home, print_rows, say
+from tailrace.sdk.cli import Home, print_rows, say
+from tailrace.sdk.errors import printable
+from tailrace.sdk.resources import format_size
 
 
 def clean(

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 import tailrace
-from tailrace.core.errors import one_line
-from tailrace.core.terminal import Home, PipelineName, print_rows, say, show_log
+from tailrace.sdk.cli import Home, PipelineName, print_rows, say, show_log
+from tailrace.sdk.errors import one_line
 
 Partition = Annotated[str, typer.Argument(metavar="PARTITION", help="A date, or a name.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
@@ -63,8 +63,8 @@ def diff(
     Example:
       tailrace diff words 2026-01-31
     """
-    from tailrace.core.compute.resources import format_size
-    from tailrace.core.contract.summary import format_figure
+    from tailrace.sdk.resources import format_size
+    from tailrace.sdk.summary import format_figure
 
     found = tailrace.diff(feed, partition, before, after, home=home)
     if as_json:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tailrace.genomics.options import GenomicsOptions
-from tailrace.sdk.contract import lazy_exports
+from tailrace.sdk.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from tailrace.genomics.api import (

@@ -32,8 +32,11 @@ from tailrace.genomics.writers.files import write_mates, write_reads
 from tailrace.genomics.writers.indexes import index_suffix, write_index
 from tailrace.genomics.writers.targets import Target
 from tailrace.sdk import InputError, Summary, UsageError
-from tailrace.sdk.contract import Json, Meter, as_locations, shown
-from tailrace.sdk.storage import Location, PathLike, locate
+from tailrace.sdk.contract import Json
+from tailrace.sdk.direct import as_locations
+from tailrace.sdk.errors import shown
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.storage.locations import Location, PathLike, locate
 
 _DEFAULTS = GenomicsOptions()
 

@@ -28,8 +28,9 @@ from tailrace.genomics.flags import (
 from tailrace.genomics.pipeline import PIPELINE
 from tailrace.sdk import UsageError
 from tailrace.sdk.cli import ReportFile, command_group, conclude, progress_bar, show_log, with_options
-from tailrace.sdk.storage import locate, write_bytes
-from tailrace.sdk.threads import keep_freed_memory
+from tailrace.sdk.resources import keep_freed_memory
+from tailrace.sdk.storage.atomic import write_bytes
+from tailrace.sdk.storage.locations import locate
 
 app = command_group(
     "Align, sort, merge and mark sequencing reads.\n\n"

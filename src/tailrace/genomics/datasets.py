@@ -15,7 +15,7 @@ from tailrace.genomics.delivery.sheet import read_sheet
 from tailrace.genomics.readers.names import kind_of
 from tailrace.sdk import InputError, TailraceError
 from tailrace.sdk.contract import Json
-from tailrace.sdk.storage import FileInfo, Location, file_info, locate
+from tailrace.sdk.storage.locations import FileInfo, Location, file_info, locate
 
 _SAMPLE_FIGURES = (
     "mapped_percent",

@@ -15,8 +15,9 @@ from tailrace.genomics.readers.names import stem_of
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.writers.targets import Target
 from tailrace.sdk import InputError, UsageError
-from tailrace.sdk.contract import Meter, direct_job
-from tailrace.sdk.storage import Location, locate
+from tailrace.sdk.direct import direct_job
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.storage.locations import Location, locate
 
 
 @contextmanager

@@ -19,7 +19,8 @@ from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.report import report
 from tailrace.genomics.stages.summaries import finish
 from tailrace.sdk import Job, Pipeline, Stage
-from tailrace.sdk.contract import Json, Results, lazy, share_out
+from tailrace.sdk.contract import Json, Results, share_out
+from tailrace.sdk.lazy import lazy
 
 #: A shard's work, as bytes of compressed BAM to sort, and as bytes of records to merge.
 _INPUT_BYTES_A_SHARD = 1 << 30

@@ -7,7 +7,8 @@ from typing import Any
 
 from tailrace.genomics.duplicates.metrics import picard_rows
 from tailrace.sdk import Chart, Summary, Table
-from tailrace.sdk.contract import Json, Section, label
+from tailrace.sdk.contract import Json
+from tailrace.sdk.summary import Section, label
 
 #: As many as colours can tell apart. The table of samples has them all.
 _MAX_SAMPLES = 8

@@ -10,8 +10,8 @@ from typing import TypeVar
 from tailrace.genomics.measures.goodput import Goodput
 from tailrace.genomics.options import GenomicsOptions
 from tailrace.sdk import Job
-from tailrace.sdk.contract import Meter
-from tailrace.sdk.storage import Location, locate
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.storage.locations import Location, locate
 from tailrace.sdk.threads import map_ordered
 
 T = TypeVar("T")

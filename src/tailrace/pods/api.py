@@ -9,8 +9,10 @@ from pathlib import Path
 from tailrace.pods.options import PodsOptions, ReplayOptions
 from tailrace.pods.pipeline import PIPELINE
 from tailrace.sdk import Summary
-from tailrace.sdk.contract import Meter, as_locations, find_inputs, lazy, run_direct, unread_warning
-from tailrace.sdk.storage import Location, PathLike, list_files, locate
+from tailrace.sdk.direct import as_locations, find_inputs, run_direct
+from tailrace.sdk.lazy import lazy
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.storage.locations import Location, PathLike, list_files, locate
 
 _YAML = (".yaml", ".yml")
 _run_replay = lazy("tailrace.pods.replaying.running:run_replay")
@@ -30,12 +32,8 @@ def convert(
     """
     options = options or PodsOptions()
     files, unread = find_inputs(PIPELINE, inputs)
-    summary = run_direct(PIPELINE, options, files, output, meter)
-    # A YAML file among the inputs is a column map or an earlier result, and never a list that was missed.
-    named = {locate(path).name for path in options.paths().values()}
-    missed = [name for name in unread if not name.endswith(_YAML) and name.rpartition("/")[2] not in named]
-    warnings = [*summary.warnings, *unread_warning(missed), *_leftover_warnings(locate(output), summary)]
-    return replace(summary, warnings=warnings)
+    summary = run_direct(PIPELINE, options, files, output, meter, unread=unread)
+    return replace(summary, warnings=[*summary.warnings, *_leftover_warnings(locate(output), summary)])
 
 
 def replay(

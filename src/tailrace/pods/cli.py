@@ -20,8 +20,9 @@ from tailrace.sdk.cli import (
     with_options,
     without_imports,
 )
-from tailrace.sdk.contract import figure_heading, format_figure, printable
-from tailrace.sdk.storage import locate
+from tailrace.sdk.errors import printable
+from tailrace.sdk.storage.locations import locate
+from tailrace.sdk.summary import figure_heading, format_figure
 
 app = command_group(
     "GPU cluster traces to Kubernetes YAML, and to scheduling experiments."

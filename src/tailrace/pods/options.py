@@ -11,8 +11,9 @@ from pydantic import ValidationInfo, field_validator, model_validator
 from tailrace.pods.manifests import rules
 from tailrace.pods.readers.node_shapes import parse_shapes
 from tailrace.sdk import TextOptions, option
-from tailrace.sdk.contract import Model, shown
-from tailrace.sdk.threads import parse_size
+from tailrace.sdk.errors import shown
+from tailrace.sdk.options import Model
+from tailrace.sdk.resources import parse_size
 
 GPU_MILLI = "alibabacloud.com/gpu-milli"
 GPU_MODEL = "alibabacloud.com/gpu-card-model"

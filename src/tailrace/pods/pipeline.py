@@ -5,7 +5,8 @@ from __future__ import annotations
 from tailrace.pods.options import PodsOptions
 from tailrace.pods.readers.file_names import EXPECTED, is_list
 from tailrace.sdk import Pipeline, Stage
-from tailrace.sdk.contract import Json, lazy
+from tailrace.sdk.contract import Json
+from tailrace.sdk.lazy import lazy
 
 _STAGES = "tailrace.pods.stages"
 
@@ -25,6 +26,7 @@ PIPELINE = Pipeline(
     outdated=_outdated,
     options=PodsOptions,
     recognises=is_list,
+    is_side_file=lambda name: name.endswith((".yaml", ".yml")),  # A column map, or an earlier result.
     expects=EXPECTED,
     stages=[
         Stage("check", lazy(f"{_STAGES}.plan:plan_check"), lazy(f"{_STAGES}.check:check_lists")),

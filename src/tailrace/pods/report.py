@@ -7,7 +7,8 @@ from typing import Any
 
 from tailrace.pods.charts import colour_by_series, distribution, quantity, step_lines, time_unit
 from tailrace.sdk import Chart, Summary, Table
-from tailrace.sdk.contract import Json, Section, format_value
+from tailrace.sdk.contract import Json
+from tailrace.sdk.summary import Section, format_value
 
 #: As many as colours can tell apart. The tables have every list.
 MAX_CHARTED_LISTS = 8

@@ -25,8 +25,8 @@ from tailrace.pods.readers.layouts import Kind
 from tailrace.sdk import atomic_write
 from tailrace.sdk.arrays import offsets_of
 from tailrace.sdk.contract import Json
-from tailrace.sdk.storage import Location
-from tailrace.sdk.tables import open_parquet
+from tailrace.sdk.storage.locations import Location
+from tailrace.sdk.tables.files import open_parquet
 
 _TEXT, _NUMBER, _TIME = pa.string(), pa.float64(), pa.timestamp("ms")
 _AMOUNTS = {"gpus": _NUMBER, "cpu_cores": _NUMBER, "memory_gib": _NUMBER}

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from tailrace.core.lazy import lazy_exports
 from tailrace.progress.snapshot import Category, Counts, Snapshot
+from tailrace.sdk.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from tailrace.progress.makeflow.log import MakeflowLog

@@ -13,7 +13,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from typing import TypeAlias
 
-from tailrace.core.errors import UsageError, shown
 from tailrace.progress.snapshot import (
     COMPLETE,
     FAILED,
@@ -28,6 +27,7 @@ from tailrace.progress.snapshot import (
     idle_seconds,
     per_minute,
 )
+from tailrace.sdk.errors import UsageError, shown
 
 #: The run's state (None if there is no such run), and its tasks' states by name.
 Fetch: TypeAlias = Callable[[], tuple[str | None, Mapping[str, str | None]]]

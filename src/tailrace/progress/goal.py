@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 
-from tailrace.core.errors import TailraceError, UsageError, shown
 from tailrace.progress import views
 from tailrace.progress.snapshot import Snapshot
+from tailrace.sdk.errors import TailraceError, UsageError, shown
 
 
 class WorkFailed(TailraceError):

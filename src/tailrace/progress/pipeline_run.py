@@ -8,7 +8,6 @@ import time
 from collections.abc import Sequence
 from datetime import datetime
 
-from tailrace.core.contract.partitions import check_partition
 from tailrace.core.workspace.catalog import Catalog
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.publishing import PartitionVersions
@@ -28,6 +27,7 @@ from tailrace.progress.snapshot import (
     idle_seconds,
     per_minute,
 )
+from tailrace.sdk.partitions import check_partition
 
 __all__ = ["PipelineRun", "earlier_runs", "run_snapshot", "shard_share", "shard_states"]
 

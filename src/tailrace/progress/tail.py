@@ -6,11 +6,11 @@ import codecs
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from tailrace.core.compute.resources import format_size
-from tailrace.core.errors import InputError
-from tailrace.core.reading.compressed import compression_of, refuse_lfs_pointer
-from tailrace.core.reading.text import detect_encoding, open_utf8
-from tailrace.core.storage.locations import Location, file_info, open_read, read_range
+from tailrace.sdk.compressed import compression_of, refuse_lfs_pointer
+from tailrace.sdk.errors import InputError
+from tailrace.sdk.resources import format_size
+from tailrace.sdk.storage.locations import Location, file_info, open_read, read_range
+from tailrace.sdk.text import detect_encoding, open_utf8
 
 #: A job that merges a million files names them all on one line.
 MAX_LINE = 64 << 20

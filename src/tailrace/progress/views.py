@@ -6,8 +6,8 @@ import math
 import time
 from dataclasses import asdict
 
-from tailrace.core.errors import printable
 from tailrace.progress.snapshot import Category, Counts, Snapshot
+from tailrace.sdk.errors import printable
 
 _NAMED_FAILURES = 10
 

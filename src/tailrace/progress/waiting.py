@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tailrace.core.errors import TailraceError, TransientError, explain
 from tailrace.progress import views
 from tailrace.progress.goal import Goal
 from tailrace.progress.snapshot import END_STATES, UNWATCHED, Snapshot, Source, combined
+from tailrace.sdk.errors import TailraceError, TransientError, explain
 
 _LOG_AT_LEAST_EVERY = 60
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 
-from tailrace.core.errors import InputError, TailraceError
 from tailrace.progress import views
 from tailrace.progress.goal import Goal, WorkFailed
 from tailrace.progress.snapshot import Snapshot
 from tailrace.progress.workflow_log import WorkflowLog
+from tailrace.sdk.errors import InputError, TailraceError
 
 
 class Watch:

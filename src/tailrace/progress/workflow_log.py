@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 
-from tailrace.core.errors import InputError
-from tailrace.core.storage.locations import Location, PathLike, locate
 from tailrace.progress.makeflow.log import MakeflowLog
 from tailrace.progress.snakemake.log import LOG_ENDING, SnakemakeLog
 from tailrace.progress.snapshot import Snapshot
 from tailrace.progress.tail import Tail
+from tailrace.sdk.errors import InputError
+from tailrace.sdk.storage.locations import Location, PathLike, locate
 
 _SNAKEMAKE_LINE = re.compile(
     rb"(Building DAG of jobs|Assuming unrestricted|^SNAKEMAKE$|Job stats:|Config file |Using .*profile)",

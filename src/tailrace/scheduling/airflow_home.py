@@ -14,9 +14,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
-from tailrace.core.compute.resources import available_memory, available_threads
-from tailrace.core.errors import UsageError
-from tailrace.core.storage.atomic import local_output
+from tailrace.sdk.errors import UsageError
+from tailrace.sdk.resources import available_memory, available_threads
+from tailrace.sdk.storage.atomic import local_output
 
 USERNAME = "admin"
 HOST = "127.0.0.1"

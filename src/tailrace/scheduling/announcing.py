@@ -5,11 +5,11 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING
 
-from tailrace.core.errors import TailraceError
-from tailrace.core.storage.atomic import locked
 from tailrace.core.workspace.announcements import pending
 from tailrace.core.workspace.home import Workspace
 from tailrace.scheduling.names import asset_uri_of
+from tailrace.sdk.errors import TailraceError
+from tailrace.sdk.storage.atomic import locked
 
 if TYPE_CHECKING:
     from tailrace.scheduling.client import AirflowClient

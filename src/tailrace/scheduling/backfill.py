@@ -12,13 +12,13 @@ import secrets
 from collections.abc import Collection, Sequence
 from datetime import date, timedelta
 
-from tailrace.core.contract.partitions import as_day
 from tailrace.core.workspace.expecting import expect_runs
 from tailrace.core.workspace.home import Workspace
 from tailrace.scheduling import dag_runs
 from tailrace.scheduling.client import AirflowClient, Json, ignoring, run_path
 from tailrace.scheduling.dag_runs import ACTIVE, DagRun
 from tailrace.scheduling.names import CATCH_UP, dag_id_of, run_id_of
+from tailrace.sdk.partitions import as_day
 
 log = logging.getLogger(__name__)
 

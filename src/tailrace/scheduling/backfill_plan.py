@@ -8,9 +8,6 @@ from dataclasses import dataclass, field
 from datetime import date, timedelta
 from typing import Any
 
-from tailrace.core.contract.partitions import as_day
-from tailrace.core.contract.summary import counted
-from tailrace.core.errors import UsageError, shown
 from tailrace.core.workspace.catalog import Catalog
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
@@ -20,6 +17,9 @@ from tailrace.core.workspace.sources import FeedSource
 from tailrace.core.workspace.status import PartitionStatus, partition_states
 from tailrace.scheduling.client import Json
 from tailrace.scheduling.dag_runs import make_conf
+from tailrace.sdk.errors import UsageError, shown
+from tailrace.sdk.partitions import as_day
+from tailrace.sdk.summary import counted
 
 #: A feed that fetches would get a run for every day of a mistyped year.
 MAX_FETCHED_DAYS = 3660

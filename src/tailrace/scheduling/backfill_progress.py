@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from tailrace.core.contract.partitions import as_day
-from tailrace.core.errors import TailraceError
 from tailrace.core.workspace.catalog import Catalog
 from tailrace.core.workspace.expecting import stop_expecting
 from tailrace.core.workspace.home import Workspace
@@ -17,6 +15,8 @@ from tailrace.core.workspace.runs import RunRecord
 from tailrace.scheduling.backfill_record import BackfillDay, BackfillRecord, DayState, edit_backfill
 from tailrace.scheduling.dag_runs import ACTIVE, FindRuns
 from tailrace.scheduling.names import dag_id_of
+from tailrace.sdk.errors import TailraceError
+from tailrace.sdk.partitions import as_day
 
 #: A backfill that is not fully submitted after this long has lost the process that was doing so.
 _SUBMITTING_SECONDS = 1800

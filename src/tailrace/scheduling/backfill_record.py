@@ -13,11 +13,11 @@ from typing import Any, Literal, get_args
 from cachetools import LRUCache, cached
 from pydantic import Field
 
-from tailrace.core.errors import InputError
-from tailrace.core.storage.atomic import update_file
-from tailrace.core.storage.locations import FileInfo, Location, list_files
-from tailrace.core.storage.stored import Part, Stored
 from tailrace.core.workspace.home import Workspace
+from tailrace.sdk.errors import InputError
+from tailrace.sdk.storage.atomic import update_file
+from tailrace.sdk.storage.locations import FileInfo, Location, list_files
+from tailrace.sdk.storage.stored import Part, Stored
 
 log = logging.getLogger(__name__)
 

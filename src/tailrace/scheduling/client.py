@@ -12,9 +12,9 @@ from urllib.parse import quote, urlsplit
 import httpx
 import tenacity
 
-from tailrace.core.errors import TailraceError, TransientError, UsageError
 from tailrace.core.workspace.home import Workspace
 from tailrace.scheduling.airflow_home import HOST, USERNAME, AirflowHome
+from tailrace.sdk.errors import TailraceError, TransientError, UsageError
 
 Json = dict[str, Any]
 _PAGE = 100

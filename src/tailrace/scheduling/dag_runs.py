@@ -8,13 +8,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from tailrace.core.errors import UsageError
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.recipes import check_keys, merge_options
 from tailrace.core.workspace.settings import Layer, is_set
 from tailrace.scheduling.client import AirflowClient, Json, ignoring, run_path
 from tailrace.scheduling.names import dag_id_of, run_id_of
+from tailrace.sdk.errors import UsageError
 
 ACTIVE = ("queued", "running")
 #: Starts the id of a run that a person asks for on a day's page.

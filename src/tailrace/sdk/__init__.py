@@ -4,18 +4,25 @@ The names here, and `tailrace.sdk.testing`, keep working in later releases. Thos
 this package may change between releases.
 """
 
-from tailrace.core.contract.limits import Limit
-from tailrace.core.contract.options import Options, TextOptions, option
-from tailrace.core.contract.per_file import per_file
-from tailrace.core.contract.pipeline import Job, Pipeline, Stage
-from tailrace.core.contract.summary import Chart, Summary, Table
-from tailrace.core.errors import InputError, TailraceError, TransientError, UsageError
-from tailrace.core.reading.text import read_text
-from tailrace.core.storage.atomic import atomic_write, write_json
-from tailrace.core.storage.locations import local_copy
+from typing import TYPE_CHECKING
+
+from tailrace.sdk.errors import InputError, TailraceError, TransientError, UsageError
+from tailrace.sdk.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from tailrace.sdk.contract import Job, Pipeline, Stage
+    from tailrace.sdk.doubts import Doubt
+    from tailrace.sdk.file_pipeline import per_file
+    from tailrace.sdk.limits import Limit
+    from tailrace.sdk.options import Options, TextOptions, option
+    from tailrace.sdk.storage.atomic import atomic_write, write_json
+    from tailrace.sdk.storage.locations import local_copy
+    from tailrace.sdk.summary import Chart, Summary, Table
+    from tailrace.sdk.text import read_text
 
 __all__ = [
     "Chart",
+    "Doubt",
     "InputError",
     "Job",
     "Limit",
@@ -35,3 +42,21 @@ __all__ = [
     "read_text",
     "write_json",
 ]
+
+_HOMES = {
+    "contract": ["Job", "Pipeline", "Stage"],
+    "doubts": ["Doubt"],
+    "file_pipeline": ["per_file"],
+    "limits": ["Limit"],
+    "options": ["Options", "TextOptions", "option"],
+    "storage.atomic": ["atomic_write", "write_json"],
+    "storage.locations": ["local_copy"],
+    "summary": ["Chart", "Summary", "Table"],
+    "text": ["read_text"],
+}
+
+
+def __getattr__(name: str) -> object:
+    # Every command imports this package for its errors, and few of them need pydantic.
+    home = next((home for home, names in _HOMES.items() if name in names), "contract")
+    return lazy_exports(f"{__name__}.{home}", _HOMES[home])(name)

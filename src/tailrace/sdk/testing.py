@@ -11,15 +11,15 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from tailrace.core.contract.direct import find_inputs, run_direct
-from tailrace.core.contract.options import Options
-from tailrace.core.contract.pipeline import RESERVED_OUTPUTS, Job, Json, Pipeline, Stage
-from tailrace.core.contract.summary import Summary
-from tailrace.core.storage.locations import PathLike, absolute, locate
 from tailrace.core.workspace.concluding import run_partition
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.publishing import require_current
 from tailrace.core.workspace.recipes import Request
+from tailrace.sdk.contract import RESERVED_OUTPUTS, Job, Json, Pipeline, Stage
+from tailrace.sdk.direct import find_inputs, run_direct
+from tailrace.sdk.options import Options
+from tailrace.sdk.storage.locations import PathLike, absolute, locate
+from tailrace.sdk.summary import Summary
 
 __all__ = ["check_pipeline", "run"]
 
@@ -39,9 +39,8 @@ def run(
     options: GivenOptions = None,
 ) -> Summary:
     """Run a pipeline on files or folders with no workspace, and leave its results in the folder `output`."""
-    return run_direct(
-        pipeline, pipeline.options.parse(_as_values(options)), find_inputs(pipeline, inputs)[0], output
-    )
+    files, unread = find_inputs(pipeline, inputs)
+    return run_direct(pipeline, pipeline.options.parse(_as_values(options)), files, output, unread=unread)
 
 
 def check_pipeline(

@@ -10,8 +10,8 @@ from typing import Any
 
 import duckdb
 
-from tailrace.core.compute.resources import available_threads
-from tailrace.core.storage.scratch import scratch_folder
+from tailrace.sdk.resources import available_threads
+from tailrace.sdk.storage.scratch import scratch_folder
 
 
 class Database:

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 import duckdb
 
-from tailrace.core.errors import TailraceError, TransientError, UsageError, shown
 from tailrace.core.workspace.home import Workspace
+from tailrace.sdk.errors import TailraceError, TransientError, UsageError, shown
 from tailrace.sql.database import Database, identifier, open_database
 from tailrace.sql.partitions import scan_partitions
 from tailrace.sql.pruning import PARTITIONS, Pruner

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from tailrace.core.errors import printable
 from tailrace.core.workspace.home import Workspace
+from tailrace.sdk.errors import printable
 from tailrace.sql.database import Database, literal
 
 _COLUMNS = {

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from fsspec import AbstractFileSystem
 
-from tailrace.core.storage.locations import open_read
+from tailrace.sdk.storage.locations import open_read
 from tailrace.sql.database import Database
 from tailrace.sql.tables import TableFile, is_parquet
 

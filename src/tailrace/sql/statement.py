@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import duckdb
 
-from tailrace.core.errors import UsageError
+from tailrace.sdk.errors import UsageError
 from tailrace.sql.database import Database
 
 #: A part of the tree that `json_serialize_sql` gives.

@@ -13,15 +13,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tailrace.core.compute.resources import available_threads
-from tailrace.core.compute.threads import map_ordered
-from tailrace.core.contract.pipeline import RESERVED_OUTPUTS
-from tailrace.core.errors import InputError, TailraceError, explain
-from tailrace.core.storage.locations import Location, file_info, read_range
-from tailrace.core.storage.stored import Damaged
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.manifest import MANIFEST, OutputEntry
 from tailrace.core.workspace.publishing import Dataset, list_current, open_dataset
+from tailrace.sdk.contract import RESERVED_OUTPUTS
+from tailrace.sdk.errors import InputError, TailraceError, explain
+from tailrace.sdk.resources import available_threads
+from tailrace.sdk.storage.locations import Location, file_info, read_range
+from tailrace.sdk.storage.stored import Damaged
+from tailrace.sdk.threads import map_ordered
 from tailrace.sql.database import Database, literal
 from tailrace.sql.pruning import PARTITIONS
 

@@ -9,8 +9,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from tailrace.sdk import InputError, Summary, UsageError
-from tailrace.sdk.contract import Meter, as_locations, find_inputs, run_direct, shown
-from tailrace.sdk.storage import FileInfo, Location, PathLike, find_files, is_hidden, list_files, locate
+from tailrace.sdk.direct import as_locations, find_inputs, run_direct
+from tailrace.sdk.errors import shown
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.storage.locations import (
+    FileInfo,
+    Location,
+    PathLike,
+    find_files,
+    is_hidden,
+    list_files,
+    locate,
+)
 from tailrace.traces.analysis.results import Comparison
 from tailrace.traces.layout import (
     ENDINGS,

@@ -19,8 +19,10 @@ from tailrace.sdk.cli import (
     say,
     with_options,
 )
-from tailrace.sdk.contract import Json, format_value, printable, shown
-from tailrace.sdk.storage import Location, list_folders, locate
+from tailrace.sdk.contract import Json
+from tailrace.sdk.errors import printable, shown
+from tailrace.sdk.storage.locations import Location, list_folders, locate
+from tailrace.sdk.summary import format_value
 from tailrace.traces.layout import ALL_SPANS
 from tailrace.traces.pipeline import PIPELINE
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from tailrace.sdk import InputError, Job
-from tailrace.sdk.storage import FileInfo, Location
-from tailrace.sdk.text import COMPRESSED_ENDINGS
+from tailrace.sdk.compressed import COMPRESSED_ENDINGS
+from tailrace.sdk.storage.locations import FileInfo, Location
 from tailrace.traces.options import TraceOptions
 
 #: A span's split is an index into SPLITS, and its label an index into TEST_STORES.

@@ -6,7 +6,9 @@ from functools import partial
 from itertools import pairwise
 
 from tailrace.sdk import InputError, Job, Pipeline, Stage
-from tailrace.sdk.contract import Check, Json, Results, label, lazy, share_out
+from tailrace.sdk.contract import Check, Json, Results, share_out
+from tailrace.sdk.lazy import lazy
+from tailrace.sdk.summary import label
 from tailrace.traces.datasets.outdated import outdated
 from tailrace.traces.layout import ALL_SPANS, BUCKETS, SET_ASIDE, Destination, assign_splits, recognises
 from tailrace.traces.options import TraceOptions

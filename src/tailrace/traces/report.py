@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from tailrace.sdk import Chart, Summary, Table
-from tailrace.sdk.contract import Json, Section, label
+from tailrace.sdk.contract import Json
+from tailrace.sdk.summary import Section, label
 from tailrace.traces.datasets.service_map import MAX_SERVICES, lay_out
 
 _LABEL_WIDTH = 260

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tailrace.sdk import Summary, UsageError
-from tailrace.sdk.contract import Meter, as_locations, lazy
-from tailrace.sdk.storage import PathLike, locate
+from tailrace.sdk.direct import as_locations
+from tailrace.sdk.lazy import lazy
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.storage.locations import PathLike, locate
 from tailrace.words.finding.results import Duplicates, Matches, Overlap
 from tailrace.words.options import WordsOptions
 from tailrace.words.profiles.answers import Comparison, WordCount

@@ -12,7 +12,8 @@ import typer
 from tailrace import words
 from tailrace.sdk import Summary
 from tailrace.sdk.cli import ReportFile, command_group, conclude, print_rows, progress_bar, say, with_options
-from tailrace.sdk.contract import counted, format_figure, label, one_line, printable
+from tailrace.sdk.errors import one_line, printable
+from tailrace.sdk.summary import counted, format_figure, label
 from tailrace.words.pipeline import PIPELINE
 from tailrace.words.profiles.answers import shorten
 

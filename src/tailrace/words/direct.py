@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tailrace.sdk import InputError, Job, Summary, UsageError
-from tailrace.sdk.contract import Meter, one_line, run_direct, run_stages, unread_warning
-from tailrace.sdk.storage import FileInfo, Location, find_files, locate
+from tailrace.sdk.direct import run_direct, run_stages
+from tailrace.sdk.errors import one_line
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.storage.locations import FileInfo, Location, find_files, locate
 from tailrace.words.options import WordsOptions
 from tailrace.words.pipeline import PIPELINE
 from tailrace.words.profiles.merging import merge_profiles
@@ -22,7 +24,7 @@ from tailrace.words.report import with_unread_files
 
 class FoundCorpus(NamedTuple):
     files: list[FileInfo]
-    not_recognised: list[str]
+    not_recognised: list[FileInfo]
     unread: dict[str, str]  #: Files that turned out to be no part of the corpus, with the reason.
 
 
@@ -33,15 +35,14 @@ def profile_corpus(
     files, not_recognised, unread = find_corpus(places, output, options)
 
     def work(job: Job[WordsOptions]) -> Summary:
-        summary = run_stages(PIPELINE, job)
+        summary = run_stages(PIPELINE, replace(job, unread=not_recognised))
         bad_files = open_profile(job.output).summary.bad_files
         Sources(corpora=[describe_corpus(files, options, bad_files)]).write(
             job.output / SOURCES, durable=False
         )
         return summary
 
-    summary = with_unread_files(_replace_profile(output, options, files, meter, work), unread)
-    return replace(summary, warnings=[*summary.warnings, *unread_warning(not_recognised)])
+    return with_unread_files(_replace_profile(output, options, files, meter, work), unread)
 
 
 def merge_into(
@@ -80,7 +81,7 @@ def find_corpus(places: list[Location], profile: Location, options: WordsOptions
         raise InputError(", ".join(map(str, places)), f"no input found: expected {PIPELINE.expects}.")
     described = {files[place].path.parent / "dataset_info.json" for place in descriptions}
     known = described | {file.path for file in files}
-    others = [file.name for file in found if file.path not in known]
+    others = [file for file in found if file.path not in known]
     return FoundCorpus(
         [files[place] for place in corpus],
         others,

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from tailrace.sdk import InputError
 from tailrace.sdk.contract import Json
-from tailrace.sdk.storage import Location, locate, read_range
+from tailrace.sdk.storage.locations import Location, locate, read_range
 from tailrace.words.options import DEFAULT_DOC_COLUMN
 from tailrace.words.readers.formats import format_of
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from tailrace.sdk import Job, Pipeline, Stage, Summary
-from tailrace.sdk.contract import Check, Results, lazy
+from tailrace.sdk.contract import Check, Results
+from tailrace.sdk.lazy import lazy
 from tailrace.words.options import WordsOptions
 from tailrace.words.outdated import why_outdated
 from tailrace.words.readers.formats import EXPECTED, is_corpus_file

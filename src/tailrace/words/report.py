@@ -8,8 +8,9 @@ from itertools import islice
 from typing import Any
 
 from tailrace.sdk import Chart, Summary, Table
-from tailrace.sdk.contract import Json, Section, counted
-from tailrace.sdk.storage import Location
+from tailrace.sdk.contract import Json
+from tailrace.sdk.storage.locations import Location
+from tailrace.sdk.summary import Section, counted
 from tailrace.words.profiles.summary import SUMMARY, ProfileSummary
 
 _FIGURES = (

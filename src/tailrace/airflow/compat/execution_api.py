@@ -15,7 +15,7 @@ from airflow.sdk.exceptions import AirflowRuntimeError
 from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 from airflow.sdk.execution_time.xcom import XCom
 
-from tailrace.core.errors import TransientError
+from tailrace.sdk.errors import TransientError
 
 
 @contextmanager

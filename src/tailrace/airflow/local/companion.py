@@ -8,14 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from tailrace.airflow.compat.jobs import request_parsing
-from tailrace.core.contract.registry import PIPELINES_FOLDER
-from tailrace.core.errors import TailraceError
-from tailrace.core.packaged import packaged
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.settings import SETTINGS_FILE
 from tailrace.scheduling.airflow_home import BUNDLE, AirflowHome
 from tailrace.scheduling.announcing import announce
 from tailrace.scheduling.client import AirflowClient
+from tailrace.sdk.errors import TailraceError
+from tailrace.sdk.packaged import packaged
+from tailrace.sdk.registry import PIPELINES_FOLDER
 
 log = logging.getLogger(__name__)
 

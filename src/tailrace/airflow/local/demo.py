@@ -10,19 +10,19 @@ from datetime import date
 from pathlib import Path
 
 from tailrace.airflow.local.server import create_workspace
-from tailrace.core.contract.registry import BUILT_IN, PIPELINES_FOLDER
-from tailrace.core.errors import TailraceError
-from tailrace.core.packaged import packaged
-from tailrace.core.reading.text import read_text
-from tailrace.core.reading.yaml_files import read_mapping
-from tailrace.core.storage.atomic import atomic_folder, copy_file, write_bytes
-from tailrace.core.storage.locations import Location, list_files
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.settings import SETTINGS_FILE
 from tailrace.core.workspace.status import partition_states
 from tailrace.scheduling.backfill import Backfill
 from tailrace.scheduling.client import AirflowClient, Json
 from tailrace.scheduling.names import dag_id_of
+from tailrace.sdk.errors import TailraceError
+from tailrace.sdk.packaged import packaged
+from tailrace.sdk.registry import BUILT_IN, PIPELINES_FOLDER
+from tailrace.sdk.storage.atomic import atomic_folder, copy_file, write_bytes
+from tailrace.sdk.storage.locations import Location, list_files
+from tailrace.sdk.text import read_text
+from tailrace.sdk.yaml_files import read_mapping
 
 log = logging.getLogger(__name__)
 

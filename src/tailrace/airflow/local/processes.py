@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from tailrace.core.errors import TailraceError
+from tailrace.sdk.errors import TailraceError
 
 _GRACE_SECONDS = 10
 

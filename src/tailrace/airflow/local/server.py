@@ -19,15 +19,15 @@ from pathlib import Path
 from tailrace.airflow.compat.jobs import end_old_jobs
 from tailrace.airflow.local.companion import Companion
 from tailrace.airflow.local.processes import Child, stop
-from tailrace.core.errors import TailraceError, UsageError
-from tailrace.core.packaged import packaged
-from tailrace.core.storage.atomic import write_bytes
-from tailrace.core.storage.locations import absolute, locate
 from tailrace.core.workspace.home import ALLOWED_BY_FLAG, Workspace
 from tailrace.core.workspace.settings import SETTINGS_FILE
 from tailrace.scheduling.airflow_home import HOST, USERNAME, AirflowHome
 from tailrace.scheduling.client import AirflowClient, Unreachable
 from tailrace.scheduling.names import dag_id_of
+from tailrace.sdk.errors import TailraceError, UsageError
+from tailrace.sdk.packaged import packaged
+from tailrace.sdk.storage.atomic import write_bytes
+from tailrace.sdk.storage.locations import absolute, locate
 
 log = logging.getLogger(__name__)
 

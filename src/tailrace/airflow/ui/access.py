@@ -10,11 +10,11 @@ from fastapi import Depends, HTTPException, Request
 
 from tailrace.airflow.compat.api_server import DagPart, GetUserDep, is_authorized
 from tailrace.airflow.workspace import open_workspace
-from tailrace.core.contract.partitions import check_partition
-from tailrace.core.errors import UsageError, shown
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
 from tailrace.scheduling.names import dag_id_of
+from tailrace.sdk.errors import UsageError, shown
+from tailrace.sdk.partitions import check_partition
 
 
 class User:

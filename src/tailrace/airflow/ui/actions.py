@@ -24,8 +24,6 @@ from tailrace.airflow.ui.access import (
 from tailrace.airflow.ui.airflow_api import UsersClient
 from tailrace.airflow.ui.backfills import require_backfill
 from tailrace.airflow.ui.rendering import page, url
-from tailrace.core.errors import UsageError
-from tailrace.core.storage.atomic import locked
 from tailrace.core.workspace.announcements import pending
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
@@ -35,6 +33,8 @@ from tailrace.scheduling.backfill_plan import Plan, plan_backfill
 from tailrace.scheduling.backfill_record import read_backfill
 from tailrace.scheduling.dag_runs import make_conf, run_by_hand
 from tailrace.scheduling.names import asset_uri_of, dag_id_of
+from tailrace.sdk.errors import UsageError
+from tailrace.sdk.storage.atomic import locked
 
 router = APIRouter(dependencies=[Depends(refuse_other_sites)])
 

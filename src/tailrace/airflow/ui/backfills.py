@@ -9,13 +9,13 @@ from fastapi import HTTPException
 
 from tailrace.airflow.compat import page_queries
 from tailrace.airflow.ui.caching import remembered
-from tailrace.core.errors import shown
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
 from tailrace.scheduling.backfill_progress import follow
 from tailrace.scheduling.backfill_record import BackfillRecord, read_backfill, recent_backfills
 from tailrace.scheduling.dag_runs import ACTIVE, DagRun
 from tailrace.scheduling.names import dag_id_of
+from tailrace.sdk.errors import shown
 
 
 def require_backfill(workspace: Workspace, feed: Feed, backfill_id: str) -> BackfillRecord:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from cachetools import TLRUCache, cached
 
-from tailrace.core.storage.locations import Location, list_files
+from tailrace.sdk.storage.locations import Location, list_files
 
 T = TypeVar("T")
 

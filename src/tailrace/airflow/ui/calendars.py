@@ -15,7 +15,6 @@ from typing import get_args
 from tailrace.airflow.ui.caching import folder_stamp, remembered
 from tailrace.airflow.ui.runs import feeds_with_work
 from tailrace.airflow.ui.trends import Trend, trends_of
-from tailrace.core.contract.partitions import as_day
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.lateness import states_with_unfetched
@@ -23,6 +22,7 @@ from tailrace.core.workspace.publishing import LEDGERS, list_versioned
 from tailrace.core.workspace.runs import records_folder
 from tailrace.core.workspace.sources import FeedSource
 from tailrace.core.workspace.status import PartitionStatus, State, partition_states
+from tailrace.sdk.partitions import as_day
 
 _CARDS_IN_VIEW = 6
 #: A survey makes thousands of quick system calls. Beside another, it waits for Python's lock after each one.

@@ -14,8 +14,6 @@ from tailrace.airflow.ui.backfills import read_queues
 from tailrace.airflow.ui.calendars import look_of
 from tailrace.airflow.ui.files import find_dataset
 from tailrace.airflow.ui.runs import RunView, view_run
-from tailrace.core.contract.partitions import as_day
-from tailrace.core.errors import InputError, TailraceError, shown
 from tailrace.core.workspace.catalog import Catalog
 from tailrace.core.workspace.checks import read_comparison, review_of, warnings_of
 from tailrace.core.workspace.feeds import Feed
@@ -31,6 +29,8 @@ from tailrace.core.workspace.settings import is_set
 from tailrace.core.workspace.sources import FeedSource
 from tailrace.core.workspace.status import PartitionStatus, partition_states
 from tailrace.scheduling.dag_runs import DagRun
+from tailrace.sdk.errors import InputError, TailraceError, shown
+from tailrace.sdk.partitions import as_day
 
 
 @dataclass(frozen=True)

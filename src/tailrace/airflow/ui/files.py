@@ -9,12 +9,12 @@ from urllib.parse import quote
 from fastapi import HTTPException
 from fastapi.responses import FileResponse, Response, StreamingResponse
 
-from tailrace.core.errors import shown
-from tailrace.core.report.page import REPORT
-from tailrace.core.storage.locations import COPY_BYTES, Location, file_info, open_read
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.manifest import MANIFEST
 from tailrace.core.workspace.publishing import Dataset, PartitionVersions
+from tailrace.sdk.errors import shown
+from tailrace.sdk.report.page import REPORT
+from tailrace.sdk.storage.locations import COPY_BYTES, Location, file_info, open_read
 
 _SHOWN_AS = {REPORT: "text/html", MANIFEST: "application/json"}
 # Whoever can write to the store must not thereby act as the viewer. Without `allow-same-origin`, a report's

@@ -19,8 +19,6 @@ from tailrace.airflow.ui.days import VersionView, read_day, view_version
 from tailrace.airflow.ui.files import serve_file
 from tailrace.airflow.ui.rendering import page
 from tailrace.airflow.ui.runs import feeds_with_work, log_addresses, unfinished_runs, view_run
-from tailrace.core.errors import InputError, UsageError, shown
-from tailrace.core.storage.locations import list_folders
 from tailrace.core.workspace.catalog import Catalog
 from tailrace.core.workspace.history import History
 from tailrace.core.workspace.home import Workspace
@@ -28,6 +26,8 @@ from tailrace.core.workspace.runs import RunRecord
 from tailrace.core.workspace.sources import FeedSource
 from tailrace.scheduling.backfill_record import BackfillRecord
 from tailrace.scheduling.names import dag_id_of
+from tailrace.sdk.errors import InputError, UsageError, shown
+from tailrace.sdk.storage.locations import list_folders
 
 router = APIRouter()
 

@@ -14,8 +14,11 @@ from markupsafe import Markup
 
 from tailrace import __version__
 from tailrace.airflow.ui import ICON, MOUNT, airflow_path
-from tailrace.core.compute.resources import format_size
-from tailrace.core.contract.summary import (
+from tailrace.core.workspace.home import Workspace
+from tailrace.progress import views
+from tailrace.sdk.errors import printable
+from tailrace.sdk.resources import format_size
+from tailrace.sdk.summary import (
     counted,
     figure_heading,
     format_figure,
@@ -23,9 +26,6 @@ from tailrace.core.contract.summary import (
     heading,
     label,
 )
-from tailrace.core.errors import printable
-from tailrace.core.workspace.home import Workspace
-from tailrace.progress import views
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'self'",
@@ -90,7 +90,7 @@ def _as_text(value: Any) -> Any:
 _BASE = airflow_path(f"{MOUNT}/")
 _environment = jinja2.Environment(
     loader=jinja2.ChoiceLoader(
-        [jinja2.PackageLoader(__package__), jinja2.PackageLoader("tailrace.core.report")]
+        [jinja2.PackageLoader(__package__), jinja2.PackageLoader("tailrace.sdk.report")]
     ),
     autoescape=True,
     undefined=jinja2.StrictUndefined,

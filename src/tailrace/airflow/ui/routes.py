@@ -13,8 +13,8 @@ from starlette.exceptions import HTTPException as AnyHTTPException
 from tailrace.airflow.compat.api_server import UNVERIFIED_TOKEN, requires_authenticated
 from tailrace.airflow.ui import MOUNT, actions, airflow_path, pages
 from tailrace.airflow.ui.rendering import render
-from tailrace.core.errors import TailraceError, TransientError, explain, printable
 from tailrace.scheduling.client import Refused
+from tailrace.sdk.errors import TailraceError, TransientError, explain, printable
 
 
 def _explaining_faults(request: Request) -> Iterator[None]:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from tailrace.airflow.compat.page_queries import telling_tasks
 from tailrace.airflow.ui.caching import folder_stamp, remembered
 from tailrace.airflow.ui.rendering import airflow_url
-from tailrace.core.storage.locations import list_folders
 from tailrace.core.workspace.catalog import Catalog
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.runs import (
@@ -24,6 +23,7 @@ from tailrace.core.workspace.runs import (
 )
 from tailrace.progress import Snapshot
 from tailrace.progress.pipeline_run import earlier_runs, run_snapshot, shard_share, shard_states
+from tailrace.sdk.storage.locations import list_folders
 
 _STATE_NAMES = ("waiting", "running", "completed", "failed")
 

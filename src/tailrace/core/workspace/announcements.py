@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from tailrace.core.errors import InputError
-from tailrace.core.storage.locations import Location, list_files
-from tailrace.core.storage.stored import Stored
 from tailrace.core.workspace.checks import warnings_of
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.ledger import Change
 from tailrace.core.workspace.publishing import Dataset, PartitionVersions
+from tailrace.sdk.errors import InputError
+from tailrace.sdk.storage.locations import Location, list_files
+from tailrace.sdk.storage.stored import Stored
 
 #: A note is written just before its change. If that has not happened after this long, it never will.
 _ABANDONED_SECONDS = 600

@@ -6,12 +6,6 @@ import math
 import statistics
 from collections.abc import Iterator, Sequence
 
-from tailrace.core.contract.limits import Limit
-from tailrace.core.contract.options import RESOURCE_OPTIONS, Options
-from tailrace.core.contract.pipeline import RESERVED_OUTPUTS, Verdict
-from tailrace.core.contract.summary import Table, counted, format_value, label
-from tailrace.core.errors import InputError, TailraceError, UsageError, shown
-from tailrace.core.storage.locations import list_files
 from tailrace.core.workspace.earlier_days import MEDIAN_DAYS, EarlierDays
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
@@ -19,6 +13,12 @@ from tailrace.core.workspace.ledger import CheckResult, Comparison, Ledger, Outc
 from tailrace.core.workspace.manifest import Manifest
 from tailrace.core.workspace.publishing import Dataset, PartitionVersions
 from tailrace.core.workspace.sources import digest
+from tailrace.sdk.contract import RESERVED_OUTPUTS, Verdict
+from tailrace.sdk.errors import InputError, TailraceError, UsageError, shown
+from tailrace.sdk.limits import Limit
+from tailrace.sdk.options import COMMON_OPTIONS, Options
+from tailrace.sdk.storage.locations import list_files
+from tailrace.sdk.summary import Table, counted, format_value, label
 
 DRIFT = "drift"
 #: The name under which the check that holds an empty result is recorded.
@@ -70,6 +70,14 @@ def review_version(
             " Correct the check and run it again; the finished work is kept."
         )
     review = Review(checks=list(feed.checks))
+    review.results += [
+        CheckResult(
+            figure=doubt.kind,
+            outcome="warning" if doubt.is_accepted(options.accept) else "failed",
+            message=str(doubt),
+        )
+        for doubt in manifest.doubts
+    ]
     if current and (message := _emptiness(dataset, current)):
         review.results.append(CheckResult(figure=HAS_ROWS, outcome="failed", message=message, value=0))
     if feed.pipeline.check and any(check.figure == DRIFT for check in feed.checks):
@@ -168,9 +176,7 @@ def compare_with_earlier(
     check = earlier.feed.pipeline.check
     assert check is not None
     day = earlier.good[0] if earlier.good and not obstacle else None
-    basis = digest(
-        [day and day.manifest.version, options.model_dump(exclude=set(RESOURCE_OPTIONS)), obstacle]
-    )
+    basis = digest([day and day.manifest.version, options.model_dump(exclude=set(COMMON_OPTIONS)), obstacle])
     if last and last.basis == basis:
         return last
     verdict, reason = None, f"{obstacle or 'there is no earlier day to compare with'}."

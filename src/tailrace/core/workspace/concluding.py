@@ -7,11 +7,6 @@ import shlex
 from dataclasses import replace
 from functools import partial
 
-from tailrace.core.compute.meter import Meter
-from tailrace.core.contract.options import Options
-from tailrace.core.contract.summary import counted
-from tailrace.core.errors import TailraceError
-from tailrace.core.report.page import REPORT, timeline, write_report
 from tailrace.core.workspace.announcements import note_change
 from tailrace.core.workspace.checks import (
     HAS_ROWS,
@@ -34,6 +29,11 @@ from tailrace.core.workspace.runner import Run, new_record
 from tailrace.core.workspace.runs import Process, beating, read_progress
 from tailrace.core.workspace.sources import FeedSource, Listing
 from tailrace.core.workspace.work import WorkLost
+from tailrace.sdk.errors import TailraceError
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.options import Options
+from tailrace.sdk.report.page import REPORT, timeline, write_report
+from tailrace.sdk.summary import counted
 
 log = logging.getLogger(__name__)
 

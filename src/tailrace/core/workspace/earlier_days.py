@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
-from tailrace.core.contract.partitions import as_day
-from tailrace.core.errors import InputError
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.manifest import missing_outputs
 from tailrace.core.workspace.publishing import Dataset, PartitionVersions, list_current
 from tailrace.core.workspace.runs import read_record, settle
 from tailrace.core.workspace.work import runs_with_work
+from tailrace.sdk.errors import InputError
+from tailrace.sdk.partitions import as_day
 
 log = logging.getLogger(__name__)
 

@@ -10,11 +10,11 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable
 
-from tailrace.core.storage.atomic import write_bytes
-from tailrace.core.storage.locations import Location, list_files
 from tailrace.core.workspace.earlier_days import days_needed
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
+from tailrace.sdk.storage.atomic import write_bytes
+from tailrace.sdk.storage.locations import Location, list_files
 
 #: An expected run that has not begun after this long is taken to be cancelled.
 _EXPECTED_SECONDS = 24 * 3600

@@ -11,13 +11,13 @@ from typing import Any, Self, TypeVar
 
 from pydantic import field_validator, model_validator
 
-from tailrace.core.contract.limits import Limit
-from tailrace.core.contract.options import Model, option, unknown_key
-from tailrace.core.contract.pipeline import Pipeline
-from tailrace.core.contract.registry import BUILT_IN, Fault, Registry, name_problem
-from tailrace.core.errors import UsageError, shown
 from tailrace.core.workspace.patterns import Pattern
 from tailrace.core.workspace.settings import SETTINGS_FILE, Layer, Settings, is_set, read_settings
+from tailrace.sdk.contract import Pipeline
+from tailrace.sdk.errors import UsageError, shown
+from tailrace.sdk.limits import Limit
+from tailrace.sdk.options import Model, option, unknown_key
+from tailrace.sdk.registry import BUILT_IN, Fault, Registry, name_problem
 
 ModelT = TypeVar("ModelT", bound=Model)
 

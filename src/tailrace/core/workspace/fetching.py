@@ -17,15 +17,15 @@ from datetime import timedelta
 from pathlib import Path
 from typing import IO
 
-from tailrace.core.contract.partitions import as_day
-from tailrace.core.errors import TailraceError, TransientError, UsageError, one_line, shown
-from tailrace.core.storage.atomic import copy_file, locked, sync
-from tailrace.core.storage.locations import Location, list_files
-from tailrace.core.storage.scratch import remove_local, scratch_folder, temporary_path
-from tailrace.core.storage.stored import Stored
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.sources import FETCHED_FILE
+from tailrace.sdk.errors import TailraceError, TransientError, UsageError, one_line, shown
+from tailrace.sdk.partitions import as_day
+from tailrace.sdk.storage.atomic import copy_file, locked, sync
+from tailrace.sdk.storage.locations import Location, list_files
+from tailrace.sdk.storage.scratch import remove_local, scratch_folder, temporary_path
+from tailrace.sdk.storage.stored import Stored
 
 log = logging.getLogger(__name__)
 

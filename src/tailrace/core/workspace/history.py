@@ -9,10 +9,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from tailrace.core.contract.options import RESOURCE_OPTIONS
-from tailrace.core.contract.partitions import check_partition
-from tailrace.core.errors import InputError, UsageError, shown
-from tailrace.core.storage.stored import Damaged
 from tailrace.core.workspace.announcements import note_change
 from tailrace.core.workspace.checks import figures_of, warnings_of
 from tailrace.core.workspace.expecting import owe_readers
@@ -21,6 +17,10 @@ from tailrace.core.workspace.ledger import Action
 from tailrace.core.workspace.manifest import Manifest, verify
 from tailrace.core.workspace.publishing import Dataset, PartitionVersions
 from tailrace.core.workspace.recipes import input_digests
+from tailrace.sdk.errors import InputError, UsageError, shown
+from tailrace.sdk.options import COMMON_OPTIONS
+from tailrace.sdk.partitions import check_partition
+from tailrace.sdk.storage.stored import Damaged
 
 
 def this_user() -> str:
@@ -162,7 +162,7 @@ class History:
     def _deciding_options(self, manifest: Manifest) -> dict[str, Any]:
         defaults = {info.name: info.default for info in self._feed.pipeline.options.describe()}
         values = defaults | manifest.options | {"logic_version": manifest.logic_version}
-        return {name: value for name, value in values.items() if name not in RESOURCE_OPTIONS}
+        return {name: value for name, value in values.items() if name not in COMMON_OPTIONS}
 
 
 def _changed_values(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -9,11 +9,11 @@ from datetime import date, datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from tailrace.core.contract.registry import PIPELINES_FOLDER, Fault
-from tailrace.core.errors import UsageError, shown
-from tailrace.core.storage.locations import Location, PathLike, absolute, is_url, locate
 from tailrace.core.workspace.feeds import Feed, Feeds
 from tailrace.core.workspace.settings import SETTINGS_FILE
+from tailrace.sdk.errors import UsageError, shown
+from tailrace.sdk.registry import PIPELINES_FOLDER, Fault
+from tailrace.sdk.storage.locations import Location, PathLike, absolute, is_url, locate
 
 #: The variable in which `tailrace up` hands the roots of `--allow` to its Airflow.
 ALLOWED_BY_FLAG = "_TAILRACE_UP_ALLOW"

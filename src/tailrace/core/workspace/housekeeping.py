@@ -11,11 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tailrace.core.compute.resources import parse_size
-from tailrace.core.errors import InputError
-from tailrace.core.storage.atomic import remove_tree
-from tailrace.core.storage.locations import FileInfo, Location, list_files
-from tailrace.core.storage.stored import Damaged
 from tailrace.core.workspace.catalog import Catalog
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.publishing import PartitionVersions, list_versioned
@@ -28,6 +23,11 @@ from tailrace.core.workspace.runs import (
     records_folder,
 )
 from tailrace.core.workspace.work import Work, dead_work, runs_with_work
+from tailrace.sdk.errors import InputError
+from tailrace.sdk.resources import parse_size
+from tailrace.sdk.storage.atomic import remove_tree
+from tailrace.sdk.storage.locations import FileInfo, Location, list_files
+from tailrace.sdk.storage.stored import Damaged
 
 _DAY = 24 * 3600
 

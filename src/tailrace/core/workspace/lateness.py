@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from tailrace.core.contract.partitions import as_day
-from tailrace.core.errors import TailraceError
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.publishing import list_current
 from tailrace.core.workspace.sources import FeedSource, digest
 from tailrace.core.workspace.status import PartitionStatus, partition_states
+from tailrace.sdk.errors import TailraceError
+from tailrace.sdk.partitions import as_day
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from tailrace.core.contract.limits import Limit
-from tailrace.core.contract.pipeline import Verdict
-from tailrace.core.storage.stored import Part, Stored
+from tailrace.sdk.contract import Verdict
+from tailrace.sdk.limits import Limit
+from tailrace.sdk.storage.stored import Part, Stored
 
 Action = Literal["published", "approved", "rolled back"]
 Outcome = Literal["passed", "warning", "failed", "not checked"]

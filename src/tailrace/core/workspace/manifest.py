@@ -10,11 +10,12 @@ from typing import Any
 
 from pydantic import Field, field_validator, model_validator
 
-from tailrace.core.compute.resources import available_threads
-from tailrace.core.compute.threads import map_ordered
-from tailrace.core.errors import TailraceError, one_line
-from tailrace.core.storage.locations import FileInfo, Location, checksum, is_hidden, list_files
-from tailrace.core.storage.stored import Part, Stored
+from tailrace.sdk.doubts import Doubt
+from tailrace.sdk.errors import TailraceError, one_line
+from tailrace.sdk.resources import available_threads
+from tailrace.sdk.storage.locations import FileInfo, Location, checksum, is_hidden, list_files
+from tailrace.sdk.storage.stored import Part, Stored
+from tailrace.sdk.threads import map_ordered
 
 MANIFEST = "manifest.json"
 
@@ -93,6 +94,7 @@ class Manifest(Recipe):
     figures: dict[str, int | float]
     details: dict[str, Any]
     warnings: list[str]
+    doubts: list[Doubt] = Field(default_factory=list)
     stages: list[StageEntry]
 
     def published_since(self, unix_seconds: float) -> bool:

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from tailrace.core.contract.partitions import as_day
-from tailrace.core.errors import shown
+from tailrace.sdk.errors import shown
+from tailrace.sdk.partitions import as_day
 
 _PARTITION = "%P"  # Stands for {partition} among strftime's directives.
 _DIRECTIVES = {

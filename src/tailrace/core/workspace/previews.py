@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from tailrace.core.compute.resources import format_size
-from tailrace.core.contract.direct import direct_job
-from tailrace.core.contract.summary import Table
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.recipes import InputScan, Request
 from tailrace.core.workspace.runner import Run, new_record
+from tailrace.sdk.direct import direct_job
+from tailrace.sdk.resources import format_size
+from tailrace.sdk.summary import Table
 
 
 def preview(workspace: Workspace, feed: str, request: Request) -> list[Table]:

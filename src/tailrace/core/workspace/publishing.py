@@ -17,13 +17,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tailrace.core.compute.threads import map_ordered
-from tailrace.core.errors import InputError, TailraceError, shown
-from tailrace.core.storage.atomic import copy_file, locked, remove_tree, replace_link, sync, update_file
-from tailrace.core.storage.locations import Location, list_files, list_folders
-from tailrace.core.storage.stored import Damaged, Stored
 from tailrace.core.workspace.ledger import MAX_CHANGES, Action, Change, Ledger, Review
 from tailrace.core.workspace.manifest import MANIFEST, DamagedDataset, Manifest, missing_outputs, size_of
+from tailrace.sdk.errors import InputError, TailraceError, shown
+from tailrace.sdk.storage.atomic import copy_file, locked, remove_tree, replace_link, sync, update_file
+from tailrace.sdk.storage.locations import Location, list_files, list_folders
+from tailrace.sdk.storage.stored import Damaged, Stored
+from tailrace.sdk.threads import map_ordered
 
 log = logging.getLogger(__name__)
 

@@ -7,20 +7,20 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from tailrace.core.compute.resources import available_threads
-from tailrace.core.compute.threads import map_ordered
-from tailrace.core.contract.options import RESOURCE_OPTIONS, Options, unknown_key
-from tailrace.core.contract.partitions import check_partition
-from tailrace.core.errors import InputError, UsageError, one_line
-from tailrace.core.lazy import lazy
-from tailrace.core.reading.yaml_files import read_mapping
-from tailrace.core.storage.locations import FileInfo, Location, absolute, checksum, locate
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.manifest import DamagedDataset, InputEntry, Recipe
 from tailrace.core.workspace.publishing import Dataset
 from tailrace.core.workspace.settings import Layer, is_set
 from tailrace.core.workspace.sources import OPTIONS_FILE, UPLOADING, Listing, digest
+from tailrace.sdk.errors import InputError, UsageError, one_line
+from tailrace.sdk.lazy import lazy
+from tailrace.sdk.options import COMMON_OPTIONS, Options, unknown_key
+from tailrace.sdk.partitions import check_partition
+from tailrace.sdk.resources import available_threads
+from tailrace.sdk.storage.locations import FileInfo, Location, absolute, checksum, locate
+from tailrace.sdk.threads import map_ordered
+from tailrace.sdk.yaml_files import read_mapping
 
 if TYPE_CHECKING:
     from tailrace.core.workspace.catalog import Catalog
@@ -145,7 +145,7 @@ class InputScan:
             side_inputs=side_inputs,
             not_recognised=self.not_recognised,
             options=options,
-            options_set_by_hand={key: options[key] for key in self._by_hand if key not in RESOURCE_OPTIONS},
+            options_set_by_hand={key: options[key] for key in self._by_hand if key not in COMMON_OPTIONS},
             option_sources={key: source.removeprefix(home) for key, source in self._sources.items()},
             fingerprint=digest([logic, deciding, contents]),
         )

@@ -14,11 +14,6 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from tailrace.core.compute.meter import Meter
-from tailrace.core.contract.direct import refuse_lfs_pointers
-from tailrace.core.contract.pipeline import InputChanged
-from tailrace.core.errors import InputError, TailraceError, TransientError, explain
-from tailrace.core.storage.stored import Damaged
 from tailrace.core.workspace import fetching
 from tailrace.core.workspace.expecting import stop_expecting
 from tailrace.core.workspace.feeds import Feed
@@ -40,6 +35,11 @@ from tailrace.core.workspace.runs import (
 from tailrace.core.workspace.sources import FeedSource, Listing
 from tailrace.core.workspace.stages import StageRunner
 from tailrace.core.workspace.work import Work, WorkLost, dead_work
+from tailrace.sdk.contract import InputChanged
+from tailrace.sdk.direct import refuse_lfs_pointers
+from tailrace.sdk.errors import InputError, TailraceError, TransientError, explain
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.storage.stored import Damaged
 
 log = logging.getLogger(__name__)
 

@@ -13,14 +13,14 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from tailrace.core.compute.compiling import seconds_compiling
-from tailrace.core.compute.meter import Meter
-from tailrace.core.compute.threads import map_ordered
-from tailrace.core.errors import InputError
-from tailrace.core.storage.locations import Location, list_files
-from tailrace.core.storage.scratch import host_tag, is_temporary
-from tailrace.core.storage.stored import Damaged, Part, Stored
 from tailrace.core.workspace.home import Workspace
+from tailrace.sdk.compiler.compiling import seconds_compiling
+from tailrace.sdk.errors import InputError
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.storage.locations import Location, list_files
+from tailrace.sdk.storage.scratch import host_tag, is_temporary
+from tailrace.sdk.storage.stored import Damaged, Part, Stored
+from tailrace.sdk.threads import map_ordered
 
 log = logging.getLogger(__name__)
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import keyword
 from pathlib import Path
 
-from tailrace.core.contract.registry import PIPELINES_FOLDER, name_problem
-from tailrace.core.errors import UsageError
-from tailrace.core.packaged import packaged
-from tailrace.core.storage.atomic import write_bytes
-from tailrace.core.storage.locations import list_files
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.settings import Settings
+from tailrace.sdk.errors import UsageError
+from tailrace.sdk.packaged import packaged
+from tailrace.sdk.registry import PIPELINES_FOLDER, name_problem
+from tailrace.sdk.storage.atomic import write_bytes
+from tailrace.sdk.storage.locations import list_files
 
 #: A name and not a day, so that no schedule or backfill takes the sample for real data.
 SAMPLE_PARTITION = "sample"

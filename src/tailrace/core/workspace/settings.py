@@ -12,12 +12,12 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import field_validator
 
-from tailrace.core.compute.resources import parse_size
-from tailrace.core.contract.options import Model, option, unknown_key
-from tailrace.core.contract.registry import BUILT_IN, PIPELINES_FOLDER
-from tailrace.core.errors import UsageError
-from tailrace.core.reading.yaml_files import read_mapping
-from tailrace.core.storage.locations import Location
+from tailrace.sdk.errors import UsageError
+from tailrace.sdk.options import Model, option, unknown_key
+from tailrace.sdk.registry import BUILT_IN, PIPELINES_FOLDER
+from tailrace.sdk.resources import parse_size
+from tailrace.sdk.storage.locations import Location
+from tailrace.sdk.yaml_files import read_mapping
 
 SETTINGS_FILE = "tailrace.yaml"
 _PREFIX = "TAILRACE_"

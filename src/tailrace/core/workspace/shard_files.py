@@ -10,10 +10,10 @@ from pathlib import Path
 
 import xxhash
 
-from tailrace.core.compute.resources import available_threads
-from tailrace.core.compute.threads import map_ordered
-from tailrace.core.storage.locations import COPY_BYTES, FileInfo, Location, file_info, open_read
-from tailrace.core.storage.stored import Part
+from tailrace.sdk.resources import available_threads
+from tailrace.sdk.storage.locations import COPY_BYTES, FileInfo, Location, file_info, open_read
+from tailrace.sdk.storage.stored import Part
+from tailrace.sdk.threads import map_ordered
 
 FILES, OUTPUT = "files", "output"
 

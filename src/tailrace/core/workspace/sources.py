@@ -16,9 +16,15 @@ from functools import cache, partial
 from itertools import takewhile
 from typing import Any
 
-from tailrace.core.contract.pipeline import RESERVED_OUTPUTS
-from tailrace.core.errors import InputError
-from tailrace.core.storage.locations import (
+from tailrace.core.workspace.feeds import Feed
+from tailrace.core.workspace.home import Workspace
+from tailrace.core.workspace.manifest import DamagedDataset, missing_outputs
+from tailrace.core.workspace.patterns import Pattern, has_glob, match_step, partition_of
+from tailrace.core.workspace.publishing import Dataset, PartitionVersions, list_current
+from tailrace.core.workspace.settings import Settings
+from tailrace.sdk.contract import RESERVED_OUTPUTS
+from tailrace.sdk.errors import InputError
+from tailrace.sdk.storage.locations import (
     FileInfo,
     Location,
     file_info,
@@ -28,12 +34,6 @@ from tailrace.core.storage.locations import (
     list_names,
     without_repeats,
 )
-from tailrace.core.workspace.feeds import Feed
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.manifest import DamagedDataset, missing_outputs
-from tailrace.core.workspace.patterns import Pattern, has_glob, match_step, partition_of
-from tailrace.core.workspace.publishing import Dataset, PartitionVersions, list_current
-from tailrace.core.workspace.settings import Settings
 
 OPTIONS_FILE = "options.yaml"
 SUCCESS_FILE = "_SUCCESS"

@@ -13,16 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from tailrace import __version__
-from tailrace.core.compute.meter import Meter
-from tailrace.core.contract.direct import unread_warning
-from tailrace.core.contract.pipeline import RESERVED_OUTPUTS, InputFile, Job, Json, Stage
-from tailrace.core.contract.summary import Summary, counted
-from tailrace.core.errors import TailraceError
-from tailrace.core.notices import collecting_warnings
-from tailrace.core.storage.atomic import remove_tree
-from tailrace.core.storage.locations import list_files
-from tailrace.core.storage.scratch import is_temporary, scratch_folder
-from tailrace.core.storage.watching import watching
 from tailrace.core.workspace.feeds import Feed
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.manifest import InputEntry, Manifest, OutputEntry, Recipe, describe_outputs
@@ -30,6 +20,16 @@ from tailrace.core.workspace.publishing import new_version
 from tailrace.core.workspace.runs import RunRecord, beating, note_planned
 from tailrace.core.workspace.shard_files import FILES, OUTPUT, ShardFile, describe_files
 from tailrace.core.workspace.work import FinishedShard, Plan, Work, WorkLost, stage_entries
+from tailrace.sdk.contract import RESERVED_OUTPUTS, InputFile, Job, Json, Stage
+from tailrace.sdk.default_doubts import with_default_doubts
+from tailrace.sdk.errors import TailraceError
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.notices import collecting_warnings
+from tailrace.sdk.storage.atomic import remove_tree
+from tailrace.sdk.storage.locations import FileInfo, list_files
+from tailrace.sdk.storage.scratch import is_temporary, scratch_folder
+from tailrace.sdk.storage.watching import watching
+from tailrace.sdk.summary import Summary, counted
 
 log = logging.getLogger(__name__)
 
@@ -123,9 +123,9 @@ class StageRunner:
             *(shard for shards in finished.values() for shard in shards),
         ]
         noted = [*summary.warnings, *(warning for step in steps for warning in step.warnings), *warnings]
-        summary = replace(
-            summary, warnings=list(dict.fromkeys(noted + unread_warning(self.recipe.not_recognised)))
-        )
+        unread = [FileInfo(Path(name), name, 0, "", 0) for name in self.recipe.not_recognised]
+        job = replace(job, unread=unread)
+        summary = with_default_doubts(self._feed.pipeline, job, replace(summary, warnings=noted))
         return summary, Manifest(
             **dict(self.recipe),
             version=new_version(self._record.id),
@@ -140,6 +140,7 @@ class StageRunner:
             figures=dict(summary.figures),
             details=dict(summary.details),
             warnings=list(summary.warnings),
+            doubts=list(summary.doubts),
             stages=stage_entries(finished),
         )
 

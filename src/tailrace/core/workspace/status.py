@@ -9,11 +9,6 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from tailrace.core.compute.threads import map_ordered
-from tailrace.core.contract.partitions import choose_partitions
-from tailrace.core.contract.summary import counted
-from tailrace.core.errors import TailraceError, TransientError, explain, one_line
-from tailrace.core.storage.stored import Damaged
 from tailrace.core.workspace.catalog import Catalog
 from tailrace.core.workspace.checks import review_of, warnings_of
 from tailrace.core.workspace.feeds import Feed
@@ -24,6 +19,11 @@ from tailrace.core.workspace.publishing import Dataset, PartitionVersions, list_
 from tailrace.core.workspace.recipes import InputScan, Request, has_inputs_among, why_stale
 from tailrace.core.workspace.runs import RunRecord
 from tailrace.core.workspace.sources import FeedSource, Listing
+from tailrace.sdk.errors import TailraceError, TransientError, explain, one_line
+from tailrace.sdk.partitions import choose_partitions
+from tailrace.sdk.storage.stored import Damaged
+from tailrace.sdk.summary import counted
+from tailrace.sdk.threads import map_ordered
 
 State = Literal["published", "stale", "missing", "failed", "running", "held", "damaged"]
 

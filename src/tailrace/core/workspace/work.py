@@ -7,16 +7,16 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from tailrace.core.compute.threads import map_ordered
-from tailrace.core.contract.pipeline import Json
-from tailrace.core.errors import TailraceError, one_line
-from tailrace.core.storage.atomic import NoConditionalWrites, remove_tree, update_file
-from tailrace.core.storage.locations import Location, list_files, list_folders
-from tailrace.core.storage.stored import Checked, Damaged
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.manifest import Recipe, StageEntry
 from tailrace.core.workspace.runs import Heartbeat, RunRecord, feed_of, may_continue, read_record
 from tailrace.core.workspace.shard_files import FILES, OUTPUT, ShardFile, damaged_files
+from tailrace.sdk.contract import Json
+from tailrace.sdk.errors import TailraceError, one_line
+from tailrace.sdk.storage.atomic import NoConditionalWrites, remove_tree, update_file
+from tailrace.sdk.storage.locations import Location, list_files, list_folders
+from tailrace.sdk.storage.stored import Checked, Damaged
+from tailrace.sdk.threads import map_ordered
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from tailrace.genomics.agd.metadata import Chunk, Dataset, Metadata
 from tailrace.genomics.records.batches import as_array
 from tailrace.genomics.records.columns import Column
 from tailrace.sdk import InputError
-from tailrace.sdk.contract import shown
+from tailrace.sdk.errors import shown
 
 TEXT, STRUCTURED, COMPACTED = range(3)
 MAX_CHUNK_BYTES = 1 << 30

@@ -42,7 +42,8 @@ from tailrace.genomics.records.parts import Parts
 from tailrace.genomics.runtime import Runtime
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import offsets_of
-from tailrace.sdk.storage import Location, list_files, write_bytes
+from tailrace.sdk.storage.atomic import write_bytes
+from tailrace.sdk.storage.locations import Location, list_files
 from tailrace.sdk.threads import map_ordered
 
 _KINDS = {

@@ -10,8 +10,9 @@ from pydantic import Field, ValidationError
 
 from tailrace.genomics.records.header import MAX_HEADER_BYTES, Header
 from tailrace.sdk import InputError, read_text
-from tailrace.sdk.contract import shown
-from tailrace.sdk.storage import Location, Part, list_files
+from tailrace.sdk.errors import shown
+from tailrace.sdk.storage.locations import Location, list_files
+from tailrace.sdk.storage.stored import Part
 
 BARE_COLUMNS = ("base", "qual", "metadata")
 

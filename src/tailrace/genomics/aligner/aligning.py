@@ -20,7 +20,7 @@ from tailrace.genomics.records.batches import PAIRED, SECONDARY, SUPPLEMENTARY, 
 from tailrace.genomics.records.header import Header, value_of, with_values
 from tailrace.genomics.runtime import Runtime
 from tailrace.sdk import InputError, TailraceError, UsageError
-from tailrace.sdk.contract import shown
+from tailrace.sdk.errors import shown
 
 
 @dataclass(frozen=True)

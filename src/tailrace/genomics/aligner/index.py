@@ -17,22 +17,19 @@ import xxhash
 
 from tailrace.genomics.aligner.programs import INDEX_PREFIX, Bwa, Program
 from tailrace.sdk import InputError, TailraceError, local_copy
+from tailrace.sdk.compressed import compression_of, open_decompressed
 from tailrace.sdk.contract import InputFile
-from tailrace.sdk.storage import (
+from tailrace.sdk.storage.atomic import atomic_folder, copy_file, locked, write_bytes
+from tailrace.sdk.storage.locations import (
     COPY_BYTES,
     Location,
-    Stored,
-    atomic_folder,
     checksum,
-    copy_file,
     file_info,
     list_files,
-    locked,
     open_read,
     read_range,
-    write_bytes,
 )
-from tailrace.sdk.text import compression_of, open_decompressed
+from tailrace.sdk.storage.stored import Stored
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from tailrace.genomics.records.batches import Reads, Records
 from tailrace.genomics.records.editing import names_of
 from tailrace.genomics.records.header import with_values
 from tailrace.genomics.runtime import Runtime
-from tailrace.sdk.contract import shown
+from tailrace.sdk.errors import shown
 
 _DEFAULT_PLATFORM = GenomicsOptions().platform
 

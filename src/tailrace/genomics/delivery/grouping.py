@@ -21,8 +21,8 @@ from tailrace.genomics.delivery.read_names import Head, flowcell_lane, platform_
 from tailrace.genomics.delivery.samples import Lane, Sample, gather_samples, name_fault
 from tailrace.genomics.readers.names import kind_of, stem_of
 from tailrace.sdk import InputError
-from tailrace.sdk.contract import shown
-from tailrace.sdk.storage import FileInfo
+from tailrace.sdk.errors import shown
+from tailrace.sdk.storage.locations import FileInfo
 
 # The archives put the reads without a mate in SRR1.fastq, beside SRR1_1.fastq and SRR1_2.fastq.
 _ARCHIVE_RUN = re.compile(r"[DES]RR\d+")

@@ -11,8 +11,8 @@ from tailrace.genomics.delivery.file_names import MateName, holds_lone_mates, li
 from tailrace.genomics.delivery.read_names import Head, flowcell_lane
 from tailrace.genomics.readers.names import stem_of
 from tailrace.sdk import InputError
-from tailrace.sdk.contract import shown
-from tailrace.sdk.storage import FileInfo
+from tailrace.sdk.errors import shown
+from tailrace.sdk.storage.locations import FileInfo
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.readers.names import kind_of
 from tailrace.sdk import InputError, Job, Table, UsageError
 from tailrace.sdk.contract import Json, Results
-from tailrace.sdk.storage import FileInfo, Location, locate
+from tailrace.sdk.storage.locations import FileInfo, Location, locate
 from tailrace.sdk.threads import map_ordered
 
 _READING_THREADS = 8

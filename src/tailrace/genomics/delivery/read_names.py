@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from tailrace.sdk.storage import FileInfo
+from tailrace.sdk.storage.locations import FileInfo
 from tailrace.sdk.text import open_utf8
 
 _HEAD_READS = 16

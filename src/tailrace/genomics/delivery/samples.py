@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 
 from tailrace.genomics.readers.names import kind_of, stem_of
 from tailrace.sdk import InputError
-from tailrace.sdk.contract import shown
-from tailrace.sdk.storage import FileInfo, read_range
+from tailrace.sdk.errors import shown
+from tailrace.sdk.storage.locations import FileInfo, read_range
 
 _SHEET = re.compile(r"samples?[ _-]?(sheet)?\.(csv|tsv|txt)", re.IGNORECASE)
 _AGD_CHUNK = re.compile(r"\.(base|qual|metadata|results|secondary\d+|tags|original)$")

@@ -14,8 +14,8 @@ from tailrace.genomics.delivery.pairing import out_of_step
 from tailrace.genomics.delivery.read_names import Head, platform_of
 from tailrace.genomics.delivery.samples import Lane, Sample, gather_samples, name_fault
 from tailrace.sdk import InputError
-from tailrace.sdk.contract import shown
-from tailrace.sdk.storage import FileInfo, Location
+from tailrace.sdk.errors import shown
+from tailrace.sdk.storage.locations import FileInfo, Location
 
 _COLUMNS = {
     "patient": ["patient", "patient_id", "subject", "subject_id", "donor", "individual"],
@@ -117,7 +117,7 @@ def _split_mates(lanes: Sequence[tuple[str, Lane]], heads: Mapping[str, Head]) -
 
 
 def _rows(path: Location, encoding: str | None) -> Iterator[tuple[int, dict[str, str]]]:
-    from tailrace.sdk.tables import open_table
+    from tailrace.sdk.tables.files import open_table
 
     table = open_table(path, [*_COLUMNS["sample"], *_COLUMNS["file"]], encoding=encoding)
     present = {field: [name for name in names if table.has(name)] for field, names in _COLUMNS.items()}

@@ -30,7 +30,8 @@ from tailrace.genomics.records.batches import (
 from tailrace.genomics.records.tags import find_tag, tag_key, true_cigar
 from tailrace.genomics.sorter.keys import longest_name
 from tailrace.sdk.arrays import Bytes, Ints
-from tailrace.sdk.kernels import lean_kernel, load, swap_bytes
+from tailrace.sdk.compiler.intrinsics import load, swap_bytes
+from tailrace.sdk.kernels import lean_kernel
 from tailrace.sdk.threads import in_background
 
 # The columns. NUMBER counts records in the order of the input. START and END are unclipped, and count from 1.

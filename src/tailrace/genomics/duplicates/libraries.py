@@ -9,7 +9,7 @@ import numpy as np
 from tailrace.genomics.duplicates.ends import HASH_BITS, origin_of
 from tailrace.genomics.records.header import Header, Translation, value_of
 from tailrace.sdk.arrays import Ints
-from tailrace.sdk.storage import Part
+from tailrace.sdk.storage.stored import Part
 
 #: Picard's name for the library of reads whose read group names none.
 UNKNOWN_LIBRARY = "Unknown Library"

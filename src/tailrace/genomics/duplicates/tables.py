@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailrace.sdk.arrays import Ints
-from tailrace.sdk.kernels import lean_kernel, prefetch
+from tailrace.sdk.compiler.intrinsics import prefetch
+from tailrace.sdk.kernels import lean_kernel
 from tailrace.sdk.work_files import Block, BlockWriter, read_block, read_index
 
 BUCKETS = 1024

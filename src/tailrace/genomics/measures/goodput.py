@@ -11,7 +11,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from tailrace.sdk.storage import Location, write_bytes
+from tailrace.sdk.storage.atomic import write_bytes
+from tailrace.sdk.storage.locations import Location
 
 _WRITE_COLUMNS = ("timestamp", "duration", "bytes", "key", "id")
 COLUMNS = {

@@ -18,7 +18,7 @@ from tailrace.genomics.records.header import MAX_CONTIGS, MAX_HEADER_BYTES, Head
 from tailrace.genomics.runtime import Runtime
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import Bytes, Ints, offsets_of
-from tailrace.sdk.storage import Location
+from tailrace.sdk.storage.locations import Location
 
 MAGIC = b"BAM\x01"
 _SPLIT_SEARCH_BYTES = 512 << 10

@@ -22,8 +22,9 @@ from tailrace.genomics.records.batches import Reads
 from tailrace.genomics.records.comment_tags import with_comment_tags
 from tailrace.genomics.runtime import Runtime
 from tailrace.sdk import InputError
-from tailrace.sdk.storage import Location, file_info
-from tailrace.sdk.text import as_stream, compression_of, decompressed_blocks, detect_encoding
+from tailrace.sdk.compressed import as_stream, compression_of, decompressed_blocks
+from tailrace.sdk.storage.locations import Location, file_info
+from tailrace.sdk.text import detect_encoding
 
 _SAM_START = re.compile(rb"@(HD|SQ|RG|PG|CO)\t|[^@\t\n]+\t\d+\t")
 

@@ -22,9 +22,9 @@ from tailrace.genomics.records.batches import MAX_RECORD_BYTES, Reads
 from tailrace.genomics.records.header import value_of
 from tailrace.genomics.runtime import Runtime
 from tailrace.sdk import InputError, local_copy
-from tailrace.sdk.contract import shown
-from tailrace.sdk.storage import Location, read_range
-from tailrace.sdk.text import compression_of, open_decompressed
+from tailrace.sdk.compressed import compression_of, open_decompressed
+from tailrace.sdk.errors import shown
+from tailrace.sdk.storage.locations import Location, read_range
 
 _SAMTOOLS = """
 import os, sys, pysam

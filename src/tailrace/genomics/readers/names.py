@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from tailrace.sdk.text import COMPRESSED_ENDINGS
+from tailrace.sdk.compressed import COMPRESSED_ENDINGS
 
 _COMPRESSED = "|".join(map(re.escape, COMPRESSED_ENDINGS))
 _SUFFIX = re.compile(rf"\.(?:(fastq|fq|sam)(?:{_COMPRESSED})?|(bam|cram|json|agd))$", re.IGNORECASE)

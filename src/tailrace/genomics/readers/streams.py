@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
-from tailrace.sdk.contract import Meter
-from tailrace.sdk.storage import COPY_BYTES, Location, file_info, open_read, read_range
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.storage.locations import COPY_BYTES, Location, file_info, open_read, read_range
 
 T = TypeVar("T")
 

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from tailrace.genomics.records.header import MAX_CONTIGS, Header
 from tailrace.sdk.arrays import Bytes, Ints, offsets_of
-from tailrace.sdk.kernels import lean_kernel, prefetch
+from tailrace.sdk.compiler.intrinsics import prefetch
+from tailrace.sdk.kernels import lean_kernel
 
 #: Named arrays, such as what was measured of a batch.
 Arrays: TypeAlias = dict[str, NDArray[Any]]

@@ -6,8 +6,9 @@ import itertools
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from tailrace import __version__
 from tailrace.sdk import InputError
-from tailrace.sdk.contract import __version__, printable, shown
+from tailrace.sdk.errors import printable, shown
 
 MAX_CONTIGS = (1 << 24) - 1
 MAX_HEADER_BYTES = 256 << 20

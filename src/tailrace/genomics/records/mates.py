@@ -13,7 +13,7 @@ from tailrace.genomics.records.columns import Column, side_by_side
 from tailrace.genomics.records.editing import names_of, rebuilt
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import Bytes, Ints
-from tailrace.sdk.contract import shown
+from tailrace.sdk.errors import shown
 from tailrace.sdk.kernels import lean_kernel
 
 _UNRELATED, _EQUAL = -1, 0

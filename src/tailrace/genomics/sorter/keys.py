@@ -23,7 +23,7 @@ from tailrace.genomics.records.batches import (
 from tailrace.genomics.records.header import MAX_CONTIGS
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import Bytes, Ints
-from tailrace.sdk.contract import shown
+from tailrace.sdk.errors import shown
 from tailrace.sdk.kernels import lean_kernel
 
 #: Stands for contig -1, which sorts last.

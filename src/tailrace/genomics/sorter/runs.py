@@ -15,7 +15,7 @@ from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter.engines import Engine
 from tailrace.sdk import atomic_write
 from tailrace.sdk.arrays import Bytes, Ints, offsets_of
-from tailrace.sdk.storage import Location, read_range
+from tailrace.sdk.storage.locations import Location, read_range
 from tailrace.sdk.work_files import BlockWriter, check_block, load_arrays, save_arrays
 
 _KIND = "sorted-run/2"

@@ -14,7 +14,7 @@ from tailrace.genomics.sorter.engines import engine_for
 from tailrace.genomics.sorter.keys import longest_name
 from tailrace.genomics.sorter.runs import MemoryRun, SortedRun
 from tailrace.sdk.arrays import Ints
-from tailrace.sdk.storage import Location
+from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.threads import map_ordered
 
 #: Memory is used in slots, so that an input a little too large spills only a little.

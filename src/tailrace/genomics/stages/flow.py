@@ -25,7 +25,7 @@ from tailrace.genomics.sorter.sorting import Sorter
 from tailrace.genomics.stages.output import Output
 from tailrace.genomics.writers.targets import Target
 from tailrace.sdk import atomic_write, local_copy
-from tailrace.sdk.storage import Location
+from tailrace.sdk.storage.locations import Location
 
 _DUPLICATE_TYPE = tag_set(["dt"])
 

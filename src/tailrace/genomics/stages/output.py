@@ -25,8 +25,11 @@ from tailrace.genomics.sorter.merging import Merger
 from tailrace.genomics.writers.files import write_reads
 from tailrace.genomics.writers.targets import Target
 from tailrace.sdk import atomic_write
-from tailrace.sdk.contract import Json, Meter, shown
-from tailrace.sdk.storage import Location, write_bytes
+from tailrace.sdk.contract import Json
+from tailrace.sdk.errors import shown
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.storage.atomic import write_bytes
+from tailrace.sdk.storage.locations import Location
 
 R = TypeVar("R")
 

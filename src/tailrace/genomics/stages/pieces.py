@@ -9,7 +9,7 @@ import numpy as np
 
 from tailrace.genomics.records.batches import Arrays
 from tailrace.sdk import atomic_write
-from tailrace.sdk.storage import Location
+from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.work_files import BlockWriter, read_block, read_index
 
 _KIND = "bam-pieces/2"

@@ -37,15 +37,10 @@ from tailrace.genomics.writers.files import write_reads
 from tailrace.genomics.writers.targets import Target
 from tailrace.sdk import Job, atomic_write
 from tailrace.sdk.contract import Json
-from tailrace.sdk.storage import (
-    Location,
-    Part,
-    Stored,
-    file_info,
-    read_range,
-    remove_tree,
-    scratch_folder,
-)
+from tailrace.sdk.storage.atomic import remove_tree
+from tailrace.sdk.storage.locations import Location, file_info, read_range
+from tailrace.sdk.storage.scratch import scratch_folder
+from tailrace.sdk.storage.stored import Part, Stored
 from tailrace.sdk.threads import map_ordered
 from tailrace.sdk.work_files import WorkDamaged, load_arrays, save_arrays
 

@@ -19,7 +19,7 @@ from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.writers.indexes import write_index
 from tailrace.genomics.writers.targets import Target
 from tailrace.sdk import InputError
-from tailrace.sdk.storage import copy_file
+from tailrace.sdk.storage.atomic import copy_file
 
 #: htslib's own default is 3.1, which many tools that are in use cannot read.
 _CRAM_VERSION = "version=3.0"

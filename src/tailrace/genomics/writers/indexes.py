@@ -7,7 +7,7 @@ from tailrace.genomics.readers.files import is_bam
 from tailrace.genomics.readers.streams import FIRST_CHUNK_BYTES, chunks_of
 from tailrace.genomics.runtime import Runtime
 from tailrace.sdk import InputError, atomic_write, local_copy
-from tailrace.sdk.storage import Location, file_info, read_range
+from tailrace.sdk.storage.locations import Location, file_info, read_range
 
 _LONGEST_FOR_BAI = 1 << 29
 _END_BYTES = 64

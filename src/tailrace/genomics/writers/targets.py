@@ -13,9 +13,10 @@ from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.readers.names import kind_of
 from tailrace.genomics.readers.streams import STANDARD_STREAM, is_pipe
 from tailrace.sdk import UsageError, atomic_write
-from tailrace.sdk.contract import shown
-from tailrace.sdk.storage import Location, syncing_meanwhile
-from tailrace.sdk.text import without_compression
+from tailrace.sdk.compressed import without_compression
+from tailrace.sdk.errors import shown
+from tailrace.sdk.storage.atomic import syncing_meanwhile
+from tailrace.sdk.storage.locations import Location
 
 _STANDARD_OUTPUTS = (STANDARD_STREAM, Path("/dev/stdout"))
 _CRAM_SETTINGS = {

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from tailrace.pods.batches.columns import Batch, length, select
 from tailrace.sdk import atomic_write
-from tailrace.sdk.storage import Location, read_range
+from tailrace.sdk.storage.locations import Location, read_range
 from tailrace.sdk.work_files import BlockWriter, check_block, read_block, read_index
 
 _KIND = "pod-batches/1"

@@ -14,7 +14,7 @@ from tailrace.pods.manifests.keys import KWOK_STAGE, RUNNING_TIME
 from tailrace.pods.readers.units import parse_quantity
 from tailrace.sdk import InputError
 from tailrace.sdk.contract import Json
-from tailrace.sdk.storage import Location
+from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.text import open_utf8
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from tailrace.sdk.contract import shown
+from tailrace.sdk.errors import shown
 
 _PART = "[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _DOTTED = rf"{_PART}(?:\.{_PART})*"

@@ -15,7 +15,7 @@ from tailrace.pods.readers.fields import MAX_WORKERS, Fields, Numbers
 from tailrace.pods.readers.node_shapes import MAX_GPUS
 from tailrace.pods.readers.tally import Tally
 from tailrace.pods.readers.units import UNITS
-from tailrace.sdk.contract import shown
+from tailrace.sdk.errors import shown
 
 MAX_PODS = 20_000_000
 MAX_MODELS_BYTES = 8192

@@ -14,9 +14,10 @@ from tailrace.pods.manifests import rules
 from tailrace.pods.readers.layouts import MAPPED, Kind, Layout
 from tailrace.pods.readers.units import UNITS
 from tailrace.sdk import InputError
-from tailrace.sdk.contract import Model, shown, unknown_key
-from tailrace.sdk.storage import Location
-from tailrace.sdk.text import read_mapping
+from tailrace.sdk.errors import shown
+from tailrace.sdk.options import Model, unknown_key
+from tailrace.sdk.storage.locations import Location
+from tailrace.sdk.yaml_files import read_mapping
 
 #: Version 2 added keys and units. A map of version 1 means what it always did.
 VERSION = 2

@@ -16,7 +16,7 @@ from tailrace.pods.batches.columns import each_distinct, holds, mismatches
 from tailrace.pods.manifests import rules
 from tailrace.pods.readers.layouts import Layout
 from tailrace.pods.readers.units import DATES, QUANTITY, UNITS, parse_quantity
-from tailrace.sdk.tables import Rows
+from tailrace.sdk.tables.files import Rows
 
 #: NaN stands for an empty cell, or for one that was refused.
 Numbers: TypeAlias = NDArray[np.float64]

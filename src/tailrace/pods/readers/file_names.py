@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from tailrace.sdk.text import without_compression
+from tailrace.sdk.compressed import without_compression
 
 EXPECTED = (
     "pod lists or node lists (*.csv, *.tsv, *.psv or *.parquet, "

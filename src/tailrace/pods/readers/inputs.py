@@ -11,9 +11,10 @@ from tailrace.pods.options import PodsOptions
 from tailrace.pods.readers.layouts import Layout
 from tailrace.pods.readers.opening import ListFile, described_cluster, open_list
 from tailrace.sdk import InputError, Job, UsageError
-from tailrace.sdk.contract import InputFile, shown
-from tailrace.sdk.storage import Location
-from tailrace.sdk.tables import Problems
+from tailrace.sdk.contract import InputFile
+from tailrace.sdk.errors import shown
+from tailrace.sdk.storage.locations import Location
+from tailrace.sdk.tables.files import Problems
 
 _DATASET_FILES = ("manifest.json", "report.html")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from tailrace.sdk.tables import TableFile
+    from tailrace.sdk.tables.files import TableFile
 
 Kind = Literal["pods", "nodes"]
 

@@ -20,7 +20,8 @@ from tailrace.pods.readers.opening import ListFile
 from tailrace.pods.readers.slurm import jobs as slurm_jobs
 from tailrace.pods.readers.tally import Tally
 from tailrace.sdk import InputError
-from tailrace.sdk.tables import Problems, Rows, Source
+from tailrace.sdk.tables.files import Problems, Rows
+from tailrace.sdk.tables.rows import Source
 
 
 @dataclass

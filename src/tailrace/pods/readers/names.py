@@ -18,8 +18,9 @@ from tailrace.pods.readers.fields import breaks
 from tailrace.pods.readers.opening import ListFile
 from tailrace.pods.readers.tally import Tally
 from tailrace.sdk import InputError
-from tailrace.sdk.contract import shown
-from tailrace.sdk.tables import Problems, Rows, Source
+from tailrace.sdk.errors import shown
+from tailrace.sdk.tables.files import Problems, Rows
+from tailrace.sdk.tables.rows import Source
 
 
 def _rule(file: ListFile, has_workers: bool) -> rules.Rule:

@@ -6,8 +6,9 @@ import re
 from dataclasses import dataclass
 
 from tailrace.pods.manifests import rules
-from tailrace.sdk.contract import shown, unknown_key
-from tailrace.sdk.threads import parse_size
+from tailrace.sdk.errors import shown
+from tailrace.sdk.options import unknown_key
+from tailrace.sdk.resources import parse_size
 
 MAX_NODES = 1_000_000
 MAX_GPUS = 1024

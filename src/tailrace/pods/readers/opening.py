@@ -15,10 +15,12 @@ from tailrace.pods.readers.records import Record, RecordTable
 from tailrace.pods.readers.slurm.nodes import SINFO_COMMAND, is_node_listing, open_nodes
 from tailrace.pods.readers.slurm.rows import rejoin_cells
 from tailrace.sdk import InputError
-from tailrace.sdk.contract import shown
-from tailrace.sdk.storage import Location
-from tailrace.sdk.tables import Source, TableFile, is_parquet, open_table
-from tailrace.sdk.text import open_utf8, without_compression
+from tailrace.sdk.compressed import without_compression
+from tailrace.sdk.errors import shown
+from tailrace.sdk.storage.locations import Location
+from tailrace.sdk.tables.files import TableFile, is_parquet, open_table
+from tailrace.sdk.tables.rows import Source
+from tailrace.sdk.text import open_utf8
 
 DESCRIBED_STEM = "cluster"
 

@@ -10,8 +10,8 @@ import msgspec
 
 from tailrace.pods.readers.records import Record, RecordTable
 from tailrace.sdk import InputError
-from tailrace.sdk.storage import Location
-from tailrace.sdk.tables import Source
+from tailrace.sdk.storage.locations import Location
+from tailrace.sdk.tables.rows import Source
 from tailrace.sdk.text import open_utf8
 
 _COLUMNS = "jobid status user vc submitted_time start_time end_time servers gpus gpus_by_server"

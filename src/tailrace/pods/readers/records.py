@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tailrace.sdk.tables import Problems, Source, TableFile
+from tailrace.sdk.tables.files import Problems, TableFile
+from tailrace.sdk.tables.rows import Source
 
 #: The line on which a record starts, and its cells.
 Record = tuple[int, Sequence[str]]

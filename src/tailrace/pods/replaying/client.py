@@ -11,7 +11,8 @@ from typing import Any
 import msgspec
 
 from tailrace.sdk import InputError, TailraceError
-from tailrace.sdk.contract import Json, import_extra
+from tailrace.sdk.contract import Json
+from tailrace.sdk.lazy import import_extra
 
 kubernetes = import_extra("kubernetes", "replay", "tailrace pods replay")
 urllib3 = import_extra("urllib3", "replay", "tailrace pods replay")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from tailrace.pods.replaying.report import write_replay_report
 from tailrace.pods.replaying.results import Results
 from tailrace.sdk import Summary, UsageError
-from tailrace.sdk.storage import Location
+from tailrace.sdk.storage.locations import Location
 
 #: As many as colours can tell apart.
 MAX_REPLAYS = 8

@@ -15,8 +15,9 @@ from tailrace.pods.manifests.keys import CREATED, DELETED, GPU_COUNT, KWOK_STAGE
 from tailrace.pods.manifests.simulator import CONFIG_SUFFIXES
 from tailrace.pods.options import GPU_MILLI
 from tailrace.sdk import InputError
-from tailrace.sdk.contract import Json, shown
-from tailrace.sdk.storage import Location, list_files
+from tailrace.sdk.contract import Json
+from tailrace.sdk.errors import shown
+from tailrace.sdk.storage.locations import Location, list_files
 
 MAX_PODS = 1_000_000
 

@@ -18,7 +18,9 @@ from tailrace.pods.replaying.experiment import Key, Pod
 from tailrace.pods.replaying.testbed import Testbed, groups_path, pods_path
 from tailrace.pods.replaying.watching import Sighting, Watcher
 from tailrace.sdk import TailraceError
-from tailrace.sdk.contract import Meter, counted, shown
+from tailrace.sdk.errors import shown
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.summary import counted
 
 
 @dataclass(slots=True)

@@ -15,9 +15,10 @@ from tailrace.pods.pipeline import PIPELINE
 from tailrace.pods.replaying.results import Results
 from tailrace.pods.replaying.timeline import means_between
 from tailrace.sdk import Chart, Summary, Table
-from tailrace.sdk.cli import write_report
-from tailrace.sdk.contract import Json, Section, figure_heading, format_figure
-from tailrace.sdk.storage import Location
+from tailrace.sdk.contract import Json
+from tailrace.sdk.report.page import write_report
+from tailrace.sdk.storage.locations import Location
+from tailrace.sdk.summary import Section, figure_heading, format_figure
 
 _TIME_STEPS = 240
 _REASONS_SHOWN = 10

@@ -16,9 +16,11 @@ import pyarrow.parquet as pq
 from tailrace.pods.replaying.timeline import means_between, timeline
 from tailrace.sdk import InputError, atomic_write
 from tailrace.sdk.arrays import Array
-from tailrace.sdk.contract import Json, format_figure
-from tailrace.sdk.storage import Location, Stored
-from tailrace.sdk.tables import open_parquet
+from tailrace.sdk.contract import Json
+from tailrace.sdk.storage.locations import Location
+from tailrace.sdk.storage.stored import Stored
+from tailrace.sdk.summary import format_figure
+from tailrace.sdk.tables.files import open_parquet
 
 if TYPE_CHECKING:
     from tailrace.pods.replaying.player import Record

@@ -12,6 +12,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from tailrace import __version__
 from tailrace.pods.manifests import parsing
 from tailrace.pods.options import ReplayOptions
 from tailrace.pods.replaying.client import Client, ClusterError
@@ -21,8 +22,10 @@ from tailrace.pods.replaying.report import write_replay_report
 from tailrace.pods.replaying.results import Description, Results
 from tailrace.pods.replaying.testbed import Testbed
 from tailrace.sdk import Summary, UsageError
-from tailrace.sdk.contract import Meter, __version__, counted, format_figure
-from tailrace.sdk.storage import Location, atomic_folder
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.storage.atomic import atomic_folder
+from tailrace.sdk.storage.locations import Location
+from tailrace.sdk.summary import counted, format_figure
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,9 @@ from tailrace.pods.options import ReplayOptions
 from tailrace.pods.replaying.client import Client, ClusterError
 from tailrace.pods.replaying.experiment import Experiment
 from tailrace.sdk import UsageError
-from tailrace.sdk.contract import Json, counted, shown
+from tailrace.sdk.contract import Json
+from tailrace.sdk.errors import shown
+from tailrace.sdk.summary import counted
 
 #: Everything that a replay creates has this label, with a value of its own, and nothing else is removed.
 OWNER_LABEL = "tailrace/replay"

@@ -20,10 +20,12 @@ from tailrace.pods.workload.fitting import Fitter
 from tailrace.pods.workload.shaping import Shaper
 from tailrace.pods.workload.workers import as_pods
 from tailrace.sdk import Job
-from tailrace.sdk.contract import Json, lazy
-from tailrace.sdk.storage import copy_file, scratch_folder
-from tailrace.sdk.tables import Problems
-from tailrace.sdk.threads import parse_size
+from tailrace.sdk.contract import Json
+from tailrace.sdk.lazy import lazy
+from tailrace.sdk.resources import parse_size
+from tailrace.sdk.storage.atomic import copy_file
+from tailrace.sdk.storage.scratch import scratch_folder
+from tailrace.sdk.tables.files import Problems
 
 _write_table = lazy("tailrace.pods.tables:write_table")
 

@@ -9,7 +9,8 @@ from tailrace.pods.manifests import simulator
 from tailrace.pods.options import PodsOptions
 from tailrace.sdk import Job, Summary, atomic_write
 from tailrace.sdk.contract import Json, Results
-from tailrace.sdk.storage import COPY_BYTES, open_read, write_bytes
+from tailrace.sdk.storage.atomic import write_bytes
+from tailrace.sdk.storage.locations import COPY_BYTES, open_read
 
 _SHAPING_OPTIONS = {"start", "end", "gpu_models", "qos", "phases", "load", "seed", "speedup"}
 

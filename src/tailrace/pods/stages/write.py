@@ -13,7 +13,7 @@ from tailrace.pods.manifests.templating import SEPARATOR, as_bytes
 from tailrace.pods.options import PodsOptions
 from tailrace.sdk import Job, atomic_write
 from tailrace.sdk.contract import Json
-from tailrace.sdk.storage import syncing_meanwhile
+from tailrace.sdk.storage.atomic import syncing_meanwhile
 from tailrace.sdk.threads import map_ordered
 
 #: More threads than this only wait for the one that writes.

@@ -11,7 +11,7 @@ from tailrace.pods.manifests import rules
 from tailrace.pods.options import GPU_MILLI, PodsOptions
 from tailrace.pods.readers.tally import Tally
 from tailrace.pods.workload.fitting import Fitter
-from tailrace.sdk.contract import shown
+from tailrace.sdk.errors import shown
 
 _EXAMPLES = 3
 

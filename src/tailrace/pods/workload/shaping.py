@@ -18,8 +18,8 @@ from tailrace.pods.readers.units import DATES
 from tailrace.pods.workload.workers import gpu_demand, job_total
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import Array
-from tailrace.sdk.contract import shown
-from tailrace.sdk.tables import Problems
+from tailrace.sdk.errors import shown
+from tailrace.sdk.tables.files import Problems
 
 #: Each filter's option, and the field that it reads.
 _FILTERS = {"gpu_models": "gpu_models", "qos": "qos", "phases": "phase"}

@@ -9,8 +9,8 @@ from __future__ import annotations
 import re
 from collections import deque
 
-from tailrace.core.errors import InputError, shown
 from tailrace.progress.tail import MAX_LINE
+from tailrace.sdk.errors import InputError, shown
 
 #: Stands for a line break inside a folded command. `Tail` has taken every carriage return out of the text.
 LINE_BREAK = b"\r"

@@ -9,8 +9,8 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-from tailrace.core.storage.locations import Location
 from tailrace.progress.tail import Tail
+from tailrace.sdk.storage.locations import Location
 
 _EXPECTED, _EXISTS, _DELETED = b"1", b"2", b"4"
 _FILE = rb"# FILE[ \t]+\d+[ \t]+(?P<name>.+)[ \t]+(?P<state>\d)[ \t]+\d+[ \t]*$"

@@ -5,8 +5,6 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 
-from tailrace.core.errors import InputError
-from tailrace.core.storage.locations import PathLike, locate
 from tailrace.progress.estimate.forecast import Forecast
 from tailrace.progress.estimate.jobs import Jobs
 from tailrace.progress.makeflow.commands import LINE_BREAK
@@ -23,6 +21,8 @@ from tailrace.progress.snapshot import (
     per_minute,
 )
 from tailrace.progress.tail import Tail
+from tailrace.sdk.errors import InputError
+from tailrace.sdk.storage.locations import PathLike, locate
 
 
 class MakeflowLog:

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.core.errors import InputError, shown
 from tailrace.progress.makeflow.commands import CommandFolder
 from tailrace.progress.snapshot import ABORTED, MAX_JOBS
+from tailrace.sdk.errors import InputError, shown
 
 #: The columns of a node event. The six counts run from `COUNTS` to the end.
 TIME, NODE, STATE, JOB_ID, COUNTS = range(5)

@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterator
 from itertools import islice
 
-from tailrace.core.errors import InputError
-from tailrace.core.storage.locations import Location, PathLike, list_files, locate
 from tailrace.progress.snakemake.log_file import LogFile
 from tailrace.progress.snakemake.run import Run
 from tailrace.progress.snapshot import COMPLETE, Snapshot
+from tailrace.sdk.errors import InputError
+from tailrace.sdk.storage.locations import Location, PathLike, list_files, locate
 
 LOG_ENDING = ".snakemake.log"
 #: How many earlier logs of a folder are searched for a run to learn the rules' durations from.

@@ -10,7 +10,6 @@ from datetime import datetime
 
 import numpy as np
 
-from tailrace.core.storage.locations import Location, file_info
 from tailrace.progress.estimate.forecast import Forecast
 from tailrace.progress.snakemake.jobs import as_jobs, threads_by_rule
 from tailrace.progress.snakemake.parser import Parser
@@ -27,6 +26,7 @@ from tailrace.progress.snapshot import (
     per_minute,
 )
 from tailrace.progress.tail import Tail
+from tailrace.sdk.storage.locations import Location, file_info
 
 _TIME_IN_NAME = re.compile(r"\d{4}-\d\d-\d\dT\d{6}(\.\d+)?")
 _ZONE_STEP, _MAX_ZONE_GAP = 15 * 60, 26 * 3600

@@ -11,9 +11,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from tailrace.core.errors import InputError
 from tailrace.progress.snakemake.run import Job, Run
 from tailrace.progress.snapshot import FAILED, MAX_JOBS, MAX_TEXT
+from tailrace.sdk.errors import InputError
 
 _ID = r"\d{1,9}"
 _MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]

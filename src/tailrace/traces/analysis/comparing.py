@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from tailrace.sdk import Table
-from tailrace.sdk.contract import Meter, Verdict
-from tailrace.sdk.storage import Location
+from tailrace.sdk.contract import Verdict
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.storage.locations import Location
 from tailrace.traces.analysis.behaviour import Behaviour
 from tailrace.traces.analysis.call_changes import call_changes, error_changes
 from tailrace.traces.analysis.calls import Operations

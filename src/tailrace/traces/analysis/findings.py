@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from tailrace.sdk.contract import format_value
+from tailrace.sdk.summary import format_value
 from tailrace.traces.analysis.behaviour import Behaviour
 from tailrace.traces.spans import Name
 

@@ -14,8 +14,10 @@ import pyarrow.parquet as pq
 
 from tailrace.sdk import Summary, write_json
 from tailrace.sdk.arrays import NONE, Array, last_by, lowest_by, records
-from tailrace.sdk.contract import Json, Meter
-from tailrace.sdk.storage import Location, atomic_folder
+from tailrace.sdk.contract import Json
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.storage.atomic import atomic_folder
+from tailrace.sdk.storage.locations import Location
 from tailrace.traces.analysis.calls import Calls, Operations
 from tailrace.traces.analysis.normal import NEW_SET, REASONS, Normal, NormalCounts
 from tailrace.traces.analysis.sources import Paths, open_sources

@@ -10,8 +10,10 @@ import numpy as np
 
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import Array
-from tailrace.sdk.contract import Meter, as_locations, collecting_warnings, direct_job, find_inputs
-from tailrace.sdk.storage import Location, PathLike, list_folders, read_range
+from tailrace.sdk.direct import as_locations, direct_job, find_inputs
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.notices import collecting_warnings
+from tailrace.sdk.storage.locations import Location, PathLike, list_folders, read_range
 from tailrace.sdk.threads import prefetched
 from tailrace.traces.analysis.calls import Calls, Operations, link_calls
 from tailrace.traces.datasets.days import dataset_root

@@ -5,7 +5,6 @@ from __future__ import annotations
 from datetime import date, timedelta
 
 from tailrace.sdk import InputError, UsageError
-from tailrace.sdk.contract import shown
 from tailrace.sdk.datasets import (
     Workspace,
     as_day,
@@ -14,7 +13,8 @@ from tailrace.sdk.datasets import (
     open_dataset,
     require_current,
 )
-from tailrace.sdk.storage import Location, locate
+from tailrace.sdk.errors import shown
+from tailrace.sdk.storage.locations import Location, locate
 
 
 def _published(home: str | None, feed: str) -> Location:

@@ -12,9 +12,11 @@ import numpy as np
 from tailrace.sdk import InputError, Summary
 from tailrace.sdk.arrays import Array, offsets_of, ranges, records
 from tailrace.sdk.arrow import to_arrow, to_numpy
-from tailrace.sdk.contract import Json, Meter
-from tailrace.sdk.storage import Location, atomic_folder, list_folders
-from tailrace.sdk.threads import available_threads
+from tailrace.sdk.contract import Json
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.resources import available_threads
+from tailrace.sdk.storage.atomic import atomic_folder
+from tailrace.sdk.storage.locations import Location, list_folders
 from tailrace.traces.datasets.profiles import latency_ranges, summarise
 from tailrace.traces.graphs.forest import NODE_SPAN, Forest, SpanTrees, add_latencies, merge_trees
 from tailrace.traces.ids.maps import IdMaps, Names, names_by_id

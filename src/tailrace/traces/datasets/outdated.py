@@ -9,7 +9,7 @@ from typing import Any
 
 from tailrace.sdk import InputError, read_text
 from tailrace.sdk.contract import Json
-from tailrace.sdk.storage import Location, locate
+from tailrace.sdk.storage.locations import Location, locate
 from tailrace.sdk.text import open_utf8
 
 # `status` asks this of every old day, so only a little JSON is parsed for each.

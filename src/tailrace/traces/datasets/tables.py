@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pyarrow as pa
 
-from tailrace.sdk.storage import Location
+from tailrace.sdk.storage.locations import Location
 from tailrace.traces.layout import STORES, store_path
 from tailrace.traces.store.database import Database
 from tailrace.traces.store.frames import arrow_table

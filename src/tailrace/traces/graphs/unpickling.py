@@ -9,7 +9,7 @@ from datetime import datetime
 from functools import cache
 from typing import Any
 
-from tailrace.sdk.contract import shown
+from tailrace.sdk.errors import shown
 from tailrace.traces.graphs.model import (
     CLASSES,
     GRAPH_VERSION,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from tailrace.sdk.storage import Location
+from tailrace.sdk.storage.locations import Location
 from tailrace.traces.ids.yaml_files import read_map, write_map
 from tailrace.traces.layout import OPERATION_IDS, SERVICE_IDS, SideFiles
 from tailrace.traces.spans import Name

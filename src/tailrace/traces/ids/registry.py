@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from tailrace.sdk import InputError
-from tailrace.sdk.storage import Location, list_files, list_folders, update_file
+from tailrace.sdk.storage.atomic import update_file
+from tailrace.sdk.storage.locations import Location, list_files, list_folders
 from tailrace.sdk.threads import map_ordered
 from tailrace.traces.ids.maps import IdMaps, add_names
 from tailrace.traces.ids.yaml_files import format_map

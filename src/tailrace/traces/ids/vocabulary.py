@@ -11,7 +11,7 @@ from itertools import repeat
 import numpy as np
 
 from tailrace.sdk.arrays import NONE, Array
-from tailrace.sdk.contract import shown
+from tailrace.sdk.errors import shown
 from tailrace.traces.ids.maps import IdMaps, operation_key
 from tailrace.traces.spans import Name
 

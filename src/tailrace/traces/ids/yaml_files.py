@@ -11,9 +11,10 @@ from typing import Any, TypeAlias
 import yaml
 
 from tailrace.sdk import InputError
-from tailrace.sdk.contract import shown
-from tailrace.sdk.storage import Location, checksum, write_bytes
-from tailrace.sdk.text import read_mapping
+from tailrace.sdk.errors import shown
+from tailrace.sdk.storage.atomic import write_bytes
+from tailrace.sdk.storage.locations import Location, checksum
+from tailrace.sdk.yaml_files import read_mapping
 
 #: By operation id: `mean`, `p99` and `std`.
 Ranges: TypeAlias = dict[int, dict[str, float]]

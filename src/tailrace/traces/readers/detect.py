@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from typing import Literal, TypeAlias
 
-from tailrace.sdk.storage import FileInfo
-from tailrace.sdk.tables import is_parquet
-from tailrace.sdk.text import COMPRESSED_ENDINGS, open_decompressed, open_utf8, without_compression
+from tailrace.sdk.compressed import COMPRESSED_ENDINGS, open_decompressed, without_compression
+from tailrace.sdk.storage.locations import FileInfo
+from tailrace.sdk.tables.files import is_parquet
+from tailrace.sdk.text import open_utf8
 from tailrace.traces.layout import is_named_as_spans
 
 #: `frames` are the collector's messages, each after its length. A `log` has JSON among other lines.

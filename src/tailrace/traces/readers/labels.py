@@ -9,9 +9,9 @@ import numpy as np
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import Array, last_by, records
 from tailrace.sdk.arrow import number_pairs, to_numpy
-from tailrace.sdk.storage import Location
-from tailrace.sdk.tables import Rows, open_table
-from tailrace.sdk.text import bare
+from tailrace.sdk.storage.locations import Location
+from tailrace.sdk.tables.cells import bare
+from tailrace.sdk.tables.files import Rows, open_table
 from tailrace.traces.layout import DROP, LATENCY, NORMAL
 from tailrace.traces.options import TraceOptions
 from tailrace.traces.readers.span_ids import TRACE_BYTES, format_trace_id

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from tailrace.sdk.arrays import Array, scramble
 from tailrace.sdk.arrow import to_numpy
-from tailrace.sdk.contract import shown
-from tailrace.sdk.text import bare
+from tailrace.sdk.errors import shown
+from tailrace.sdk.tables.cells import bare
 
 TRACE_BYTES, SPAN_BYTES = 16, 8
 MAX_TEXT_BYTES = 256

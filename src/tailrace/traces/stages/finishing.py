@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tailrace.sdk import Job, Summary
 from tailrace.sdk.contract import Json, Results
-from tailrace.sdk.storage import copy_file
+from tailrace.sdk.storage.atomic import copy_file
 from tailrace.traces.datasets.profiles import latency_ranges, summarise
 from tailrace.traces.ids.maps import IdMaps
 from tailrace.traces.ids.yaml_files import Ranges, are_placeholders, read_ranges, write_ranges

@@ -11,7 +11,8 @@ import numpy as np
 
 from tailrace.sdk import InputError, Job
 from tailrace.sdk.arrays import Array, join_records
-from tailrace.sdk.contract import Json, shown
+from tailrace.sdk.contract import Json
+from tailrace.sdk.errors import shown
 from tailrace.sdk.threads import map_ordered
 from tailrace.traces.graphs.repair import repair_traces
 from tailrace.traces.graphs.splitting import SAMPLED, Splitter, join_samples, survey_names

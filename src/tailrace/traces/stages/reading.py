@@ -8,7 +8,10 @@ import numpy as np
 
 from tailrace.sdk import InputError, Job, read_text
 from tailrace.sdk.arrays import Array, join_records, offsets_of
-from tailrace.sdk.contract import InputFile, Json, counted, lazy, shown
+from tailrace.sdk.contract import InputFile, Json
+from tailrace.sdk.errors import shown
+from tailrace.sdk.lazy import lazy
+from tailrace.sdk.summary import counted
 from tailrace.traces.graphs.splitting import SAMPLED, join_samples, survey_names
 from tailrace.traces.ids.maps import IdMaps
 from tailrace.traces.ids.vocabulary import MAX_NAME_LENGTH, MAX_NAMES, USAGE, NameCodes, join_usage

@@ -13,7 +13,7 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from tailrace.sdk import Job, atomic_write
 from tailrace.sdk.arrays import Array
-from tailrace.sdk.storage import read_range
+from tailrace.sdk.storage.locations import read_range
 from tailrace.sdk.work_files import BlockWriter, check_block, read_index
 
 _KIND = "span-records/1"

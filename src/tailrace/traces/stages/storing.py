@@ -8,7 +8,7 @@ import numpy as np
 
 from tailrace.sdk import Job
 from tailrace.sdk.contract import Json
-from tailrace.sdk.storage import local_output, syncing_meanwhile
+from tailrace.sdk.storage.atomic import local_output, syncing_meanwhile
 from tailrace.sdk.threads import in_background
 from tailrace.traces.graphs.forest import Forest
 from tailrace.traces.ids.maps import Names

@@ -8,8 +8,8 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from tailrace.sdk import InputError, local_copy
-from tailrace.sdk.storage import Location, open_read
-from tailrace.sdk.threads import format_size
+from tailrace.sdk.resources import format_size
+from tailrace.sdk.storage.locations import Location, open_read
 from tailrace.traces.layout import STORE_FILE
 from tailrace.traces.store.queries import APPLICATION_ID, VERSION
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from pathlib import Path
 
-from tailrace.sdk.storage import Location
+from tailrace.sdk.storage.locations import Location
 from tailrace.traces.ids.maps import IdMaps, Names
 from tailrace.traces.layout import ID_MANAGER
 from tailrace.traces.spans import Name

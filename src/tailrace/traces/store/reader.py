@@ -8,8 +8,9 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from tailrace.sdk.contract import Meter
-from tailrace.sdk.storage import PathLike, locate, scratch_folder
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.storage.locations import PathLike, locate
+from tailrace.sdk.storage.scratch import scratch_folder
 from tailrace.traces.graphs.model import TraceGraph, TraceGraphNode
 from tailrace.traces.graphs.unpickling import BadGraph, unpickle_graph
 from tailrace.traces.layout import STORE_FILE

@@ -12,8 +12,9 @@ import pyarrow as pa
 from tailrace.sdk import InputError, atomic_write
 from tailrace.sdk.arrays import Array, join_records, offsets_of, records
 from tailrace.sdk.arrow import to_arrow, to_numpy
-from tailrace.sdk.storage import Location, syncing_meanwhile
-from tailrace.sdk.tables import open_parquet
+from tailrace.sdk.storage.atomic import syncing_meanwhile
+from tailrace.sdk.storage.locations import Location
+from tailrace.sdk.tables.files import open_parquet
 from tailrace.traces.spans import FAILED, SPAN, Name, SpanBatch
 
 VERSION = 1

@@ -9,7 +9,7 @@ import numpy as np
 
 from tailrace.sdk.arrays import NONE, Array, last_by, offsets_of, owners, records
 from tailrace.sdk.arrow import number_pairs
-from tailrace.sdk.storage import Location
+from tailrace.sdk.storage.locations import Location
 from tailrace.traces.graphs.forest import Forest
 from tailrace.traces.layout import ALL_SPANS
 from tailrace.traces.spans import FAILED, SPAN, SpanBatch

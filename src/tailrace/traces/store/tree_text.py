@@ -11,8 +11,9 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from tailrace.sdk.arrays import NONE
-from tailrace.sdk.contract import format_value, printable
-from tailrace.sdk.storage import Location
+from tailrace.sdk.errors import printable
+from tailrace.sdk.storage.locations import Location
+from tailrace.sdk.summary import format_value
 from tailrace.traces.graphs.linking import link_spans
 from tailrace.traces.graphs.model import TraceGraphNode
 from tailrace.traces.readers.span_ids import format_trace_id, readings_of

@@ -14,7 +14,8 @@ from typing import Any
 import cramjam
 
 from tailrace.sdk.arrays import windows
-from tailrace.sdk.contract import Json, Meter
+from tailrace.sdk.contract import Json
+from tailrace.sdk.meter import Meter
 from tailrace.sdk.threads import prefetched
 from tailrace.traces.graphs.forest import Forest
 from tailrace.traces.graphs.pickling import pickle_graphs

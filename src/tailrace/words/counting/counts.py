@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailrace.sdk.arrays import Bytes, Ints
-from tailrace.sdk.kernels import copy, lean_kernel, prefetch
+from tailrace.sdk.compiler.intrinsics import copy, prefetch
+from tailrace.sdk.kernels import lean_kernel
 from tailrace.sdk.threads import map_ordered
 from tailrace.words.counting.prefixes import split_by_prefix
 from tailrace.words.counting.radix import merge_strings, sort_strings

@@ -16,8 +16,8 @@ import pyarrow as pa
 
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import offsets_of
-from tailrace.sdk.contract import Meter
-from tailrace.sdk.storage import Location
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.threads import map_ordered
 from tailrace.sdk.work_files import BlockWriter, WorkDamaged, read_block, read_index
 from tailrace.words.counting.counts import Counts, SortedCounts

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from tailrace.sdk.arrays import Bytes, Ints, offsets_of, owners, windows
-from tailrace.sdk.kernels import copy, inline_kernel, lean_kernel, load, swap_bytes
+from tailrace.sdk.compiler.intrinsics import copy, load, swap_bytes
+from tailrace.sdk.kernels import inline_kernel, lean_kernel
 from tailrace.words.text.strings import PADDING, Strings, frozen
 
 _PREFIXES = 1 << 16

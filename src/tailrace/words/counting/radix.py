@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailrace.sdk.arrays import Bytes, Ints
-from tailrace.sdk.kernels import inline_kernel, lean_kernel, load, prefetch, swap_bytes
+from tailrace.sdk.compiler.intrinsics import load, prefetch, swap_bytes
+from tailrace.sdk.kernels import inline_kernel, lean_kernel
 from tailrace.words.text.strings import Strings
 
 # A chunk is seven bytes and then how many of them are real, or `_GOES_ON`. So "a" sorts before "a\0".

@@ -5,15 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from tailrace.sdk.arrays import Bytes, Ints
-from tailrace.sdk.kernels import (
-    copy,
-    inline_kernel,
-    leading_zeros,
-    lean_kernel,
-    load_eight,
-    prefetch,
-    store_eight,
-)
+from tailrace.sdk.compiler.intrinsics import copy, leading_zeros, load_eight, prefetch, store_eight
+from tailrace.sdk.kernels import inline_kernel, lean_kernel
 from tailrace.words.counting.counts import Counts, SortedCounts, sort_by_key
 from tailrace.words.counting.sorting import ResourceBudget, spill
 from tailrace.words.text.strings import Strings, Words, frozen

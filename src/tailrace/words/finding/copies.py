@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tailrace.sdk.arrays import Ints
-from tailrace.sdk.contract import direct_job
+from tailrace.sdk.direct import direct_job
 from tailrace.words.counting.counts import BY_KEY, Counts, TopRows
 from tailrace.words.counting.sorting import ResourceBudget, merge_runs
 from tailrace.words.finding.rereading import ReadBlock, Rereader

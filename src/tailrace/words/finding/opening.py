@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from tailrace.sdk.contract import Meter, as_locations
-from tailrace.sdk.storage import PathLike
+from tailrace.sdk.direct import as_locations
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.storage.locations import PathLike
 from tailrace.words.direct import find_corpus
 from tailrace.words.finding.rereading import Rereader
 from tailrace.words.options import READING_OPTIONS, WordsOptions

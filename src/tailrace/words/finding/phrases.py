@@ -9,7 +9,7 @@ import numpy as np
 
 from tailrace.sdk import UsageError
 from tailrace.sdk.arrays import Bytes, Ints
-from tailrace.sdk.contract import shown
+from tailrace.sdk.errors import shown
 from tailrace.sdk.kernels import inline_kernel, lean_kernel
 from tailrace.words.finding.rereading import ReadBlock, Rereader
 from tailrace.words.finding.results import Matches

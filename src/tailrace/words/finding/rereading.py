@@ -11,8 +11,9 @@ import numpy as np
 
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import Ints
-from tailrace.sdk.contract import Meter, counted
-from tailrace.sdk.storage import FileInfo, checksum, file_info, locate
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.storage.locations import FileInfo, checksum, file_info, locate
+from tailrace.sdk.summary import counted
 from tailrace.sdk.threads import map_ordered
 from tailrace.words.finding.results import Document
 from tailrace.words.options import WordsOptions

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from tailrace.sdk.storage import Location
+from tailrace.sdk.storage.locations import Location
 from tailrace.words.counting.counts import Counts
 from tailrace.words.profiles.summary import Origin, Profile
 from tailrace.words.profiles.tables import read_checked, table_writer

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailrace.sdk import Table
-from tailrace.sdk.contract import Meter, Verdict, direct_job
-from tailrace.sdk.storage import Location
+from tailrace.sdk.contract import Verdict
+from tailrace.sdk.direct import direct_job
+from tailrace.sdk.meter import Meter
+from tailrace.sdk.storage.locations import Location
 from tailrace.words.counting.counts import BATCH_BYTES, BY_KEY, Counts, TopRows, rebatch
 from tailrace.words.counting.sorting import ResourceBudget, sort_counts
 from tailrace.words.options import WordsOptions

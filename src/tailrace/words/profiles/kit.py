@@ -7,7 +7,7 @@ import io
 import time
 
 from tailrace.sdk import atomic_write, write_json
-from tailrace.sdk.storage import Location
+from tailrace.sdk.storage.locations import Location
 from tailrace.words.options import WordsOptions
 from tailrace.words.profiles.summary import ProfileSummary
 from tailrace.words.profiles.tables import read_batches

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tailrace.sdk import UsageError
-from tailrace.sdk.contract import shown
+from tailrace.sdk.errors import shown
 from tailrace.words.profiles.answers import WordCount
 from tailrace.words.profiles.summary import Profile
 from tailrace.words.profiles.tables import read_batches

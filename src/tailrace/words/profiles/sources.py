@@ -9,8 +9,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tailrace.sdk.contract import one_line
-from tailrace.sdk.storage import FileInfo, Location, Part, Stored, locate
+from tailrace.sdk.errors import one_line
+from tailrace.sdk.storage.locations import FileInfo, Location, locate
+from tailrace.sdk.storage.stored import Part, Stored
 from tailrace.words.options import READING_OPTIONS, WordsOptions
 from tailrace.words.profiles.summary import BadFile, Profile
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from tailrace.sdk import InputError, write_json
-from tailrace.sdk.storage import Location, Part, PathLike, Stored, locate
+from tailrace.sdk.storage.locations import Location, PathLike, locate
+from tailrace.sdk.storage.stored import Part, Stored
 
 SUMMARY = "summary.json"
 

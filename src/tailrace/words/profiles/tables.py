@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from tailrace.sdk import InputError, atomic_write
 from tailrace.sdk.arrow import to_arrow, to_numpy
-from tailrace.sdk.storage import Location, syncing_meanwhile
-from tailrace.sdk.tables import open_parquet
+from tailrace.sdk.storage.atomic import syncing_meanwhile
+from tailrace.sdk.storage.locations import Location
+from tailrace.sdk.tables.files import open_parquet
 from tailrace.sdk.threads import in_background
 from tailrace.words.counting.counts import Counts, rebatch
 from tailrace.words.counting.groups import GROUP_FIGURES, as_prefixes, group_keys, group_names, split_prefixes

@@ -10,7 +10,7 @@ import numpy as np
 
 from tailrace.sdk import InputError
 from tailrace.sdk.contract import Json
-from tailrace.sdk.storage import Location
+from tailrace.sdk.storage.locations import Location
 from tailrace.words.counting.counts import BY_COUNT, BY_KEY, Counts, SortedCounts, most_common
 from tailrace.words.counting.groups import NO_GROUP, group_figures, split_prefixes
 from tailrace.words.counting.lengths import MEASURES, describe_lengths

@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from tailrace.sdk import InputError
-from tailrace.sdk.storage import open_read, read_range
-from tailrace.sdk.text import check_expansion, open_decompressed
+from tailrace.sdk.compressed import check_expansion, open_decompressed
+from tailrace.sdk.storage.locations import open_read, read_range
 from tailrace.words.options import WordsOptions
 from tailrace.words.readers.columns import blocks_of_batch, choose_columns
 from tailrace.words.readers.content import Content

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import Ints, owners
-from tailrace.sdk.contract import shown
+from tailrace.sdk.errors import shown
 from tailrace.words.options import WordsOptions
 from tailrace.words.readers.documents import BLOCK_BYTES, Block, Documents, Stream, from_columns
 from tailrace.words.readers.fields import FieldFinder, FieldPath, Fields, list_fields

@@ -7,15 +7,10 @@ import hashlib
 from collections.abc import Generator
 from functools import cached_property, partial
 
+from tailrace.sdk.compressed import compression_of, open_decompressed, refuse_lfs_pointer
 from tailrace.sdk.contract import InputFile
-from tailrace.sdk.storage import FileInfo, read_range
-from tailrace.sdk.text import (
-    compression_of,
-    detect_encoding,
-    open_decompressed,
-    open_utf8,
-    refuse_lfs_pointer,
-)
+from tailrace.sdk.storage.locations import FileInfo, read_range
+from tailrace.sdk.text import detect_encoding, open_utf8
 from tailrace.words.readers.documents import BLOCK_BYTES
 
 HEAD_BYTES = 1 << 16

@@ -13,9 +13,10 @@ from functools import partial
 from itertools import islice
 
 from tailrace.sdk import InputError
-from tailrace.sdk.contract import counted, shown
-from tailrace.sdk.tables import find_layout
-from tailrace.sdk.text import as_stream
+from tailrace.sdk.compressed import as_stream
+from tailrace.sdk.errors import shown
+from tailrace.sdk.summary import counted
+from tailrace.sdk.tables.csv_layout import find_layout
 from tailrace.words.options import WordsOptions
 from tailrace.words.readers.content import Content
 from tailrace.words.readers.documents import (

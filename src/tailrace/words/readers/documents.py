@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from tailrace.sdk.arrays import Ints
 from tailrace.sdk.arrow import to_arrow
-from tailrace.sdk.threads import format_size
+from tailrace.sdk.resources import format_size
 from tailrace.words.counting.groups import group_keys
 from tailrace.words.text.strings import Strings, present_rows
 

@@ -12,8 +12,8 @@ from itertools import islice
 from typing import Any, TypeAlias
 
 from tailrace.sdk import InputError
-from tailrace.sdk.contract import shown
-from tailrace.sdk.tables import column_key
+from tailrace.sdk.errors import shown
+from tailrace.sdk.tables.csv_layout import column_key
 from tailrace.words.options import DEFAULT_DOC_COLUMN, WordsOptions
 
 FieldPath: TypeAlias = list[str]

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tailrace.sdk import InputError, read_text
-from tailrace.sdk.storage import FileInfo
+from tailrace.sdk.storage.locations import FileInfo
 from tailrace.words.options import WordsOptions
 from tailrace.words.readers.fields import MissingField
 from tailrace.words.readers.formats import format_of

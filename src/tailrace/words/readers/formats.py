@@ -6,7 +6,7 @@ import re
 from functools import lru_cache
 from typing import Literal
 
-from tailrace.sdk.text import without_compression
+from tailrace.sdk.compressed import without_compression
 
 Format = Literal["parquet", "arrow", "json", "csv", "tsv", "raw-tsv", "wet", "text"]
 

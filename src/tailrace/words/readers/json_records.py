@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from tailrace.sdk import InputError
-from tailrace.sdk.contract import shown
+from tailrace.sdk.errors import shown
 from tailrace.words.options import DEFAULT_DOC_COLUMN, WordsOptions
 from tailrace.words.readers.columns import documents_of
 from tailrace.words.readers.documents import (

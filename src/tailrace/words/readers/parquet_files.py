@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import offsets_of
-from tailrace.sdk.contract import shown
-from tailrace.sdk.storage import FileInfo
-from tailrace.sdk.tables import open_parquet
-from tailrace.sdk.text import EXPANSION_ALLOWANCE, MAX_EXPANSION
+from tailrace.sdk.compressed import EXPANSION_ALLOWANCE, MAX_EXPANSION
+from tailrace.sdk.errors import shown
+from tailrace.sdk.storage.locations import FileInfo
+from tailrace.sdk.tables.files import open_parquet
 from tailrace.words.options import WordsOptions
 from tailrace.words.readers.columns import blocks_of_batch, choose_columns
 from tailrace.words.readers.documents import BLOCK_BYTES, MAX_BLOCK_ROWS, Stream

@@ -6,7 +6,7 @@ import re
 from functools import partial
 
 from tailrace.sdk import InputError
-from tailrace.sdk.storage import FileInfo
+from tailrace.sdk.storage.locations import FileInfo
 from tailrace.words.options import WordsOptions
 from tailrace.words.readers import arrow_files, wet_files
 from tailrace.words.readers.content import Content

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from tailrace.sdk import InputError
-from tailrace.sdk.storage import read_range
+from tailrace.sdk.storage.locations import read_range
 from tailrace.words.options import WordsOptions
 from tailrace.words.readers.content import Content
 from tailrace.words.readers.documents import (

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from functools import partial
 
 from tailrace.sdk import InputError
-from tailrace.sdk.storage import COPY_BYTES, FileInfo, file_info, scratch_folder
-from tailrace.sdk.text import open_decompressed
+from tailrace.sdk.compressed import open_decompressed
+from tailrace.sdk.storage.locations import COPY_BYTES, FileInfo, file_info
+from tailrace.sdk.storage.scratch import scratch_folder
 from tailrace.words.readers.documents import Block, Documents, Source, Stream, with_file_size
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from tailrace.sdk import InputError
-from tailrace.sdk.contract import shown
-from tailrace.sdk.tables import column_key
-from tailrace.sdk.text import open_decompressed
+from tailrace.sdk.compressed import open_decompressed
+from tailrace.sdk.errors import shown
+from tailrace.sdk.tables.csv_layout import column_key
 from tailrace.words.options import WordsOptions
 from tailrace.words.readers.content import Content
 from tailrace.words.readers.documents import (

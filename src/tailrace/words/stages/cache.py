@@ -16,7 +16,8 @@ from functools import cached_property
 from pathlib import Path
 
 from tailrace.sdk.contract import Json
-from tailrace.sdk.storage import Location, copy_file, list_files
+from tailrace.sdk.storage.atomic import copy_file
+from tailrace.sdk.storage.locations import Location, list_files
 from tailrace.words.counting.counts_file import KIND, CountsDamaged, CountsFile
 from tailrace.words.options import READING_OPTIONS
 from tailrace.words.readers.formats import ending_of

@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from tailrace.sdk import InputError
 from tailrace.sdk.contract import Json
-from tailrace.sdk.storage import Location, remove_tree
+from tailrace.sdk.storage.atomic import remove_tree
+from tailrace.sdk.storage.locations import Location
 from tailrace.words.counting.counts import BY_KEY, SortedCounts
 from tailrace.words.counting.counts_file import CountsDamaged, CountsFile
 from tailrace.words.counting.sorting import ResourceBudget, merge_runs

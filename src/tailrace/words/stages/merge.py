@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tailrace.sdk import atomic_write
 from tailrace.sdk.contract import InputFile, Json, Results
-from tailrace.sdk.storage import Location
+from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.threads import map_ordered
 from tailrace.words.counting.counters import table_names
 from tailrace.words.counting.counts import BATCH_BYTES, SortedCounts, most_common

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from tailrace.sdk import InputError, Job
-from tailrace.sdk.contract import InputErrors
+from tailrace.sdk.errors import InputErrors
 from tailrace.sdk.threads import map_ordered
 from tailrace.words.options import WordsOptions
 

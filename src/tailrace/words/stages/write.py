@@ -6,7 +6,9 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from tailrace.sdk.contract import Json, Results, counted, one_line
+from tailrace.sdk.contract import Json, Results
+from tailrace.sdk.errors import one_line
+from tailrace.sdk.summary import counted
 from tailrace.words.counting.counts import Counts, SortedCounts
 from tailrace.words.counting.counts_file import CountsFile
 from tailrace.words.counting.sorting import ResourceBudget

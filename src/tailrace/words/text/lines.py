@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from tailrace.sdk.arrays import Bytes, Ints
-from tailrace.sdk.kernels import WINDOW, bytes_between, lean_kernel, lowest_bit
+from tailrace.sdk.compiler.intrinsics import WINDOW, bytes_between, lowest_bit
+from tailrace.sdk.kernels import lean_kernel
 from tailrace.words.text.strings import LINE_FEED
 
 _NONE = np.empty(0, np.int64)

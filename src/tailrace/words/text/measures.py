@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from tailrace.sdk.arrays import Bytes, Ints
-from tailrace.sdk.kernels import WINDOW, bytes_between, inline_kernel, lean_kernel, load, load_eight
+from tailrace.sdk.compiler.intrinsics import WINDOW, bytes_between, load, load_eight
+from tailrace.sdk.kernels import inline_kernel, lean_kernel
 from tailrace.words.text.strings import Strings
 
 _C1, _C2 = np.uint64(0x87C37B91114253D5), np.uint64(0x4CF5AD432745937F)

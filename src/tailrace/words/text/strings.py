@@ -11,7 +11,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tailrace.sdk.arrays import Bytes, Ints, offsets_of, windows
-from tailrace.sdk.kernels import copy, lean_kernel, prefetch
+from tailrace.sdk.compiler.intrinsics import copy, prefetch
+from tailrace.sdk.kernels import lean_kernel
 
 SPACE, LINE_FEED = b" \n"
 PADDING = 64

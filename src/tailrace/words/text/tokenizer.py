@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailrace.sdk.arrays import Bytes, Ints
-from tailrace.sdk.kernels import WINDOW, bytes_between, inline_kernel, leading_zeros, lean_kernel, lowest_bit
+from tailrace.sdk.compiler.intrinsics import WINDOW, bytes_between, leading_zeros, lowest_bit
+from tailrace.sdk.kernels import inline_kernel, lean_kernel
 from tailrace.words.text.strings import PADDING, SPACE, Strings, Words
 from tailrace.words.text.utf8 import CODE_POINTS, as_codes, as_text, decode, encode, is_continuation
 

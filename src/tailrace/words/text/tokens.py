@@ -13,9 +13,10 @@ import pyarrow as pa
 
 from tailrace.sdk import InputError, Job, UsageError, local_copy
 from tailrace.sdk.arrays import Ints
-from tailrace.sdk.contract import InputFile, import_extra
-from tailrace.sdk.storage import read_range
-from tailrace.sdk.text import refuse_lfs_pointer
+from tailrace.sdk.compressed import refuse_lfs_pointer
+from tailrace.sdk.contract import InputFile
+from tailrace.sdk.lazy import import_extra
+from tailrace.sdk.storage.locations import read_range
 from tailrace.words.text.strings import Strings
 
 _USUAL_NAME = "tokenizer.json"

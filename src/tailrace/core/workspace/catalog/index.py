@@ -13,16 +13,16 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from tailrace.core.compute.threads import map_ordered
-from tailrace.core.contract.partitions import choose_partitions
-from tailrace.core.errors import InputError, TransientError
-from tailrace.core.storage.locations import Location, list_files
 from tailrace.core.workspace.catalog import schema
 from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.ledger import Ledger
 from tailrace.core.workspace.manifest import Manifest
 from tailrace.core.workspace.publishing import LEDGERS, PartitionVersions, list_current
 from tailrace.core.workspace.runs import RunRecord, read_record, records_folder, settle
+from tailrace.sdk.errors import InputError, TransientError
+from tailrace.sdk.partitions import choose_partitions
+from tailrace.sdk.storage.locations import Location, list_files
+from tailrace.sdk.threads import map_ordered
 
 log = logging.getLogger(__name__)
 

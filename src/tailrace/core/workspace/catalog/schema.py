@@ -8,9 +8,9 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from tailrace.core.errors import UsageError
-from tailrace.core.lazy import import_extra
-from tailrace.core.storage.atomic import locked
+from tailrace.sdk.errors import UsageError
+from tailrace.sdk.lazy import import_extra
+from tailrace.sdk.storage.atomic import locked
 
 #: The newest migration. Knowing it spares importing Alembic when there is nothing to do.
 REVISION = "2"

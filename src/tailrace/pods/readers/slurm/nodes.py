@@ -12,9 +12,10 @@ from tailrace.pods.readers.node_shapes import MAX_NODES
 from tailrace.pods.readers.records import Record, RecordTable
 from tailrace.pods.readers.slurm import values
 from tailrace.sdk import InputError, read_text
-from tailrace.sdk.contract import shown, warn_about
-from tailrace.sdk.storage import Location
-from tailrace.sdk.tables import Source
+from tailrace.sdk.errors import shown
+from tailrace.sdk.notices import warn_about
+from tailrace.sdk.storage.locations import Location
+from tailrace.sdk.tables.rows import Source
 
 SINFO_COMMAND = "sinfo --Node --format='%N|%c|%m|%G'"
 

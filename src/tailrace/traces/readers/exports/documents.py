@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tailrace.sdk import InputError
-from tailrace.sdk.storage import Location
-from tailrace.sdk.threads import format_size
+from tailrace.sdk.resources import format_size
+from tailrace.sdk.storage.locations import Location
 
 MAX_RECORD_BYTES = 128 << 20
 

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from tailrace.sdk.contract import shown
+from tailrace.sdk.errors import shown
 from tailrace.traces.readers.exports.rows import Duration, Fields, Microseconds, Row
 from tailrace.traces.spans import FAILED
 

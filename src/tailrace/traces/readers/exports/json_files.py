@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from tailrace.sdk import InputError
-from tailrace.sdk.storage import Location
+from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.text import open_utf8
 from tailrace.sdk.threads import map_ordered
 from tailrace.traces.readers.exports.documents import Document, read_documents

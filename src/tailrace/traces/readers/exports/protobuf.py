@@ -8,9 +8,9 @@ from itertools import count
 from typing import Any
 
 from tailrace.sdk import InputError
-from tailrace.sdk.storage import Location
-from tailrace.sdk.text import as_stream, check_expansion, decompressed_blocks, open_decompressed
-from tailrace.sdk.threads import format_size
+from tailrace.sdk.compressed import as_stream, check_expansion, decompressed_blocks, open_decompressed
+from tailrace.sdk.resources import format_size
+from tailrace.sdk.storage.locations import Location
 from tailrace.traces.readers.exports.documents import MAX_RECORD_BYTES, read_documents
 from tailrace.traces.readers.exports.json_files import decode_documents
 from tailrace.traces.readers.exports.otlp import ERROR_CODES, UNKNOWN_SERVICE, span_times

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import records
-from tailrace.sdk.storage import Location
+from tailrace.sdk.storage.locations import Location
 from tailrace.traces.readers.span_ids import SPAN_BYTES, TRACE_BYTES, BadId, parse_ids
 from tailrace.traces.spans import LAST_START, NO_START, SPAN, Name, SpanBatch
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
-from tailrace.sdk.contract import shown, unknown_key
+from tailrace.sdk.errors import shown
+from tailrace.sdk.options import unknown_key
 
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import Array, records
 from tailrace.sdk.arrow import to_numpy
-from tailrace.sdk.tables import Rows
-from tailrace.sdk.text import bare
+from tailrace.sdk.tables.cells import bare
+from tailrace.sdk.tables.files import Rows
 from tailrace.traces.readers.names import encode_names
 from tailrace.traces.readers.span_ids import (
     MAX_TEXT_BYTES,

@@ -11,9 +11,9 @@ from itertools import chain
 import numpy as np
 
 from tailrace.sdk import InputError
-from tailrace.sdk.contract import printable, shown
-from tailrace.sdk.storage import Location
-from tailrace.sdk.tables import Problems, Rows, TableFile, open_table
+from tailrace.sdk.errors import printable, shown
+from tailrace.sdk.storage.locations import Location
+from tailrace.sdk.tables.files import Problems, Rows, TableFile, open_table
 from tailrace.sdk.threads import map_ordered, prefetched
 from tailrace.traces.options import TraceOptions
 from tailrace.traces.readers.tables import column_maps, tracevae

@@ -8,8 +8,8 @@ import numpy as np
 
 from tailrace.sdk.arrays import Array
 from tailrace.sdk.arrow import to_numpy
-from tailrace.sdk.tables import Rows
-from tailrace.sdk.text import bare
+from tailrace.sdk.tables.cells import bare
+from tailrace.sdk.tables.files import Rows
 
 _NO_ERROR = {"", "-", "\\n", "false", "n/a", "na", "nan", "none", "null"}
 _NO_ERROR |= {"ok", "success", "succeeded", "unset", "status_code_ok", "status_code_unset"}

@@ -8,7 +8,8 @@ import pyarrow as pa
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import Array, records
 from tailrace.sdk.arrow import to_numpy
-from tailrace.sdk.tables import Rows, TableFile, column_key
+from tailrace.sdk.tables.csv_layout import column_key
+from tailrace.sdk.tables.files import Rows, TableFile
 from tailrace.traces.layout import DROP, LATENCY, NORMAL
 from tailrace.traces.readers.names import encode_names
 from tailrace.traces.readers.tables.statuses import read_errors

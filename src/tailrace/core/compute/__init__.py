@@ -1,1 +1,0 @@
-"""Threads, memory limits, progress counters, arrays and compiled kernels."""

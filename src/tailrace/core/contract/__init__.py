@@ -1,1 +1,0 @@
-"""What a pipeline is: its stages, its options and its summary."""

@@ -1,1 +1,0 @@
-"""Readers of compressed files, text, tables and YAML, as people save them."""

@@ -1,0 +1,1 @@
+"""What `sdk.kernels` needs from numba: its private names, intrinsics, and the time spent compiling."""

@@ -1,0 +1,26 @@
+"""A limit on one figure of a dataset. The settings' `checks` are these, and a pipeline may bring its own."""
+
+from __future__ import annotations
+
+from typing import Literal, Self
+
+from pydantic import Field, FiniteFloat, model_validator
+
+from tailrace.sdk.options import Model
+
+
+class Limit(Model):
+    figure: str
+    min: FiniteFloat | None = None
+    max: FiniteFloat | None = None
+    #: The largest change against the median of the last seven good days, as a share of that median.
+    max_change: FiniteFloat | None = Field(None, ge=0)
+    action: Literal["hold", "warn"] = "hold"
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        if self.min is None and self.max is None and self.max_change is None:
+            raise ValueError(f"the check of {self.figure} needs a min, a max or a max_change")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"the check of {self.figure} has a min above its max")
+        return self

@@ -1,0 +1,34 @@
+"""The names of partitions: a day, or any other name that can be a folder's."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from datetime import date
+
+from tailrace.sdk.errors import UsageError, shown
+
+
+def check_partition(name: str) -> str:
+    """A partition's name is one folder name, on any storage."""
+    plain = re.fullmatch(r"[^./\\*?\[\]][^/\\*?\[\]]*", name) and name.isprintable() and name == name.strip()
+    if not plain or len(name.encode()) > 120:
+        raise UsageError(
+            f"{shown(name)} cannot name a partition. Use a date such as 2026-01-31, or a name of up to 120"
+            " bytes that does not start with a dot and has none of / \\ * ? [ ]."
+        )
+    return name
+
+
+def as_day(partition: str) -> date | None:
+    try:
+        return date.fromisoformat(partition) if re.fullmatch(r"\d{4}-\d\d-\d\d", partition) else None
+    except ValueError:
+        return None
+
+
+def choose_partitions(between: tuple[str, str] | None, undated: bool) -> Callable[[str], bool]:
+    """A test for the days `between` two days, for the names that are no days, or else for any name."""
+    if undated:
+        return lambda name: not as_day(name)
+    return lambda name: between is None or (between[0] <= name <= between[1] and bool(as_day(name)))

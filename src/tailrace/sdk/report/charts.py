@@ -1,0 +1,69 @@
+"""Turns a chart into the JSON that the browser draws, or into a table where it cannot be drawn."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Iterator, Mapping
+from datetime import date
+from decimal import Decimal
+from typing import Any
+
+from tailrace.sdk.contract import Json
+from tailrace.sdk.errors import TailraceError, printable, shown
+from tailrace.sdk.summary import Chart, Table
+
+_VIEWS = {"mark", "layer", "facet", "repeat", "concat", "hconcat", "vconcat"}
+
+
+def specification(section: Chart) -> Json:
+    """The chart as Vega-Lite, in values that JSON can hold."""
+    chart = section.chart
+    spec = _as_json(chart if isinstance(chart, Mapping) else chart.to_dict(validate=False))
+    if not _VIEWS & spec.keys():
+        raise TailraceError("it is not a Vega-Lite specification, since it has no `mark` and no `layer`.")
+    for data in _data_sources(spec):
+        if not str(data.get("url", "data:")).startswith("data:"):
+            raise TailraceError(
+                f"it loads {shown(data['url'])}, and a report works offline. Put the rows in `data.values`."
+            )
+    return spec
+
+
+def as_table(section: Chart, spec: Json) -> Table:
+    """The chart's largest set of rows."""
+    inline = [*(data.get("values") for data in _data_sources(spec)), *spec.get("datasets", {}).values()]
+    values = max((rows for rows in inline if isinstance(rows, list)), key=len, default=[])
+    records = [value if isinstance(value, dict) else {"value": value} for value in values]
+    columns = list(dict.fromkeys(key for record in records for key in record))
+    return Table(section.title, columns, [list(map(record.get, columns)) for record in records], section.note)
+
+
+def _data_sources(view: Json) -> Iterator[Json]:
+    if isinstance(view.get("data"), dict):
+        yield view["data"]
+    for key in ("layer", "concat", "hconcat", "vconcat"):
+        for part in view.get(key, ()):
+            yield from _data_sources(part)
+    if "spec" in view:
+        yield from _data_sources(view["spec"])
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, str):
+        return value if value.isprintable() else printable(value)
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {_as_json(str(key)): _as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_as_json(item) for item in value]
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers.
+        return _as_json(value.tolist())
+    if isinstance(value, numbers.Real | Decimal):
+        return _as_json(float(value))
+    if isinstance(value, date):
+        return value.isoformat()
+    raise TailraceError(f"it holds a value of type {type(value).__name__}, which JSON cannot.")

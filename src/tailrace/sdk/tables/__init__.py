@@ -1,0 +1,1 @@
+"""Readers of CSV and parquet tables. Most of these modules import pyarrow."""
