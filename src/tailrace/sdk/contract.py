@@ -6,6 +6,7 @@ import hashlib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -91,6 +92,7 @@ class Job(Generic[OptionsT]):
     published: Location | None = None  #: Where this feed's datasets lie. None in a direct command.
     unread: Sequence[FileInfo] = ()  #: The files among the inputs that the pipeline did not recognise.
     sources: Sequence[SourceDataset] = ()  #: With `after`, the datasets that hold the inputs, oldest first.
+    bounds: tuple[datetime, datetime] | None = None  #: The partition's start and end, if it is a period.
 
     def paths_read(self) -> set[str]:
         """The paths of the inputs and the side inputs."""

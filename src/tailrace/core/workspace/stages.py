@@ -7,10 +7,11 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from tailrace import __version__
 from tailrace.core.workspace.feeds import Feed
@@ -25,6 +26,7 @@ from tailrace.sdk.default_doubts import with_default_doubts
 from tailrace.sdk.errors import TailraceError
 from tailrace.sdk.meter import Meter
 from tailrace.sdk.notices import collecting_warnings
+from tailrace.sdk.partitions import as_day
 from tailrace.sdk.storage.atomic import remove_tree
 from tailrace.sdk.storage.locations import FileInfo, list_files
 from tailrace.sdk.storage.scratch import is_temporary, scratch_folder
@@ -186,6 +188,13 @@ class StageRunner:
             for name in self.names[: self.names.index(before) if before else None]
         }
 
+    def _bounds(self) -> tuple[datetime, datetime] | None:
+        day = as_day(self._record.partition)
+        start = day and datetime(
+            day.year, day.month, day.day, tzinfo=ZoneInfo(self._workspace.settings.timezone)
+        )
+        return (start, start + timedelta(days=1)) if start else None
+
     def _beating(self, stage: str, shard: int = 0) -> Any:
         return beating(self._workspace, self._record, stage, shard, self._meter)
 
@@ -215,6 +224,7 @@ class StageRunner:
                 threads=threads,
                 memory=memory,
                 meter=self._meter,
+                bounds=self._bounds(),
             )
             try:
                 with collecting_warnings(job.paths_read()) as warnings:
