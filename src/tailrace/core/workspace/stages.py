@@ -11,7 +11,6 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from tailrace import __version__
 from tailrace.core.workspace.feeds import Feed
@@ -190,9 +189,7 @@ class StageRunner:
 
     def _bounds(self) -> tuple[datetime, datetime] | None:
         day = as_day(self._record.partition)
-        start = day and datetime(
-            day.year, day.month, day.day, tzinfo=ZoneInfo(self._workspace.settings.timezone)
-        )
+        start = day and self._workspace.start_of(day)
         return (start, start + timedelta(days=1)) if start else None
 
     def _beating(self, stage: str, shard: int = 0) -> Any:
