@@ -15,6 +15,8 @@ from tailrace.sdk.summary import Summary, counted, figure_heading, format_figure
         ("seconds", 0.9999, "1 s"),
         ("wait_seconds", 59.99, "1m 00s"),
         ("wait_seconds", 3599.7, "1h 00m"),
+        ("wait_seconds", 86_399, "1d 00h"),
+        ("wait_seconds", 100 * 3600, "4d 04h"),
         ("p99_ms", 0.25, "0.25 ms"),
         ("p99_ms", 12_340, "12.3 s"),
         ("items", 5, "5"),

@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 
 from benchmarks.generators.traces import EXPORTS, shop_spans, write_export
+from tailrace.sdk import json_values
 from tailrace.sdk.errors import InputError
 from tailrace.traces import TraceStore, csv_to_db
-from tailrace.traces.readers.exports import json_files, scan
+from tailrace.traces.readers.exports import json_files
 from tests.traces.helpers import by_name, call, convert, graphs, span, write_csv, write_maps
 
 
@@ -228,7 +229,7 @@ def test_a_bad_export_is_named_with_its_place_and_cause(text, message, tmp_path)
 @pytest.mark.parametrize("kind", EXPORTS)
 def test_damaged_exports_raise_only_our_error(kind, shop, tmp_path, monkeypatch):
     # In plain Python, an index out of bounds raises.
-    monkeypatch.setattr(scan, "scan", scan.scan.py_func)
+    monkeypatch.setattr(json_values, "_scan", json_values._scan.py_func)
     monkeypatch.setattr(json_files, "BLOCK_BYTES", 300)
     write_export(tmp_path / "whole.json", shop.head(4), kind)
     whole, rng, refused = (tmp_path / "whole.json").read_bytes(), random.Random(1), 0

@@ -9,12 +9,12 @@ import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tailrace.sdk.json_values import find_values
 from tailrace.words.counting.counts import BY_COUNT, BY_KEY, Counts
 from tailrace.words.counting.counts_file import CountsDamaged, CountsFile, key_ranges, write_counts
 from tailrace.words.counting.prefixes import split_by_prefix
 from tailrace.words.counting.sorting import ResourceBudget, merge_runs, sort_counts
 from tailrace.words.counting.tally import Tally
-from tailrace.words.readers.json_arrays import _put_on_lines
 from tailrace.words.text.lines import line_bounds
 from tailrace.words.text.measures import characters_and_lines, fingerprints
 from tailrace.words.text.strings import PADDING, Strings, phrases
@@ -202,7 +202,7 @@ def fuzz(scratch):
         )
         strings.joined(np.arange(len(strings)), np.array([0, len(strings)]))
         text = bytes(rng.choices(b'{}[]",\\ 1\n', k=rng.randrange(20)))
-        _put_on_lines(np.frombuffer(text, np.uint8), np.empty(2 * len(text), np.uint8))
+        find_values(text)
         for tokenizer in ("kit", "unicode"):
             found = tokenize(strings, tokenizer)
             for words in (found, phrases(Strings.repeated(b"g", len(strings)), found, 2)):

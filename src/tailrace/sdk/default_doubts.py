@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from tailrace.sdk.contract import InputFile, Job, Pipeline
+from tailrace.sdk.copies import have_same_content, possible_copies
 from tailrace.sdk.doubts import Doubt
 from tailrace.sdk.errors import one_line
 from tailrace.sdk.storage.locations import FileInfo, checksum, read_range
@@ -17,7 +18,13 @@ from tailrace.sdk.summary import Summary, counted, label
 KINDS = {
     "lost-rows": "Over 5 % of the rows were set aside, other than by a filter of yours or as repeats.",
     "unread-files": "Data files are unread or empty, and they are over 5 % of the files or of the bytes.",
-    "repeated-files": "Inputs are copies of others, and one is over 64 KiB or they are 5 % of the bytes.",
+    "repeated-files": "Inputs are copies of others, and one is over 64 KiB or they are 5 % of the bytes."
+    " Or a file differs from the compressed one beside it.",
+    "fewer-rows": "A rerun with the same options has over a tenth fewer rows, or is empty.",
+    "small-input": "A new partition's input is under a fifth of the lower quartile of the 28 before it,"
+    " given at least three.",
+    "missing-sources": "A partition that a roll-up or a feed with several sources reads is failed, held or"
+    " absent.",
 }
 
 _TOLERATED_SHARE = 0.05
@@ -33,11 +40,13 @@ _SIDE_FILE = re.compile(
 
 def with_default_doubts(pipeline: Pipeline[Any], job: Job[Any], summary: Summary) -> Summary:
     """Add the doubts of every pipeline, and the warning about unread files that are too few for a doubt."""
-    by_option = job.paths_read()
+    read = job.paths_read()
+    for first, second in possible_copies([*job.inputs, *job.unread]) if job.unread else []:
+        paths = {str(first.path), str(second.path)}
+        if len(paths & read) == 1 and have_same_content(first, second):
+            read |= paths
     unread = [
-        file
-        for file in job.unread
-        if str(file.path) not in by_option and not _is_side_file(pipeline, file.name)
+        file for file in job.unread if str(file.path) not in read and not _is_side_file(pipeline, file.name)
     ]
     about_files = list(_unread_files(job.inputs, unread, summary))
     doubts = [*summary.doubts, *_lost_rows(summary), *about_files, *_repeated_files(job.inputs)]
@@ -80,6 +89,13 @@ def _unread_files(
 
 
 def _repeated_files(inputs: Sequence[InputFile]) -> Iterator[Doubt]:
+    if pairs := possible_copies(inputs):  # Those with equal content were left out of the inputs.
+        first, second = (one_line(file.name) for file in pairs[0])
+        yield Doubt(
+            "repeated-files",
+            f"{counted(len(pairs), 'files')} may be counted twice: {second} is named as a compressed copy of"
+            f" {first}, but their contents differ. Remove the one that is cut short or outdated.",
+        )
     groups: list[list[InputFile]] = [[file for file in inputs if file.size]]
     keys = (
         lambda file: file.size,

@@ -11,6 +11,7 @@ from typing import Any, cast
 
 from tailrace.sdk.compressed import refuse_lfs_pointer
 from tailrace.sdk.contract import InputFile, Job, Json, OptionsT, Pipeline
+from tailrace.sdk.copies import without_compressed_copies
 from tailrace.sdk.default_doubts import with_default_doubts
 from tailrace.sdk.doubts import require_accepted
 from tailrace.sdk.errors import InputError, UsageError
@@ -48,7 +49,7 @@ def find_inputs(
             unread.append(file)
     if not files:
         raise InputError(", ".join(map(str, places)), f"no input found: expected {pipeline.expects}.")
-    return files, unread
+    return without_compressed_copies(files), unread
 
 
 def refuse_lfs_pointers(files: Iterable[FileInfo]) -> None:

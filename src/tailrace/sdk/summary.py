@@ -119,14 +119,17 @@ def _singular(word: str) -> str:
     return word[:-2] if re.search(r"(ss|x|sh|(?<![^eo]a)ch|status|alias)es$", word) else word[:-1]
 
 
-def _duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
+    """`12.3 ms` or `12.3 s`, and from a minute on the two largest units, such as `2h 05m`."""
     if 0 < seconds < 0.9995:
         return f"{format_value(float(f'{1000 * seconds:.3g}'))} ms"
     if seconds < 59.95:
         return f"{seconds:.3g} s"
     if round(seconds) < 3600:
         return "{}m {:02}s".format(*divmod(round(seconds), 60))
-    return "{:,}h {:02}m".format(*divmod(round(seconds / 60), 60))
+    if round(seconds / 60) < 24 * 60:
+        return "{}h {:02}m".format(*divmod(round(seconds / 60), 60))
+    return "{:,}d {:02}h".format(*divmod(round(seconds / 3600), 24))
 
 
 def _percentage(percent: float) -> str:
@@ -137,8 +140,8 @@ def _percentage(percent: float) -> str:
 _FORMATS: dict[str, Callable[[float], str]] = {
     "bytes": format_size,
     "bytes_per_second": lambda rate: f"{format_size(rate)}/s",
-    "seconds": _duration,
-    "ms": lambda milliseconds: _duration(milliseconds / 1000) if milliseconds else "0 ms",
+    "seconds": format_duration,
+    "ms": lambda milliseconds: format_duration(milliseconds / 1000) if milliseconds else "0 ms",
     "percent": _percentage,
     "share": lambda share: _percentage(100 * share),
 }

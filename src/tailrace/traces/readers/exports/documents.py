@@ -6,13 +6,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from tailrace.sdk import InputError
 from tailrace.sdk.resources import format_size
 from tailrace.sdk.storage.locations import Location
 
 MAX_RECORD_BYTES = 128 << 20
+MAX_DEPTH = 400
 
 _RECORD_LIST = re.compile(rb'"(data|resourceSpans|batches|hits)"\s*:\s*\Z')
 _WRAPPER = re.compile(rb'"(result|trace|hits)"\s*:\s*\{')
@@ -42,18 +41,21 @@ class Document:
 
 def read_documents(path: Location, blocks: Iterator[bytes], line: int = 1) -> Iterator[Document]:
     """A document larger than a block is closed after its last whole record, and opened again for the rest."""
-    from tailrace.traces.readers.exports.scan import MAX_DEPTH, scan
+    from tailrace.sdk.json_values import END_OF_DATA, TOO_DEEP, find_values
 
     pending, continues = b"", False
     for block in blocks:
         data, start = pending + block, 0
-        ends, list_start, last_comma, too_deep = scan(np.frombuffer(data, np.uint8))
-        if too_deep:
-            place = f"line {Document(data, 0, len(data), line, False).line(too_deep)}"
+        bounds, stop, stopped_at, list_start, last_comma = find_values(data, MAX_DEPTH)
+        if stop == TOO_DEEP:
+            place = f"line {Document(data, 0, len(data), line, False).line(stopped_at)}"
             raise InputError(path, f"nested over {MAX_DEPTH} levels deep.", place)
-        for end in ends:
+        for _, end in bounds:
             yield Document(data, start, end, line, continues)
             start, continues = end, False
+        if stop != END_OF_DATA:
+            yield Document(data, start, stopped_at + 1, line, continues)  # Decoding it says what is wrong.
+            raise InputError(path, "not valid JSON.", f"from line {line}")
         opening, closing = _brackets(data, start, list_start) if last_comma > list_start else (b"", b"")
         if opening:
             yield Document(data[:last_comma] + closing, start, last_comma + len(closing), line, continues)
