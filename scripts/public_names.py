@@ -1,6 +1,7 @@
 """List the names that users' programs rely on, one on each line.
 
-A release saves this list as `tests/releases/<version>.names`, and a test checks that none of them goes.
+A release saves those that its manual shows as `tests/releases/<version>.names`. A test checks that each is
+still among the names that exist, which `--all` lists.
 """
 
 import dataclasses
@@ -8,9 +9,11 @@ import importlib
 import inspect
 import os
 import pkgutil
+import re
 import runpy
+import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +25,28 @@ FOR_DAGS += ["macros.path"]
 STORED_BY_AIRFLOW = ["bundle.PackagedDags", "landing.LandingTrigger", "triggers.ProgressTrigger"]
 STORED_BY_AIRFLOW += ["priority.TodayFirst", "links.ReportLink", "links.DatasetLink", "plugin.TailracePlugin"]
 STORED_BY_AIRFLOW += ["provider.get_provider_info"]
+#: The pages that describe a package of `tailrace`, where they are not those whose names start with its own.
+PAGES = {"": "python|backfills|query", "airflow": "python|progress", "pods": "pods|replay"}
+
+
+def documented(names: Iterable[str], docs: Path) -> list[str]:
+    """The names less the Python names and task ids that the manual in `docs` does not show as code."""
+    pages = {page.stem: page.read_text() for page in docs.glob("*.md")}
+
+    def code_in(stems: str) -> list[str]:
+        text = "\n".join(text for stem, text in pages.items() if re.match(stems, stem))
+        return ["".join(code) for code in re.findall(r"```py\w*(.*?)```|```.*?```|`([^`]+)`", text, re.S)]
+
+    def is_shown(name: str) -> bool:
+        if task := re.fullmatch(r"dag \w+ task (\w+\.)?(\w+)", name):
+            return f"<group_id>.{task[2]}" in code_in("")
+        if not name.startswith("python ") or name.split(".airflow.")[-1] in STORED_BY_AIRFLOW:
+            return True
+        words = re.findall(r"\w+", name.split()[1])[1:]
+        package = words.pop(0) if words[0] == "airflow" or f"tailrace.{words[0]}" in PACKAGES else ""
+        return set(words) <= set(re.findall(r"\w+", " ".join(code_in(PAGES.get(package, package)))))
+
+    return list(filter(is_shown, names))
 
 
 def public_names() -> list[str]:
@@ -66,10 +91,11 @@ def _describe(name: str, value: Any) -> Iterator[str]:
             yield f"option {name}.{option.name}"
             yield from (f"option {name}.{option.name} may be {choice}" for choice in option.choices)
     else:
-        if dataclasses.is_dataclass(value):
+        has_own_fields = "__dataclass_fields__" in vars(value)  # An operator inherits Airflow's.
+        if has_own_fields:
             yield from (f"python {name}.{field.name}" for field in dataclasses.fields(value))
         for owner in (base for base in value.__mro__ if base.__module__.startswith("tailrace")):
-            if "__init__" in vars(owner) and not dataclasses.is_dataclass(owner):
+            if "__init__" in vars(owner) and not has_own_fields:
                 yield from _arguments(name, owner.__init__)
         for member, attribute in vars(value).items() if "airflow" not in name else ():
             if not member.startswith("_") and (inspect.isfunction(attribute) or type(attribute) is property):
@@ -120,4 +146,5 @@ def _routes() -> Iterator[str]:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as home:
         os.environ.update(AIRFLOW_HOME=home, TAILRACE_HOME=home, AIRFLOW__LOGGING__LOGGING_LEVEL="ERROR")
-        print("\n".join(public_names()))
+        names = public_names()
+    print("\n".join(names if "--all" in sys.argv else documented(names, Path(__file__).parents[1] / "docs")))
