@@ -6,8 +6,7 @@ from tailrace.sdk import Job, Pipeline, Stage, Summary
 from tailrace.sdk.contract import Check, Results
 from tailrace.sdk.lazy import lazy
 from tailrace.words.options import WordsOptions
-from tailrace.words.outdated import why_outdated
-from tailrace.words.readers.formats import EXPECTED, is_corpus_file
+from tailrace.words.readers.formats import EXPECTED, is_corpus_file, is_side_file
 from tailrace.words.report import report, summarise
 
 _TABLES = (
@@ -34,10 +33,10 @@ def _finish(job: Job[WordsOptions], results: Results) -> Summary:
 PIPELINE = Pipeline(
     name="words",
     description="Count the words of a text corpus exactly, and measure its drift from day to day.",
-    version=1,
-    outdated=why_outdated,
+    version=2,
     options=WordsOptions,
     recognises=is_corpus_file,
+    is_side_file=is_side_file,
     expects=EXPECTED,
     stages=[_stage("count", "from the cache"), _stage("merge", "done within write"), _stage("write")],
     finish=_finish,

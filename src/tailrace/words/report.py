@@ -48,12 +48,18 @@ def summarise(
         rows_in=profile.documents + sum(set_aside.values()),
         rows_out=profile.documents,
         set_aside=set_aside,
+        on_purpose=["null_documents"] if _has_few_nulls(profile) else [],
         figures=figures,
         details=details | {"unread_files": [file.name for file in profile.bad_files]},
         warnings=[*warnings, *_warnings(profile, charts["bad_records"])],
         chart_data=charts | profile.model_dump(include={"lengths"}),
     )
     return with_unread_files(summary, unread or {})
+
+
+def _has_few_nulls(profile: ProfileSummary) -> bool:
+    """A null has no text to lose. Many of them suggest that the text is in another field."""
+    return profile.null_documents < 10 and 3 * profile.null_documents <= profile.documents
 
 
 def with_unread_files(summary: Summary, reasons: Mapping[str, str]) -> Summary:

@@ -45,6 +45,12 @@ def format_of(name: str) -> Format | None:
     return _FORMATS.get(ending_of(name))
 
 
+def is_side_file(name: str) -> bool:
+    """Descriptions, locks, and markers such as Spark's `_committed_123`."""
+    name = name.rpartition("/")[2].lower()
+    return bool(_ABOUT.search(name)) or name.startswith("_") or name.endswith((".lock", ".yaml", ".yml"))
+
+
 def is_corpus_file(name: str) -> bool:
     """A name with no ending counts if it is compressed or numbered, like `part-00000` but not `README`."""
     if not ending_of(name):
