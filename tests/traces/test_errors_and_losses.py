@@ -1,7 +1,5 @@
 """Failed spans, and spans that an option sets aside, are shown."""
 
-import json
-
 import pandas as pd
 import pytest
 
@@ -130,20 +128,3 @@ def test_show_finds_a_trace_that_was_set_aside(tailrace, tmp_path):
         "├─ web/op2  +0.0 ms  1 ms",
         "└─ web/op3  +0.0 ms  1 ms  ERROR",
     ]
-
-
-@pytest.mark.parametrize(
-    ("second", "is_outdated"),
-    [
-        ({}, False),
-        ({"shared": True, "name": "serve"}, False),
-        ({"duration": None}, True),
-        ({"kind": "SERVER"}, True),
-    ],
-)
-def test_only_old_days_that_zipkins_rules_change_are_outdated(second, is_outdated, tmp_path):
-    record = {"traceId": "a", "id": "1", "duration": 5, "localEndpoint": {"serviceName": "web"}}
-    (tmp_path / "z.json").write_text(json.dumps([[record, record, record | second]]))
-    manifest = {"inputs": [{"path": "z.json", "size": 200}], "set_aside": {"duplicate": 1}, "home": tmp_path}
-
-    assert bool(PIPELINE.outdated(manifest)) == is_outdated

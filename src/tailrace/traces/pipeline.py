@@ -9,7 +9,6 @@ from tailrace.sdk import InputError, Job, Pipeline, Stage
 from tailrace.sdk.contract import Check, Json, Results, share_out
 from tailrace.sdk.lazy import lazy
 from tailrace.sdk.summary import label
-from tailrace.traces.datasets.outdated import outdated
 from tailrace.traces.layout import ALL_SPANS, BUCKETS, SET_ASIDE, Destination, assign_splits, recognises
 from tailrace.traces.options import TraceOptions
 from tailrace.traces.report import report
@@ -77,10 +76,10 @@ def pipeline_to(destination: Destination) -> Pipeline[TraceOptions]:
     return Pipeline(
         name="traces",
         description="Turn spans from Jaeger, Zipkin, OpenTelemetry or a table into a TraceVAE dataset.",
-        version=1,
-        outdated=outdated,
+        version=2,
         options=TraceOptions,
         recognises=recognises,
+        is_side_file=lambda name: True,  # `recognises` rules out only what surely holds no spans.
         expects=EXPECTS,
         stages=[
             Stage("read", _plan_read, lazy("tailrace.traces.stages.reading:read_files")),

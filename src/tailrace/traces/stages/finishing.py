@@ -43,6 +43,7 @@ def finish(job: Job[TraceOptions], results: Results, destination: Destination) -
     tallies = {name: counts[name] for name in ("orphans", "mixed_label_traces", "untimed")}
     return replace(
         summary,
+        on_purpose=("database_row", "duplicate"),
         figures={**summary.figures, "orphans": counts["orphans"], "errors": counts["errors"]},
         details={**summary.details, **tallies, "unknown_operations": numbering.unknown},
         warnings=[
