@@ -43,10 +43,10 @@ def test_text_in_a_pipe_is_plain_and_has_units(write_log):
 
     assert "\x1b" not in text
     assert "]  37.50 % running\n" in text
-    assert "elapsed: 30s, left: 5" in text
+    assert "elapsed: 30 s, left: 5" in text
     assert "\nTasks/Minute: current: 6.00, average: 6.00\n" in text
     assert "\n       Tasks: waiting: 3, running: 2, complete: 3, failed: 0, aborted: 0, total: 8\n" in text
-    assert "part  [====>          ]  33.33 % 2 of 6, 2 running, 20s each\n" in text
+    assert "part  [====>          ]  33.33 % 2 of 6, 2 running, 20 s each\n" in text
 
 
 def test_every_log_is_shown_and_failed_jobs_are_named(write_log):

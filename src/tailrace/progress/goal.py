@@ -8,6 +8,7 @@ from datetime import UTC, datetime, tzinfo
 from tailrace.progress import views
 from tailrace.progress.snapshot import Snapshot
 from tailrace.sdk.errors import TailraceError, UsageError, shown
+from tailrace.sdk.summary import format_duration
 
 
 class WorkFailed(TailraceError):
@@ -47,10 +48,10 @@ class Goal:
         # The margin allows for rounding: 100 * (29 / 100) is a little less than 29.
         if self.percent < 100 and 100 * (snapshot.share_done or 0) >= self.percent - 1e-9:
             return True
-        if self.stall_seconds is not None and (snapshot.idle_seconds or 0) > self.stall_seconds:
+        if self.stall_seconds is not None and (idle := snapshot.idle_seconds or 0) > self.stall_seconds:
             raise WorkFailed(
-                f"{snapshot.name}: stalled, with no event for {views.duration(snapshot.idle_seconds)} "
-                f"(the limit is {views.duration(self.stall_seconds)}). Check that it is still running."
+                f"{snapshot.name}: stalled, with no event for {format_duration(idle)} "
+                f"(the limit is {format_duration(self.stall_seconds)}). Check that it is still running."
             )
         return False
 

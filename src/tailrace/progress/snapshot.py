@@ -16,6 +16,7 @@ UNWATCHED: dict[str, Any] = {
     "eta_seconds": None,
     "idle_seconds": None,
     "current_per_minute": None,
+    "is_silent": False,
 }
 #: JSON that a source updates at each poll. A new source that is given it keeps its rates and idle time.
 Memory: TypeAlias = dict[str, float]
@@ -23,8 +24,8 @@ Memory: TypeAlias = dict[str, float]
 #: A job's states, numbered as makeflow numbers them and ordered as the fields of `Counts`.
 WAITING, RUNNING, COMPLETE, FAILED, ABORTED = range(5)
 
-#: Version 2 added keys and changed none, so a snapshot of version 1 reads as it is.
-FORMAT_VERSION = 2
+#: Each version has only added keys, so the defaults of `Snapshot` are all it takes to read a stored one.
+FORMAT_VERSION = 3
 #: The XComs in which the sensor publishes its snapshot and why it failed, and the UI finds them.
 XCOM_KEY, XCOM_ERROR_KEY = "progress", "progress_error"
 #: A snapshot goes into XCom at every poll, so it names no more failed jobs or categories than this.
@@ -53,13 +54,15 @@ class Counts:
 
 @dataclass(frozen=True)
 class Category:
-    """One kind of job: a makeflow category, a Snakemake rule, a pipeline's stage or a DAG's task."""
+    """One kind of job: a makeflow category, a Snakemake rule, a Nextflow process, a stage or a task."""
 
     name: str
     counts: Counts
-    share_done: float
+    share_done: float | None  #: None if the total is unknown. `counts` then holds the jobs seen so far.
     mean_seconds: float | None = None  #: Of the jobs that have completed.
     note: str = ""  #: Shown in place of the bar, for a stage that has no shards to run.
+    cached: int = 0
+    ignored: int = 0
 
 
 @dataclass(frozen=True)
@@ -80,22 +83,32 @@ class Snapshot:
     failed_nodes: Sequence[int | str] = ()
     failed_commands: Mapping[str, str] = field(default_factory=dict)
     message: str = ""  #: What it waits for, or why it ended as it did.
-    kind: str = ""  #: `makeflow`, `snakemake`, `tailrace` or `airflow`.
+    kind: str = ""  #: `makeflow`, `snakemake`, `nextflow`, `tailrace` or `airflow`.
     failed_outputs: Mapping[str, str] = field(default_factory=dict)  #: The files that each was to make.
     failed_logs: Mapping[str, Sequence[str]] = field(default_factory=dict)
     restarts: int | None = None  #: How often a job that failed was started again.
     is_watched: bool = True  #: False if the work went on, and this is the last that was seen of it.
+    is_silent: bool = False  #: It has logged nothing for far longer than its jobs take, and may have died.
+    cached: int = 0  #: Complete jobs whose results an earlier run had left.
+    ignored: int = 0  #: Failed jobs that the workflow tolerates.
+    failed_folders: Mapping[str, str] = field(default_factory=dict)  #: The work folder of each.
 
     @property
     def has_ended(self) -> bool:
         return self.state in END_STATES
+
+    @property
+    def ended_at(self) -> float | None:
+        if not self.has_ended or self.started_at is None or self.elapsed_seconds is None:
+            return None
+        return self.started_at + self.elapsed_seconds
 
     def unwatched(self) -> Snapshot:
         """This snapshot as it should stay on show once nothing updates it."""
         return self if self.has_ended else replace(self, **UNWATCHED)
 
     def to_json(self) -> dict[str, Any]:
-        return {"version": FORMAT_VERSION} | _plain(asdict(self))
+        return {"version": FORMAT_VERSION} | _plain(asdict(self) | {"ended_at": self.ended_at})
 
 
 class Source(Protocol):
@@ -132,17 +145,25 @@ def combined(name: str, snapshots: Sequence[Snapshot]) -> Snapshot:
     def known(figure: str) -> list[float]:
         return [value for snapshot in snapshots if (value := getattr(snapshot, figure)) is not None]
 
+    share = None
+    if counts and len(known("share_done")) == len(snapshots):
+        share = counts.complete / counts.total if counts.total and state != "completed" else 1.0
+    started_at = min(known("started_at"), default=None)
+    ends = [s.started_at + (s.elapsed_seconds or 0) for s in snapshots if s.started_at is not None]
     return Snapshot(
         name,
         state,
         counts,
-        share_done=(counts.complete / counts.total if counts.total else 1.0) if counts else None,
-        started_at=min(known("started_at"), default=None),
-        elapsed_seconds=max(known("elapsed_seconds"), default=None),
+        share_done=share,
+        started_at=started_at,
+        elapsed_seconds=None if started_at is None else max(ends) - started_at,
         idle_seconds=min(known("idle_seconds"), default=None),
         eta_seconds=max(known("eta_seconds")) if len(known("eta_seconds")) == len(snapshots) else None,
         current_per_minute=sum(known("current_per_minute")) or None,
         average_per_minute=sum(known("average_per_minute")) or None,
+        is_silent=any(snapshot.is_silent for snapshot in snapshots),
+        cached=sum(snapshot.cached for snapshot in snapshots),
+        ignored=sum(snapshot.ignored for snapshot in snapshots),
     )
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 
-from tailrace.progress import views
 from tailrace.progress.goal import Goal, WorkFailed
 from tailrace.progress.snapshot import Snapshot
 from tailrace.progress.workflow_log import WorkflowLog
 from tailrace.sdk.errors import InputError, TailraceError
+from tailrace.sdk.summary import format_duration
 
 
 class Watch:
@@ -62,7 +62,7 @@ class Watch:
         if log.exists():
             self._last_existed[log] = time.monotonic()
         elif time.monotonic() - self._last_existed[log] >= self._wait_for_log:
-            waited = f" after {views.duration(self._wait_for_log)}" if self._wait_for_log else ""
+            waited = f" after {format_duration(self._wait_for_log)}" if self._wait_for_log else ""
             missing = (
                 "no Snakemake log in this folder's .snakemake/log" if log.path.is_dir() else "no such file"
             )
