@@ -98,7 +98,7 @@ def test_the_list_of_faults_has_a_limit_and_covers_both_files(convert):
 
 def test_after_a_bad_row_the_earlier_output_is_as_it_was(tmp_path):
     for stem in "ab":
-        (tmp_path / f"{stem}.csv").write_text(PODS)
+        (tmp_path / f"{stem}.csv").write_text(PODS.replace("plain", stem))
     pods.convert(tmp_path, tmp_path / "out")
     (tmp_path / "a.csv").write_text(SHORT + "new,1,1,0,0,\n")
     (tmp_path / "b.csv").write_text(SHORT + "Bad,1,1,0,0,\n")

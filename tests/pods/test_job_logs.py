@@ -39,7 +39,7 @@ PHILLY = [
 
 
 def test_helios_totals_are_divided_over_the_nodes(convert):
-    result = convert(HELIOS, target="kwok")
+    result = convert(HELIOS, target="kwok", accept="lost-rows")
 
     assert sizes(result.pods) == {
         "job-11-0": (8, 32, None),
@@ -78,7 +78,7 @@ def test_acme_kalos_memory_is_for_each_pod(convert):
 
 
 def test_alibaba_2020_has_no_header_and_counts_in_percent(convert):
-    result = convert(TASKS, "7399a758,T4,96,512,2\n0ada2343,CPU,96,512,0\n")
+    result = convert(TASKS, "7399a758,T4,96,512,2\n0ada2343,CPU,96,512,0\n", accept="lost-rows")
 
     assert sizes(result.pods) == {
         "0a0a-worker-0": (0.5, 6, 30000),
@@ -107,7 +107,9 @@ def test_alibaba_2020_has_no_header_and_counts_in_percent(convert):
     ids=["header", "semicolons", "tabs", "spaces", "comma at the end"],
 )
 def test_alibaba_2020_as_people_save_it(convert, save):
-    assert files(convert(save(TASKS), times=True).folder) == files(convert(TASKS, times=True).folder)
+    saved, plain = (convert(text, times=True, accept="lost-rows") for text in (save(TASKS), TASKS))
+
+    assert files(saved.folder) == files(plain.folder)
 
 
 @pytest.mark.parametrize(

@@ -75,22 +75,6 @@ def test_a_dataset_with_only_yaml_gives_the_same_rows(publish, lists, options):
     assert nodes.to_pylist() == stored["nodes"].to_pylist()
 
 
-@pytest.mark.parametrize(
-    ("options", "is_outdated"),
-    [
-        ({"load": 1}, False),
-        ({"target": "kwok"}, False),
-        ({"target": "kwok", "load": 1}, True),
-        ({"target": "kwok", "load": 1, "gpu_resource": A + "gpu-milli"}, False),
-    ],
-)
-def test_only_days_whose_manifests_would_differ_are_outdated(convert, options, is_outdated):
-    # The warning is worded as it was in release 1.0.
-    manifest = {"warnings": convert(PODS, NODES, **options).summary.warnings, "options": options}
-
-    assert bool(PIPELINE.outdated(manifest)) == is_outdated
-
-
 def test_the_tables_of_a_dataset_that_release_1_0_stored(tmp_path):
     with tarfile.open(ROOT / "tests/releases/1.0.0.tar.xz") as archive:
         archive.extractall(

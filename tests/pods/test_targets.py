@@ -147,7 +147,8 @@ def test_bad_options_are_refused(options, message):
 
 
 def test_each_pod_list_gets_the_node_list_of_its_trace(tmp_path):
-    lists = {"pods": PODS, "jobs": SPOT_JOBS, "all_node": NODES, "gpu_node": NODES, "spot": SPOT_NODES}
+    lists = {"pods": PODS, "jobs": SPOT_JOBS, "gpu_node": NODES, "spot": SPOT_NODES}
+    lists["all_node"] = NODES + "cpu-1,32000,65536,0,\n"
     for stem, text in lists.items():
         (tmp_path / f"{stem}.csv").write_text(text)
 

@@ -5,25 +5,14 @@ from __future__ import annotations
 from tailrace.pods.options import PodsOptions
 from tailrace.pods.readers.file_names import EXPECTED, is_list
 from tailrace.sdk import Pipeline, Stage
-from tailrace.sdk.contract import Json
 from tailrace.sdk.lazy import lazy
 
 _STAGES = "tailrace.pods.stages"
 
-
-def _outdated(manifest: Json) -> str | None:
-    """Release 1.0 met a load by counting shares of GPUs, even where the manifests request whole ones."""
-    rounded_up = any("share a GPU now request a whole one" in warning for warning in manifest["warnings"])
-    if rounded_up and manifest["options"].get("load"):
-        return "its pods request more GPUs than the load option allows"
-    return None
-
-
 PIPELINE = Pipeline(
     name="pods",
     description="Turn GPU cluster traces into Kubernetes manifests for a simulator, KWOK or a cluster.",
-    version=1,
-    outdated=_outdated,
+    version=2,
     options=PodsOptions,
     recognises=is_list,
     is_side_file=lambda name: name.endswith((".yaml", ".yml")),  # A column map, or an earlier result.

@@ -13,6 +13,8 @@ from tailrace.sdk.storage.atomic import write_bytes
 from tailrace.sdk.storage.locations import COPY_BYTES, open_read
 
 _SHAPING_OPTIONS = {"start", "end", "gpu_models", "qos", "phases", "load", "seed", "speedup"}
+#: The reasons to set aside a job that ran. Other rows describe no run, are repeats, or were filtered out.
+_LOSSES = ("no_request", "ending_before_their_start")
 
 
 def checked_lists(results: Results) -> list[Json]:
@@ -54,6 +56,7 @@ def _summary(lists: list[Json], options: PodsOptions) -> Summary:
         rows_in=rows,
         rows_out=rows - set_aside.total(),
         set_aside=dict(set_aside),
+        on_purpose=[reason for reason in set_aside if reason not in _LOSSES],
         figures={
             "pods": sum(record["pods"] for record in pod_lists),
             "gpus_requested": round(sum(record["requested"]["gpus"] for record in pod_lists), 3),
