@@ -158,30 +158,3 @@ def test_the_result_is_the_same_for_any_shards_and_after_a_resume(library, tmp_p
     options = {"reference": str(library / "genome.fa"), "aligner": "snap", "optical_distance": 2500}
     options |= {"batch_bases": 120_000, "chunk_batches": 2}
     check_pipeline(PIPELINE, tmp_path, options, shards=(1, 2))
-
-
-@pytest.mark.parametrize(
-    ("files", "old", "reason"),
-    [
-        ({"a.fq": "@r\nA\n+\nI\n"}, {"a": ["a.fq"]}, None),
-        ({"a.fq": "@M:1:FC:1:2:3:4\nA\n+\nI\n"}, {"a": ["a.fq"]}, "read groups"),
-        (
-            {f"a_{n}P.fq": "@r\nA\n+\nI\n" for n in (1, 2)},
-            {f"a_{n}P": [f"a_{n}P.fq"] for n in (1, 2)},
-            "other samples",
-        ),
-        ({"a.sam": "@RG\tID:1\tLB:x\n@RG\tID:2\tLB:x\n"}, {"a": ["a.sam"]}, None),
-        ({"a.sam": "@RG\tID:1\tLB:x\n@RG\tID:2\tLB:y\n"}, {"a": ["a.sam"]}, "different libraries"),
-    ],
-)
-def test_a_day_of_the_first_release_is_outdated_only_if_its_result_would_differ(tmp_path, files, old, reason):
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    for sample in old:
-        write_bam(tmp_path / f"{sample}.bam", [], header=files.get("a.sam", "").splitlines())
-    samples = [{"name": name, "files": own, "flagstat": {"paired": [0, 0]}} for name, own in old.items()]
-    manifest = {"inputs": [{"name": name, "path": name} for name in files], "side_inputs": {}, "options": {}}
-    found = PIPELINE.outdated(
-        manifest | {"details": {"samples": samples}, "home": tmp_path, "folder": tmp_path}
-    )
-    assert found is None if reason is None else reason in found

@@ -108,7 +108,7 @@ def _stage(name: str, plan_tasks: _Planner, if_empty: str = "") -> Stage[Genomic
 PIPELINE = Pipeline(
     name="genomics",
     description="Align, sort and merge sequencing reads into a marked, indexed file for each sample.",
-    version=1,
+    version=2,
     options=GenomicsOptions,
     recognises=is_input,
     expects="reads as FASTQ (*.fastq, *.fq, perhaps compressed), BAM, SAM, CRAM or AGD",
@@ -123,7 +123,6 @@ PIPELINE = Pipeline(
     report=report,
     verify=lazy("tailrace.genomics.api:verify_if_reads"),
     preview=preview,
-    outdated=lazy("tailrace.genomics.datasets:why_outdated"),
     tables={name: lazy(f"tailrace.genomics.datasets:{name}_table") for name in ("samples", "coverage")},
     programs={
         program.executables[0]: f"Only aligning with `aligner: {name}` needs it. {program.advice()}"

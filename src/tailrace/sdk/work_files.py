@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import io
 import json
+import re
 import struct
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 _FOOTER = struct.Struct("<QQ16s")  # The index's size and checksum, and the kind.
 _ARRAYS = "arrays/1"
+#: Where an array's header differs from JSON: strings, tuples, booleans and trailing commas.
+_PYTHON_SYNTAX = re.compile(r"""(['"])(?:\\.|(?!\1).)*\1|[()]|True|False|,(?=\s*[)}])""")
 
 
 class WorkDamaged(TailraceError):
@@ -92,6 +95,27 @@ def save_arrays(path: Location, arrays: Mapping[str, NDArray[Any]], *, durable: 
 
 
 def load_arrays(path: Location) -> dict[str, NDArray[Any]]:
+    return {name: parse_array(read_block(path, at)) for name, at in read_index(path, _ARRAYS).items()}
+
+
+def parse_array(data: bytes) -> NDArray[Any]:
+    """The array that `np.save` wrote. Any thread may call this.
+
+    `np.load` parses the header with `ast`, which fails on Python 3.11 if another thread uses it meanwhile.
+    """
     import numpy as np
 
-    return {name: np.load(io.BytesIO(read_block(path, at))) for name, at in read_index(path, _ARRAYS).items()}
+    version = data[6]
+    start = 10 if version == 1 else 12
+    end = start + int.from_bytes(data[8:start], "little")
+    text = data[start:end].decode("utf-8" if version > 2 else "latin-1")
+    header = json.loads(_PYTHON_SYNTAX.sub(_as_json, text))
+    kind = np.lib.format.descr_to_dtype(header["descr"])
+    order: Any = "F" if header["fortran_order"] else "C"
+    return np.ndarray(header["shape"], kind, bytearray(memoryview(data)[end:]), order=order)
+
+
+def _as_json(match: re.Match[str]) -> str:
+    if match[0][0] in "'\"":
+        return json.dumps(match[0][1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape"))
+    return {"(": "[", ")": "]", "True": "true", "False": "false"}.get(match[0], "")

@@ -9,24 +9,33 @@ import numpy as np
 
 from tailrace.genomics.records.batches import Arrays
 from tailrace.sdk import atomic_write
-from tailrace.sdk.storage.locations import Location
-from tailrace.sdk.work_files import BlockWriter, read_block, read_index
+from tailrace.sdk.storage.locations import Location, read_range
+from tailrace.sdk.work_files import BlockWriter, check_block, parse_array, read_index
 
-_KIND = "bam-pieces/2"
+_KIND = "bam-pieces/3"
 
 
 def save_pieces(path: Location, pieces: Iterable[Arrays]) -> None:
     with atomic_write(path) as file:
         writer, index = BlockWriter(file, _KIND), []
         for piece in pieces:
-            body = io.BytesIO()
-            for array in piece.values():
-                np.save(body, array, allow_pickle=False)
-            index.append((list(piece), writer.add(body.getbuffer())))
+            blocks = {}
+            for name, array in piece.items():
+                np.save(body := io.BytesIO(), array, allow_pickle=False)
+                blocks[name] = writer.add(body.getbuffer())
+            index.append(blocks)
         writer.finish(index)
 
 
 def load_pieces(path: Location) -> Iterator[Arrays]:
-    for names, block in read_index(path, _KIND):
-        body = io.BytesIO(read_block(path, block))
-        yield {name: np.load(body) for name in names}
+    for blocks in read_index(path, _KIND):
+        # One request for a piece, since it may be on an object store.
+        start, end = (
+            min(at for at, _, _ in blocks.values()),
+            max(at + size for at, size, _ in blocks.values()),
+        )
+        data, piece = read_range(path, start, end), {}
+        for name, block in blocks.items():
+            check_block(path, block, body := data[block[0] - start : block[0] - start + block[1]])
+            piece[name] = parse_array(body)
+        yield piece
