@@ -13,11 +13,12 @@ COPY requirements-cluster.txt ./
 RUN pip install --no-cache-dir --no-deps --requirement requirements-cluster.txt
 
 COPY pyproject.toml README.md LICENSE ./
+COPY scripts/hatch_build.py scripts/
 COPY src src
 COPY dags dags
 COPY plugins plugins
 COPY include include
-RUN pip install --no-cache-dir --no-deps . && rm -r src dags plugins
+RUN pip install --no-cache-dir --no-deps . && rm -r scripts src dags plugins
 
 # As root, so that the machine code is kept in the installation, where the runtime user reads it.
 RUN tailrace compile
@@ -26,6 +27,4 @@ COPY deploy/*.py deploy/
 ENV PYTHONPATH=/opt/tailrace PYTHONUNBUFFERED=1
 
 USER 50000
-# The script that draws the charts of reports is cached for each user.
-RUN python -m tailrace.sdk.report.vega
 CMD ["tailrace", "--help"]

@@ -63,37 +63,39 @@ def test_damage_in_a_later_member_never_loses_it_silently(compress):
             assert b"".join(decompressed_blocks("x", io.BytesIO(damaged))) == b"first\nsecond\n"
 
 
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-)
-@pytest.mark.parametrize(
-    "text",
-    [
-        TEXT,
-        "a\n" * 600_000 + TEXT,
-        "é\n",
-        "id,x\n1,2\n",
-        "hello\0world again\n",
-        "a\n±5°C ½ ¼ §3 ©®\n",
-        "où ça? déjà vu é è ê\n" * 5,
-    ],
-    ids=range(7),
-)
-def test_the_encodings_of_release_1_are_read_and_only_the_legacy_one_warns(tmp_path, caplog, encoding, text):
+TEXTS = {
+    "table": TEXT,
+    "late accents": "a\n" * 600_000 + TEXT,
+    "one letter": "é\n",
+    "zero byte": "hello\0world again\n",
+    "zero byte in long text": "река\0 течёт мимо старой мельницы\n" + "мельницы " * 900,
+    "signs": "a\n±5°C ½ ¼ §3 ©®\n",
+    "JSON": '{"a":[1,2]}',
+    "Russian": "река течёт мимо старой мельницы\n" * 20,
+    "Chinese": "一条河流经过古老的磨坊，水很清。\n" * 20,
+    "Arabic": "النهر يجري بجانب الطاحونة\n",
+    "Hindi": "नदी पुरानी चक्की के पास बहती है\n" * 200,
+    "Thai": "แม่น้ำไหลผ่านโรงสีเก่า\n" * 20,
+}
+WIDE = ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", *WIDE])
+@pytest.mark.parametrize("text", TEXTS)
+def test_unicode_is_read_with_or_without_a_mark(tmp_path, encoding, text):
+    (tmp_path / "x").write_bytes(TEXTS[text].encode(encoding))
+
+    assert read_text(tmp_path / "x") == TEXTS[text]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp1250", "mac_roman"])
+def test_a_legacy_encoding_is_refused_until_the_option_names_it(tmp_path, encoding):
+    text = "name\nRené Zoë\n"
     (tmp_path / "x").write_bytes(text.encode(encoding))
 
-    assert read_text(tmp_path / "x") == text
-    assert ("not Unicode" in caplog.text) == (encoding == "cp1252" and not text.isascii())
-
-
-def test_a_file_that_is_not_unicode_warns_the_run_and_the_option_reads_it_right(lab):
-    (lab.land() / "b.txt").write_bytes("Antonín Dvořák\n".encode("cp1250"))
-
-    (warning,) = lab.run().warnings
-
-    assert "b.txt: not Unicode" in warning and "option encoding" in warning
-    assert lab.run(options={"encoding": "cp1250"}).warnings == []
-    assert read_text(lab.land() / "b.txt", encoding="cp1250") == "Antonín Dvořák\n"
+    with pytest.raises(InputError, match=r"line 2: not valid UTF-8.*option encoding"):
+        read_text(tmp_path / "x")
+    assert read_text(tmp_path / "x", encoding=encoding) == text
 
 
 def test_any_flipped_byte_of_a_work_file_is_noticed(tmp_path):

@@ -1,5 +1,3 @@
-import os
-import resource
 import subprocess
 import sys
 from datetime import date
@@ -10,7 +8,6 @@ import pytest
 from playwright.sync_api import expect
 
 from tailrace.sdk.report.page import MAX_TABLE_ROWS, write_report
-from tailrace.sdk.report.vega import chart_library
 from tailrace.sdk.summary import Chart, Summary, Table
 from tests.reports import body_of, chart_specs, chromium, wait_for_charts
 
@@ -190,45 +187,17 @@ def test_a_table_that_is_cut_short_says_so(write, path):
     assert body_of(path).count("<td") == MAX_TABLE_ROWS
 
 
-def write_in_child(path, env=None, **options):
+def test_a_report_with_charts_imports_no_heavy_library(path):
     program = """if True:
         import pathlib, sys, types
         from tailrace.sdk.report.page import Summary, timeline, write_report
         stage = dict(name="read", shards=1, start_seconds=0, end_seconds=2.5, seconds=2, done=5, unit="rows")
         pipeline = types.SimpleNamespace(name="lines", description="", report=lambda summary: [])
         more = timeline([stage | {"per_second": 2}])
-        print(*write_report(pathlib.Path(sys.argv[1]), pipeline, Summary("lines", 1, 1), "", more))
+        assert not write_report(pathlib.Path(sys.argv[1]), pipeline, Summary("lines", 1, 1), "", more)
         assert not {"altair", "vl_convert", "numpy"} & set(sys.modules)
     """
-    environment = os.environ | {"XDG_CACHE_HOME": str(path.parent / "cache")} | (env or {})
-    return subprocess.check_output(
-        [sys.executable, "-c", program, path], env=environment, text=True, **options
-    ).strip()
 
+    subprocess.run([sys.executable, "-c", program, path], check=True)
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a limit on address space")
-def test_a_first_report_has_its_charts_under_an_address_space_limit(path):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_AS, (8_000_000 << 10, 8_000_000 << 10))
-
-    assert write_in_child(path, preexec_fn=limit) == ""
     assert len(chart_specs(path)) == 1
-
-
-def test_charts_become_tables_when_the_library_cannot_be_made(path):
-    path.with_name("vl_convert.py").write_text("import os; os.kill(os.getpid(), 9)")
-
-    warning = write_in_child(path, {"PYTHONPATH": str(path.parent)})
-
-    assert warning.startswith("The report shows its charts as tables") and "signal 9" in warning
-    assert chart_specs(path) == [] and '<td data-number="2.5">' in body_of(path)
-
-
-@pytest.mark.slow
-def test_a_damaged_cached_library_is_made_again(path):
-    write_in_child(path)
-    (cached,) = path.parent.glob("cache/tailrace/*.gz")
-    cached.write_bytes(cached.read_bytes()[:9000] + b"damage" + cached.read_bytes()[9006:])
-
-    assert write_in_child(path) == ""
-    assert cached.read_bytes() == chart_library()[1]

@@ -49,7 +49,7 @@ def test_a_heading_leaves_the_unit_to_the_figure():
         ("processes", "process"),
         ("bases", "base"),
         ("GPUs", "GPU"),
-        ("people", "person"),
+        ("boxes", "box"),
         ("status codes", "status code"),
         ("pairs of reads", "pair of reads"),
         ("data", "data"),

@@ -106,17 +106,9 @@ def figure_heading(name: str) -> str:
 
 
 def counted(number: int | float, plural_unit: str) -> str:
-    """`1,200 documents`, but `1 document`. In a phrase, the first word that is a plural changes."""
-    unit = _PLURAL.sub(lambda word: _singular(word[0]), plural_unit, count=1) if number == 1 else plural_unit
-    return f"{format_value(number)} {unit}".rstrip()
-
-
-def _singular(word: str) -> str:
-    if word in _IRREGULAR:
-        return _IRREGULAR[word]
-    if word.endswith("ies") and len(word) > 4:
-        return word[:-3] + "y"
-    return word[:-2] if re.search(r"(ss|x|sh|(?<![^eo]a)ch|status|alias)es$", word) else word[:-1]
+    """`1,200 documents`, but `1 document`. In a phrase, the first regular plural changes."""
+    singular = _PLURAL.sub(lambda ending: "y" if ending[1] else "", plural_unit, count=1)
+    return f"{format_value(number)} {singular if number == 1 else plural_unit}".rstrip()
 
 
 def format_duration(seconds: float) -> str:
@@ -146,16 +138,4 @@ _FORMATS: dict[str, Callable[[float], str]] = {
     "share": lambda share: _percentage(100 * share),
 }
 _UNIT = re.compile(rf"(?:^|_)({'|'.join(_FORMATS)})$")
-_IRREGULAR = {
-    "analyses": "analysis",
-    "children": "child",
-    "cookies": "cookie",
-    "indices": "index",
-    "matrices": "matrix",
-    "movies": "movie",
-    "people": "person",
-    "series": "series",
-    "species": "species",
-    "vertices": "vertex",
-}
-_PLURAL = re.compile(rf"\b(?:{'|'.join(_IRREGULAR)}|\w+[^\Wsui]s)\b")
+_PLURAL = re.compile(r"(?:(ies)|(?:(?<=ss|sh)|(?<=[^a]ch)|(?<=x))es|(?<=[^\Wsui])s)\b")

@@ -11,7 +11,7 @@ from typing import Any
 
 from tailrace.sdk.contract import Json
 from tailrace.sdk.errors import TailraceError, printable, shown
-from tailrace.sdk.summary import Chart, Table
+from tailrace.sdk.summary import Chart
 
 _VIEWS = {"mark", "layer", "facet", "repeat", "concat", "hconcat", "vconcat"}
 
@@ -28,15 +28,6 @@ def specification(section: Chart) -> Json:
                 f"it loads {shown(data['url'])}, and a report works offline. Put the rows in `data.values`."
             )
     return spec
-
-
-def as_table(section: Chart, spec: Json) -> Table:
-    """The chart's largest set of rows."""
-    inline = [*(data.get("values") for data in _data_sources(spec)), *spec.get("datasets", {}).values()]
-    values = max((rows for rows in inline if isinstance(rows, list)), key=len, default=[])
-    records = [value if isinstance(value, dict) else {"value": value} for value in values]
-    columns = list(dict.fromkeys(key for record in records for key in record))
-    return Table(section.title, columns, [list(map(record.get, columns)) for record in records], section.note)
 
 
 def _data_sources(view: Json) -> Iterator[Json]:

@@ -70,10 +70,8 @@ def write_report(
     if any(card.spec for card in (*results, *about_run)):
         from tailrace.sdk.report.vega import chart_library
 
-        with _tolerating(faults, "The report shows its charts as tables"):
+        with _tolerating(faults, "The report's charts cannot be drawn. Install Tailrace again"):
             library, compressed = chart_library()
-        if not library:
-            results, about_run = _without_charts(results), _without_charts(about_run)
 
     script = (_TEMPLATES / "report.js").read_bytes()
     page = _template().render(
@@ -157,15 +155,6 @@ def _cards(sections: Sequence[Section], faults: list[str]) -> list[_Card]:
             else:
                 raise TailraceError("it is neither a Chart nor a Table.")
     return cards
-
-
-def _without_charts(cards: Sequence[_Card]) -> list[_Card]:
-    return [
-        _table_card(charts.as_table(card.section, card.spec))
-        if isinstance(card.section, Chart) and card.spec
-        else card
-        for card in cards
-    ]
 
 
 def _table_card(table: Table) -> _Card:

@@ -219,11 +219,8 @@ def read_range(path: Location, start: int, end: int) -> bytes:
 
 def checksum(path: Location) -> str:
     """The file's SHA-256 in hexadecimal, as `sha256sum` prints it."""
-    digest = hashlib.sha256()
     with open_read(path) as file:
-        while block := file.read(COPY_BYTES):
-            digest.update(block)
-    return digest.hexdigest()
+        return hashlib.file_digest(cast("Any", file), "sha256").hexdigest()
 
 
 @contextmanager
