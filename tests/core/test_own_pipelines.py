@@ -3,14 +3,17 @@
 import json
 import re
 import shlex
+import sys
 from dataclasses import replace
+from importlib.metadata import version
 
 import pytest
 
 import tailrace
-from tailrace import InputError, TailraceError, TransientError, sdk
+from tailrace import InputError, TailraceError, TransientError, UsageError, sdk
 from tailrace.core.workspace.home import Workspace
 from tailrace.sdk import Options, option, per_file, testing
+from tailrace.sdk.registry import Registry
 from tests import lines
 from tests.conftest import ROOT
 from tests.core.conftest import DAY
@@ -19,7 +22,7 @@ from tests.outside_package import install_package
 
 @pytest.fixture
 def files(tmp_path):
-    for name, text in {"a.txt": "one", "B.TXT": "three", "deep/c.txt": "x", "d.csv": "no"}.items():
+    for name, text in {"a.txt": "one", "B.TXT": "three", "deep/c.txt": "x"}.items():
         (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "in" / name).write_text(text)
     return tmp_path / "in"
@@ -48,7 +51,7 @@ def test_per_file_joins_the_outputs_and_sums_the_figures(files, tmp_path):
 
     summary = testing.run(repeat, files, tmp_path / "out", {"times": 2})
 
-    assert (summary.rows_out, summary.figures) == (3, {"letters": 9, "share": pytest.approx(0.3)})
+    assert (summary.rows_out, summary.figures) == (3, {"letters": 9, "share": 0.1})
     assert (tmp_path / "out" / "B.TXT").read_text() == "threethree"
     testing.check_pipeline(repeat, files)
 
@@ -90,7 +93,7 @@ def test_an_exception_names_the_input_and_the_users_line(lab, line, kind, cause)
     assert type(caught.value) is kind
 
 
-@pytest.mark.parametrize("figures", [3, {"n": "3"}, {"n": float("nan")}])
+@pytest.mark.parametrize("figures", [3, {"n": "3"}, {"n": float("nan")}, {"set_aside": {"bad": None}}])
 def test_a_figure_must_be_a_finite_number(files, tmp_path, figures):
     with pytest.raises(TailraceError, match="figure"):
         testing.run(per_file("*.txt", name="odd")(lambda file, output: figures), files, tmp_path / "out")
@@ -107,15 +110,75 @@ def test_editing_a_pipeline_makes_its_datasets_stale_unless_it_states_a_version(
         assert lab.states() == {DAY: state}
 
 
-def test_shared_code_beside_a_pipeline_is_imported_afresh_and_counts_as_an_edit(lab):
-    source = "import _marks\n" + lines.SHOUT.replace("def shout", "def lines").replace(
-        "text.upper()", "_marks.MARK"
-    )
-    lines.install(lab.home, source=source)
-    for mark in ("first", "the second"):
-        lines.install(lab.home, "_marks", f"MARK = {mark!r}")
+@pytest.mark.parametrize(
+    ("statement", "edited"),
+    [
+        ("from _marks import MARK", "pipelines/_marks.py"),
+        ("from _shared.deep.marks import MARK", "pipelines/_shared/deep/marks.py"),
+        ("from team_one import MARK", "lib/team_one.py"),
+        ("from team_two.front import MARK", "lib/team_two/marks.py"),
+        ("MARK = __import__('team_three').MARK", "lib/team_three.py"),
+        ("import sys; sys.path.append('HOME/more'); from team_four import MARK", "more/team_four.py"),
+    ],
+)
+@pytest.mark.parametrize("place", ["", "    "], ids=["at the top", "in the function"])
+def test_editing_imported_code_makes_a_dataset_stale_and_runs_the_new_code(
+    lab, monkeypatch, statement, edited, place
+):
+    def write(name, text):
+        (lab.home / name).parent.mkdir(parents=True, exist_ok=True)
+        (lab.home / name).write_text(text)
 
-        assert (lab.run().path / "a.txt").read_text() == mark
+    before, _, statement = statement.replace("'HOME/more'", repr(str(lab.home / "more"))).rpartition("; ")
+    source = lines.SHOUT.replace("def shout", "def lines").replace("text.upper()", "MARK")
+    source = (
+        source.replace("    text =", f"    {statement}\n    text =") if place else f"{statement}\n{source}"
+    )
+    lines.install(lab.home, source=f"{before}\n{source}")
+    write("lib/team_two/front.py", "from .marks import *")
+    write(edited, "MARK = 'old'")
+    monkeypatch.syspath_prepend(lab.home / "lib")
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    try:
+        assert (lab.run().path / "a.txt").read_text() == "old"
+        write("lib/unused.py", "")
+        assert lab.states() == {DAY: "published"}
+
+        write(edited, "MARK = 'new'")
+
+        assert lab.states() == {DAY: "stale"}
+        assert (lab.run().path / "a.txt").read_text() == "new"
+    finally:
+        for name in [name for name in sys.modules if name.startswith(("team_", "_marks", "_shared"))]:
+            del sys.modules[name]
+
+
+def test_two_workspaces_in_one_process_each_import_their_own_shared_code(tmp_path):
+    for mark in ("one", "two", "one"):
+        lines.install(tmp_path / mark, "_mark", f"MARK = {mark!r}")
+        source = lines.LINES.replace('"Count the lines of text files."', "__import__('_mark').MARK")
+        lines.install(tmp_path / mark, source=source)
+
+        assert Registry(tmp_path / mark).get("lines").description == mark
+
+
+def test_a_pipeline_knows_the_distributions_that_it_imports(tmp_path):
+    lines.install(tmp_path, "_helper", "def later():\n    import yaml, not_installed")
+    lines.install(tmp_path, source="import _helper, os\nfrom google.protobuf import message\n" + lines.LINES)
+
+    assert Registry(tmp_path).get("lines").distributions == {n: version(n) for n in ("PyYAML", "protobuf")}
+
+
+def test_accept_refuses_a_mistyped_kind_if_the_pipeline_declares_its_own(files, tmp_path):
+    silent = per_file("*", name="silent")(lambda file, output: None)
+    declaring = replace(silent, doubts={"odd-dates": "Dates are odd."})
+
+    assert testing.run(silent, files, tmp_path / "out", {"accept": "odd-date"}).rows_out == 3
+    assert (
+        testing.run(declaring, files, tmp_path / "out", {"accept": "odd-dates,lost-rows,all"}).rows_out == 3
+    )
+    with pytest.raises(UsageError, match=r"kind 'odd-date'\. Did you mean odd-dates\?"):
+        testing.run(declaring, files, tmp_path / "out", {"accept": "odd-date"})
 
 
 @pytest.mark.parametrize(

@@ -151,6 +151,8 @@ class Pipeline(Generic[OptionsT]):
     #: manifest as a dict, with the keys `folder` and `home` added. Unlike a new `version`, it
     #: leaves the other datasets current.
     outdated: Callable[[Json], str | None] | None = None
+    #: The installed distributions that it imports, with their versions. Set when it is loaded.
+    distributions: Mapping[str, str] = field(default_factory=dict)
     options: type[OptionsT] = Options  # type: ignore[assignment]
     #: Whether a file, by its relative name, is an input. The others are a warning, or a doubt.
     recognises: Callable[[str], bool] = lambda name: True

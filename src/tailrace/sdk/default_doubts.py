@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import difflib
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from tailrace.sdk.contract import InputFile, Job, Pipeline
 from tailrace.sdk.copies import have_same_content, possible_copies
-from tailrace.sdk.doubts import Doubt
-from tailrace.sdk.errors import one_line
+from tailrace.sdk.doubts import ACCEPT_ALL, Doubt
+from tailrace.sdk.errors import UsageError, one_line, shown
 from tailrace.sdk.storage.locations import FileInfo, checksum, read_range
 from tailrace.sdk.summary import Summary, counted, label
 
@@ -38,6 +39,18 @@ _SIDE_FILE = re.compile(
 )
 
 
+def check_accept(pipeline: Pipeline[Any], accept: Iterable[str]) -> None:
+    """Refuse a mistyped kind. A pipeline that declares no kinds may raise any, so nothing can be checked."""
+    known = sorted(
+        {*KINDS, *pipeline.doubts, *(pipeline.rollup.doubts if pipeline.rollup else ()), ACCEPT_ALL}
+    )
+    unknown = [kind for kind in accept if kind not in known]
+    if unknown and pipeline.doubts:
+        close = difflib.get_close_matches(unknown[0], known, n=1)
+        advice = f"Did you mean {close[0]}?" if close else f"The kinds are: {', '.join(known)}."
+        raise UsageError(f"accept: {pipeline.name} has no doubt of the kind {shown(unknown[0])}. {advice}")
+
+
 def with_default_doubts(pipeline: Pipeline[Any], job: Job[Any], summary: Summary) -> Summary:
     """Add the doubts of every pipeline, and the warning about unread files that are too few for a doubt."""
     read = job.paths_read()
@@ -49,7 +62,7 @@ def with_default_doubts(pipeline: Pipeline[Any], job: Job[Any], summary: Summary
         file for file in job.unread if str(file.path) not in read and not _is_side_file(pipeline, file.name)
     ]
     about_files = list(_unread_files(job.inputs, unread, summary))
-    doubts = [*summary.doubts, *_lost_rows(summary), *about_files, *_repeated_files(job.inputs)]
+    doubts = [*summary.doubts, *lost_rows(summary), *about_files, *_repeated_files(job.inputs)]
     warnings = list(summary.warnings)
     if unread and not about_files:
         subject = "1 file was" if len(unread) == 1 else f"{len(unread):,} files were"
@@ -61,7 +74,7 @@ def _is_side_file(pipeline: Pipeline[Any], name: str) -> bool:
     return bool(_SIDE_FILE.fullmatch(name.rpartition("/")[2])) or pipeline.is_side_file(name)
 
 
-def _lost_rows(summary: Summary) -> Iterator[Doubt]:
+def lost_rows(summary: Summary) -> Iterator[Doubt]:
     lost = {reason: n for reason, n in summary.set_aside.items() if n and reason not in summary.on_purpose}
     total = sum(lost.values())
     if total > _TOLERATED_SHARE * summary.rows_in:

@@ -12,7 +12,7 @@ from typing import Any, cast
 from tailrace.sdk.compressed import refuse_lfs_pointer
 from tailrace.sdk.contract import InputFile, Job, Json, OptionsT, Pipeline
 from tailrace.sdk.copies import without_compressed_copies
-from tailrace.sdk.default_doubts import with_default_doubts
+from tailrace.sdk.default_doubts import check_accept, with_default_doubts
 from tailrace.sdk.doubts import require_accepted
 from tailrace.sdk.errors import InputError, UsageError
 from tailrace.sdk.meter import Meter
@@ -72,6 +72,7 @@ def run_direct(
 
     After an error nothing is written. Files in `output` that this run does not write are kept.
     """
+    check_accept(pipeline, options.accept)
     folder = locate(output)
     if folder.is_file():
         raise UsageError(f"{folder}: the output must be a folder, and this is a file.")

@@ -6,28 +6,31 @@ import errno
 import inspect
 import math
 import numbers
+import shutil
 import traceback
-from collections import defaultdict
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from tailrace.sdk.contract import RESERVED_OUTPUTS, InputFile, Job, Json, Pipeline, Results, Stage, share_out
 from tailrace.sdk.errors import InputError, TailraceError, TransientError, UsageError, shown
+from tailrace.sdk.file_counts import rows_written, summarise
 from tailrace.sdk.options import Options
-from tailrace.sdk.storage.atomic import copy_file
-from tailrace.sdk.storage.locations import list_files, local_copy
-from tailrace.sdk.storage.scratch import scratch_folder
+from tailrace.sdk.storage.atomic import atomic_write
+from tailrace.sdk.storage.locations import FileInfo, Location, list_files, local_copy, open_read
 from tailrace.sdk.summary import Section, Summary, Table
 
-FileFunction = Callable[..., Mapping[str, float] | None]
+FileFunction = Callable[..., Mapping[str, Any] | None]
 
 _STAGE = "process"
 _BYTES_PER_SHARD = 256 << 20
 _FILES_IN_REPORT = 500
 _EXIT_BY_SIGNAL = (129, 143)
-_PASSING_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE)
+_TRANSIENT_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE)
 
 
 def per_file(
@@ -39,7 +42,8 @@ def per_file(
     """Make a pipeline of `function(file, output)`, which is called for each input that matches a pattern.
 
     `file` is a local file, and `output` an empty local folder whose content joins the dataset. The function
-    may return figures, which are summed over the files. If it has a third argument, it gets the options.
+    may return figures, among them `rows_in`, `rows_out` and `set_aside`. If it has a third argument, it gets
+    the options.
     """
     if not patterns or not all(isinstance(pattern, str) for pattern in patterns):
         raise UsageError('per_file needs a pattern for the names of its inputs, as in @per_file("*.txt").')
@@ -78,21 +82,26 @@ def _process_files(function: FileFunction, job: Job[Any], shard: Json) -> Json:
     more_arguments = [job.options] if wants_options else []
     done = []
     for file in files:
-        with local_copy(file.path) as local, scratch_folder() as output:
-            figures = _call(function, file, local, output, *more_arguments)
-            written = list_files(output)
+        with local_copy(file.path) as local, TemporaryDirectory(dir=job.scratch) as output:
+            outcome = _call(function, file, local, Path(output), *more_arguments)
+            written = list_files(Path(output))
             for result in written:
-                try:
-                    copy_file(result.path, job.output / result.name)
-                except (FileExistsError, NotADirectoryError, IsADirectoryError):
-                    cause = f"its result {shown(result.name)} needs a name for both a file and a folder."
-                    raise InputError(file.path, cause) from None
-        done.append({"figures": figures, "written": [result.name for result in written]})
+                _add_to_dataset(result, job.output, file)
+            done.append(outcome | {"written": [r.name for r in written], "rows": rows_written(written)})
         job.meter.advance(file.size)
     return {"files": done}
 
 
-def _call(function: FileFunction, file: InputFile, *arguments: Any) -> dict[str, int | float]:
+def _add_to_dataset(result: FileInfo, dataset: Location, file: InputFile) -> None:
+    try:
+        with open_read(result.path) as source, atomic_write(dataset / result.name, durable=False) as target:
+            shutil.copyfileobj(source, target)
+    except (FileExistsError, NotADirectoryError, IsADirectoryError):
+        cause = f"its result {shown(result.name)} needs a name for both a file and a folder."
+        raise InputError(file.path, cause) from None
+
+
+def _call(function: FileFunction, file: InputFile, *arguments: Any) -> Json:
     try:
         figures = function(*arguments)
     except (Exception, SystemExit) as error:
@@ -103,41 +112,51 @@ def _call(function: FileFunction, file: InputFile, *arguments: Any) -> dict[str,
         raise TailraceError(
             f"{file.path}: {function.__name__} returned {shown(figures)}, not a dict of figures."
         )
-    for key, value in (figures or {}).items():
-        if not isinstance(key, str) or not isinstance(value, numbers.Real) or not math.isfinite(value):
-            cause = f"{function.__name__} gave the figure {shown(key)} the value {shown(value)}."
-            raise TailraceError(f"{file.path}: {cause} A figure is a finite number with a name.")
-    return {k: int(v) if isinstance(v, numbers.Integral) else float(v) for k, v in (figures or {}).items()}
+    figures = dict(figures or {})
+    aside = figures.get("set_aside", {})
+    set_aside = figures.pop("set_aside", {}) if isinstance(aside, Mapping) else {"unusable": aside}
+    said = f"{file.path}: {function.__name__} gave"
+    for name, value in [*figures.items(), *set_aside.items()]:
+        if not isinstance(name, str) or not isinstance(value, numbers.Real) or not math.isfinite(value):
+            cause = f"the figure {shown(name)} the value {shown(value)}."
+            raise TailraceError(f"{said} {cause} A figure is a finite number with a name.")
+    counts = {name: figures[name] for name in ("rows_in", "rows_out") if name in figures}
+    for name, value in [*counts.items(), *set_aside.items()]:
+        if value < 0 or value % 1:
+            raise TailraceError(f"{said} {shown(name)} the value {value}, which is no count of rows.")
+    if sum(set_aside.values()) > counts.get("rows_in", math.inf):
+        raise TailraceError(f"{said} more rows as set_aside than as rows_in.")
+    figures = {
+        k: int(v) if k in counts or isinstance(v, numbers.Integral) else float(v) for k, v in figures.items()
+    }
+    return {"figures": figures, "set_aside": {reason: int(count) for reason, count in set_aside.items()}}
 
 
 def _with_place(error: BaseException, function: FileFunction, file: InputFile) -> TailraceError:
-    """The same fault, naming the input and the last line of the user's own file that was running."""
+    """The same error, naming the input and the last line of the user's own file that was running."""
     code_file = getattr(getattr(inspect.unwrap(function), "__code__", None), "co_filename", "")
     frames = traceback.extract_tb(error.__traceback__)
     frame = ([frame for frame in frames if frame.filename == code_file] or frames)[-1]
     place = f"{frame.filename}, line {frame.lineno}, in {frame.name}"
     if isinstance(error, InputError):
         return InputError(file.path, f"{error.cause} ({place})", error.place)
-    is_passing = isinstance(error, TransientError | ConnectionError | TimeoutError)
-    kind = TransientError if is_passing or getattr(error, "errno", None) in _PASSING_FAULTS else TailraceError
+    is_transient = isinstance(error, TransientError | ConnectionError | TimeoutError)
+    is_transient |= getattr(error, "errno", None) in _TRANSIENT_ERRORS
+    kind = TransientError if is_transient else TailraceError
     return kind(f"{file.path}: {type(error).__name__}: {error} ({place})")
 
 
 def _finish(job: Job[Any], results: Results) -> Summary:
     done = [outcome for shard in results[_STAGE] for outcome in shard["files"]]
     writers = dict.fromkeys(RESERVED_OUTPUTS, "Tailrace itself")
-    values = defaultdict(list)
     for file, outcome in zip(job.inputs, done, strict=True):
         for name in outcome["written"]:
             if name in writers:
                 advice = "Give each result a name of its own, such as one made from the input's."
                 raise InputError(file.path, f"it writes {shown(name)}, and so does {writers[name]}. {advice}")
             writers[name] = str(file.path)
-        for figure, value in outcome["figures"].items():
-            values[figure].append(value)
-    totals = {name: sum(v) if all(type(x) is int for x in v) else math.fsum(v) for name, v in values.items()}
     by_file = {file.name: outcome["figures"] for file, outcome in zip(job.inputs, done, strict=True)}
-    return Summary("files", len(done), len(done), figures=totals, chart_data=by_file)
+    return replace(summarise(done, [file.size for file in job.inputs]), chart_data=by_file)
 
 
 def _report(summary: Summary) -> list[Section]:

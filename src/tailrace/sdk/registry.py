@@ -17,8 +17,12 @@ from typing import Any
 
 from tailrace.sdk.contract import Pipeline, version_number
 from tailrace.sdk.errors import TailraceError, UsageError, shown
+from tailrace.sdk.imported_code import ImportedCode, code_of_file, code_of_module
 
+#: Tailrace's own pipelines that have a feed and a DAG of their own name.
 BUILT_IN = ("genomics", "pods", "traces", "words")
+#: The module of each of Tailrace's own pipelines. Those not in `BUILT_IN` run only in a feed that names them.
+BUILT_IN_MODULES = {name: f"tailrace.{name}.pipeline" for name in BUILT_IN}
 ENTRY_POINT_GROUP = "tailrace.pipelines"
 PIPELINES_FOLDER = "pipelines"
 
@@ -26,6 +30,9 @@ _OTHER_DAGS = ("upkeep", "progress")
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,59}")
 _TASK_NAME = re.compile(r"(?!prepare$|publish$|plan_|plan$)[A-Za-z][A-Za-z0-9_]*")
 _FORM_FIELDS = {"partition", "input", "force", "reset_options", "refetch"}
+
+#: For each pipeline file, the code that it was last run with, and its pipelines.
+_run_files: dict[Path, tuple[ImportedCode, list[Pipeline[Any]]]] = {}
 
 
 @dataclass(frozen=True)
@@ -37,7 +44,7 @@ class Fault:
 
 
 def built_in(name: str) -> Pipeline[Any]:
-    return importlib.import_module(f"tailrace.{name}.pipeline").PIPELINE
+    return importlib.import_module(BUILT_IN_MODULES[name]).PIPELINE
 
 
 def name_problem(name: str, taken: Collection[str]) -> str | None:
@@ -56,9 +63,10 @@ class Registry:
         self._folder, self._reserved = home and home / PIPELINES_FOLDER, reserved
 
     def get(self, name: str) -> Pipeline[Any] | None:
-        return built_in(name) if name in BUILT_IN else self._added[0].get(name)
+        return built_in(name) if name in BUILT_IN_MODULES else self._added[0].get(name)
 
     def names(self) -> list[str]:
+        """The pipelines that have a feed of their own name."""
         return [*BUILT_IN, *self._added[0]]
 
     @property
@@ -77,7 +85,7 @@ class Registry:
         found: dict[str, Pipeline[Any]] = {}
         # Of two files with one pipeline, such as shout.py and a backup of it, the one named for it wins.
         for _, place, pipeline in sorted(loaded, key=lambda entry: entry[0] != entry[2].name):
-            problem = name_problem(pipeline.name, [*BUILT_IN, *self._reserved, *found])
+            problem = name_problem(pipeline.name, [*BUILT_IN_MODULES, *self._reserved, *found])
             if problem := problem or _declaration_problem(pipeline):
                 faults.append(Fault(pipeline.name, f"{place}: {problem}"))
             else:
@@ -108,41 +116,57 @@ def _entry_points(installed: object) -> list[Any]:
 
 
 def _load_entry_point(entry: Any) -> list[Pipeline[Any]]:
+    code = code_of_module(entry.module)
+    code.forget_if_edited()
     target = entry.load()
     values = vars(target).values() if isinstance(target, ModuleType) else [target]
-    return _pipelines_among(values, version_number(entry.dist.version.encode()))
+    code.distributions[entry.dist.name] = entry.dist.version
+    return _pipelines_among(values, code, entry.dist.version)
 
 
 def _load_file(file: Path) -> list[Pipeline[Any]]:
-    helpers = b"".join(helper.read_bytes() for helper in sorted(file.parent.glob("_*.py")))
-    return _run_file(file, file.read_bytes(), helpers)
-
-
-@lru_cache(maxsize=256)
-def _run_file(file: Path, source: bytes, helpers: bytes) -> list[Pipeline[Any]]:
     """Compiles the very bytes that give the version, so that an edit can never run under the old one."""
-    module = ModuleType(f"tailrace_pipelines_{file.stem}")
-    module.__file__ = str(file)
-    sys.modules[module.__name__] = module  # Dataclasses and pydantic look a class's module up here.
-    if helpers and str(file.parent) not in sys.path:
-        sys.path.append(str(file.parent))
-    for helper in file.parent.glob("_*.py"):
-        if getattr(sys.modules.get(helper.stem), "__file__", None) == str(helper):
-            del sys.modules[helper.stem]
-    exec(compile(source, file, "exec", dont_inherit=True), vars(module))
-    return _pipelines_among(vars(module).values(), version_number(source + helpers))
+    _offer_shared_code(file.parent)
+    code = code_of_file(file)
+    if file not in _run_files or _run_files[file][0] != code:
+        code.forget_if_edited()
+        module = ModuleType(f"tailrace_pipelines_{file.stem}")
+        module.__file__ = str(file)
+        sys.modules[module.__name__] = module  # Dataclasses and pydantic look a class's module up here.
+        search_path = list(sys.path)
+        exec(compile(code.files[file], file, "exec", dont_inherit=True), vars(module))
+        if sys.path != search_path:  # It may import from a folder that it has just added.
+            before, code = code, code_of_file(file)
+            code.files.update(before.files)
+            code.forget_if_edited()
+        _run_files[file] = code, _pipelines_among(vars(module).values(), code)
+    return _run_files[file][1]
 
 
-def _pipelines_among(values: Collection[Any], source_version: int) -> list[Pipeline[Any]]:
+def _offer_shared_code(folder: Path) -> None:
+    """Let `import _name` find this workspace's file, and not that of a workspace that was loaded before."""
+    if str(folder) in sys.path or not any(path.name != "__pycache__" for path in folder.glob("_*")):
+        return
+    for other in {str(file.parent) for file in _run_files} & set(sys.path):
+        sys.path.remove(other)
+        for name, module in list(sys.modules.items()):
+            if name.startswith("_") and str(getattr(module, "__file__", "")).startswith(other + os.sep):
+                del sys.modules[name]
+    sys.path.append(str(folder))
+
+
+def _pipelines_among(values: Collection[Any], code: ImportedCode, release: str = "") -> list[Pipeline[Any]]:
     distinct = {id(value): value for value in values if isinstance(value, Pipeline)}.values()
     # A file may import one of Tailrace's own, to build on it.
-    own = [p for p in distinct if p.name not in BUILT_IN or p is not built_in(p.name)]
+    own = [p for p in distinct if p.name not in BUILT_IN_MODULES or p is not built_in(p.name)]
     if not own:
         raise UsageError(
             "it declares no pipeline. Use per_file or Pipeline from tailrace.sdk, or, if the file only holds"
             " shared code, start its name with _."
         )
-    return [p if p.logic_version else replace(p, logic_version=source_version) for p in own]
+    version = version_number(release.encode() + b"".join(code.files.values()))
+    distributions = dict(sorted(code.distributions.items()))
+    return [replace(p, logic_version=p.logic_version or version, distributions=distributions) for p in own]
 
 
 def _declaration_problem(pipeline: Pipeline[Any]) -> str | None:
