@@ -46,7 +46,7 @@ class Home:
             else:
                 pq.write_table(pa.table(content), folder / name)
         (folder / "_SUCCESS").touch()
-        return tailrace.run(feed, partition, home=self.path).path
+        return tailrace.run(feed, partition, options={"accept": "all"}, home=self.path).path
 
     def rows(self, sql):
         frame = tailrace.query(sql, home=self.path)

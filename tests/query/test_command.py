@@ -48,6 +48,15 @@ def test_csv_keeps_a_formula_from_running_and_says_so(query):
     assert "before 1 cell " in result.stderr
 
 
+def test_a_header_is_guarded_like_a_cell_and_raw_turns_both_off(query):
+    sql = """SELECT '@a' AS "=1+1", NULL::VARCHAR AS "-5", '=b'::BLOB AS c"""
+
+    guarded, raw = query(sql, "--csv"), query(sql, "--csv", "--raw")
+
+    assert guarded.stdout == "'=1+1,-5,c\n'@a,,'=b\n" and "before 3 cells" in guarded.stderr
+    assert (raw.stdout, raw.stderr) == ("=1+1,-5,c\n@a,,=b\n", "")
+
+
 def test_a_failed_query_leaves_the_earlier_file(query, tmp_path):
     (tmp_path / "out.csv").write_text("earlier")
 

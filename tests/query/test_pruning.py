@@ -57,6 +57,7 @@ def days_opened(database, sql):
         (f"WITH d AS (SELECT partition, sum(n) FROM mine.t GROUP BY ALL) FROM d WHERE {ONE}", [1]),
         (f"FROM (FROM mine.t WHERE n > 0 ORDER BY n) s WHERE s.{ONE}", [1]),
         (f"PIVOT (FROM mine.t WHERE {ONE}) ON n IN (0, 1)", [1]),
+        (f"FROM mine.t, range(2) WHERE {ONE}", [1]),
         # In these, other days' rows matter.
         (f"FROM mine.t WHERE {ONE} OR n = 1", [4]),
         (f"SELECT n / (SELECT sum(n) FROM mine.t) FROM mine.t WHERE {ONE}", [4]),
@@ -76,6 +77,9 @@ def days_opened(database, sql):
             [4],
         ),
         ("PIVOT mine.t ON partition USING sum(n)", [4]),
+        (f"SELECT n, (SELECT sum(n) FROM query_table('mine.t')) FROM mine.t WHERE {ONE}", [4]),
+        (f"FROM mine.t WHERE {ONE} UNION ALL FROM query('FROM mine' || '.t')", [4]),
+        (f"WITH d AS (FROM mine.t) FROM d WHERE {ONE} UNION ALL FROM query_table(d)", [4]),
     ],
 )
 def test_a_filter_opens_only_the_days_that_matter(database, sql, counts):

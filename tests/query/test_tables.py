@@ -1,5 +1,6 @@
 import tarfile
 
+import pyarrow as pa
 import pytest
 
 import tailrace
@@ -22,6 +23,40 @@ def test_only_current_versions_count_and_columns_are_united_by_name(home):
     ]
     assert home.rows(f"SELECT n, old FROM mine.t WHERE partition = '{B}'") == [(2.5, None)]
     assert home.rows("SELECT count(n) FROM mine.t WHERE partition = 'no such day'") == [(0,)]
+
+
+ID = 1234567890123456789
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "values"),
+    [
+        (f"id\n{ID}\n", "ID\n7.0\n", [ID, 7]),
+        (f"id\n{ID}\n", "id\n7.5\n", [str(ID), "7.5"]),
+        (f"id\n{ID}\n7.5\n", "other\n1\n", [str(ID), "7.5", None]),
+        (f"id\n{10**30 + 1}\n", "id\n1e3\n", [10**30 + 1, 1000]),
+        (f"id\n{10**40 + 1}\n", "id\n7\n", [str(10**40 + 1), "7"]),
+        ([ID, None], [7.0], [ID, None, 7]),
+        ([-ID], [1e-9], [str(-ID), "1e-09"]),
+        ([2**24 + 1], pa.array([7], pa.float32()), [2**24 + 1, 7]),
+        ([ID], "id\n7.0\n", [ID, 7]),
+        ([[ID]], [[0.5]], [f"[{ID}]", "[0.5]"]),
+        ([2**53], "id\n7.5\n3\n", [2.0**53, 7.5, 3.0]),
+    ],
+)
+def test_no_whole_number_is_rounded_to_unite_two_days(home, first, second, values):
+    for day, content in ((A, first), (B, second)):
+        home.publish(day, {"t.csv": content} if isinstance(content, str) else {"t.parquet": {"id": content}})
+
+    assert repr([value for _, value in home.rows("SELECT partition, id FROM mine.t")]) == repr(values)
+
+
+def test_a_day_that_only_lends_its_columns_changes_no_type(home):
+    home.publish(A, {"t.parquet": {"id": [ID]}})
+    home.publish(B, {"t.parquet": {"id": [0.5], "new": ["x"]}})
+
+    assert home.rows(f"SELECT id, new FROM mine.t WHERE partition = '{A}'") == [(ID, None)]
+    assert home.rows("SELECT count(*) FROM query_table('mine.t')") == [(2,)]
 
 
 def test_held_versions_are_never_read_and_a_rollback_shows(home):

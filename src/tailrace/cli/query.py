@@ -29,6 +29,9 @@ def query(
         str | None,
         typer.Option("--output", "-o", metavar="FILE", help=f"Write a file or URL: {', '.join(_FORMS)}."),
     ] = None,
+    raw: Annotated[
+        bool, typer.Option("--raw", help="In CSV and TSV, leave text that looks like a formula as it is.")
+    ] = False,
     home: Home = None,
 ) -> None:
     """Run SQL over the current version of every partition. With no SQL, list the tables.
@@ -52,11 +55,12 @@ def query(
         if form is None:
             print_rows(result.columns, result.rows_as_text())
             return
-        file = result.write(form)
-        if form in ("csv", "tsv") and (count := result.formula_count()):
+        guard_formulas = form in ("csv", "tsv") and not raw
+        file = result.write(form, guard_formulas=guard_formulas)
+        if guard_formulas and (count := result.formula_count()):
             say(
                 f"warning: put ' before {counted(count, 'cells')} that a spreadsheet would run as a formula."
-                " JSON and parquet keep such text as it is."
+                " --raw, JSON and parquet keep such text as it is."
             )
         if target:
             copy_file(file, target)

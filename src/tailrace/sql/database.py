@@ -22,6 +22,9 @@ class Database:
     def run(self, sql: str, parameters: Sequence[object] = ()) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql, parameters).fetchall()
 
+    def column_types(self, select: str) -> dict[str, str]:
+        return {name: kind for name, kind, *_ in self.run(f"DESCRIBE {select}")}
+
     def new_file(self, suffix: str) -> Path:
         """A name for a file that is removed with the database."""
         return self._scratch / f"{next(self._numbers)}{suffix}"

@@ -14,7 +14,7 @@ from tailrace.sql.database import Database, identifier, open_database
 from tailrace.sql.partitions import scan_partitions
 from tailrace.sql.pruning import PARTITIONS, Pruner
 from tailrace.sql.results import RESULT, Result
-from tailrace.sql.scans import scan
+from tailrace.sql.scans import no_rows, scan
 from tailrace.sql.statement import Statement, TableName
 from tailrace.sql.tables import FeedTables, TableFile, is_parquet
 
@@ -82,7 +82,12 @@ class _Query:
         """Samples are other partitions, which lend their columns and no rows."""
         selects = [scan(self._database, self._files[name])] if self._files[name] else []
         samples = zip(range(sample_count), self._feeds[name.feed].samples(name.table), strict=False)
-        selects += [f"(FROM ({scan(self._database, files)}) WHERE false)" for _, files in samples]
+        for _, files in samples:
+            # A column that is there keeps its type, or a sample's floats would round its whole numbers.
+            there = {column.lower() for select in selects for column in self._database.column_types(select)}
+            types = self._database.column_types(scan(self._database, files))
+            if lent := {column: kind for column, kind in types.items() if column.lower() not in there}:
+                selects.append(no_rows(lent))
         if selects:
             self._define(name, " UNION ALL BY NAME ".join(selects))
 

@@ -26,27 +26,49 @@ _FORMULA = literal(r"^\s*[-+=@].")
 class Result:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._types = {name: kind for name, kind, *_ in database.run(f"DESCRIBE {RESULT}")}
+        self._types = database.column_types(RESULT)
         self.columns = list(self._types)
         self.row_count: int = database.run(f"SELECT count(*) FROM {RESULT}")[0][0]
 
     def frame(self) -> pd.DataFrame:
-        return self._database.connection.execute(self._select("frame")).df()
+        frame = self._database.connection.execute(self._select("frame")).df()
+        for name, kind in self._types.items():
+            if kind == "HUGEINT" and frame[name].dtype.kind == "f":  # Only Python's own integers hold these.
+                values = self._database.run(f"SELECT {identifier(name)} FROM {RESULT}")
+                frame[name] = frame[name].astype(object)
+                frame.loc[:, name] = [value for (value,) in values]
+        return frame
 
     def rows_as_text(self) -> list[tuple[Any, ...]]:
         return self._database.run(f"SELECT coalesce(COLUMNS(*)::VARCHAR, 'NULL') FROM {RESULT}")
 
-    def write(self, form: str) -> Path:
+    def write(self, form: str, *, guard_formulas: bool = False) -> Path:
         """A temporary file with the result, as `csv`, `tsv`, `jsonl`, `json` or `parquet`."""
         file = self._database.new_file(f".{form}")
-        self._database.run(f"COPY ({self._select(form)}) TO {literal(file)} ({_COPY_OPTIONS[form]})")
+        select = self._guarded_select() if guard_formulas else self._select(form)
+        self._database.run(f"COPY ({select}) TO {literal(file)} ({_COPY_OPTIONS[form]})")
         return file
 
     def formula_count(self) -> int:
-        """The cells to which CSV adds an apostrophe."""
+        """The cells, those of the header included, to which `guard_formulas` adds an apostrophe."""
         tests = [_is_formula(identifier(name)) for name, kind in self._types.items() if _is_text(kind)]
         counts = " + ".join(f"count(*) FILTER ({test})" for test in tests)
-        return self._database.run(f"SELECT {counts} FROM {RESULT}")[0][0] if tests else 0
+        in_rows = self._database.run(f"SELECT {counts} FROM {RESULT}")[0][0] if tests else 0
+        return in_rows + len(self._formula_headers())
+
+    def _formula_headers(self) -> set[str]:
+        headers = f"FROM (SELECT unnest([{', '.join(map(literal, self.columns))}]) AS header)"
+        return {header for (header,) in self._database.run(f"{headers} WHERE {_is_formula('header')}")}
+
+    def _guarded_select(self) -> str:
+        columns, formulas = [], self._formula_headers()
+        for name, kind in self._types.items():
+            value = identifier(name)
+            if _is_text(kind):
+                value = f"if({_is_formula(value)}, '''', '') || {value}::VARCHAR"
+            header = f"'{name}" if name in formulas else name
+            columns.append(f"{value} AS {identifier(header)}")
+        return f"SELECT {', '.join(columns)} FROM {RESULT}"
 
     def _select(self, form: str) -> str:
         names = map(identifier, self._types)
@@ -65,14 +87,13 @@ class Result:
             return f"{column}::{'DECIMAL(38, 0)' if self._database.run(too_large) else 'BIGINT'}"
         if kind in ("FLOAT", "DOUBLE") and form in ("json", "jsonl"):
             return f"CASE WHEN isfinite({column}) THEN {column} END"
-        if _is_text(kind) and form in ("csv", "tsv"):
-            return f"CASE WHEN {_is_formula(column)} THEN '''' || {column} ELSE {column}::VARCHAR END"
         return column
 
 
 def _is_text(kind: str) -> bool:
-    return kind == "VARCHAR" or kind.startswith("ENUM")
+    return kind in ("VARCHAR", "BLOB", "VARIANT") or kind.startswith(("ENUM", "UNION"))
 
 
 def _is_formula(column: str) -> str:
-    return f"regexp_matches({column}, {_FORMULA}, 's') AND try_cast({column}::VARCHAR AS DOUBLE) IS NULL"
+    text = f"{column}::VARCHAR"
+    return f"regexp_matches({text}, {_FORMULA}, 's') AND try_cast({text} AS DOUBLE) IS NULL"

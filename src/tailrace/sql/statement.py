@@ -17,6 +17,8 @@ Node = dict[str, Any]
 
 _NAME = r'(?:"((?:[^"]|"")+)"|(\w+))'
 _TWO_NAMES = re.compile(rf"{_NAME}\s*\.\s*{_NAME}")
+# Any other table function, such as `query_table` or `histogram`, may read a table that its arguments name.
+_READS_NO_TABLE = re.compile(r"range|generate_series|unnest|glob|read_\w+", re.IGNORECASE)
 
 
 class TableName(NamedTuple):
@@ -34,7 +36,11 @@ class Statement:
             raise UsageError(
                 "give one query that only reads, such as a SELECT. To save its result, use -o FILE."
             )
-        self.sql, self.tree = sql, parse(database, sql)
+        self.sql, tree = sql, parse(database, sql)
+        calls = (node["function"] for node in nodes(tree) if node.get("type") == "TABLE_FUNCTION")
+        self._hides_tables = any(not _READS_NO_TABLE.fullmatch(call["function_name"]) for call in calls)
+        #: None unless it shows every use of a table. With no tree, no partition is pruned.
+        self.tree = None if self._hides_tables else tree
 
     def table_names(self) -> list[TableName]:
         """Every `FEED.TABLE` that it may read. Without a tree, these are all pairs of names with a dot."""
@@ -42,7 +48,9 @@ class Statement:
             names = [table_name(node) for node in tables_in(self.tree) if node["schema_name"]]
         else:
             text = self.sql.encode()
-            pairs = (_TWO_NAMES.match(text[start:].decode()) for start, _ in duckdb.tokenize(self.sql))
+            pairs = [_TWO_NAMES.match(text[start:].decode()) for start, _ in duckdb.tokenize(self.sql)]
+            if self._hides_tables:  # Then a name may be within a string.
+                pairs += _TWO_NAMES.finditer(self.sql)
             parts = ([name.replace('""', '"').lower() for name in p.groups() if name] for p in pairs if p)
             names = [TableName(*part) for part in parts]
         return list(dict.fromkeys(names))
