@@ -36,19 +36,32 @@ osd pool default pg num = 8
 osd pool default pgp num = 8
 rgw data = {folder}
 rgw thread pool size = 32
-rgw frontends = beast endpoint=127.0.0.1:{port}
+rgw frontends = beast endpoint=127.0.0.1:{port} {https}
 """
+
+
+def https_gateway(compose):
+    """The AWS settings that lead to the running gateway over HTTPS."""
+    return {
+        "AWS_ENDPOINT_URL": f"https://127.0.0.1:{compose.ports['ceph-https']}",
+        "AWS_CA_BUNDLE": str(compose.folder / "ceph" / "certificate.pem"),
+        "AWS_ACCESS_KEY_ID": compose.s3_keys[0],
+        "AWS_SECRET_ACCESS_KEY": compose.s3_keys[1],
+    }
 
 
 @contextmanager
 def ceph_gateway(compose):
-    """Yields the gateway's port."""
-    require("monmaptool", "ceph-mon", "ceph", "ceph-osd", "radosgw-admin", "radosgw")
+    """Yields the gateway's port. `https_gateway` then gives its address for HTTPS."""
+    require("monmaptool", "ceph-mon", "ceph", "ceph-osd", "radosgw-admin", "radosgw", "openssl")
     folder, cluster, port = compose.folder / "ceph", str(uuid.uuid4()), free_port()
     monitor = f"[v2:127.0.0.1:{free_port()}]"
     for name in ("monitor", "osd"):
         (folder / name).mkdir(parents=True)
-    settings = _CONFIGURATION.format(cluster=cluster, monitor=monitor, folder=folder, port=port)
+    compose.ports["ceph-https"] = free_port()
+    https = f"ssl_endpoint=127.0.0.1:{compose.ports['ceph-https']}"
+    https += f" ssl_certificate={folder}/certificate.pem ssl_private_key={folder}/key.pem"
+    settings = _CONFIGURATION.format(cluster=cluster, monitor=monitor, folder=folder, port=port, https=https)
     (folder / "ceph.conf").write_text(settings)
     environment = bare_environment() | {"CEPH_CONF": str(folder / "ceph.conf")}
 
@@ -70,6 +83,9 @@ def ceph_gateway(compose):
             running.callback(stop, [child])
             return child
 
+        subject = ["-subj", "/CN=ceph", "-addext", "subjectAltName=IP:127.0.0.1"]
+        files = ["-keyout", "key.pem", "-out", "certificate.pem"]
+        run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject, *files)
         run("monmaptool", "--create", "--fsid", cluster, "--addv", "a", monitor, "monmap")
         run("ceph-mon", "-i", "a", "--mkfs", "--monmap", "monmap")
         start("ceph-mon", "-i", "a")

@@ -1,14 +1,16 @@
 """What needs no server. `tests/cluster/` runs the same code against MinIO and Ceph."""
 
 import sys
+import threading
 from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from tailrace.sdk.errors import UsageError
 from tailrace.sdk.storage.atomic import NoConditionalWrites, update_file
 from tailrace.sdk.storage.locations import list_files, locate
-from tailrace.sdk.storage.object_stores import stamp_and_time
+from tailrace.sdk.storage.object_stores import copy_object, stamp_and_time
 from tailrace.sdk.storage.probe import probe_store
 
 WHEN = datetime(2026, 3, 1, tzinfo=UTC)
@@ -57,3 +59,47 @@ def test_a_missing_s3_extra_gives_the_command_that_installs_it(monkeypatch):
 
     with pytest.raises(UsageError, match=r"^s3://bucket/key needs .*pip install .*\[s3\]"):
         locate("s3://bucket/key")
+
+
+@pytest.fixture
+def azure(monkeypatch):
+    """A stand-in for Azure's Copy Blob, whose states the test sets. Azure's emulator copies at once."""
+    pytest.importorskip("adlfs", reason="adlfs is not installed")
+
+    class Blobs(BaseHTTPRequestHandler):
+        def answer(self):
+            is_poll = self.command == "HEAD" and server.states
+            server.requests.append(self.command)
+            self.send_response(200 if self.command == "HEAD" else 202)
+            self.send_header("x-ms-copy-status", server.states.pop(0) if is_poll else "pending")
+            self.send_header("x-ms-blob-type", "BlockBlob")
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+        do_PUT = do_HEAD = do_DELETE = answer
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Blobs) as server:
+        server.requests = []
+        account = f"AccountName=lab;AccountKey=a2V5;BlobEndpoint=http://127.0.0.1:{server.server_port}/lab"
+        monkeypatch.setenv("AZURE_STORAGE_CONNECTION_STRING", account)
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+    sys.modules["adlfs"].AzureBlobFileSystem.clear_instance_cache()
+
+
+def test_a_copy_on_azure_is_waited_for(azure):
+    azure.states = ["pending", "pending", "success"]
+
+    copy_object(locate("abfs://lake/a"), locate("abfs://lake/b"))
+
+    assert azure.requests == ["PUT", "HEAD", "HEAD", "HEAD"]
+
+
+def test_a_copy_that_fails_on_azure_is_an_error_and_leaves_no_object(azure):
+    azure.states = ["pending", "failed"]
+
+    with pytest.raises(OSError, match=r"copy ended as failed.*abfs://lake/b"):
+        copy_object(locate("abfs://lake/a"), locate("abfs://lake/b"))
+
+    assert azure.requests[-1] == "DELETE"

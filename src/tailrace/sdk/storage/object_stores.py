@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import re
+import time
 from typing import TYPE_CHECKING, Any
 
 from tailrace.sdk.errors import UsageError
@@ -50,6 +52,25 @@ def open_url(url: str) -> UPath:
     except ValueError as error:
         raise UsageError(f"{url}: this URL cannot be opened. {error}") from error
     return path
+
+
+def copy_object(source: UPath, target: UPath) -> None:
+    """Have a store copy one of its objects, and wait until the copy is complete."""
+    source.fs.cp_file(source.path, target.path)
+    if target.protocol not in AZURE_SCHEMES:
+        return
+    from fsspec.asyn import sync
+
+    # Azure answers once it has begun. Until it ends, the target exists and is empty or partial.
+    store: Any = target.fs
+    blob = store.service_client.get_blob_client(*store.split_path(target.path)[:2])
+    pause = 0.05
+    while (copy := sync(store.loop, blob.get_blob_properties).copy).status == "pending":
+        time.sleep(pause := min(2 * pause, 5))
+    if copy.status != "success":
+        store.rm_file(target.path)
+        cause = f"the store's copy ended as {copy.status} ({copy.status_description})"
+        raise OSError(errno.EIO, cause, str(target))
 
 
 def stamp_and_time(entry: dict[str, Any]) -> tuple[str, float]:

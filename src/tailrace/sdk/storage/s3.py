@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,6 +22,8 @@ _OPTIONS = {
         "retries": {"mode": "standard", "total_max_attempts": 8},
         "max_pool_connections": 32,
         "read_timeout": 120,  # A server is silent while it copies or joins a large object.
+        # Over HTTPS botocore would send checksums after the data, to which Ceph answers 411.
+        "request_checksum_calculation": os.environ.get("AWS_REQUEST_CHECKSUM_CALCULATION") or "when_required",
     },
 }
 
