@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import harness, progress_snakemake
+from benchmarks import harness, progress_nextflow, progress_snakemake
 from benchmarks.generators.progress import SHAPES, chains, independent, log_lines, rerun
 from benchmarks.progress_errors import Cut, by_current_rate, median_error
 from tailrace.progress import MakeflowLog
@@ -112,6 +112,7 @@ def run(folder: Path, scale: float) -> None:
             _print_recorded()
         progress_snakemake.print_generated(folder, SEEDS)
         progress_snakemake.print_real(folder)
+        progress_nextflow.print_generated(SEEDS)
 
 
 if __name__ == "__main__":

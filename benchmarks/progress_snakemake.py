@@ -15,10 +15,13 @@ from benchmarks.generators.snakemake import snakefile, snakemake_log
 from benchmarks.progress_errors import Cut, by_current_rate, median_error
 from tailrace.progress import SnakemakeLog
 
-#: Where `make` installs it, in an environment of its own.
-SNAKEMAKE = shutil.which("snakemake", path=harness.ROOT / ".tools" / "snakemake" / "bin") or shutil.which(
-    "snakemake"
-)
+
+def installed(folder: str) -> str | None:
+    """Each version of Snakemake has an environment of its own under `.tools/`."""
+    return shutil.which("snakemake", path=harness.ROOT / ".tools" / folder / "bin")
+
+
+SNAKEMAKE = installed("snakemake") or shutil.which("snakemake")
 
 
 def replay(text: str, history: Path | None = None) -> Iterator[Cut]:

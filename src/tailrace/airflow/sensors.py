@@ -38,8 +38,8 @@ class ProgressSensor(BaseSensorOperator):
     A failed, aborted or stalled run, a log that cannot be parsed and the `timeout` all fail the task without
     retries. A log or run that does not exist yet is waited for.
 
-    :param logs: One workflow or several, each a makeflow log, or a Snakemake folder or log. They are paths,
-        which may be relative to the workspace, or URLs.
+    :param logs: One workflow or several, each the folder or log of makeflow, Snakemake or Nextflow. They are
+        paths, which may be relative to the workspace, or URLs.
     :param history: The log of an earlier run of the workflow, for a better time left.
     :param pipeline: With `partition`, the Tailrace run to follow.
     :param external_dag_id: The DAG whose run to follow. It may be the sensor's own.
@@ -47,7 +47,9 @@ class ProgressSensor(BaseSensorOperator):
     :param external_task_ids: Follow only these tasks, in the sensor's own DAG unless another is named.
     :param percent: Stop waiting once this much is done, in every log.
     :param stall_timeout: Fail once running work has shown no progress for this long.
-    :param started_after: Ignore a makeflow, Snakemake or Tailrace run that began before this time.
+    :param started_after: Ignore a workflow's or Tailrace's run that began before this time.
+    :param accept_earlier_run: In a scheduled or backfilled DAG run, also accept a workflow that ended before
+        the run's interval began. By default a new run is waited for, unless `started_after` is given.
     :param deferrable: Wait in the triggerer. This is the default, unless `mode` is given.
     """
 
@@ -75,6 +77,7 @@ class ProgressSensor(BaseSensorOperator):
         percent: float = 100,
         stall_timeout: float | timedelta | None = None,
         started_after: str | datetime | None = None,
+        accept_earlier_run: bool = False,
         deferrable: bool | None = None,
         mode: str | None = None,
         poke_interval: float | timedelta | None = None,
@@ -88,6 +91,7 @@ class ProgressSensor(BaseSensorOperator):
         self.external_dag_id, self.external_run_id = external_dag_id, external_run_id
         self.external_task_ids = external_task_ids
         self.percent, self.stall_timeout, self.started_after = percent, stall_timeout, started_after
+        self.accept_earlier_run = accept_earlier_run
         self.deferrable = mode is None if deferrable is None else deferrable
         self._memory: Memory = {}
         self._waiter: Waiter | None = None
@@ -168,12 +172,22 @@ class ProgressSensor(BaseSensorOperator):
             percent=self.percent,
             stall_seconds=stall.total_seconds() if isinstance(stall, timedelta) else stall,
             started_after=unix_time(self.started_after, zone),
+            ended_after=self._start_of_interval(context),
             logs=_texts(self.logs),
             history=str(self.history) if self.history else None,
             pipeline=self.pipeline,
             partition=str(self.partition or ""),
         )
         return self._with_dag_run(wait, context) if follows_dag else wait
+
+    def _start_of_interval(self, context: Context) -> float | None:
+        """A manual run, or one that an Asset set off, is about whatever is there."""
+        run = context["dag_run"]
+        if not self.logs or self.accept_earlier_run or self.started_after:
+            return None
+        if run.run_type not in ("scheduled", "backfill"):
+            return None
+        return unix_time(run.data_interval_start or run.logical_date or run.run_after)
 
     def _with_dag_run(self, wait: Wait, context: Context) -> Wait:
         own_run, tasks = context["dag_run"], _texts(self.external_task_ids)
@@ -222,8 +236,8 @@ def progress_form() -> dict[str, Param]:
         "log": field(
             "string",
             "Log or folder",
-            "A makeflow log, or a Snakemake workflow's folder or log: a path or URL in the workspace or"
-            " under an allowed root.",
+            "The folder or log of a makeflow, Snakemake or Nextflow workflow: a path or URL in the workspace"
+            " or under an allowed root.",
         ),
         "logs": field("array", "More logs or folders", "One on each line.", items={"type": "string"}),
         "history": field("string", "Earlier log", "An earlier run of the workflow, for a better time left."),

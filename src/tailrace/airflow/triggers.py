@@ -29,6 +29,7 @@ class Wait:
     percent: float = 100
     stall_seconds: float | None = None
     started_after: float | None = None
+    ended_after: float | None = None
     logs: list[str] = field(default_factory=list)
     history: str | None = None
     pipeline: str | None = None
@@ -40,7 +41,7 @@ class Wait:
     without_tasks: list[str] = field(default_factory=list)
 
     def waiter(self, memory: Memory, log: Any) -> Waiter:
-        goal = Goal(self.percent, self.stall_seconds, self.started_after)
+        goal = Goal(self.percent, self.stall_seconds, self.started_after, self.ended_after)
         return Waiter(lambda: self._open_sources(memory), goal, log)
 
     def _open_sources(self, memory: Memory) -> Sequence[Source]:

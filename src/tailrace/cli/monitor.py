@@ -1,4 +1,4 @@
-"""`tailrace monitor`: follow makeflow and Snakemake workflows."""
+"""`tailrace monitor`: follow makeflow, Snakemake and Nextflow workflows."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def _print_help(context: typer.Context, wanted: bool) -> None:
 def monitor(
     logs: Annotated[
         list[str],
-        typer.Argument(metavar="LOG...", help="Makeflow logs, or Snakemake folders or logs: paths or URLs."),
+        typer.Argument(metavar="LOG...", help="The workflows' folders or logs: paths or URLs."),
     ],
     output_format: Annotated[
         Literal["text", "json"],
@@ -45,7 +45,7 @@ def monitor(
     ] = 0,
     sort: Annotated[bool, typer.Option("--sort", "-S", help="Show the least complete first.")] = False,
     categories: Annotated[
-        bool, typer.Option("--categories", "-P", help="Show progress by Snakemake rule or makeflow category.")
+        bool, typer.Option("--categories", "-P", help="Show progress by category, rule or process.")
     ] = False,
     hide_finished: Annotated[
         bool, typer.Option("--hide-finished", "-H", help="Hide workflows that have ended.")
@@ -68,7 +68,7 @@ def monitor(
     ] = 60,
     _help: Annotated[bool, typer.Option("-h", callback=_print_help, is_eager=True, hidden=True)] = False,
 ) -> None:
-    """Follow makeflow and Snakemake workflows until each has ended.
+    """Follow makeflow, Snakemake and Nextflow workflows until each has ended.
 
     Exit status: 0 if none failed, 1 if one failed, was aborted or stalled, 2 if a log cannot be read.
 
@@ -135,7 +135,9 @@ def _live_view(by_category: bool) -> Iterator[Show]:
             block(snapshot, by_category=by_category, bar_width=max(10, min(live.console.width - 36, 55)))
         )
         text.highlight_regex(r"(?m)^[ \w/]{12}:", "bold")
-        text.highlight_regex(r"(?<=\[)[=>]+(?= *\])", _COLOURS[snapshot.state])
+        text.highlight_regex(
+            r"(?<=\[)[=>]+(?= *\])", "yellow" if snapshot.is_silent else _COLOURS[snapshot.state]
+        )
         return text
 
     with Live(auto_refresh=False, redirect_stderr=sys.stderr.isatty()) as live:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 
@@ -20,6 +21,7 @@ class Goal:
     percent: float = 100
     stall_seconds: float | None = None
     started_after: float | None = None  #: Unix seconds.
+    ended_after: float | None = None  #: The start of a scheduled DAG run's interval, in Unix seconds.
 
     def __post_init__(self) -> None:
         if not 0 < self.percent <= 100:
@@ -28,15 +30,20 @@ class Goal:
             raise UsageError(f"the stall limit must be above 0 seconds, not {self.stall_seconds:g}.")
 
     def without_earlier_run(self, snapshot: Snapshot) -> Snapshot:
-        """Hide a run that began before `started_after`, so that yesterday's end does not pass for today's."""
-        if (
-            self.started_after is None
-            or snapshot.started_at is None
-            or snapshot.started_at >= self.started_after
-        ):
+        """Hide a run from before the wait, so that yesterday's end does not pass for today's."""
+        if snapshot.started_at is None:
             return snapshot
-        moment = datetime.fromtimestamp(self.started_after, UTC).isoformat(" ", "seconds")
-        return Snapshot(snapshot.name, message=f"no run has started since {moment}", kind=snapshot.kind)
+        if self.started_after is not None and snapshot.started_at < self.started_after:
+            message = f"no run has started since {_in_utc(self.started_after)}"
+        elif self.ended_after is not None and (last := _last_sign_of_life(snapshot)) < self.ended_after:
+            verb = "fell silent" if snapshot.is_silent else "ended"
+            message = (
+                f"the last run {verb} at {_in_utc(last)}, before this DAG run's interval began at "
+                f"{_in_utc(self.ended_after)}. Set accept_earlier_run=True if that run should count"
+            )
+        else:
+            return snapshot
+        return Snapshot(snapshot.name, message=message, kind=snapshot.kind)
 
     def is_met(self, snapshot: Snapshot) -> bool:
         """False while it is worth waiting. Raises `WorkFailed` once it is not."""
@@ -54,6 +61,16 @@ class Goal:
                 f"(the limit is {format_duration(self.stall_seconds)}). Check that it is still running."
             )
         return False
+
+
+def _last_sign_of_life(snapshot: Snapshot) -> float:
+    if not (snapshot.has_ended or snapshot.is_silent):
+        return math.inf
+    return (snapshot.started_at or 0) + (snapshot.elapsed_seconds or 0) - (snapshot.idle_seconds or 0)
+
+
+def _in_utc(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).isoformat(" ", "seconds")
 
 
 def unix_time(moment: datetime | str | None, zone: tzinfo | None = None) -> float | None:

@@ -35,6 +35,11 @@ class Tail:
     def unended_line(self) -> bytes:
         return self._rest
 
+    def end_last_line(self) -> tuple[int, bytes]:
+        """Take the line that has no ending yet as if it had one, with its number."""
+        line, self._rest = self._rest + b"\n", b""
+        return self._lines + 1, line
+
     def is_stale(self) -> bool:
         """Whether the file no longer begins with what was read: it was truncated or replaced."""
         if self._archive_stamp is not None:

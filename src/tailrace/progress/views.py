@@ -106,7 +106,7 @@ def block(snapshot: Snapshot, *, by_category: bool = False, bar_width: int = 50)
         rows.append(("Tasks/Minute", f"{current}average: {_rate(snapshot.average_per_minute)}"))
     if snapshot.counts:
         tasks = ", ".join(f"{key}: {value}" for key, value in asdict(snapshot.counts).items())
-        rows.append(("Tasks", tasks + (" so far" if share is None else "")))
+        rows.append(("Tasks", tasks + (" so far" if share is None and is_running else "")))
     figures = {"Cached": snapshot.cached, "Restarts": snapshot.restarts, "Ignored": snapshot.ignored}
     rows += [(label, f"{figure:,}") for label, figure in figures.items() if figure]
     if snapshot.failed_nodes:

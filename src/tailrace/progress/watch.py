@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Sequence
 
@@ -56,7 +57,9 @@ class Watch:
             self._unreadable.append(error)
             self._report(error)
             return None
-        return None if snapshot.counts and snapshot.counts.total < self._min_tasks else snapshot
+        # With no share done, the total is only that of the tasks seen so far.
+        total = snapshot.counts.total if snapshot.counts and snapshot.share_done is not None else math.inf
+        return None if total < self._min_tasks else snapshot
 
     def _check_presence(self, log: WorkflowLog) -> None:
         if log.exists():
@@ -64,6 +67,8 @@ class Watch:
         elif time.monotonic() - self._last_existed[log] >= self._wait_for_log:
             waited = f" after {format_duration(self._wait_for_log)}" if self._wait_for_log else ""
             missing = (
-                "no Snakemake log in this folder's .snakemake/log" if log.path.is_dir() else "no such file"
+                "no makeflow log, no Nextflow log and no Snakemake log in this folder"
+                if log.path.is_dir()
+                else "no such file"
             )
             raise InputError(log.path, f"{missing}{waited}.")

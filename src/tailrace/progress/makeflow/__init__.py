@@ -1,1 +1,1 @@
-"""Makeflow logs as a source: `records` parses lines, `workflow` keeps the state, and `log` follows a file."""
+"""Makeflow: `records` reads lines into a `workflow`, `parser` describes it, and `log` is the source."""

@@ -65,7 +65,7 @@ def to_seconds(times: NDArray[np.int64] | int) -> NDArray[np.float64]:
     return np.where(times < _FIRST_MICROSECOND, times, times / 1e6)
 
 
-class Parser:
+class RecordReader:
     """Parses the blocks of one log, in order."""
 
     def __init__(self, file: object) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from tailrace.progress.estimate.activity import RECENT_EVENTS, mean_parallelism
 from tailrace.progress.estimate.jobs import Jobs
 from tailrace.progress.makeflow.records import COUNTS, NODE, STATE, TIME, Marker, Section, to_seconds
 from tailrace.progress.snapshot import (
@@ -17,9 +18,6 @@ from tailrace.progress.snapshot import (
     State,
     per_minute,
 )
-
-#: The parallelism that the next jobs can expect is the mean over this many node events.
-RECENT_EVENTS = 4000
 
 _NODE = np.dtype([("state", "i1"), ("since", "f8"), ("seconds", "f8"), ("category", "i4"), ("gate", "i4")])
 
@@ -180,11 +178,10 @@ class Workflow:
         )
 
     def _mean_parallelism(self, now: float) -> float:
-        """For a log with no dependencies. The mean allows for the slots that stand idle while jobs wait."""
+        """For a log with no dependencies."""
         running = self._recent[:, COUNTS + RUNNING]
         if not running.any():
             return 1.0
-        spans = np.maximum(np.diff(to_seconds(self._recent[:, TIME]), append=now), 0)
+        spans = np.diff(to_seconds(self._recent[:, TIME]), append=now)
         spans[self._recent[:, COUNTS + WAITING] == 0] = 0
-        spans[: np.argmax(running >= 0.8 * running.max())] = 0  # The ramp up does not come again.
-        return max(float(np.average(running, weights=spans + 1e-9)), 1.0)
+        return mean_parallelism(running.astype(float), spans)

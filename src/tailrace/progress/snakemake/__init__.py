@@ -1,1 +1,1 @@
-"""Snakemake as a source: `parser` reads a log into a `run`, `jobs` arranges it, and `log` follows files."""
+"""Snakemake: `lines` reads a log into a `run`, `parser` describes it, and `log` is the source."""

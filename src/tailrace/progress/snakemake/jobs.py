@@ -50,7 +50,7 @@ def as_jobs(run: Run, now: float, threads_earlier: Mapping[str, int]) -> Jobs:
         category_names=names,
         gate=gate,
         gates=gates,
-        slots=max(run.most_cores, 1) if is_threaded else _mean_parallelism(run, now),
+        slots=max(run.activity.peak, 1) if is_threaded else run.activity.mean_parallelism(now),
         cores=cores if is_threaded else None,
         # By convention `all` is the rule that only names the targets.
         is_instant=category == code["all"] if "all" in code else None,
@@ -105,13 +105,3 @@ def _last_steps(is_single: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, l
     gate[singles] = 1 + np.arange(len(singles))
     others = np.flatnonzero(~is_single & np.isin(state, [WAITING, RUNNING]))
     return gate, [[], others.tolist(), *([single] for single in singles[:-1].tolist())]
-
-
-def _mean_parallelism(run: Run, now: float) -> float:
-    """The mean allows for the slots that stand idle while jobs wait for others, or for the scheduler."""
-    if not run.recent:
-        return 1.0
-    times, running, _ = np.array(run.recent, float).T
-    spans = np.maximum(np.diff(times, append=now), 0)
-    spans[: np.argmax(running >= 0.8 * running.max())] = 0  # The ramp up does not come again.
-    return max(float(np.average(running, weights=spans + 1e-9)), 1.0)

@@ -1,263 +1,228 @@
-"""The syntax of a Snakemake log, as versions 7 to 9 write it.
-
-The log is prose for people, and holds the workflow's own commands and messages. So no line is an error: those
-that are not known are passed over.
-"""
+"""A Snakemake log as a snapshot, and whether its run is still going on."""
 
 from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from typing import Self
 
+import numpy as np
+
+from tailrace.progress import liveness
+from tailrace.progress.estimate.jobs import Jobs
+from tailrace.progress.log_parser import LogParser
+from tailrace.progress.snakemake.errors import Origin
+from tailrace.progress.snakemake.jobs import as_jobs, threads_by_rule
+from tailrace.progress.snakemake.lines import LineReader
 from tailrace.progress.snakemake.run import Job, Run
-from tailrace.progress.snapshot import FAILED, MAX_JOBS, MAX_TEXT
-from tailrace.sdk.errors import InputError
+from tailrace.progress.snapshot import FAILED, MAX_LISTED, MAX_TEXT, Counts, Snapshot, first_few, per_minute
+from tailrace.sdk.storage.locations import Location, file_info, list_names
 
-_ID = r"\d{1,9}"
-_MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
-#: Each kind of line, in the order in which they are tried. `Parser._on_<kind>` handles it.
-_LINES = {
-    "time": r"\[\w{3} (?P<moment>\w{3} +\d\d? \d\d:\d\d:\d\d \d{4})\]",
-    "job_id": rf"jobid: (?P<id>{_ID})$",
-    "detail": r"(?P<key>output|log|wildcards|threads): (?P<value>.*)",
-    "rule": r"(?:local)?(?:rule|checkpoint) (?P<rule_name>\S+):$",
-    "finished": rf"Finished job(?:id:)? (?P<finished_id>{_ID})(?:\.| \(Rule: (?P<finished_rule>\S+)\))?$",
-    "steps": rf"\d+ of (?P<total>{_ID}) steps \([\d.]+%\) done$",
-    "message": rf"Job (?P<message_id>{_ID}): ?(?P<first_word>\S*)",
-    "missing_output": rf"Job (?P<missing_id>{_ID}) +completed successfully, but some output files",
-    "job_error": r"Error in rule (?P<failed_rule>\S+):$",
-    "group_error": r"Error in group |jobs:$",
-    "shell": r"shell:$",
-    "quoted_log": r"Logfile .*:$",
-    "restart": rf"Trying to restart job (?P<restart_id>{_ID})\.$",
-    "plan": r"Job stats:$",
-    "planning": r"Building DAG of jobs",
-    "preamble": r"Assuming unrestricted shared filesystem|SNAKEMAKE$|host: ",
-    "cluster": r"Provided (?:remote|cluster|cloud) nodes",
-    "checkpoint": r"DAG of jobs will be updated|Updating checkpoint dependencies",
-    "nothing_to_do": r"Nothing to be done",
-    "chore": r"Unlock(?:ing|ed) working directory|Lints for |Congratulations, your workflow",
-    "dry_run": r"This was a dry-run",
-    "interrupt": r"Terminating processes on user request",
-    "wind_down": r"Will exit after finishing currently running jobs",
-    "exit": r"Exiting because a job execution failed",
-    "closing": r"Complete log(?:\(s\))?: ",
-    "error": r"(?:\w*(?:Error|Exception)(?: in .*)?|Traceback \(most recent call last\)):$|Error: ",
-}
-_LINE = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _LINES.items()))
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # In output that was captured from a terminal.
-_PLAN_ROW = re.compile(rf"(\S+) +({_ID})(?: +\d+ +\d+)?$")
-_END_OF_SHELL = re.compile(r"\((?:command|one of the commands) exited with non-zero exit code")
-#: Errors that end one job, and that the run may outlive.
-_JOB_ERRORS = ("RuleException", "MissingOutputException", "ImproperOutputException", "Traceback")
-_LOG_HINT = " (check log file(s) for error"
+LOG_ENDING = ".snakemake.log"
+_TIME_IN_NAME = re.compile(r"\d{4}-\d\d-\d\dT\d{6}(\.\d+)?")
+#: Snakemake writes its first line once it has read the Snakefile, which takes less than this many seconds.
+_START_UP = 120
+#: Seconds within which a Snakemake that outlives an error logs more, and a shared disk shows what it logged.
+_SETTLING = 30
+_NOTHING_LOGGED = (
+    "the log shows no run. "
+    "Snakemake 9 logs nothing with --quiet all or --list-rules, or if the Snakefile has an error"
+)
 
 
-class Parser:
-    """Takes the lines of one log, in order, and keeps `run` up to date."""
+class SnakemakeParser(LogParser):
+    kind = "snakemake"
+    closing_line = re.compile(rb"Complete log(?:\(s\))?: .*\.log$|Nothing to be done.*\.$")
 
-    def __init__(self, file: object, started_at: float | None) -> None:
-        self._file = file
-        self._handlers = {kind: getattr(self, f"_on_{kind}") for kind in _LINES}
-        self._begin(started_at)
+    def __init__(self, path: Location) -> None:
+        super().__init__(path)
+        self._lines = LineReader(path, _time_in_name(path.name))
+        # The workflow's `.snakemake`, if the log lies where Snakemake put it.
+        self._home = path.parent.parent if path.parts[-3:-1] == (".snakemake", "log") else None
+        self._writer = liveness.Writer(self.kind)
+        self._last_locked: float | None = None
 
-    def _begin(self, started_at: float | None) -> None:
-        self.run = Run(started_at)
-        #: From version 8, a run prints some lines before it plans. `--dag`, `--report` and the like do not.
-        self.has_preamble = False
-        self.is_planning = False
-        self.is_chore = False  #: Whether this is the log of `--unlock` or `--lint`.
-        self.error = ""  #: The text of an error that is the last thing in the log, and is not one job's.
-        self._previous = ""  # The kind of the latest line that was known.
-        self._moment = ""
-        self._is_job_error = self._in_group_error = False
-        self._open_block(None)
-        self._multi_line: Callable[[str], bool] | None = None  # Takes lines for as long as it returns True.
+    @property
+    def run(self) -> Run:
+        return self._lines.run
 
-    def parse(self, block: bytes) -> None:
-        for raw in _COLOUR.sub("", block.decode(errors="replace")).split("\n")[:-1]:
-            line = raw.strip()
-            if self._multi_line:
-                if self._multi_line(line):
-                    continue
-                self._multi_line = None
-            if match := _LINE.match(line):
-                kind = match.lastgroup or ""
-                if kind != "error" and self.run.state == "running":
-                    self.error = ""
-                self._handlers[kind](match)
-                self._previous = kind
-            elif self.error and line and len(self.error) < MAX_TEXT:
-                self.error = f"{self.error} {line}"[:MAX_TEXT]
+    def parse(self, first_line: int, block: bytes) -> None:
+        run = self.run
+        self._lines.parse(block)
+        if self.run is not run:  # The new run may be on another machine.
+            self._writer = liveness.Writer(self.kind)
 
-    # A job's start and its error are blocks of `key: value` lines, with the job's id somewhere among them.
+    # Whether the run is going on.
 
-    def _open_block(self, rule: str | None, *, is_error: bool = False) -> None:
-        self._rule, self._block_is_error = rule, is_error
-        self._job: Job | None = None
-        self._details: dict[str, str] = {}
+    def look_for_process(self) -> bool | None:
+        if self._holds_locks():
+            self._last_locked = time.monotonic()
+        is_present = self._writer.is_present(self.path)
+        if is_present or (is_present is False and (self._writer.was_seen or self._would_be_seen())):
+            return is_present
+        return False if self._has_lost_locks() else None
 
-    def _on_time(self, match: re.Match[str]) -> None:
-        self._open_block(None)
-        self._in_group_error = False
-        if match["moment"] != self._moment:
-            self._moment = match["moment"]
-            month, day, clock, year = self._moment.split()
-            hour, minute, second = map(int, clock.split(":"))
-            with suppress(ValueError, OverflowError):
-                fields = int(year), _MONTHS.index(month) + 1, int(day), hour, minute, second
-                self.run.set_time(time.mktime((*fields, 0, 0, -1)))
-
-    def _on_rule(self, match: re.Match[str]) -> None:
-        self._open_block(match["rule_name"], is_error=self._in_group_error)
-
-    def _on_job_error(self, match: re.Match[str]) -> None:
-        self._open_block(match["failed_rule"], is_error=True)
-
-    def _on_group_error(self, _: re.Match[str]) -> None:
-        self._in_group_error = True
-
-    def _on_job_id(self, match: re.Match[str]) -> None:
-        if self._rule is None or self._job is not None:
-            return
-        self._job = job = self.run.job(int(match["id"]))
-        job.rule = self._rule
-        job.details |= self._details
-        self._details = job.details
-        if self._block_is_error:
-            self.run.fail(job)
-        else:
-            job.details.setdefault("wildcards", "")
-            self.run.start(job)
-
-    def _on_detail(self, match: re.Match[str]) -> None:
-        if match["key"] != "threads":
-            self._details[match["key"]] = match["value"].partition(_LOG_HINT)[0][: 5 * MAX_TEXT]
-        elif self._job and re.fullmatch("[1-9][0-9]{0,5}", match["value"]):
-            self.run.set_threads(self._job, int(match["value"]))
-
-    def _on_shell(self, _: re.Match[str]) -> None:
-        if not (self._block_is_error and self._job):
-            return
-        details = self._details
-        details["shell"] = ""
-
-        def take(line: str) -> bool:
-            if _END_OF_SHELL.match(line):
-                return False
-            if line:
-                details["shell"] = f"{details['shell']}\n{line}".lstrip()[:MAX_TEXT]
-            return True
-
-        self._multi_line = take
-
-    def _on_quoted_log(self, _: re.Match[str]) -> None:
-        """`--show-failed-logs` quotes a job's log between two rows of `=`. It may be another Snakemake's."""
-        fence = ""
-
-        def take(line: str) -> bool:
-            nonlocal fence
-            if fence:
-                return line != fence
-            fence = line if set(line) == {"="} else ""
-            return bool(fence)
-
-        self._multi_line = take
-
-    def _on_message(self, match: re.Match[str]) -> None:
-        if self._previous == "time":
-            job = self.run.job(int(match["message_id"]))
-            job.first_word = match["first_word"]
-            self.run.start(job)
-
-    def _on_finished(self, match: re.Match[str]) -> None:
-        self.run.finish(self.run.job(int(match["finished_id"])), match["finished_rule"])
-
-    def _on_missing_output(self, match: re.Match[str]) -> None:
-        self.run.fail(self.run.job(int(match["missing_id"])))
-
-    def _on_restart(self, match: re.Match[str]) -> None:
-        self.run.restart(self.run.job(int(match["restart_id"])))
-
-    # The plan.
-
-    def _on_plan(self, _: re.Match[str]) -> None:
-        rows: dict[str, int] = {}
-
-        def take(line: str) -> bool:
-            if row := _PLAN_ROW.match(line):
-                rows[row[1]] = int(row[2])
-                # A rule may be called "total" too, so the last row is known by its sum.
-                if row[1] == "total" and 2 * rows["total"] == sum(rows.values()):
-                    self._set_total(rows.pop("total"))
-                    self.run.plan = rows
-                    return False
-            return bool(row) or not line or line.startswith(("job ", "--"))
-
-        self._multi_line = take
-
-    def _on_steps(self, match: re.Match[str]) -> None:
-        self._set_total(int(match["total"]))
-
-    def _set_total(self, total: int) -> None:
-        if total > MAX_JOBS:
-            raise InputError(self._file, f"the run has {total:,} jobs, and the limit is {MAX_JOBS:,}.")
-        self.run.total = total
-
-    def _on_preamble(self, _: re.Match[str]) -> None:
-        self._begin_again_if_ended()
-        self.has_preamble |= not self.is_planning
-
-    def _on_planning(self, _: re.Match[str]) -> None:
-        self._begin_again_if_ended()
-        self.is_planning = True
-
-    def _begin_again_if_ended(self) -> None:
-        """A file to which Snakemake's output is appended holds one run after another."""
-        if self.run.state != "running":
-            self._begin(None)
-
-    def _on_cluster(self, _: re.Match[str]) -> None:
-        self.run.is_on_cluster = True
-
-    def _on_checkpoint(self, _: re.Match[str]) -> None:
-        self.run.has_checkpoints = True
-
-    # The ways in which a run ends.
-
-    def _on_nothing_to_do(self, _: re.Match[str]) -> None:
-        if not self.run.has_begun:
-            self.run.total = 0
-            self.run.end("completed", "there was nothing to be done")
-
-    def _on_chore(self, _: re.Match[str]) -> None:
-        self.is_chore = True
-        self.run.end("failed", "this is the log of snakemake --unlock or --lint, which run no jobs")
-
-    def _on_dry_run(self, _: re.Match[str]) -> None:
-        self.run.end("failed", "this was a dry run")
-
-    def _on_interrupt(self, _: re.Match[str]) -> None:
-        self.run.end("aborted")
-
-    def _on_wind_down(self, _: re.Match[str]) -> None:
-        self.run.wind_down()
-
-    def _on_exit(self, _: re.Match[str]) -> None:
-        # Snakemake has waited for the running jobs. Version 7 logs no error for one that ran Python code.
-        self.run.end("failed", running_jobs=FAILED)
-
-    def _on_closing(self, _: re.Match[str]) -> None:
-        if self.run.state == "running":
-            self.run.close()
-
-    def _on_error(self, match: re.Match[str]) -> None:
-        line = match.string
-        # Python's own error follows a RuleException on the next line.
-        self._is_job_error = line.startswith(_JOB_ERRORS) or (
-            self._is_job_error and self._previous == "error"
+    def _would_be_seen(self) -> bool:
+        """Whether a Snakemake that was alive would show among this machine's processes."""
+        host = self._lines.host
+        if self._home is None:
+            # Captured output may come through a pipe, but Snakemake always has a log of its own open.
+            return liveness.is_this_host(host) and not liveness.is_any_file_open(LOG_ENDING)
+        if host:
+            return liveness.is_this_host(host)
+        # Before version 8 the log names no host. It must not be a copy that was put into a new `.snakemake`.
+        file = file_info(self.path)
+        is_just_created = not file.size and abs(file.modified - self.run.last_time) < 1
+        return (is_just_created or (self._home / "incomplete").is_dir()) and liveness.was_written_here(
+            self.path
         )
-        if not (self._is_job_error and self.run.has_begun):
-            self.error = f"{self.error} {line}".lstrip()[:MAX_TEXT]
+
+    def _is_folder_locked(self) -> bool:
+        """On its way out, Snakemake empties the folder of locks. Version 9 removes it."""
+        return self._home is not None and bool(list_names(self._home / "locks"))
+
+    def _holds_locks(self) -> bool:
+        return self.run.has_begun and self._is_folder_locked()
+
+    def _has_lost_locks(self) -> bool:
+        """Locks that were never there tell nothing, since a run may use `--nolock`."""
+        if self._last_locked is None or self._is_folder_locked():
+            return False
+        return liveness.is_on_local_disk(self.path) or time.monotonic() - self._last_locked > _SETTLING
+
+    def cause_of_death(self, silent_seconds: float) -> str | None:
+        if self._shows_no_run():
+            is_over = silent_seconds > _START_UP and not self.is_alive and not self._is_folder_locked()
+            return _NOTHING_LOGGED if is_over or self.is_alive is False else None
+        error, exit_origin = self._lines.error, self._lines.exit
+        origin = exit_origin or (error.origin if error else None)
+        if origin is None:
+            return super().cause_of_death(silent_seconds)
+        if self.is_alive is not False and self._may_outlive(origin):
+            return None
+        return error.text if error and not exit_origin else ""  # The failed jobs say it all.
+
+    def _may_outlive(self, origin: Origin) -> bool:
+        """Whether the run may be going on after the error that its log ends with."""
+        if self._holds_locks() or (self.is_alive and self._writer.was_seen and not self._home):
+            return True
+        is_recent = time.time() - file_info(self.path).modified < _SETTLING
+        if origin is Origin.SNAKEMAKE:
+            return is_recent and bool(self.is_alive)
+        if self.is_alive or (origin is Origin.ONE_JOB and is_recent):
+            return True
+        return not self._home and self.run.activity.in_use > 0  # With no locks to go by, jobs may be at work.
+
+    def _shows_no_run(self) -> bool:
+        lines = self._lines
+        return not (self.run.has_begun or lines.is_planning or lines.has_preamble or lines.error)
+
+    # Its place among the folder's other logs.
+
+    @property
+    def is_run(self) -> bool:
+        return self.run.has_begun
+
+    def is_passed_over_for(self, run: Self) -> bool:
+        """Snakemake also writes a log when it is asked about a workflow, or finds the folder locked."""
+        lines = self._lines
+        if lines.is_chore:
+            return True
+        if lines.error and "cannot be locked" in lines.error.text:
+            is_going_on = run.run.state == "running" and run.is_alive is not False
+            return is_going_on or run.run.last_time >= int(self.run.started_at or 0)
+        if not lines.is_planning or lines.has_preamble:
+            return False
+        # With no preamble to go by, `--dag` and the like show by leaving quietly and with no locks.
+        has_left_quietly = self.is_alive is False and not lines.error and not self._is_folder_locked()
+        return run._lines.has_preamble or has_left_quietly
+
+    @property
+    def is_ready_to_learn(self) -> bool:
+        return self.run.has_begun
+
+    @property
+    def worth_as_history(self) -> float:
+        """A rerun does only what was left, so the run that completed the most jobs tells the most."""
+        return self.run.complete
+
+    def jobs_as_history(self) -> Jobs | None:
+        return super().jobs_as_history() if self.run.has_durations and self.has_job_times else None
+
+    @property
+    def has_job_times(self) -> bool:
+        return self.run.has_timestamps or not self.run.jobs
+
+    # The snapshot.
+
+    def jobs(self, now: float) -> Jobs | None:
+        if self.run.total is None:
+            return None
+        return as_jobs(self.run, now, threads_by_rule(self.earlier.run) if self.earlier else {})
+
+    def describe(self, snapshot: Snapshot, jobs: Jobs | None) -> Snapshot:
+        run = self.run
+        snapshot = self._with_failures(replace(snapshot, restarts=run.restarts))
+        if jobs is None:
+            return replace(snapshot, message=snapshot.message or self._why_no_counts(snapshot))
+        counts = Counts(*[*np.bincount(jobs.state, minlength=5).tolist(), len(jobs.state)])
+        categories = sorted(jobs.categories(), key=lambda rule: jobs.category_names.index(rule.name))
+        return replace(
+            snapshot,
+            counts=counts,
+            share_done=counts.complete / counts.total if counts.total else float(snapshot.has_ended),
+            current_per_minute=run.activity.current_rate(),
+            average_per_minute=per_minute(counts.complete, snapshot.elapsed_seconds or 0),
+            categories=[
+                rule if run.has_durations else replace(rule, mean_seconds=None) for rule in categories
+            ],
+        )
+
+    def _why_no_counts(self, snapshot: Snapshot) -> str:
+        if snapshot.has_ended:
+            return ""
+        if self.run.jobs:
+            return "the log has no totals, since Snakemake runs with --quiet"
+        return _NOTHING_LOGGED if self._shows_no_run() else "Snakemake is planning its jobs"
+
+    def _with_failures(self, snapshot: Snapshot) -> Snapshot:
+        failed_jobs = [job for job in self.run.jobs.values() if job.state == FAILED][:MAX_LISTED]
+        failed = {_name_of(job): job.details for job in failed_jobs}
+
+        def detail(key: str) -> Iterator[tuple[str, str]]:
+            return ((name, details[key]) for name, details in failed.items() if details.get(key))
+
+        final_error = self._lines.final_error
+        message = snapshot.message or (final_error.text if final_error else self.run.cause)
+        if snapshot.state == "failed" and not failed and not message:
+            message = "a job failed, but the log does not say which, as with --quiet rules"
+        return replace(
+            snapshot,
+            failed_nodes=list(failed),
+            failed_commands=dict(detail("shell")),
+            failed_outputs={name: first_few(files.split(", ")) for name, files in detail("output")},
+            failed_logs={name: list(map(self._located, files.split(", "))) for name, files in detail("log")},
+            message=message,
+        )
+
+    def _located(self, file: str) -> str:
+        """Snakemake names files from the workflow's folder, where the reader may not be."""
+        return str(self._home.parent / file) if self._home else file
+
+
+def _name_of(job: Job) -> str:
+    """A rule and its wildcards tell a job from all others, such as `align[sample=b]`."""
+    which = job.details.get("wildcards", f"job {job.id}")[:MAX_TEXT]
+    return f"{job.rule}[{which}]" if job.rule and which else job.rule or which
+
+
+def _time_in_name(name: str) -> float | None:
+    """Snakemake names a log for the moment at which it began."""
+    with suppress(ValueError, OverflowError):
+        if match := _TIME_IN_NAME.match(name):
+            return datetime.fromisoformat(match[0]).timestamp()
+    return None

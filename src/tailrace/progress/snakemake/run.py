@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from tailrace.progress.snapshot import ABORTED, COMPLETE, FAILED, RATE_EVENTS, RUNNING, WAITING, State
-
-_RECENT_EVENTS = 4000
+from tailrace.progress.estimate.activity import Activity
+from tailrace.progress.snapshot import ABORTED, COMPLETE, FAILED, RUNNING, WAITING, State
 
 
 @dataclass(slots=True)
@@ -34,11 +33,10 @@ class Run:
         self.has_checkpoints = False
         self.is_on_cluster = False
         self.has_durations = True  #: False if the log does not say when jobs start (`--quiet rules`).
+        self.has_timestamps = False  #: Early versions write none unless they are asked to.
         self.restarts = 0
         self.rule_by_first_word: dict[str, str] = {}
-        self.cores_in_use = self.most_cores = 0
-        #: The time of each recent start or end, the cores in use after it, and whether a job completed.
-        self.recent: deque[tuple[float, int, bool]] = deque(maxlen=max(_RECENT_EVENTS, RATE_EVENTS))
+        self.activity = Activity()
         self.state: State = "running"
         self.cause = ""  #: Why it ended as it did, where its jobs do not show that.
         self._was_told_to_stop = False
@@ -48,7 +46,12 @@ class Run:
         """Whether Snakemake has got past planning."""
         return self.total is not None or bool(self.jobs)
 
+    @property
+    def complete(self) -> int:
+        return sum(job.state == COMPLETE for job in self.jobs.values())
+
     def set_time(self, time: float) -> None:
+        self.has_timestamps = True
         # Clocks go back when summer time ends.
         self.last_time = max(self.last_time, time)
         if self.started_at is None:
@@ -60,22 +63,21 @@ class Run:
     def start(self, job: Job) -> None:
         self._leave_running(job, WAITING)
         job.state, job.started, job.threads = RUNNING, self.last_time, 1
-        self._use_cores(1)
+        self.activity.add(self.last_time, 1)
 
     def set_threads(self, job: Job, threads: int) -> None:
         """A cluster's limit is on jobs, so threads matter only on one machine."""
         if job.state == RUNNING and not self.is_on_cluster:
-            self.recent.pop()
-            self._use_cores(threads - job.threads)
+            self.activity.widen_last_start(threads - job.threads)
             job.threads = threads
 
     def finish(self, job: Job, rule: str | None) -> None:
         if job.state == WAITING and not job.started:
             # With no start in the log, the time since the last event still tells the pace.
             self.has_durations = False
-            job.started = self.recent[-1][0] if self.recent else self.started_at or 0
+            job.started = self.activity.last_time or self.started_at or 0
             job.state, job.seconds = COMPLETE, self.last_time - job.started
-            self._use_cores(0, is_completion=True)
+            self.activity.add(self.last_time, 0, is_completion=True)
         self._leave_running(job, COMPLETE)
         job.rule, job.details = rule or job.rule, {}
         if job.first_word and job.rule:
@@ -85,20 +87,17 @@ class Run:
         # Interrupting Snakemake kills its jobs, and it reports those as errors too.
         self._leave_running(job, ABORTED if self.state == "aborted" else FAILED)
 
-    def restart(self, job: Job) -> None:
-        self._leave_running(job, WAITING)
+    def restart(self, jobs: Iterable[Job]) -> None:
+        """One job, or the jobs of a group."""
+        for job in jobs:
+            self._leave_running(job, WAITING)
         self.restarts += 1
 
     def _leave_running(self, job: Job, state: int) -> None:
         if job.state == RUNNING:
             job.seconds += self.last_time - job.started
-            self._use_cores(-job.threads, is_completion=state == COMPLETE)
+            self.activity.add(self.last_time, -job.threads, is_completion=state == COMPLETE)
         job.state = state
-
-    def _use_cores(self, change: int, *, is_completion: bool = False) -> None:
-        self.cores_in_use += change
-        self.most_cores = max(self.most_cores, self.cores_in_use)
-        self.recent.append((self.last_time, self.cores_in_use, is_completion))
 
     def wind_down(self) -> None:
         """After SIGTERM, Snakemake lets the running jobs end and starts no more."""
