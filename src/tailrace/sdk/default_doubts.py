@@ -103,11 +103,11 @@ def _unread_files(
 
 def _repeated_files(inputs: Sequence[InputFile]) -> Iterator[Doubt]:
     if pairs := possible_copies(inputs):  # Those with equal content were left out of the inputs.
-        first, second = (one_line(file.name) for file in pairs[0])
+        kept, copy = (one_line(file.name) for file in pairs[0])
         yield Doubt(
             "repeated-files",
-            f"{counted(len(pairs), 'files')} may be counted twice: {second} is named as a compressed copy of"
-            f" {first}, but their contents differ. Remove the one that is cut short or outdated.",
+            f"{counted(len(pairs), 'files')} may be counted twice: {copy} is named as a compressed copy of"
+            f" {kept}, but their contents differ. Remove the one that is cut short or outdated.",
         )
     groups: list[list[InputFile]] = [[file for file in inputs if file.size]]
     keys = (

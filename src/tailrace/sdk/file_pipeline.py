@@ -13,7 +13,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 from typing import Any
 
 from tailrace.sdk.contract import RESERVED_OUTPUTS, InputFile, Job, Json, Pipeline, Results, Stage, share_out
@@ -22,6 +22,7 @@ from tailrace.sdk.file_counts import rows_written, summarise
 from tailrace.sdk.options import Options
 from tailrace.sdk.storage.atomic import atomic_write
 from tailrace.sdk.storage.locations import FileInfo, Location, list_files, local_copy, open_read
+from tailrace.sdk.storage.scratch import remove_local
 from tailrace.sdk.summary import Section, Summary, Table
 
 FileFunction = Callable[..., Mapping[str, Any] | None]
@@ -80,14 +81,17 @@ def _process_files(function: FileFunction, job: Job[Any], shard: Json) -> Json:
     third = list(inspect.signature(function).parameters.values())[2:3]
     wants_options = third and (type(job.options) is not Options or third[0].default is third[0].empty)
     more_arguments = [job.options] if wants_options else []
-    done = []
+    done, output = [], Path(mkdtemp(dir=job.scratch))
     for file in files:
-        with local_copy(file.path) as local, TemporaryDirectory(dir=job.scratch) as output:
-            outcome = _call(function, file, local, Path(output), *more_arguments)
-            written = list_files(Path(output))
+        with local_copy(file.path) as local:
+            outcome = _call(function, file, local, output, *more_arguments)
+            written = list_files(output)
             for result in written:
                 _add_to_dataset(result, job.output, file)
             done.append(outcome | {"written": [r.name for r in written], "rows": rows_written(written)})
+        output.mkdir(exist_ok=True)
+        for entry in output.iterdir():  # A new folder for each input would cost more than a small one's work.
+            remove_local(entry)
         job.meter.advance(file.size)
     return {"files": done}
 
