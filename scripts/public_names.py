@@ -97,9 +97,9 @@ def _describe(name: str, value: Any) -> Iterator[str]:
         for owner in (base for base in value.__mro__ if base.__module__.startswith("tailrace")):
             if "__init__" in vars(owner) and not has_own_fields:
                 yield from _arguments(name, owner.__init__)
-        for member, attribute in vars(value).items() if "airflow" not in name else ():
-            if not member.startswith("_") and (inspect.isfunction(attribute) or type(attribute) is property):
-                yield from _describe(f"{name}.{member}", attribute)
+            for member, attribute in vars(owner).items() if "airflow" not in name else ():
+                if member[0] != "_" and (inspect.isfunction(attribute) or type(attribute) is property):
+                    yield from _describe(f"{name}.{member}", attribute)
 
 
 def _arguments(name: str, function: Any) -> Iterator[str]:
