@@ -52,7 +52,10 @@ def _cases() -> Iterator[tuple[str, Callable[[random.Random], Sequence[Workflow]
     for name, shape in {**SHAPES, "samples": samples}.items():
         if name != "restart":  # Nextflow begins a new log at each start.
             yield name, lambda rng, shape=shape: (today := shape(rng), rerun(today, rng))
-    yield "samples, on a machine half as fast", lambda rng: (today := samples(rng), rerun(today, rng, speed=2))
+    yield (
+        "samples, on a machine half as fast",
+        lambda rng: (today := samples(rng), rerun(today, rng, speed=2)),
+    )
     yield "samples, with half the slots", lambda rng: (replace(samples(rng), slots=3), samples(rng))
     yield "samples, a quarter more", lambda rng: (samples(rng, 50), samples(rng))
     yield "samples, a quarter fewer", lambda rng: (samples(rng, 30), samples(rng))

@@ -12,7 +12,10 @@ SESSION = "0a1b2c3d-0000-4000-8000-000000000001"
 
 
 def record(time: float, message: str, level: str = "DEBUG", logger: str = "nextflow.Session") -> str:
-    return f"{datetime.fromtimestamp(time):%b-%d %H:%M:%S.%f}"[:-3] + f" [main] {level:<5} {logger} - {message}\n"
+    return (
+        f"{datetime.fromtimestamp(time):%b-%d %H:%M:%S.%f}"[:-3]
+        + f" [main] {level:<5} {logger} - {message}\n"
+    )
 
 
 def _oldest_first(workflow: Workflow) -> Workflow:
@@ -36,7 +39,9 @@ def nextflow_log(
     process: str = "4242@login1",
 ) -> Iterator[str]:
     """Whole records. `cached` and `ignored` name the processes whose tasks, or whose errors, are so."""
-    yield record(start, "$> nextflow run main.nf" + (" -resume" if cached else ""), logger="nextflow.cli.Launcher")
+    yield record(
+        start, "$> nextflow run main.nf" + (" -resume" if cached else ""), logger="nextflow.cli.Launcher"
+    )
     yield record(start, f"Session UUID: {SESSION}")
     yield record(start, f"\n  Version: 25.04.6 build 5954\n  Process: {process} [192.0.2.1]")
     for name in dict.fromkeys(node.category for node in workflow.nodes):
@@ -77,10 +82,13 @@ def nextflow_log(
                 yield record(now, f"{label} NOTE: {error} -- Error is ignored", "INFO")
             else:
                 counts["aborted"] = running
-                report = f"Caused by:\n  {error}\n\nCommand executed:\n\n  run {name}\n  gzip out\n\nWork dir:\n  {folder}"
+                command = f"Command executed:\n\n  run {name}\n  gzip out"
+                report = f"Caused by:\n  {error}\n\n{command}\n\nWork dir:\n  {folder}"
                 yield record(now, f"Error executing process > '{name}'\n\n{report}", "ERROR")
                 yield record(now, f"Session aborted -- Cause: {error}")
                 break
     kinds = ("succeeded", "failed", "ignored", "cached", "pending", "retries", "aborted")
-    yield record(now, f"Workflow completed > WorkflowStats[{''.join(f'{k}Count={counts[k]}; ' for k in kinds)}]")
+    yield record(
+        now, f"Workflow completed > WorkflowStats[{''.join(f'{k}Count={counts[k]}; ' for k in kinds)}]"
+    )
     yield record(now, "> Execution complete -- Goodbye")

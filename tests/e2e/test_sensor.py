@@ -1,11 +1,12 @@
 import subprocess
+import time
 
 import psutil
 import pytest
 
 from tailrace.scheduling.client import Refused
 from tests.e2e.stack import wait_until
-from tests.progress.logs import COMPLETED, FAILED, RUNNING, until
+from tests.progress.logs import COMPLETED, FAILED, RUNNING, fan, until
 from tests.progress.test_real_snakemake import COMMAND, SNAKEFILE, SNAKEMAKE
 
 MODES = ("deferrable", "reschedule", "poke")
@@ -35,7 +36,8 @@ def progress_once(run, task, complete):
 
 
 def test_every_mode_publishes_progress_while_it_waits_and_returns_the_end(airflow):
-    write_log(airflow, "modes", "a", RUNNING)
+    completed = fan(start=int(time.time()) - 30)  # An old log would be silent, with no time left.
+    write_log(airflow, "modes", "a", until(completed, " 3 1 1003 "))
     run = airflow.trigger("sensor_modes", dag_run_id="modes")
 
     for mode in MODES:
@@ -45,10 +47,10 @@ def test_every_mode_publishes_progress_while_it_waits_and_returns_the_end(airflo
     wait_until(
         lambda: run.states() == dict(zip(MODES, ["deferred", "up_for_reschedule", "running"], strict=True))
     )
-    write_log(airflow, "modes", "a", until(COMPLETED, " 7 1 1007 "))
+    write_log(airflow, "modes", "a", until(completed, " 7 1 1007 "))
     for mode in MODES:
         progress_once(run, mode, 7)
-    write_log(airflow, "modes", "a", COMPLETED)
+    write_log(airflow, "modes", "a", completed)
     run.wait()
 
     results = [run.xcom(mode) for mode in MODES]

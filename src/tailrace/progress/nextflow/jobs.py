@@ -60,7 +60,11 @@ def _peaks(starts: Floats, ends: Floats) -> Indexes:
 
 def slots_of(run: Run, earlier: Run | None) -> int:
     """The earlier run's peak, scaled down if that run had reached a higher one after as many tasks."""
-    peak, begun, tasks = max(run.activity.peak, 1), len(run.all_tasks()), earlier.all_tasks() if earlier else []
+    peak, begun, tasks = (
+        max(run.activity.peak, 1),
+        len(run.all_tasks()),
+        earlier.all_tasks() if earlier else [],
+    )
     if not tasks:
         return peak
     peaks = _peaks(np.sort([task.first_started for task in tasks]), np.sort([task.ended for task in tasks]))
