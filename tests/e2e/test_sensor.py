@@ -1,3 +1,4 @@
+import re
 import subprocess
 import time
 
@@ -5,8 +6,9 @@ import psutil
 import pytest
 
 from tailrace.scheduling.client import Refused
-from tests.e2e.stack import wait_until
+from tests.e2e.stack import DagRun, wait_until
 from tests.progress.logs import COMPLETED, FAILED, RUNNING, fan, until
+from tests.progress.test_nextflow import FAN, write_run
 from tests.progress.test_real_snakemake import COMMAND, SNAKEFILE, SNAKEMAKE
 
 MODES = ("deferrable", "reschedule", "poke")
@@ -165,3 +167,24 @@ def test_a_deferred_sensor_outlives_a_restart_of_the_triggerer(airflow):
 
     assert run.xcom("own_run", "progress_memory")["first_seen"] == first_seen
     assert [run.tasks()[task]["try_number"] for task in ("work", "own_run")] == [1, 1]
+
+
+@pytest.mark.slow
+def test_a_scheduled_run_waits_for_a_workflow_of_its_own_interval(airflow):
+    log = airflow.home / "flows" / "nightly" / ".nextflow.log"
+    log.parent.mkdir(parents=True)
+    write_run(log, FAN)
+    manual = airflow.trigger("tailrace_progress", {"log": "flows/nightly"})
+    airflow.api.call("PATCH", "dags/sensor_scheduled", {"is_paused": False})
+    [scheduled] = wait_until(lambda: list(airflow.api.runs("sensor_scheduled")))
+    run = DagRun(airflow, "sensor_scheduled", scheduled["dag_run_id"])
+
+    wait_until(lambda: run.states() == {"waits": "deferred", "accepts": "success"})
+    assert "before this DAG run's interval began at 2026-01-02" in run.xcom("waits", "progress")["message"]
+    assert re.search(r"completed, ended [\d,]+d \d\dh ago", manual.wait().logs())
+
+    log.rename(f"{log}.1")
+    write_run(log, FAN, start := int(time.time()) - 100)
+
+    result = run.wait().xcom("waits")
+    assert (result["kind"], result["started_at"], result["counts"]["complete"]) == ("nextflow", start, 8)

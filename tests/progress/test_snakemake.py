@@ -1,4 +1,4 @@
-"""Snakemake's logs. Those in `snakemake_logs/` are from versions 7.32, 8.30 and 9.27, with paths changed."""
+"""Snakemake's logs. Those in `snakemake_logs/` are from versions 5.32 to 9.27, with paths changed."""
 
 import gzip
 import json
@@ -7,7 +7,7 @@ import random
 import re
 import statistics
 import time
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -26,6 +26,19 @@ from tests.progress.test_monitor import monitor
 
 #: The state, the counts (waiting, running, complete, failed, aborted, total), and the failed jobs.
 EXPECTED = {
+    "v5-bad-template-stderr": ("failed", (1, 0, 2, 0, 1, 4), []),
+    "v5-failed-stderr": ("failed", (1, 0, 3, 1, 0, 5), ["align[s=b]"]),
+    "v5-just-started": ("running", (3, 2, 0, 0, 0, 5), []),
+    "v6-completed-stderr": ("completed", (0, 0, 5, 0, 0, 5), []),
+    "v7-missing-input-after-checkpoint": ("failed", (2, 0, 1, 0, 0, 3), []),
+    "v7-missing-output-older-wording": ("running", (1, 1, 0, 1, 0, 3), ["scan[s=b]"]),
+    "v7-python-second-try-stderr": ("completed", (0, 0, 3, 0, 0, 3), []),
+    "v8-python-second-try-stderr": ("completed", (0, 0, 3, 0, 0, 3), []),
+    "v8-syntax-error-stderr": ("failed", None, []),
+    "v9-bad-template": ("failed", (2, 0, 1, 0, 0, 3), []),
+    "v9-group-second-try": ("completed", (0, 0, 3, 0, 0, 3), []),
+    "v9-input-function": ("failed", (2, 0, 1, 0, 0, 3), []),
+    "v9-missing-input-with-wildcards": ("failed", None, []),
     "v7-checkpoint": ("completed", (0, 0, 12, 0, 0, 12), []),
     "v7-failed": ("failed", (2, 0, 5, 1, 0, 8), ["align[s=b]"]),
     "v7-group-failed": ("failed", (0, 0, 0, 2, 0, 2), ["a", "b"]),
@@ -89,7 +102,9 @@ def test_recorded_logs_give_the_expected_verdicts(read, name):
     assert (snapshot.state, snapshot.counts and astuple(snapshot.counts), snapshot.failed_nodes) == EXPECTED[
         name
     ]
-    assert snapshot.restarts == (3 if "retried" in name else 0)
+    assert snapshot.restarts == (
+        3 if "retried" in name else "second-try" in name or name == "v5-failed-stderr"
+    )
     assert snapshot.message or snapshot.failed_nodes or snapshot.state != "failed"
 
 
@@ -177,6 +192,37 @@ def test_other_ways_of_saving_a_log_give_the_same_result(read, save):
     assert read(save(recorded("v8-failed"))) == read(recorded("v8-failed"))
 
 
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        "2026-01-02 10:26:{:02} [INFO] ",
+        "2026-01-02 10:26:{:02},123 - snakemake.logging - WARNING - ",
+        "[2026-01-02T10:26:{:02}.123+0000] {{subprocess.py:93}} INFO - ",
+        "Jan  2 10:26:{:02} node1 flow[77]: ",
+        "2026-01-02T10:26:{:02}.123456789Z ",
+    ],
+)
+@pytest.mark.parametrize("name", ["v9-failed", "v6-completed-stderr", "v7-syntax-error"])
+def test_lines_with_a_timestamp_before_them_give_the_same_result(write_log, read, prefix, name):
+    lines = recorded(name).splitlines(keepends=True)
+    path = write_log(
+        "".join(prefix.format(number % 60) + line for number, line in enumerate(lines)), "job.out"
+    )
+
+    got, want = WorkflowLog(path, at_last_event=True).poll(), read(recorded(name))
+
+    assert replace(got, name="", started_at=0) == replace(want, name="", started_at=0)
+
+
+def test_version_5_may_put_its_timestamp_before_a_message_or_have_none(read):
+    text = recorded("v6-completed-stderr")
+    assert read(re.sub(r"(?m)^(\[.*\])\n", r"\1 ", text)) == read(text)
+
+    untimed = read(re.sub(r"(?m)^\[.*\]\n", "", until(text, "2 of 5")))
+
+    assert (untimed.counts.complete, untimed.eta_seconds) == (2, None)
+
+
 def test_a_poll_reads_only_new_bytes(tmp_path):
     text = generated()
     path = add_log(tmp_path, head := until(text, "6 of 8"))
@@ -222,23 +268,6 @@ def test_a_later_log_hides_a_run_only_if_it_may_be_one(tmp_path, later, seconds,
     add_log(tmp_path, later, START + seconds)
 
     assert SnakemakeLog(tmp_path).poll(START + 910).state == state
-
-
-def test_an_error_in_mid_run_is_the_end_once_the_locks_are_gone(tmp_path):
-    add_log(tmp_path, until(generated(), "3 of 8") + "InputFunctionException in rule merge:\nKeyError: 'x'\n")
-    lock = tmp_path / ".snakemake" / "locks" / "0.output.lock"
-    lock.parent.mkdir()
-    lock.touch()
-    log = SnakemakeLog(tmp_path)
-    assert [log.poll().state, log.poll().state] == ["running", "running"]
-
-    lock.unlink()
-
-    for snapshot in (log.poll(), SnakemakeLog(tmp_path).poll()):
-        assert (snapshot.state, snapshot.message) == (
-            "failed",
-            "InputFunctionException in rule merge: KeyError: 'x'",
-        )
 
 
 @pytest.mark.parametrize("hours", [0, -8, 5.5])

@@ -1,6 +1,6 @@
 """ProgressSensor in DAGs of a user's own. Their logs lie in the workspace, in a folder named by the run."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG
@@ -27,6 +27,16 @@ with DAG("sensor_limits"):
     ProgressSensor(task_id="timeout", logs=log("completed"), started_after="2026-01-02", timeout=2, **QUICK)
     ProgressSensor(task_id="soft", logs=log("failed"), soft_fail=True, **QUICK)
     ProgressSensor(task_id="two_things", logs=log("completed"), pipeline="pods", partition="x", **QUICK)
+
+# Its one run's interval begins a day after the generated logs have ended.
+with DAG(
+    "sensor_scheduled",
+    schedule="@once",
+    start_date=datetime(2026, 1, 2, tzinfo=UTC),
+    is_paused_upon_creation=True,
+):
+    ProgressSensor(task_id="waits", logs="flows/nightly", **QUICK)
+    ProgressSensor(task_id="accepts", logs="flows/nightly", accept_earlier_run=True, **QUICK)
 
 with DAG("sensor_work"):
     ProgressSensor(task_id="work", logs=log("a"), **QUICK) >> EmptyOperator(task_id="more_work")
