@@ -251,3 +251,23 @@ def write_sample(folder: Path, day: int) -> None:
     lines = (json.dumps(article, ensure_ascii=False) + "\n" for article in _articles(rng, 300, day))
     (folder / "wire.jsonl.gz").write_bytes(gzip.compress("".join(lines).encode(), mtime=0))
     (folder / "options.yaml").write_text("group_column: language\nngrams: 3\ntop_ngrams: 1000\n")
+
+
+def prose(rng: random.Random, count: int) -> list[str]:
+    """Made-up words with the frequencies of a natural language, so that common phrases recur by chance."""
+    ranks = (int(SHIFT * (rng.paretovariate(EXPONENT - 1) - 1)) % 10**7 + 1 for _ in range(count))
+    return [_word(rank) for rank in ranks]
+
+
+def _word(rank: int) -> str:
+    rank, syllable = divmod(rank - 1, len(SYLLABLES))
+    return SYLLABLES[syllable] + (_word(rank) if rank else "")
+
+
+def edited(rng: random.Random, words: list[str], edits: int) -> list[str]:
+    """With so many words replaced, added or dropped."""
+    words = list(words)
+    for _ in range(edits):
+        at = rng.randrange(len(words))
+        words[at : at + 1] = rng.choice([[], prose(rng, 1), [words[at], *prose(rng, 1)]])
+    return words

@@ -8,9 +8,13 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+import tailrace
 from tailrace import words
+from tailrace.sdk.contract import InputFile, SourceDataset
 from tailrace.sdk.storage.locations import file_info
 from tailrace.words.readers.sources import open_source
+from tailrace.words.text.strings import Strings
+from tailrace.words.text.tokenizer import tokenize
 
 SEPARATORS = [chr(code) for code in range(0x3001) if chr(code).isspace()]
 AWKWARD = [*SEPARATORS, *"ΣΣΣσςΑαİIıKȺẞßǅ𐐀ʰ\u0345\u0301\u00ad\u200b\ufeff\0\x7f’.:'^`-_aZ09語😀"]
@@ -63,6 +67,19 @@ def profile(inputs, folder, **options):
     return folder
 
 
+def kit_profile(inputs, folder, **options):
+    """By the rule of `split`, and whatever share of the tiny input is lost."""
+    return profile(inputs, folder, **{"tokenizer": "kit", "accept": ["all"]} | options)
+
+
+def published(folder, day, source, **options):
+    """A day of March in a workspace under `folder`, as a feed with `after` is given it."""
+    partition = f"2026-03-{day:02d}"
+    result = tailrace.run("words", partition, input=source, options=options, home=folder / "home")
+    files = [InputFile(**vars(file_info(source / e["name"], e["name"]))) for e in result.manifest["inputs"]]
+    return SourceDataset("words", partition, result.path, result.manifest, files)
+
+
 def rows(folder, table="words"):
     return [tuple(row.values()) for row in pq.read_table(folder / f"{table}.parquet").to_pylist()]
 
@@ -97,3 +114,14 @@ def read(path, **options):
 
 def texts(path, **options):
     return [text for _, text in read(path, **options)]
+
+
+def as_strings(documents):
+    return Strings.of([text.encode() for text in documents])
+
+
+def tokenized(documents, tokenizer="kit"):
+    found = tokenize(as_strings(documents), tokenizer)
+    data = found.data.tobytes()
+    flat = [data[start:stop].decode() for start, stop in zip(found.starts, found.stops, strict=True)]
+    return [flat[start:stop] for start, stop in zip(found.bounds, found.bounds[1:], strict=False)]

@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import lzma
+import tarfile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -54,6 +55,16 @@ def _wet(records):
         for record in records
     ]
     return b"".join([warc_record("warcinfo", "software: made up\r\n"), *pages])
+
+
+def tar(members):
+    sink = io.BytesIO()
+    with tarfile.open(fileobj=sink, mode="w") as archive:
+        for name, content in members.items():
+            data, header = content if isinstance(content, bytes) else content.encode(), tarfile.TarInfo(name)
+            header.size = len(data)
+            archive.addfile(header, io.BytesIO(data))
+    return sink.getvalue()
 
 
 FORMS = {

@@ -5,10 +5,10 @@ import pytest
 
 from tailrace import InputError, words
 from tailrace.words.readers import text_files
-from tests.words.corpus import contents, counted, profile, rows, saved, summary, write_parquet
+from tests.words.corpus import contents, counted, kit_profile, rows, saved, write_parquet
 from tests.words.forms import warc_record
 
-SKIPPING = words.WordsOptions(doc_column="text", skip_bad_records=True)
+SKIPPING = words.WordsOptions(doc_column="text", skip_bad_records=True, accept=["lost-rows"])
 HALF = '{"text": "cut \\ud83d"}'
 
 
@@ -32,15 +32,18 @@ def test_bad_records_are_counted_and_listed_and_the_rest_is_kept(tmp_path, name,
     assert rows(tmp_path / "out") == counted(["a", "b"])
     assert [(file, row) for file, _, row, _ in listed] == [(name, place) for place in places]
     assert (result.rows_in, result.set_aside["bad_records"]) == (2 + len(places), len(places))
-    assert result.warnings == [f"set aside {file}, {unit} {row}: {why}" for file, unit, row, why in listed]
+    assert result.warnings[-1].endswith("[lost-rows]")
+    assert result.warnings[:-1] == [
+        f"set aside {file}, {unit} {row}: {why}" for file, unit, row, why in listed
+    ]
     with pytest.raises(InputError, match=f"{name}, (line|record) {places[0]}: "):
-        profile(source, tmp_path / "out", doc_column="text")
+        kit_profile(source, tmp_path / "out", doc_column="text")
 
 
 def test_a_file_name_cannot_forge_a_line_of_the_warnings(tmp_path):
     saved(tmp_path, "in/a\npublished.txt", b"ok\n\xff\n")
 
-    (warning,) = words.profile(tmp_path / "in", tmp_path / "out", SKIPPING).warnings
+    warning, _ = words.profile(tmp_path / "in", tmp_path / "out", SKIPPING).warnings
 
     assert warning.startswith("set aside a\\npublished.txt, line 2")
 
@@ -49,7 +52,7 @@ def test_a_bad_row_of_parquet_leaves_the_other_rows_in_their_groups(tmp_path):
     column = pa.array([b"a", b"\xff", None, b"b b", b"c"]).view(pa.string())
     source = write_parquet(tmp_path / "a.parquet", column, {"g": ["x", "x", "y", "y", "z" * 2000]})
 
-    out = profile(source, tmp_path / "out", group_column="g", skip_bad_records=True)
+    out = kit_profile(source, tmp_path / "out", group_column="g", skip_bad_records=True)
 
     assert [row[1:3] for row in rows(out, "bad_records")] == [("row", 2), ("row", 5)]
     assert rows(out, "groups") == [("x", 1, 0, 0, 1, 1, 1), ("y", 1, 1, 0, 3, 2, 1)]
@@ -59,18 +62,17 @@ def test_the_list_is_the_same_however_the_work_is_cut_and_survives_a_merge(tmp_p
     lines = [HALF if number % 97 == 0 else f'{{"text": "w{number}"}}' for number in range(1, 3000)]
     for name in ("a", "b"):
         saved(tmp_path, f"in/{name}.jsonl", "\r\n".join(lines))
-    whole = profile(tmp_path / "in", tmp_path / "whole", skip_bad_records=True, threads=1)
+    whole = kit_profile(tmp_path / "in", tmp_path / "whole", skip_bad_records=True, threads=1)
     monkeypatch.setattr(text_files, "BLOCK_BYTES", 9000)
 
-    cut = profile(tmp_path / "in", tmp_path / "cut", skip_bad_records=True, threads=3, shards=5)
+    cut = kit_profile(tmp_path / "in", tmp_path / "cut", skip_bad_records=True, threads=3, shards=5)
     words.merge(
-        [profile(f, tmp_path / f.stem, skip_bad_records=True) for f in sorted(tmp_path.glob("in/*"))],
+        [kit_profile(f, tmp_path / f.stem, skip_bad_records=True) for f in sorted(tmp_path.glob("in/*"))],
         tmp_path / "both",
     )
 
     assert [row[2] for row in rows(whole, "bad_records")] == [*range(97, 3000, 97)] * 2
     assert contents(cut) == contents(tmp_path / "both") == contents(whole)
-    assert summary(whole)["format_version"] == 2
 
 
 @pytest.mark.parametrize(

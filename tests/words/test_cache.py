@@ -6,7 +6,7 @@ import pytest
 import tailrace as api
 from tailrace import InputError, TailraceError, words
 from tailrace.words.stages import merge, unit_counter, units
-from tests.words.corpus import contents, counted, profile, random_documents, rows, saved, write_parquet
+from tests.words.corpus import contents, counted, kit_profile, random_documents, rows, saved, write_parquet
 
 DAY = "2026-03-01"
 
@@ -18,7 +18,9 @@ def landing(tmp_path):
 
 @pytest.fixture
 def run(tmp_path):
-    return lambda **options: api.run("words", DAY, options=options, force=True, home=tmp_path)
+    return lambda **options: api.run(
+        "words", DAY, options={"tokenizer": "kit", "accept": ["all"]} | options, force=True, home=tmp_path
+    )
 
 
 def entries(home):
@@ -93,7 +95,7 @@ def test_a_file_that_is_swapped_after_its_hashing_is_not_cached(tmp_path, landin
     assert entries(tmp_path) == []
 
 
-def test_what_was_set_aside_or_guessed_is_said_again_from_the_cache(landing, run):
+def test_what_was_set_aside_is_said_again_from_the_cache(landing, run):
     saved(landing, "a.jsonl", '{"text": "a"}\n{"text": "\\ud83d"}\n')
     saved(landing, "b.parquet", "junk")
     first = run(skip_bad_files=True, skip_bad_records=True).manifest
@@ -101,9 +103,7 @@ def test_what_was_set_aside_or_guessed_is_said_again_from_the_cache(landing, run
     again = run()
 
     assert (bytes_counted(again), again.manifest["warnings"]) == (0, first["warnings"])
-    assert [text in " ".join(first["warnings"]) for text in ("'text' was", "b.parquet", "line 2")] == [
-        True
-    ] * 3
+    assert all(text in " ".join(first["warnings"]) for text in ("b.parquet", "line 2"))
     assert first["details"]["unread_files"] == ["b.parquet"]
     with pytest.raises(InputError, match="line 2"):
         run(skip_bad_records=False)
@@ -123,4 +123,4 @@ def test_many_small_files_share_entries_and_a_bad_one_costs_only_itself(tmp_path
     assert 0 < bytes_counted(result) < 1000
     assert rows(result.path) == counted([*(f"file {number}" for number in range(200)), "late"])
     assert result.manifest["details"]["unread_files"] == ["100-bad.txt"]
-    assert contents(result.path) == contents(profile(landing, tmp_path / "direct", skip_bad_files=True))
+    assert contents(result.path) == contents(kit_profile(landing, tmp_path / "direct", skip_bad_files=True))

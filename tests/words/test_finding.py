@@ -6,7 +6,8 @@ import pytest
 
 import tailrace as api
 from tailrace import InputError, UsageError, words
-from tests.words.corpus import phrases, profile, random_documents, saved, summary, write_parquet
+from tailrace.sdk.doubts import DoubtfulResult
+from tests.words.corpus import kit_profile, phrases, random_documents, saved, summary, write_parquet
 from tests.words.forms import FORMS
 
 BANNER = "We use cookies."
@@ -22,7 +23,7 @@ def train(tmp_path):
     write_parquet(tmp_path / "train/a.parquet", first, row_group_size=2)
     saved(tmp_path, "train/b.csv", FORMS["csv"]([{"contents": t} for t in ("two\nlines", BANNER, "twice")]))
     saved(tmp_path, "train/c.txt", "\n" + "far " * 100 + "flood  warning " + "on " * 100)
-    return profile(tmp_path / "train", tmp_path / "train-profile")
+    return kit_profile(tmp_path / "train", tmp_path / "train-profile")
 
 
 def test_a_phrase_is_found_as_the_profile_counted_it(train):
@@ -43,7 +44,7 @@ def test_a_phrase_is_found_as_the_profile_counted_it(train):
 
 def test_every_document_with_a_phrase_is_listed(tmp_path):
     documents = random_documents(500)
-    out = profile(
+    out = kit_profile(
         write_parquet(tmp_path / "a.parquet", documents, row_group_size=70), tmp_path / "out", ngrams=2
     )
 
@@ -70,29 +71,33 @@ def test_the_largest_groups_of_duplicates_come_first(train):
 
 
 def test_a_test_set_is_found_in_the_training_set(train, tmp_path):
-    test = profile(saved(tmp_path, "test.txt", f"new\ntwice\n{BANNER}\nTwice\n"), tmp_path / "test")
+    test = kit_profile(saved(tmp_path, "test.txt", f"new\ntwice\n{BANNER}\nTwice\n"), tmp_path / "test")
 
-    found = words.shared(test, train)
+    found = words.shared(test, train, exact=True)
 
     assert (found.texts, found.first_documents, found.second_documents, found.first_share) == (2, 2, 5, 0.5)
     assert places(found.listed[1].first.documents) == [("test.txt", "line", 2)]
     assert places(found.listed[1].second.documents) == [("a.parquet", "row", 6), ("b.csv", "line", 5)]
-    assert words.shared(test, profile(saved(tmp_path, "x.txt", "x"), tmp_path / "x")).listed == []
+    assert words.shared(test, kit_profile(saved(tmp_path, "x.txt", "x"), tmp_path / "x")).listed == []
 
 
 def test_changed_sources_are_named_even_at_the_same_size_and_time(train, tmp_path):
     source = tmp_path / "train/c.txt"
     os.utime(source, (1, 1))
     assert words.find(train, "flood").warnings == []
-    assert words.find(train, "flood", 1).warnings == [f"{source} has changed since the profile was made."]
+    assert words.find(train, "flood", 1).warnings == []
 
-    profile(tmp_path / "train", train)
+    kit_profile(tmp_path / "train", train)
     source.write_text(source.read_text().replace("far", "fur"))
+    with pytest.raises(DoubtfulResult, match=r"c\.txt has changed"):
+        words.find(train, "flood", 1)
     os.utime(source, (1, 1))
-    assert "the sources have changed" in words.find(train, "flood").warnings[0]
+    accepting = words.WordsOptions(accept=["changed-sources"])
+    assert "the sources have changed" in words.find(train, "flood", options=accepting).warnings[0]
 
     source.unlink()
-    assert words.find(train, "flood").warnings == [f"{source} is gone, so its documents are not listed."]
+    with pytest.raises(InputError, match=r"c\.txt is gone"):
+        words.find(train, "flood", 1)
 
 
 def test_a_profile_that_does_not_record_its_files_takes_them_as_an_argument(train, tmp_path):
@@ -100,18 +105,22 @@ def test_a_profile_that_does_not_record_its_files_takes_them_as_an_argument(trai
 
     with pytest.raises(InputError, match=r"does not record the files.*--source"):
         words.find(train, "flood")
-    unplaced = words.duplicates(train)
+    unplaced = words.duplicates(train, exact=True)
     assert ([group.count for group in unplaced.groups], len(unplaced.warnings)) == ([3, 2], 1)
     found = words.find(train, "flood", source=tmp_path / "train")
     assert (len(found.documents), found.warnings) == (3, [])
-    assert words.find(train, "flood", 1, source=tmp_path / "train/a.parquet").warnings
+    with pytest.raises(DoubtfulResult, match="not those that"):
+        words.find(train, "flood", 1, source=tmp_path / "train/a.parquet")
 
 
 def test_published_and_merged_profiles_know_their_files(train, tmp_path):
     saved(tmp_path, "home/landing/words/2026-03-01/d.jsonl", '{"body": "x"}\n{"body": "A flood"}\n')
     saved(tmp_path, "home/landing/words/2026-03-01/e.jsonl", '{"body": "flood"}\nbad\n')
     api.run(
-        "words", "2026-03-01", options={"doc_column": "body", "skip_bad_files": True}, home=tmp_path / "home"
+        "words",
+        "2026-03-01",
+        options={"doc_column": "body", "skip_bad_files": True, "tokenizer": "kit", "accept": ["all"]},
+        home=tmp_path / "home",
     )
     day = shutil.move(tmp_path / "home", tmp_path / "moved") / "published/words/2026-03-01"
 
@@ -124,7 +133,7 @@ def test_published_and_merged_profiles_know_their_files(train, tmp_path):
 
 def test_the_commands_print_places_and_keep_text_as_text(tailrace, tmp_path):
     source = saved(tmp_path, "a.txt", "red \x1b[31m alert\nother\nred \x1b[31m alert\n")
-    out = profile(source, tmp_path / "out")
+    out = kit_profile(source, tmp_path / "out")
 
     found = tailrace("words", "find", out, "alert", "-n", "1")
     groups = tailrace("words", "duplicates", out).stdout
@@ -135,3 +144,11 @@ def test_the_commands_print_places_and_keep_text_as_text(tailrace, tmp_path):
     assert groups == f"2 copies: red \\x1b[31m alert\n  {source}, line 1\n  {source}, line 3\n"
     assert [json.loads(line)["first"]["count"] for line in both.stdout.splitlines()] == [2, 1]
     assert "2 texts in both: 3 documents" in both.stderr
+
+
+def test_a_stored_default_column_still_finds_the_usual_names(tmp_path):
+    out = kit_profile(saved(tmp_path, "a.jsonl", '{"text": "flood"}'), tmp_path / "out")
+    sources = out / "sources.json"
+    sources.write_text(sources.read_text().replace('"doc_column": null', '"doc_column": "contents"'))
+
+    assert len(words.find(out, "flood").documents) == 1

@@ -10,20 +10,21 @@ from hypothesis import strategies as st
 
 import tailrace as api
 from tailrace import InputError, words
+from tailrace.sdk.doubts import DoubtfulResult
 from tailrace.words.readers import content, json_records
-from tests.words.corpus import counted, profile, read, rows, saved, summary, tables, texts, write_parquet
+from tests.words.corpus import counted, kit_profile, read, rows, saved, summary, tables, texts, write_parquet
 from tests.words.forms import COMPRESSIONS, FORMS, warc_record
 
 TEXTS = ["Café au lait", "", 'Say "grüß dich",\nthen\tgo; [now] {x} \\', "Café au lait", "# €5 😀"]
 RECORDS = [{"id": n, "text": text, "language": "fr" if n % 2 else "de"} for n, text in enumerate(TEXTS)]
 NESTING_FORMS = ["parquet", "arrow", "jsonl", "indented.json"]
-OPTIONS = {"doc_column": "text", "group_column": "language"}
+OPTIONS = {"tokenizer": "kit", "doc_column": "text", "group_column": "language"}
 
 
 @pytest.fixture(scope="module")
 def clean(tmp_path_factory):
     folder = tmp_path_factory.mktemp("clean")
-    out = profile(saved(folder, "in.parquet", FORMS["parquet"](RECORDS)), folder / "out", **OPTIONS)
+    out = kit_profile(saved(folder, "in.parquet", FORMS["parquet"](RECORDS)), folder / "out", **OPTIONS)
     assert rows(out) == counted(TEXTS)
     return tables(out)
 
@@ -32,7 +33,7 @@ def clean(tmp_path_factory):
 def test_every_form_gives_the_same_profile(tmp_path, clean, form):
     saved(tmp_path, f"in/a.{form}", FORMS[form](RECORDS))
 
-    assert tables(profile(tmp_path / "in", tmp_path / "out", shards=2, **OPTIONS)) == clean
+    assert tables(kit_profile(tmp_path / "in", tmp_path / "out", shards=2, **OPTIONS)) == clean
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -81,7 +82,7 @@ def test_a_message_may_be_text_or_a_list_of_parts(tmp_path):
 
     assert texts(source, doc_column="messages.content.text") == ["What is this?\nA cat"]
     with pytest.raises(InputError, match=r"line 1: .*Name one of its fields: .*'messages.content.text'"):
-        profile(source, tmp_path / "out", doc_column="messages.content")
+        kit_profile(source, tmp_path / "out", doc_column="messages.content")
 
 
 leaves = st.one_of(st.none(), st.text(max_size=4), st.sampled_from(["\ud83d", "\udc00", 7]))
@@ -119,25 +120,24 @@ def test_records_are_whole_wherever_a_block_ends(tmp_path, monkeypatch, form):
 
 
 @pytest.mark.parametrize("form", ["parquet", "jsonl", "csv"])
-def test_the_one_plain_candidate_is_taken_with_a_warning(tmp_path, form):
-    for name in "abc":
-        saved(tmp_path, f"in/{name}.{form}", FORMS[form](RECORDS))
-    both = saved(tmp_path, f"both.{form}", FORMS[form]([{"text": "a", "content": "b"}]))
+def test_the_one_plain_candidate_is_taken_and_two_are_ambiguous(tmp_path, form):
+    saved(tmp_path, f"in/a.{form}", FORMS[form](RECORDS))
 
-    (warning,) = words.profile(tmp_path / "in", tmp_path / "out").warnings
-
-    assert warning.startswith(f"a.{form} and 2 other files: no ")
-    assert "'contents', so 'text' was counted" in warning
-    with pytest.raises(InputError, match="It has: 'text', 'content'"):
-        profile(both, tmp_path / "out")
+    assert words.profile(tmp_path / "in", tmp_path / "out").warnings == []
+    for other in ("content", "contents"):
+        both = saved(tmp_path, f"both.{form}", FORMS[form]([{"text": "a", other: "b"}]))
+        with pytest.raises(InputError, match=r"ambiguous which .* is the text.*doc_column"):
+            texts(both)
+        assert texts(both, doc_column=other) == ["b"]
     with pytest.raises(InputError, match=r"'contents'\. It has: 'id', 'text', 'language'"):
-        profile(tmp_path / "in", tmp_path / "out", doc_column="contents")
+        kit_profile(tmp_path / "in", tmp_path / "out", doc_column="contents")
 
 
-def test_the_default_field_wins_even_if_it_appears_late(tmp_path):
+def test_a_second_usual_name_is_noticed_even_if_it_appears_late(tmp_path):
     source = saved(tmp_path, "a.jsonl", '{"text": "no"}\n' * 500 + '{"contents": "yes"}\n')
 
-    assert read(source) == [(501, "yes")]
+    with pytest.raises(InputError, match="it has 'contents' and 'text'"):
+        read(source)
 
 
 @pytest.mark.parametrize(
@@ -178,7 +178,7 @@ LATE_QUOTE = "id\ttext\n" + "1\tplain\n" * 9000 + '2\t"Hi," he said\n'
         ("a.json", '[{"text": "a"}, "b"]', "record 2: expected a JSON object"),
         ("a.csv", 'id,text\n1,ok\n2,"open\n3,lost\n', "line 3: a quoted cell .* is never closed"),
         ("a.csv", "id,text\n1,one, two\n", "line 2: the row has 3 cells, not 2"),
-        ("a.csv", "1,a\n2,text\n3,b\n", "no column 'contents'. It has: '1', 'a'"),
+        ("a.csv", "1,a\n2,text\n3,b\n", "no column 'contents' or 'text' or 'content'. It has: '1', 'a'"),
         ("a.csv", "text,text\na,b\n", "2 columns are called 'text'"),
         ("a.csv", "text\nok\ncafé\n".encode("cp1252"), "line 3: not valid UTF-8"),
         ("a.tsv", 'id\ttext\n1\t"Open\n2\tshut"\n', "line 2: .*each look like a row.*raw-tsv"),
@@ -199,7 +199,7 @@ LATE_QUOTE = "id\ttext\n" + "1\tplain\n" * 9000 + '2\t"Hi," he said\n'
 )
 def test_a_bad_file_is_refused_with_its_place_and_cause(tmp_path, name, data, message):
     with pytest.raises(InputError, match=f"{name}.*{message}"):
-        profile(saved(tmp_path, name, data), tmp_path / "out")
+        kit_profile(saved(tmp_path, name, data), tmp_path / "out")
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -224,7 +224,9 @@ def save_dataset(folder, records):
     saved(
         folder,
         "state.json",
-        json.dumps({"_data_files": [{"filename": "data-00000-of-00001.arrow"}]}, indent=2),
+        json.dumps(
+            {"_data_files": [{"filename": "data-00000-of-00001.arrow"}], "_split": folder.name}, indent=2
+        ),
     )
 
 
@@ -236,16 +238,19 @@ def test_a_saved_dataset_gives_the_files_that_it_lists(tmp_path, clean):
     direct = words.profile(tmp_path / "in", tmp_path / "out", words.WordsOptions(**OPTIONS))
     published = api.run("words", "2026-03-01", input=tmp_path / "in", options=OPTIONS, home=tmp_path / "home")
 
-    caches = [f"{split}/cache-0123456789abcdef.arrow" for split in ("test", "train")]
     assert tables(tmp_path / "out") == tables(published.path) == clean
-    assert direct.details["unread_files"] == published.manifest["details"]["unread_files"] == caches
-    assert len(direct.warnings) == 2
+    assert (
+        direct.details["unread_files"]
+        == published.manifest["details"]["unread_files"]
+        == direct.warnings
+        == []
+    )
     assert words.find(published.path, "lait").warnings == []
     (tmp_path / "in/test/data-00000-of-00001.arrow").unlink()
     with pytest.raises(
         InputError, match=r"state\.json: it lists data-00000-of-00001\.arrow, which is not there"
     ):
-        profile(tmp_path / "in", tmp_path / "out")
+        kit_profile(tmp_path / "in", tmp_path / "out")
 
 
 def test_tables_and_unnamed_text_beside_a_corpus_are_left_unread_unless_they_are_named(tmp_path):
@@ -255,20 +260,22 @@ def test_tables_and_unnamed_text_beside_a_corpus_are_left_unread_unless_they_are
     saved(tmp_path, "in/log.1", "started\n")
     saved(tmp_path, "in/README.md", "About\n")
 
-    result = words.profile(tmp_path / "in/*", tmp_path / "out")
+    with pytest.raises(DoubtfulResult, match=r"2 of 4 files.*labels\.csv, log\.1"):
+        words.profile(tmp_path / "in/*", tmp_path / "out")
+    result = words.profile(tmp_path / "in/*", tmp_path / "out", words.WordsOptions(accept=["unread-files"]))
 
     assert rows(tmp_path / "out") == counted(["one", "two"])
     assert result.details["unread_files"] == ["labels.csv", "log.1"]
     assert len(result.warnings) == 3
     with pytest.raises(InputError, match=r"labels\.csv: no column 'contents'"):
-        profile([corpus, labels], tmp_path / "out")
+        kit_profile([corpus, labels], tmp_path / "out")
 
 
 def test_plain_text_is_in_the_null_group(tmp_path):
     write_parquet(tmp_path / "in/a.parquet", ["a"], {"g": pa.array(["x"])})
     saved(tmp_path, "in/b.txt", "b\nb c\n")
 
-    out = profile(tmp_path / "in", tmp_path / "out", group_column="g")
+    out = kit_profile(tmp_path / "in", tmp_path / "out", group_column="g")
 
     assert [row[:2] for row in rows(out, "groups")] == [(None, 2), ("x", 1)]
     assert summary(out)["documents"] == 3

@@ -14,7 +14,7 @@ from tests.words.corpus import (
     contents,
     counted,
     json_lines,
-    profile,
+    kit_profile,
     read_blocks,
     rows,
     saved,
@@ -34,7 +34,7 @@ def zstd(data):
 @pytest.fixture(scope="module")
 def clean(tmp_path_factory):
     folder = tmp_path_factory.mktemp("clean")
-    out = profile(write_parquet(folder / "in.parquet", LINES), folder / "out")
+    out = kit_profile(write_parquet(folder / "in.parquet", LINES), folder / "out")
     assert rows(out) == counted(LINES)
     return tables(out)
 
@@ -58,7 +58,7 @@ WAYS_TO_SAVE = {
 def test_files_as_people_save_them_give_the_clean_result(tmp_path, clean, way, name, text):
     source = saved(tmp_path, name, WAYS_TO_SAVE[way](text))
 
-    assert tables(profile(source, tmp_path / "out", shards=3)) == clean
+    assert tables(kit_profile(source, tmp_path / "out", shards=3)) == clean
 
 
 @pytest.mark.parametrize(
@@ -72,15 +72,15 @@ def test_files_as_people_save_them_give_the_clean_result(tmp_path, clean, way, n
     ],
 )
 def test_json_lines_may_vary(tmp_path, clean, text):
-    assert tables(profile(saved(tmp_path, "a.json", text), tmp_path / "out")) == clean
+    assert tables(kit_profile(saved(tmp_path, "a.json", text), tmp_path / "out")) == clean
 
 
 def test_another_encoding_is_refused_until_it_is_named(tmp_path, clean):
     source = saved(tmp_path, "a.txt", TEXT.encode("cp1252"))
 
     with pytest.raises(InputError, match=r"a.txt, line 1: not valid UTF-8.*encoding option"):
-        profile(source, tmp_path / "out")
-    assert tables(profile(source, tmp_path / "out", encoding="cp1252")) == clean
+        kit_profile(source, tmp_path / "out")
+    assert tables(kit_profile(source, tmp_path / "out", encoding="cp1252")) == clean
     with pytest.raises(UsageError, match="'rot13' is not an encoding"):
         words.WordsOptions.parse({"encoding": "rot13"})
 
@@ -91,12 +91,12 @@ def test_every_kind_of_string_column_is_read(tmp_path, clean, kind, use_dictiona
     column = pa.array([None, *LINES]).cast(kind)
     source = write_parquet(tmp_path / "no-ending", column, use_dictionary=use_dictionary)
 
-    assert tables(profile(source, tmp_path / "out")) == clean
+    assert tables(kit_profile(source, tmp_path / "out")) == clean
     assert summary(tmp_path / "out")["null_documents"] == 1
 
 
 def test_a_text_file_can_be_one_document(tmp_path):
-    out = profile(saved(tmp_path, "a.txt", TEXT), tmp_path / "out", text_document="file", shards=3)
+    out = kit_profile(saved(tmp_path, "a.txt", TEXT), tmp_path / "out", text_document="file", shards=3)
 
     assert rows(out) == counted([TEXT])
 
@@ -107,7 +107,7 @@ def test_nested_and_numeric_groups_are_alike_in_parquet_and_json(tmp_path, value
     pq.write_table(pa.Table.from_pylist(records), tmp_path / "a.parquet")
     saved(tmp_path, "b.jsonl", "\n".join(map(json.dumps, records)))
 
-    out = profile(tmp_path, tmp_path / "out", doc_column="doc.text", group_column="doc.year")
+    out = kit_profile(tmp_path, tmp_path / "out", doc_column="doc.text", group_column="doc.year")
 
     assert [row[:3] for row in rows(out, "groups")] == [("1", 2, 0), ("2", 2, 0), (None, 2, 2)]
 
@@ -142,14 +142,18 @@ GOOD = b'{"contents": "a", "more": "enough for Arrow to parse the block"}\r\n' *
         ("a.jsonl", GOOD + b"null\n", "line 301: expected one JSON object"),
         ("a.jsonl.gz", gzip.compress(GOOD + b'{"contents": 7}'), "line 301: .*holds a number, not text"),
         ("a.jsonl", b'{"a":' * 100_000, "line 1: the record is nested too deeply"),
-        ("a.jsonl", b'{"body": "a", "url": 1}', "no field 'contents'. It has: 'body', 'url'"),
+        (
+            "a.jsonl",
+            b'{"body": "a", "url": 1}',
+            "no field 'contents' or 'text' or 'content'. It has: 'body', 'url'",
+        ),
         ("a.parquet", b"", "damaged or cut short"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_file_is_named_with_the_place_and_the_cause(tmp_path, name, data, message):
     with pytest.raises(InputError, match=f"{name}.*{message}"):
-        profile(saved(tmp_path, name, data), tmp_path / "out", shards=3)
+        kit_profile(saved(tmp_path, name, data), tmp_path / "out", shards=3)
     assert not (tmp_path / "out").exists()
 
 
@@ -167,17 +171,19 @@ def test_a_bad_file_is_named_with_the_place_and_the_cause(tmp_path, name, data, 
 )
 def test_a_bad_column_is_refused_by_name(tmp_path, column, options, message):
     with pytest.raises(InputError, match=f"a.parquet.*{message}"):
-        profile(write_parquet(tmp_path / "a.parquet", column, row_group_size=2), tmp_path / "out", **options)
+        kit_profile(
+            write_parquet(tmp_path / "a.parquet", column, row_group_size=2), tmp_path / "out", **options
+        )
 
 
 def test_every_schema_is_checked_first_and_the_earlier_profile_stays(tmp_path):
-    out = profile(write_parquet(tmp_path / "in/a.parquet", LINES), tmp_path / "out")
+    out = kit_profile(write_parquet(tmp_path / "in/a.parquet", LINES), tmp_path / "out")
     before = contents(out)
     saved(tmp_path / "in", "b.parquet", "junk")
     saved(tmp_path / "in", "c.jsonl", "{}")
 
     with pytest.raises(InputError, match=r"(?s)2 problems.*b\.parquet.*c\.jsonl"):
-        profile(tmp_path / "in", out)
+        kit_profile(tmp_path / "in", out)
     assert contents(out) == before
 
 
@@ -186,14 +192,18 @@ def test_a_file_that_is_set_aside_is_listed_and_adds_nothing(tmp_path, clean, re
     write_parquet(tmp_path / "a.parquet", LINES)
     saved(tmp_path, "b.jsonl", (GOOD * 3 + b"oops\n") * 2)
 
-    result = words.profile(tmp_path, tmp_path / "out", words.WordsOptions(skip_bad_files=True, **resources))
+    result = words.profile(
+        tmp_path,
+        tmp_path / "out",
+        words.WordsOptions(tokenizer="kit", skip_bad_files=True, accept=["unread-files"], **resources),
+    )
 
     problem = "line 901: expected one JSON object on each line, not 'oops'."
     assert tables(tmp_path / "out") == clean
     assert summary(tmp_path / "out")["bad_files"] == [{"name": "b.jsonl", "problem": problem}]
-    assert result.warnings == [f"set aside b.jsonl: {problem}"]
+    assert result.warnings[:-1] == [f"set aside b.jsonl: {problem}"]
     with pytest.raises(InputError, match="line 901"):
-        profile(tmp_path / "b.jsonl", tmp_path / "out", skip_bad_files=True)
+        kit_profile(tmp_path / "b.jsonl", tmp_path / "out", skip_bad_files=True)
 
 
 def capped():
@@ -237,7 +247,7 @@ def test_a_bad_file_is_told_from_its_namesakes(tmp_path):
         (tmp_path / folder / "part.jsonl").write_text(text)
 
     summary = words.profile(
-        tmp_path / "*/part.jsonl", tmp_path / "out", words.WordsOptions(skip_bad_files=True)
+        tmp_path / "*/part.jsonl", tmp_path / "out", words.WordsOptions(skip_bad_files=True, accept=["all"])
     )
 
     assert str(tmp_path / "bad" / "part.jsonl") in summary.warnings[0]

@@ -5,7 +5,6 @@ import sys
 
 import numpy as np
 import pytest
-import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -15,12 +14,14 @@ from tailrace.words.counting.counts_file import CountsDamaged, CountsFile, key_r
 from tailrace.words.counting.prefixes import split_by_prefix
 from tailrace.words.counting.sorting import ResourceBudget, merge_runs, sort_counts
 from tailrace.words.counting.tally import Tally
+from tailrace.words.text.containment import Questions
 from tailrace.words.text.lines import line_bounds
 from tailrace.words.text.measures import characters_and_lines, fingerprints
+from tailrace.words.text.minhash import signatures
 from tailrace.words.text.strings import PADDING, Strings, phrases
 from tailrace.words.text.tokenizer import tokenize
 from tests.conftest import ROOT
-from tests.words.corpus import AWKWARD, SEPARATORS, counted, split
+from tests.words.corpus import AWKWARD, SEPARATORS, as_strings, counted, split, tokenized
 
 pieces = st.one_of(
     st.sampled_from(AWKWARD),
@@ -28,17 +29,6 @@ pieces = st.one_of(
     st.sampled_from([" ", ". ", ' "', "Word", "x" * 15, "y" * 62, "z" * 200]),
 )
 corpora = st.lists(st.lists(pieces, max_size=60).map("".join), max_size=6)
-
-
-def as_strings(documents):
-    return Strings.of([text.encode() for text in documents])
-
-
-def tokenized(documents, tokenizer="kit"):
-    found = tokenize(as_strings(documents), tokenizer)
-    data = found.data.tobytes()
-    flat = [data[start:stop].decode() for start, stop in zip(found.starts, found.stops, strict=True)]
-    return [flat[start:stop] for start, stop in zip(found.bounds, found.bounds[1:], strict=False)]
 
 
 def listed(run):
@@ -89,30 +79,6 @@ def test_counts_and_document_frequencies_follow_the_rule(tmp_path_factory, docum
     run = sort_counts(merge_runs(tally.finish(), BY_KEY, budget), BY_COUNT, budget)
 
     assert [(key.decode(), *values) for key, *values in listed(run)] == counted(documents)
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("Don't re-use a@b.com, 3.14 -- C++", "don't re use a b.com 3.14 c"),
-        ("It’s “quoted” — ok… 1,000.5 snake_case ΟΔΟΣ.", "it’s quoted ok 1,000.5 snake_case οδος"),
-        ("日本語のテキスト。😀 cafe\u0301", "日 本 語 の テキスト cafe\u0301"),
-        ('צה"ל a:b 1:2 a..b', 'צה"ל a:b 1 2 a b'),
-    ],
-)
-def test_the_unicode_tokenizer_splits_at_word_boundaries(text, expected):
-    assert tokenized([text, "", text], "unicode") == [expected.split(), [], expected.split()]
-
-
-def test_the_unicode_tokenizer_agrees_with_the_regex_package():
-    rng = random.Random(0)
-    texts = ["".join(rng.choices("aBé12 .,:;_-\nカナ語😀Σ", k=12)) for _ in range(2000)]
-
-    def by_regex(text):
-        segments = regex.split(r"(?wV1)\b", text.lower())
-        return [segment for segment in segments if regex.search(r"[\p{L}\p{N}]", segment)]
-
-    assert tokenized(texts, "unicode") == [by_regex(text) for text in texts]
 
 
 keys = st.lists(st.sampled_from([b"", b"\0", b"\xff", b"a", b"abcdefg"]), max_size=5).map(b"".join)
@@ -189,7 +155,15 @@ def test_any_damage_to_a_counts_file_is_noticed(counts_file):
 def fuzz(scratch):
     rng, budget = random.Random(0), ResourceBudget(scratch, 1, 1 << 20)
     alphabet = [*(c.encode() for c in AWKWARD), b"a ", b"a" * 70, b"\xc8", b"\xf7", b"\xff", b"\x80"]
-    worst = [["Ⱥ".encode() * 99], [b"a " * 99 + b"a"], [b"a"] * 99, [b""] * 99]
+    worst = [
+        [b"I" * 99],
+        ["語 ".encode() * 99],
+        [b"\xff"] * 99,
+        ["Ⱥ".encode() * 99],
+        [b"a " * 99 + b"a"],
+        [b"a"] * 99,
+        [b""] * 99,
+    ]
     for documents in [
         *worst,
         *([b"".join(rng.choices(alphabet, k=k)) for k in (1, 30, 3)] for _ in range(300)),
@@ -203,8 +177,10 @@ def fuzz(scratch):
         strings.joined(np.arange(len(strings)), np.array([0, len(strings)]))
         text = bytes(rng.choices(b'{}[]",\\ 1\n', k=rng.randrange(20)))
         find_values(text)
-        for tokenizer in ("kit", "unicode"):
+        for tokenizer in ("kit", "unicode", "turkish"):
             found = tokenize(strings, tokenizer)
+            signatures(found)
+            Questions(Strings.concat([strings, strings]), "unicode").find(found)
             for words in (found, phrases(Strings.repeated(b"g", len(strings)), found, 2)):
                 assert (words.stops + PADDING <= len(words.data)).all()  # Wide loads are not checked.
                 tally.add(words)

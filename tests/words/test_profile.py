@@ -12,8 +12,8 @@ from tailrace.words.counting import sorting, tally
 from tests.words.corpus import (
     contents,
     counted,
+    kit_profile,
     phrases,
-    profile,
     random_documents,
     rows,
     split,
@@ -39,12 +39,12 @@ def corpus(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def whole(corpus, tmp_path_factory):
-    return profile(corpus, tmp_path_factory.mktemp("whole"), threads=1, **EVERYTHING)
+    return kit_profile(corpus, tmp_path_factory.mktemp("whole"), threads=1, **EVERYTHING)
 
 
 @pytest.mark.parametrize("name", ["sample1", "edge_cases"])
 def test_counts_equal_the_kits_but_for_its_null_document(reference_data, tmp_path, name):
-    profile(reference_data / "words" / f"{name}.parquet", tmp_path, kit_output=True)
+    kit_profile(reference_data / "words" / f"{name}.parquet", tmp_path, kit_output=True)
 
     expected = (reference_data / "words/expected" / f"{name}.csv").read_bytes().splitlines()
     expected = [line for line in expected if (name, line) != ("edge_cases", b"none,1")]
@@ -53,7 +53,7 @@ def test_counts_equal_the_kits_but_for_its_null_document(reference_data, tmp_pat
 
 
 def test_statistics_equal_the_kits(reference_data, tmp_path):
-    profile(reference_data / "words/sample1.parquet", tmp_path, kit_output=True)
+    kit_profile(reference_data / "words/sample1.parquet", tmp_path, kit_output=True)
 
     ours, theirs = (
         json.loads(path.read_text())["job_output_stats"]
@@ -109,7 +109,13 @@ def test_the_most_common_phrases_are_exact(whole):
     expected = counted(DOCUMENTS, partial(phrases, size=2))
 
     assert rows(whole, "ngrams") == expected[:40]
-    assert summary(whole)["ngrams"] == {"size": 2, "max_undercount": 0, "max_unlisted": expected[40][1]}
+    assert summary(whole)["ngrams"] == {
+        "size": 2,
+        "max_undercount": 0,
+        "max_unlisted": expected[40][1],
+        "max_unstored": 0,
+    }
+    assert rows(whole, "rarer_ngrams") == expected[40:]
 
 
 def test_each_group_has_its_figures_and_words(whole):
@@ -133,7 +139,7 @@ def test_each_group_has_its_figures_and_words(whole):
     ],
 )
 def test_every_byte_is_the_same_for_any_threads_memory_or_shards(corpus, whole, tmp_path, resources):
-    assert contents(profile(corpus, tmp_path, **EVERYTHING, **resources)) == contents(whole)
+    assert contents(kit_profile(corpus, tmp_path, **EVERYTHING, **resources)) == contents(whole)
 
 
 def test_a_vocabulary_larger_than_memory_spills_and_stays_exact(tmp_path, monkeypatch):
@@ -146,7 +152,7 @@ def test_a_vocabulary_larger_than_memory_spills_and_stays_exact(tmp_path, monkey
             module, "spill", lambda *a, name=module.__name__: spills.update([name]) or spill(*a)
         )
 
-    profile(write_parquet(tmp_path / "in.parquet", documents), tmp_path / "out", memory="2M", threads=2)
+    kit_profile(write_parquet(tmp_path / "in.parquet", documents), tmp_path / "out", memory="2M", threads=2)
 
     assert rows(tmp_path / "out") == counted(documents)
     assert len(spills) == 2
@@ -156,7 +162,7 @@ def test_very_long_words_are_counted_whole(tmp_path):
     long = "Ab" * 1_500_000
     documents = [f"{long} {long}c {long}", long.upper() + ".", "Σ" * 400_000]
 
-    profile(write_parquet(tmp_path / "in.parquet", documents), tmp_path / "out", memory="4M")
+    kit_profile(write_parquet(tmp_path / "in.parquet", documents), tmp_path / "out", memory="4M")
 
     assert rows(tmp_path / "out") == counted(documents)
 
@@ -166,7 +172,7 @@ def test_very_long_words_are_counted_whole(tmp_path):
 def test_no_words_give_an_empty_table(tmp_path, documents, shards):
     source = write_parquet(tmp_path / "in.parquet", documents, {"language": ["en"] * len(documents)})
 
-    out = profile(source, tmp_path / "out", shards=shards, kit_output=True, **EVERYTHING)
+    out = kit_profile(source, tmp_path / "out", shards=shards, kit_output=True, **EVERYTHING)
 
     assert pq.read_schema(out / "words.parquet").names == ["word", "count", "documents"]
     assert (rows(out), (out / "words.csv").read_bytes()) == ([], b"")
@@ -175,7 +181,7 @@ def test_no_words_give_an_empty_table(tmp_path, documents, shards):
 def test_the_tokenizer_is_named_and_the_csv_keeps_its_words(tmp_path):
     source = write_parquet(tmp_path / "in.parquet", ["1,000 =cmd() don't"])
 
-    out = profile(source, tmp_path / "out", tokenizer="unicode", kit_output=True)
+    out = kit_profile(source, tmp_path / "out", tokenizer="unicode", kit_output=True)
 
     assert summary(out)["tokenizer"] == "unicode"
     assert json.loads(pq.read_schema(out / "words.parquet").metadata[b"tailrace"])["tokenizer"] == "unicode"
@@ -185,10 +191,10 @@ def test_the_tokenizer_is_named_and_the_csv_keeps_its_words(tmp_path):
 
 def test_a_rerun_replaces_its_own_files_and_neither_counts_them_nor_removes_others(tmp_path):
     write_parquet(tmp_path / "in.parquet", ["a b"])
-    out = profile(tmp_path, tmp_path / "out", ngrams=2, kit_output=True)
+    out = kit_profile(tmp_path, tmp_path / "out", ngrams=2, kit_output=True)
     (out / "notes.md").write_text("mine")
 
-    result = words.profile(tmp_path, out)
+    result = words.profile(tmp_path, out, words.WordsOptions(accept=["unread-files"]))
 
     assert rows(out) == [("a", 1, 1), ("b", 1, 1)]
     kept = {
@@ -200,7 +206,8 @@ def test_a_rerun_replaces_its_own_files_and_neither_counts_them_nor_removes_othe
         "notes.md",
     }
     assert {path.name for path in out.iterdir()} == kept
-    assert result.warnings == ["1 file was not recognised as input, and not read: out/notes.md"]
+    assert len(result.warnings) == 1
+    assert "unread or empty: out/notes.md." in result.warnings[0]
 
 
 def test_top_and_lookup_answer_from_the_stored_profile(whole):

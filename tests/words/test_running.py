@@ -39,7 +39,10 @@ def test_any_shards_and_any_resume_give_the_same_bytes(tmp_path):
     (tmp_path / "b.jsonl").write_text('{"contents": "a b", "g": "x"}\nbad\n' * 9)
 
     check_pipeline(
-        PIPELINE, tmp_path, {"ngrams": 2, "group_column": "g", "skip_bad_records": True}, shards=(1, 3)
+        PIPELINE,
+        tmp_path,
+        {"ngrams": 2, "group_column": "g", "skip_bad_records": True, "accept": ["lost-rows"]},
+        shards=(1, 3),
     )
 
 
@@ -102,7 +105,7 @@ def test_the_commands_work_together(tailrace, tmp_path):
     assert "documents: 2\n" in tailrace("words", "merge", a, b, "-o", b).stdout
     assert [line.split() for line in tailrace("words", "top", b, "-n", "2").stdout.splitlines()[1:]] == [
         ["river", "3", "2", "1"],
-        ["\\x1b31m", "1", "1", "2"],
+        ["31m", "1", "1", "2"],
     ]
     found = json.loads(tailrace("words", "lookup", b, "Flood!", "--json").stdout)
     assert found == {"word": "flood", "count": 1, "documents": 1, "rank": 3}

@@ -83,7 +83,7 @@ def test_padding_truncation_and_added_tokens_do_not_change_the_count(corpus, tok
 
 
 def test_tokens_are_merged_if_every_profile_has_them(corpus, tokenizer, tmp_path):
-    options = {"count_tokens": tokenizer, "group_column": "g"}
+    options = {"count_tokens": tokenizer, "group_column": "g", "accept": ["lost-rows"]}
     a, b = (profile(corpus / f"{name}.parquet", tmp_path / name, **options) for name in "ab")
     without = profile(corpus / "b.parquet", tmp_path / "without", group_column="g")
 

@@ -9,6 +9,7 @@ from tailrace.sdk.direct import as_locations
 from tailrace.sdk.lazy import lazy
 from tailrace.sdk.meter import Meter
 from tailrace.sdk.storage.locations import PathLike, locate
+from tailrace.words.clean.pipeline import CleanOptions
 from tailrace.words.finding.results import Duplicates, Matches, Overlap
 from tailrace.words.options import WordsOptions
 from tailrace.words.profiles.answers import Comparison, WordCount
@@ -23,6 +24,9 @@ _look_up = lazy("tailrace.words.profiles.queries:look_up")
 _open_rereader = lazy("tailrace.words.finding.opening:open_rereader")
 _find_phrase = lazy("tailrace.words.finding.phrases:find_phrase")
 _find_duplicates = lazy("tailrace.words.finding.copies:find_duplicates")
+_find_near_duplicates = lazy("tailrace.words.finding.near_copies:find_near_duplicates")
+_find_contained = lazy("tailrace.words.finding.leaks:find_contained")
+_clean_corpus = lazy("tailrace.words.clean.direct:clean_corpus")
 _find_shared = lazy("tailrace.words.finding.copies:find_shared")
 
 
@@ -49,7 +53,8 @@ def merge(
 ) -> Summary:
     """Add stored profiles into the folder `output`, which may be one of them.
 
-    Of the options, `top_ngrams`, `kit_output`, `threads` and `memory` apply.
+    A profile that another of them holds already is not added again. Of the options, `top_ngrams`,
+    `near_duplicates`, `kit_output`, `accept`, `threads` and `memory` apply.
     """
     opened = [open_profile(path) for path in as_locations(profiles)]
     return _merge_into(opened, locate(output), options or WordsOptions(), meter)
@@ -65,7 +70,7 @@ def compare(
 ) -> Comparison:
     """The divergence of two stored profiles, and up to `limit` each of new, lost and shifted words.
 
-    Of the options, `threads` and `memory` apply.
+    Of the options, `accept`, `threads` and `memory` apply.
     """
     profiles = open_profile(before), open_profile(after)
     return _compare_profiles(*profiles, _checked(limit), options or WordsOptions(), meter or Meter())
@@ -95,10 +100,11 @@ def find(
     """The first `limit` documents that hold a word or a phrase, or all of them if `limit` is None.
 
     It reads the profile's files again. `source` names them if they have moved, or if the profile does not
-    record them; `options` then says how to read them. Otherwise only its `threads` applies.
+    record them; `options` then says how to read them. Otherwise only its `accept` and `threads` apply.
     """
-    reader = _open_rereader(profile, source, options or WordsOptions(), meter or Meter())
-    return _find_phrase(reader, phrase, _checked(limit))
+    options = options or WordsOptions()
+    reader = _open_rereader(profile, source, options, meter or Meter())
+    return _find_phrase(reader, phrase, _checked(limit), options.accept)
 
 
 def duplicates(
@@ -107,15 +113,20 @@ def duplicates(
     options: WordsOptions | None = None,
     *,
     each: int | None = 5,
+    exact: bool = False,
     source: Iterable[PathLike] | PathLike | None = None,
     meter: Meter | None = None,
 ) -> Duplicates:
-    """The `limit` largest groups of documents with the same text, and up to `each` documents of a group.
+    """The `limit` largest groups of near-duplicates, or with `exact` of equal texts, each up to `each`.
 
     None stands for all. `source` and `options` are as for `find`.
+    The option `near_duplicates` sets the similarity.
     """
-    reader = _open_rereader(profile, source, options or WordsOptions(), meter or Meter())
-    return _find_duplicates(reader, _checked(limit), _checked(each))
+    options = options or WordsOptions()
+    reader = _open_rereader(profile, source, options, meter or Meter())
+    if exact:
+        return _find_duplicates(reader, _checked(limit), _checked(each))
+    return _find_near_duplicates(reader, _checked(limit), _checked(each), options)
 
 
 def shared(
@@ -125,17 +136,37 @@ def shared(
     options: WordsOptions | None = None,
     *,
     each: int | None = 5,
+    exact: bool = False,
     source: Iterable[PathLike] | PathLike | None = None,
     second_source: Iterable[PathLike] | PathLike | None = None,
     meter: Meter | None = None,
 ) -> Overlap:
-    """How many documents two profiles share, and where `limit` of those texts are in each.
+    """How many of the first profile's texts are inside the second's, and where `limit` of them are in each.
 
-    The other arguments are as for `duplicates`.
+    With `exact`, only equal texts count. The other arguments are as for `duplicates`.
     """
     options, meter = options or WordsOptions(), meter or Meter()
     readers = [_open_rereader(*side, options, meter) for side in ((first, source), (second, second_source))]
-    return _find_shared(*readers, _checked(limit), _checked(each), options)
+    return (_find_shared if exact else _find_contained)(*readers, _checked(limit), _checked(each), options)
+
+
+def clean(
+    profile: PathLike,
+    output: PathLike,
+    options: CleanOptions | None = None,
+    *,
+    against: Iterable[PathLike] | PathLike = (),
+    source: Iterable[PathLike] | PathLike | None = None,
+    meter: Meter | None = None,
+) -> Summary:
+    """Write a profile's corpus to `output/clean`, without its duplicates, near-duplicates and leaks.
+
+    Copies of the documents of the profiles in `against` are removed too, by their signatures alone.
+    `source` names the corpus if it has moved.
+    """
+    return _clean_corpus(
+        profile, locate(output), as_locations(against), source, options or CleanOptions(), meter
+    )
 
 
 def _checked(limit: int | None) -> int | None:

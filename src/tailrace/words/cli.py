@@ -5,17 +5,18 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from tailrace import words
-from tailrace.sdk import Summary
+from tailrace.sdk import Pipeline, Summary
 from tailrace.sdk.cli import ReportFile, command_group, conclude, print_rows, progress_bar, say, with_options
 from tailrace.sdk.errors import one_line, printable
 from tailrace.sdk.summary import counted, format_figure, label
+from tailrace.words.clean.pipeline import PIPELINE as CLEAN_PIPELINE
 from tailrace.words.pipeline import PIPELINE
-from tailrace.words.profiles.answers import shorten
+from tailrace.words.profiles.answers import group_name, shorten
 
 app = command_group(
     "Exact word profiles of text corpora.\n\n\b\nExample:\n  tailrace words profile corpus/ -o profile"
@@ -33,9 +34,10 @@ Source = Annotated[
     ),
 ]
 Each = Annotated[int, typer.Option(metavar="N", help="How many documents to list for each text.")]
+Exact = Annotated[bool, typer.Option("--exact", help="Only texts in which every byte is the same.")]
 Everything = Annotated[bool, typer.Option("--all", help="List them all, with no limit.")]
 
-_REREADING_OPTIONS = ["doc_column", "input_format", "text_document", "encoding", "threads"]
+_REREADING_OPTIONS = ["doc_column", "input_format", "text_document", "encoding", "accept", "threads"]
 
 
 @app.command()
@@ -48,8 +50,8 @@ def profile(
 ) -> None:
     """Count the words of a corpus into DIR/words.parquet.
 
-    It reads parquet, Arrow, JSON, CSV, TSV, WET and text files, which may be compressed. It prints the main
-    figures, and DIR/summary.json has them all. If a file is bad, nothing is written.
+    It reads parquet, Arrow, JSON, CSV, TSV, WET and text files, which may be compressed or in tar archives.
+    It prints the main figures, and DIR/summary.json has them all. If a file is bad, nothing is written.
 
     \b
     Example:
@@ -63,7 +65,9 @@ def profile(
 
 
 @app.command()
-@with_options(words.WordsOptions, only=["top_ngrams", "kit_output", "threads", "memory"])
+@with_options(
+    words.WordsOptions, only=["top_ngrams", "near_duplicates", "kit_output", "accept", "threads", "memory"]
+)
 def merge(
     profiles: Annotated[list[str], typer.Argument(metavar="PROFILE...", help="The profiles' folders.")],
     output: Output,
@@ -81,10 +85,36 @@ def merge(
     _conclude(summary, report)
 
 
-def _conclude(summary: Summary, report: str | None) -> None:
+@app.command()
+@with_options(words.CleanOptions)
+def clean(
+    profile: Profile,
+    output: Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="Where to write the corpus.")],
+    options: words.CleanOptions,
+    against: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PROFILE", help="Also remove copies of its documents. It needs signatures."),
+    ] = None,
+    source: Source = None,
+    report: ReportFile = None,
+) -> None:
+    """Write a profile's corpus to DIR/clean, without its duplicates, near-duplicates and leaks.
+
+    Each file keeps its format and every field. DIR/removed.parquet says what each removed document matched.
+
+    \b
+    Example:
+      tailrace words clean tuesday -o fresh --against monday --test-sets benchmarks/
+    """
+    with progress_bar() as meter:
+        summary = words.clean(profile, output, options, against=against or (), source=source, meter=meter)
+    _conclude(summary, report, CLEAN_PIPELINE)
+
+
+def _conclude(summary: Summary, report: str | None, pipeline: Pipeline[Any] = PIPELINE) -> None:
     for name, value in summary.figures.items():
         print(f"{label(name)}: {value}")
-    conclude(PIPELINE, summary, report)
+    conclude(pipeline, summary, report)
 
 
 @app.command()
@@ -130,7 +160,7 @@ def _print_counts(rows: Sequence[words.WordCount], as_json: bool) -> None:
 
 
 @app.command()
-@with_options(words.WordsOptions, only=["max_drift", "threads", "memory"])
+@with_options(words.WordsOptions, only=["max_drift", "accept", "threads", "memory"])
 def compare(
     before: Annotated[str, typer.Argument(metavar="BEFORE", help="The earlier profile's folder.")],
     after: Annotated[str, typer.Argument(metavar="AFTER", help="The later one's.")],
@@ -160,6 +190,19 @@ def compare(
                     [shorten(c.word), c.before, c.after, f"{c.log_odds:+.2f}", f"{c.z:+.1f}"] for c in changes
                 ]
                 print_rows([title, "before", "after", "log-odds", "z"], cells)
+        if found.groups:
+            print()
+            cells = [
+                [
+                    group_name(g.group),
+                    f"{g.divergence:.6f}",
+                    g.documents_before,
+                    g.documents_after or "vanished",
+                ]
+                for g in found.groups[:limit]
+            ]
+            print_rows(["group", "divergence", "documents before", "documents after"], cells)
+    _warn(found.warnings)
     if options.max_drift is not None and found.divergence > options.max_drift:
         say(f"The divergence is above the limit of {options.max_drift:g}.")
         raise typer.Exit(1)
@@ -197,17 +240,20 @@ def find(
 
 
 @app.command()
-@with_options(words.WordsOptions, only=_REREADING_OPTIONS)
+@with_options(words.WordsOptions, only=[*_REREADING_OPTIONS, "near_duplicates", "memory"])
 def duplicates(
     profile: Profile,
     options: words.WordsOptions,
     limit: Limit = 10,
     each: Each = 5,
+    exact: Exact = False,
     everything: Everything = False,
     source: Source = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the largest groups of documents that have exactly the same text.
+    """List the largest groups of documents that have the same text, or nearly.
+
+    It uses the signatures of a profile made with --near-duplicates, and otherwise reads the files again.
 
     \b
     Example:
@@ -215,7 +261,9 @@ def duplicates(
     """
     most, most_each = (None, None) if everything else (limit, each)
     with progress_bar("duplicates") as meter:
-        found = words.duplicates(profile, most, options, each=most_each, source=source, meter=meter)
+        found = words.duplicates(
+            profile, most, options, each=most_each, exact=exact, source=source, meter=meter
+        )
     for group in found.groups:
         if as_json:
             print(json.dumps(asdict(group)))
@@ -224,7 +272,7 @@ def duplicates(
             _print_places(group, "  ")
     _warn(found.warnings)
     if not found.groups:
-        say("No two documents have the same text.")
+        say(f"No two documents have the same text{'' if exact else ', or nearly'}.")
 
 
 @app.command()
@@ -235,6 +283,7 @@ def shared(
     options: words.WordsOptions,
     limit: Limit = 20,
     each: Each = 5,
+    exact: Exact = False,
     everything: Everything = False,
     source: Source = None,
     second_source: Annotated[
@@ -242,7 +291,9 @@ def shared(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Count and list the documents whose exact text is in both profiles.
+    """Count and list the documents of FIRST that are inside those of SECOND.
+
+    Case, punctuation, spacing and small edits do not matter.
 
     \b
     Example:
@@ -256,6 +307,7 @@ def shared(
             most,
             options,
             each=most_each,
+            exact=exact,
             source=source,
             second_source=second_source,
             meter=meter,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from tailrace.sdk import Job, Pipeline, Stage, Summary
 from tailrace.sdk.contract import Check, Results
 from tailrace.sdk.lazy import lazy
@@ -18,6 +20,7 @@ _TABLES = (
     "group_words",
     "group_tokens",
     "bad_records",
+    "documents",
 )
 
 
@@ -30,7 +33,7 @@ def _finish(job: Job[WordsOptions], results: Results) -> Summary:
     return summarise(job.output, **results["write"][0])
 
 
-PIPELINE = Pipeline(
+_COUNTING = Pipeline(
     name="words",
     description="Count the words of a text corpus exactly, and measure its drift from day to day.",
     version=2,
@@ -42,6 +45,20 @@ PIPELINE = Pipeline(
     finish=_finish,
     report=report,
     check=Check("drift", lazy("tailrace.words.profiles.drift:check_drift")),
+    doubts={
+        "unread-members": "Over 5 % of a tar archive is in members whose names show no format.",
+        "unicode-versions": "Profiles that are added up or compared used different Unicode or ICU versions.",
+        "changed-sources": "`find`, `duplicates` or `shared` read other documents than the profile counted.",
+    },
     tables={name: f"{name}.parquet" for name in _TABLES},
     commands="tailrace.words.cli:app",
 )
+_ROLL_UP = replace(
+    _COUNTING,
+    recognises=lambda name: name.endswith((".parquet", "/summary.json")),
+    is_side_file=lambda name: True,
+    expects="the datasets of a words feed",
+    stages=[_stage("roll_up")],
+    finish=lazy("tailrace.words.stages.roll_up:finish"),
+)
+PIPELINE = replace(_COUNTING, rollup=_ROLL_UP)

@@ -9,8 +9,10 @@ from typing import Any
 
 from tailrace.sdk import Chart, Summary, Table
 from tailrace.sdk.contract import Json
+from tailrace.sdk.doubts import Doubt
 from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.summary import Section, counted
+from tailrace.words.profiles.answers import group_name
 from tailrace.words.profiles.summary import SUMMARY, ProfileSummary
 
 _FIGURES = (
@@ -20,6 +22,8 @@ _FIGURES = (
     "documents",
     "bytes",
     "duplicate_documents",
+    "near_duplicate_documents",
+    "leaked_documents",
     "empty_documents",
 )
 _FILES_SHOWN, _RECORDS_SHOWN = 20, 5
@@ -32,10 +36,11 @@ def summarise(
     warnings: Sequence[str] = (),
     unread: Mapping[str, str] | None = None,
     descriptions: Sequence[str] = (),
+    doubts: Sequence[Sequence[str]] = (),
 ) -> Summary:
     """`unread` gives the reason for each file that was found to be no part of the corpus.
 
-    `descriptions` are the inputs that only describe a saved dataset.
+    `descriptions` are the inputs that only describe the corpus. Each doubt is a kind and a message.
     """
     profile = ProfileSummary.from_json((folder / SUMMARY).read_bytes(), folder / SUMMARY)
     figures = {name: getattr(profile, name) for name in _FIGURES if getattr(profile, name) is not None}
@@ -52,6 +57,7 @@ def summarise(
         figures=figures,
         details=details | {"unread_files": [file.name for file in profile.bad_files]},
         warnings=[*warnings, *_warnings(profile, charts["bad_records"])],
+        doubts=[Doubt(*doubt) for doubt in doubts],
         chart_data=charts | profile.model_dump(include={"lengths"}),
     )
     return with_unread_files(summary, unread or {})
@@ -123,7 +129,7 @@ def _spec(mark: str, values: list[Json], x: Json, y: Json, **more: Any) -> Json:
 
 
 def _bars(rows: list[list[Any]], name: str, measure: str) -> Json:
-    values = [{name: _name(key), measure: value} for key, value, *_ in rows[:_BARS]]
+    values = [{name: group_name(key), measure: value} for key, value, *_ in rows[:_BARS]]
     x = {"field": measure, "type": "quantitative", "axis": {"tickCount": 5}}
     y = {"field": name, "type": "nominal", "sort": None, "title": None}
     return _spec("bar", values, x, y, height=max(60, 16 * len(values)))
@@ -144,10 +150,6 @@ def _histogram(bins: list[Json], measure: str) -> Json:
     values = [{measure.capitalize(): _range(bin), "Documents": bin["documents"]} for bin in bins]
     x = {"field": measure.capitalize(), "type": "nominal", "sort": None, "axis": {"labelAngle": -40}}
     return _spec("bar", values, x, {"field": "Documents", "type": "quantitative"})
-
-
-def _name(key: str | None) -> str:
-    return "(null)" if key is None else key or "(empty)"
 
 
 def _range(bin: Json) -> str:
@@ -171,7 +173,7 @@ def _tables(summary: Summary) -> Iterator[Table]:
     if data["groups"]:
         columns = [details["group_column"], "Documents", "Null", "Empty", "Bytes", "Words", "Distinct words"]
         columns += ["Tokens"] if details["count_tokens"] else []
-        rows = [[_name(name), *figures][: len(columns)] for name, *figures in data["groups"]]
+        rows = [[group_name(name), *figures][: len(columns)] for name, *figures in data["groups"]]
         yield Table("Groups", columns, rows, f"The largest {len(rows):,} of {details['distinct_groups']:,}.")
     for table, title, column in (
         ("words", "Most common words", "Word"),
@@ -184,7 +186,7 @@ def _tables(summary: Summary) -> Iterator[Table]:
         note = f"The first {len(rows):,} of {details['bad_records']:,}. bad_records.parquet has them all."
         yield Table("Bad records", ["File", "Place", "Problem"], rows, note)
     facts = {
-        "Tokenizer": f"{details['tokenizer']} (Unicode {details['unicode_version']})",
+        "Tokenizer": f"{details['tokenizer']} ({details['unicode_version']})",
         "Files counted": f"{details['source_files']:,}",
         "Files set aside": f"{len(details['bad_files']):,}",
         "Documents with no words": f"{details['wordless_documents']:,}",
@@ -192,4 +194,10 @@ def _tables(summary: Summary) -> Iterator[Table]:
     }
     if tokenizer := details["count_tokens"]:
         facts["Tokens counted with"] = f"{tokenizer['name']} (SHA-256 {tokenizer['sha256'][:12]})"
+    if similarity := details.get("near_duplicates"):
+        facts["Near-duplicates"] = f"At least {similarity:g} similar to an earlier document"
+    if sets := details.get("test_sets"):
+        facts["Test sets"] = (
+            f"{counted(sets['questions'], 'questions')} in {counted(len(sets['files']), 'files')}"
+        )
     yield Table("About this profile", ["Fact", "Value"], list(facts.items()))

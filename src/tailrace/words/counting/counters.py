@@ -6,21 +6,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tailrace.sdk.arrays import Ints
 from tailrace.words.counting.counts import BY_KEY, Counts, SortedCounts
 from tailrace.words.counting.groups import NO_GROUP, as_prefixes, group_figures
 from tailrace.words.counting.lengths import count_group_lengths, count_lengths
 from tailrace.words.counting.sorting import ResourceBudget, Sorter
 from tailrace.words.counting.tally import Tally
+from tailrace.words.matching.describing import Describer, ids_of
 from tailrace.words.options import WordsOptions
 from tailrace.words.readers.documents import Documents
 from tailrace.words.text.measures import characters_and_lines, fingerprints
-from tailrace.words.text.strings import Strings, phrases, spans
+from tailrace.words.text.strings import SLICE_BYTES, Strings, Words, phrases, spans
 from tailrace.words.text.tokenizer import tokenize
 from tailrace.words.text.tokens import TokenCounter
 
-# So much text and its words stay in a core's own cache between the tokenizer and the tally.
-_SLICE_BYTES = 256 << 10
 # Smaller blocks are gathered before they are counted, up to a slice of text or this many blocks.
 _MOST_GATHERED = 256
 # Each table's weight in sharing out the memory.
@@ -28,6 +26,7 @@ _WEIGHTS = {
     "words": 16,
     "ngrams": 32,
     "group_words": 16,
+    "documents": 16,
     "fingerprints": 2,
     "groups": 1,
     "group_tokens": 1,
@@ -40,6 +39,7 @@ _TALLIED = ("words", "ngrams", "group_words")
 def table_names(options: WordsOptions) -> list[str]:
     optional = {
         "ngrams": options.ngrams,
+        "documents": options.lists_documents,
         "groups": options.group_column,
         "group_words": options.group_column,
         "group_tokens": options.group_column and options.count_tokens,
@@ -53,8 +53,10 @@ def count_nulls(documents: int) -> Counts:
 
 
 class Counters:
-    def __init__(self, options: WordsOptions, tokens: TokenCounter | None, budget: ResourceBudget) -> None:
-        self._options, self._tokens = options, tokens
+    def __init__(
+        self, options: WordsOptions, tokens: TokenCounter | None, describer: Describer, budget: ResourceBudget
+    ) -> None:
+        self._options, self._tokens, self._describer = options, tokens, describer
         names = table_names(options)
         budgets = {name: budget.share(_WEIGHTS[name] / sum(_WEIGHTS[n] for n in names)) for name in names}
         self._tallies = {name: Tally(budgets[name]) for name in names if name in _TALLIED}
@@ -64,12 +66,12 @@ class Counters:
 
     def add(self, documents: Documents) -> None:
         size = len(documents.texts.content)
-        if size >= _SLICE_BYTES:
+        if size >= SLICE_BYTES:
             self._count([documents])
             return
         self._gathered.append(documents)
         self._gathered_bytes += size
-        if self._gathered_bytes >= _SLICE_BYTES or len(self._gathered) >= _MOST_GATHERED:
+        if self._gathered_bytes >= SLICE_BYTES or len(self._gathered) >= _MOST_GATHERED:
             self._count_gathered()
 
     def finish(self) -> dict[str, list[SortedCounts]]:
@@ -89,8 +91,15 @@ class Counters:
         sizes = texts.lengths
         characters, lines = characters_and_lines(texts)
         words, tokens = np.zeros((2, len(texts)), np.int64)
-        for rows in spans(sizes, _SLICE_BYTES):
-            words[rows] = self._add_words(texts[rows], prefixes[rows] if prefixes else None)
+        places = [block.places for block in blocks if block.places is not None]
+        if places:
+            all_places, ids = np.concatenate(places), Strings.concat(list(map(ids_of, blocks)))
+        for rows in spans(sizes, SLICE_BYTES):
+            found = self._add_words(texts[rows], prefixes[rows] if prefixes else None)
+            words[rows] = found.bounds[1:] - found.bounds[:-1]
+            if places:
+                described = self._describer.describe(texts[rows], found, all_places[rows], ids[rows])
+                self._sorters["documents"].add(described)
         lengths = {"bytes": sizes, "characters": characters, "lines": lines, "words": words}
         if self._tokens:
             tokens = lengths["tokens"] = self._tokens.count(texts)
@@ -108,15 +117,14 @@ class Counters:
         if prefixes and self._tokens:
             self._sorters["group_tokens"].add(count_group_lengths(prefixes, tokens))
 
-    def _add_words(self, texts: Strings, prefixes: Strings | None) -> Ints:
-        """Returns the number of words in each text."""
+    def _add_words(self, texts: Strings, prefixes: Strings | None) -> Words:
         words = tokenize(texts, self._options.tokenizer)
         self._tallies["words"].add(words)
         if size := self._options.ngrams:
             self._tallies["ngrams"].add(phrases(Strings.repeated(b"", len(texts)), words, size))
         if prefixes:
             self._tallies["group_words"].add(phrases(prefixes, words, 1))
-        return words.bounds[1:] - words.bounds[:-1]
+        return words
 
 
 def _groups_of(blocks: Sequence[Documents]) -> tuple[Strings, Strings]:

@@ -18,6 +18,7 @@ from tailrace.words.finding.rereading import ReadBlock, Rereader
 from tailrace.words.finding.results import Copies, Document, Duplicates, Overlap, SharedText
 from tailrace.words.options import WordsOptions
 from tailrace.words.profiles.tables import read_table
+from tailrace.words.text.measures import halves
 from tailrace.words.text.strings import Strings
 
 
@@ -26,7 +27,7 @@ def find_duplicates(reader: Rereader, limit: int | None, each: int | None) -> Du
     for batch in read_table(reader.profile, "fingerprints"):
         largest.add(batch, batch.count * (batch.count > 1))
     groups = largest.rows()
-    return Duplicates(_locate(reader, groups.keys, groups.count, each), reader.warnings())
+    return Duplicates(locate_texts(reader, groups.keys, groups.count, each), reader.warnings())
 
 
 def find_shared(
@@ -45,7 +46,7 @@ def find_shared(
             most_copied.add(batch, batch.values.sum(axis=1) * is_shared)
     listed = most_copied.rows()
     copies = [
-        _locate(r, listed.keys, listed.values[:, n], each) if listed else []
+        locate_texts(r, listed.keys, listed.values[:, n], each) if listed else []
         for n, r in enumerate([first, second])
     ]
     in_first, in_second = documents.tolist()
@@ -60,15 +61,15 @@ def find_shared(
     )
 
 
-def _locate(reader: Rereader, keys: Strings, counts: Ints, each: int | None) -> list[Copies]:
+def locate_texts(reader: Rereader, keys: Strings, counts: Ints, each: int | None) -> list[Copies]:
     """Up to `each` documents for every fingerprint. Reading stops once all of them have been found."""
     found: dict[bytes, list[Document]] = {keys.item(row): [] for row in range(len(keys))}
     wanted = dict(zip(found, np.minimum(counts, each or sys.maxsize).tolist(), strict=True))
-    left, starts = sum(wanted.values()), np.sort(_first_halves(keys))
+    left, starts = sum(wanted.values()), np.sort(halves(keys)[:, 0])
 
     def search(block: ReadBlock) -> Ints:
-        halves = _first_halves(block.fingerprints)
-        return np.flatnonzero(starts.take(np.searchsorted(starts, halves), mode="clip") == halves)
+        own = halves(block.fingerprints)[:, 0]
+        return np.flatnonzero(starts.take(np.searchsorted(starts, own), mode="clip") == own)
 
     for block, indices in reader.scan(search) if left else ():
         for index in indices.tolist():
@@ -79,7 +80,3 @@ def _locate(reader: Rereader, keys: Strings, counts: Ints, each: int | None) -> 
         if not left:
             break
     return [Copies(key.hex(), count, found[key]) for key, count in zip(found, counts.tolist(), strict=True)]
-
-
-def _first_halves(fingerprints: Strings) -> Ints:
-    return np.frombuffer(fingerprints.content.tobytes(), np.int64)[::2]

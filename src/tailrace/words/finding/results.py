@@ -24,9 +24,9 @@ class Matches:
 
 @dataclass(frozen=True)
 class Copies:
-    """The documents of one profile that have exactly the same text."""
+    """The documents of one profile that have the same text, or nearly."""
 
-    fingerprint: str
+    fingerprint: str  #: Of the first.
     count: int
     documents: list[Document]  #: The first few of them.
 

@@ -3,9 +3,18 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from tailrace.sdk import InputError, Job, Summary
+import pyarrow as pa
+
+from tailrace.sdk import Job, Summary
+from tailrace.sdk.contract import Json
+from tailrace.sdk.doubts import Doubt
+from tailrace.sdk.errors import one_line
+from tailrace.sdk.threads import prefetched
 from tailrace.words.counting.counters import count_nulls
 from tailrace.words.counting.counts import BY_KEY, Counts, SortedCounts
 from tailrace.words.counting.groups import GROUP_FIGURES
@@ -13,34 +22,84 @@ from tailrace.words.counting.lengths import without_measure
 from tailrace.words.counting.sorting import ResourceBudget, sort_counts
 from tailrace.words.options import WordsOptions
 from tailrace.words.profiles.bad_records import read_bad_records
-from tailrace.words.profiles.summary import Ngrams, Origin, Profile, ProfileSummary
-from tailrace.words.profiles.tables import read_table
+from tailrace.words.profiles.documents import read_documents, renamed, without_columns
+from tailrace.words.profiles.rules import check_same_tokenizer, doubts_about_tables, unicode_versions
+from tailrace.words.profiles.sources import SOURCES, Sources
+from tailrace.words.profiles.summary import Ngrams, Origin, Profile
+from tailrace.words.profiles.tables import RARER_NGRAMS, read_table
 from tailrace.words.profiles.writing import write_profile
 from tailrace.words.report import summarise
 
-
-def check_same_tokenizer(profiles: Sequence[Profile]) -> None:
-    first = profiles[0]
-    for other in profiles:
-        if other.summary.tokenizer != first.summary.tokenizer:
-            raise InputError(
-                other.folder,
-                f"made with the {other.summary.tokenizer} tokenizer, and {first.folder} with the "
-                f"{first.summary.tokenizer} one, so their words differ. Profile one of them again.",
-            )
+#: What a sum has only if all its parts have it alike.
+_OPTIONAL = {
+    "ngrams": "phrases are left out: not every profile has phrases of the same size.",
+    "group_column": "groups are left out: not every profile has the same group column.",
+    "count_tokens": "tokens are left out: not every profile counted them with the same tokenizer.json.",
+    "near_duplicates": "near-duplicates are left out: not every profile has signatures.",
+    "test_sets": "leaks are left out: not every profile was made with the same test sets.",
+}
 
 
-def merge_profiles(job: Job[WordsOptions], profiles: Sequence[Profile]) -> Summary:
+class Part(NamedTuple):
+    """A profile that is added."""
+
+    profile: Profile
+    sources: Sources
+    rename: Callable[[str], str] = str  #: Gives the name of each of its files in the sum.
+
+    @property
+    def digests(self) -> set[str | None]:
+        return {corpus.digest for corpus in self.sources.corpora}
+
+
+def without_repeats(parts: Sequence[Part]) -> tuple[list[Part], list[str], list[Doubt]]:
+    """The parts that no other holds, a warning for each of the rest, and a doubt if some share files."""
+    keys, kept, warnings = [part.sources.file_keys() for part in parts], list(range(len(parts))), []
+
+    def holds(outer: int, inner: int) -> bool:
+        digests, has_all_files = parts[inner].digests, parts[inner].sources.is_complete and keys[inner]
+        return bool(has_all_files and keys[inner] <= keys[outer]) or digests <= parts[outer].digests - {None}
+
+    for inner in reversed(range(len(parts))):
+        if (outer := next((n for n in kept if n != inner and holds(n, inner)), None)) is not None:
+            kept.remove(inner)
+            repeat, holder = parts[inner].profile.folder, parts[outer].profile.folder
+            warnings.append(f"{repeat} is in {holder} already, and is not added twice.")
+    repeats = [key[0] for key, count in Counter(key for n in kept for key in keys[n]).items() if count > 1]
+    cause = f"files that several of the profiles hold would be counted twice: {len(repeats):,}, such as"
+    doubts = (
+        [Doubt("repeated-files", f"{cause} {one_line(min(repeats))}. Merge the days again.")]
+        if repeats
+        else []
+    )
+    return [parts[number] for number in kept], warnings[::-1], doubts
+
+
+def with_distinct_names(parts: Sequence[Part]) -> list[Part]:
+    """Files that have namesakes in other parts are called by their paths."""
+    counts = Counter(file.name for part in parts for file in part.sources.files)
+
+    def renaming(part: Part) -> Callable[[str], str]:
+        paths = {name: path for name, path in part.sources.paths_by_name().items() if counts[name] > 1}
+        return lambda name: paths.get(name, name)
+
+    return [part._replace(rename=renaming(part)) for part in parts]
+
+
+def merge_profiles(job: Job[WordsOptions], parts: Sequence[Part]) -> Json:
+    """Write the sum. Returns what `summarise_merge` takes."""
+    profiles, budget = [part.profile for part in parts], ResourceBudget.of(job).share(0.5)
     check_same_tokenizer(profiles)
-    summaries, budget = [profile.summary for profile in profiles], ResourceBudget.of(job).share(0.5)
-    origin = _merged_origin(summaries)
-    job.meter.start(sum(summary.distinct_words for summary in summaries), "words")
+    origin = _merged_origin(parts, job.options)
+    job.meter.start(sum(profile.summary.distinct_words for profile in profiles), "words")
 
     def rows(name: str) -> Iterator[Counts]:
         for profile in profiles:
             if name == "nulls":
                 yield count_nulls(profile.summary.null_documents)
                 continue
+            if name == "ngrams" and f"{RARER_NGRAMS}.parquet" in profile.summary.outputs:
+                yield from read_table(profile, RARER_NGRAMS)
             for batch in read_table(profile, name):
                 if name == "groups":  # This figure does not add up; it is counted again.
                     batch.values[:, GROUP_FIGURES.index("distinct_words")] = 0
@@ -50,40 +109,76 @@ def merge_profiles(job: Job[WordsOptions], profiles: Sequence[Profile]) -> Summa
                 yield batch
 
     def counts(name: str) -> SortedCounts:
-        return sort_counts(rows(name), BY_KEY, budget)
+        return sort_counts(prefetched(rows(name), job.threads), BY_KEY, budget)
 
-    bad_records = (batch for profile in profiles for batch in read_bad_records(profile))
-    charts = write_profile(job.output, counts, bad_records, origin, job.options, budget, time.time())
-    return summarise(job.output, charts, list(_differences(summaries, origin)))
+    def documents() -> Iterator[pa.RecordBatch]:
+        unwanted = [] if origin.near_duplicates else ["signature"]
+        unwanted += [] if origin.test_sets else ["leak_file", "leak_row"]
+        for profile, _, rename in parts:
+            for batch in read_documents(profile.folder, is_signed=bool(origin.near_duplicates)):
+                yield without_columns(renamed(batch, rename), unwanted)
+
+    bad_records = (
+        [record._replace(file=rename(record.file)) for record in batch]
+        for profile, _, rename in parts
+        for batch in read_bad_records(profile)
+    )
+    _joined_sources(parts).write(job.output / SOURCES, durable=False)
+    charts = write_profile(
+        job.output, counts, bad_records, documents(), origin, job.options, budget, time.time()
+    )
+    lost = [name for name in _OPTIONAL if not getattr(origin, name)]
+    return {
+        "charts": charts,
+        "warnings": [_OPTIONAL[name] for name in lost if any(getattr(p.summary, name) for p in profiles)],
+        "doubts": [[doubt.kind, doubt.message] for doubt in doubts_about_tables(profiles)],
+    }
 
 
-def _merged_origin(summaries: Sequence[ProfileSummary]) -> Origin:
+def summarise_merge(job: Job[WordsOptions], result: Json) -> Summary:
+    summary = summarise(job.output, **result)
+    return replace(summary, on_purpose=list(summary.set_aside))  # The parts set these aside, and said so.
+
+
+def _joined_sources(parts: Sequence[Part]) -> Sources:
+    corpora = []
+    for _, sources, rename in parts:
+        for corpus in sources.corpora:
+            files = [
+                file.model_copy(update={"name": file.name and rename(file.name)}) for file in corpus.files
+            ]
+            corpora.append(corpus.model_copy(update={"files": files}))
+    return Sources(corpora=corpora, is_complete=all(part.sources.is_complete for part in parts))
+
+
+def _merged_origin(parts: Sequence[Part], options: WordsOptions) -> Origin:
+    summaries = [part.profile.summary for part in parts]
     first, ngrams = summaries[0], None
-    if first.ngrams and all(s.ngrams and s.ngrams.size == first.ngrams.size for s in summaries):
-        # A phrase may have just missed the list of every profile but one.
-        missed = sum(s.ngrams.max_unlisted for s in summaries if s.ngrams)
-        ngrams = Ngrams(size=first.ngrams.size, max_undercount=missed)
-    tokenizers = {summary.count_tokens and summary.count_tokens.sha256 for summary in summaries}
+
+    def if_alike(name: str, key: Callable[[Any], Any] = str) -> Any:
+        values = [getattr(summary, name) for summary in summaries]
+        return values[0] if all(values) and len(set(map(key, values))) == 1 else None
+
+    if common := if_alike("ngrams", lambda ngrams: ngrams.size):
+        # A phrase may have just missed the tables of every profile but one.
+        ngrams = Ngrams(
+            size=common.size, max_undercount=sum(s.ngrams.max_missed for s in summaries if s.ngrams)
+        )
+    similarity = if_alike("near_duplicates", bool)
     return Origin(
         tokenizer=first.tokenizer,
-        unicode_version=", ".join(sorted({v for s in summaries for v in s.unicode_version.split(", ")})),
-        group_column=first.group_column
-        if all(s.group_column == first.group_column for s in summaries)
-        else None,
+        tokenizer_version=first.tokenizer_version,
+        unicode_version=", ".join(unicode_versions([part.profile for part in parts])),
+        group_column=if_alike("group_column"),
         ngrams=ngrams,
         source_files=sum(summary.source_files for summary in summaries),
         source_bytes=sum(summary.source_bytes for summary in summaries),
-        bad_files=[file for summary in summaries for file in summary.bad_files],
-        count_tokens=first.count_tokens if len(tokenizers) == 1 else None,
+        bad_files=[
+            file.model_copy(update={"name": rename(file.name)})
+            for profile, _, rename in parts
+            for file in profile.summary.bad_files
+        ],
+        count_tokens=if_alike("count_tokens", lambda file: file.sha256),
+        near_duplicates=similarity and (options.near_duplicates or summaries[-1].near_duplicates),
+        test_sets=if_alike("test_sets", lambda sets: sets.sha256),
     )
-
-
-def _differences(summaries: Sequence[ProfileSummary], merged: Origin) -> Iterator[str]:
-    if not merged.ngrams and any(summary.ngrams for summary in summaries):
-        yield "phrases are left out: not every profile has phrases of the same size."
-    if not merged.group_column and any(summary.group_column for summary in summaries):
-        yield "groups are left out: not every profile has the same group column."
-    if not merged.count_tokens and any(summary.count_tokens for summary in summaries):
-        yield "tokens are left out: not every profile counted them with the same tokenizer.json."
-    if merged.unicode_version != summaries[0].unicode_version:
-        yield f"the profiles used different Unicode tables ({merged.unicode_version}); rare words may differ."

@@ -47,7 +47,7 @@ def most_common_words(profile: Profile, limit: int, group: str | None, *, ngrams
 
 
 def look_up(profile: Profile, texts: Sequence[str], group: str | None) -> list[WordCount]:
-    words = [word for text in texts for word in words_of(text, profile) or [text]]
+    words = [word for text in texts for word in _as_counted(text, profile) or [text]]
     wanted, rows_before = pa.array(set(words), pa.string()), 0
     found: dict[str, WordCount] = {}
     for batch in _ranked(profile, group):
@@ -58,6 +58,12 @@ def look_up(profile: Profile, texts: Sequence[str], group: str | None) -> list[W
             break
         rows_before += len(batch)
     return [found.get(word, WordCount(word, 0, 0, None)) for word in words]
+
+
+def _as_counted(text: str, profile: Profile) -> list[str]:
+    words = words_of(text, profile)
+    # Version 1 of `unicode` had the same rules for ASCII, and left other characters as they were.
+    return words if profile.summary.has_current_tokenizer or text.isascii() else text.lower().split()
 
 
 def words_of(text: str, profile: Profile) -> list[str]:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
-from tailrace.sdk import InputError, write_json
+from tailrace.sdk import InputError
 from tailrace.sdk.storage.locations import Location, PathLike, locate
 from tailrace.sdk.storage.stored import Part, Stored
+from tailrace.words.options import Tokenizer
 
 SUMMARY = "summary.json"
+#: Raise one when the same text would give other words or signatures.
+TOKENIZER_VERSIONS = {"kit": 1, "unicode": 2, "turkish": 2}
 
 
 class Bin(Part):
@@ -30,6 +33,12 @@ class Ngrams(Part):
     size: int
     max_undercount: int = 0  #: A listed phrase occurs at most this much more often than it says.
     max_unlisted: int = 0  #: A phrase that is not listed occurs at most this often.
+    max_unstored: int | None = None  #: The same, for one that is not among the rarer phrases either.
+
+    @property
+    def max_missed(self) -> int:
+        """How much of a phrase's count a sum may miss, in this profile."""
+        return self.max_unlisted if self.max_unstored is None else self.max_unstored
 
 
 class BadFile(Part):
@@ -42,11 +51,18 @@ class TokenizerFile(Part):
     sha256: str
 
 
+class SearchedQuestions(Part):
+    files: list[str]
+    questions: int
+    sha256: str
+
+
 class Origin(Stored):
     """What is known of a profile before its counts are added up."""
 
-    format_version: int = 2
-    tokenizer: Literal["kit", "unicode"]
+    format_version: int = 3
+    tokenizer: Tokenizer
+    tokenizer_version: int = 1
     unicode_version: str
     group_column: str | None
     ngrams: Ngrams | None
@@ -54,6 +70,19 @@ class Origin(Stored):
     source_bytes: int
     bad_files: list[BadFile]
     count_tokens: TokenizerFile | None = None
+    near_duplicates: float | None = None
+    test_sets: SearchedQuestions | None = None
+
+    @property
+    def has_current_tokenizer(self) -> bool:
+        return self.tokenizer_version == TOKENIZER_VERSIONS[self.tokenizer]
+
+    @property
+    def rules(self) -> str:
+        """Profiles have comparable words only if this is the same."""
+        return f"{self.tokenizer} tokenizer" + (
+            "" if self.has_current_tokenizer else f" of version {self.tokenizer_version}"
+        )
 
 
 class ProfileSummary(Origin):
@@ -72,15 +101,8 @@ class ProfileSummary(Origin):
     outputs: list[str]
     tokens: int | None = None
     bad_records: int = 0
-
-    def write(self, path: Location, *, durable: bool = True) -> None:
-        """Format 2 adds tokens and bad records. A profile with neither keeps format 1, which 1.0 can read."""
-        values = self.model_dump()
-        if not (self.count_tokens or self.bad_records):
-            values = self.model_dump(exclude={"count_tokens", "tokens", "bad_records"}) | {
-                "format_version": 1
-            }
-        write_json(path, values, durable=durable)
+    near_duplicate_documents: int | None = None
+    leaked_documents: int | None = None
 
 
 @dataclass(frozen=True)
@@ -99,10 +121,13 @@ def open_profile(path: PathLike) -> Profile:
         folder = folder.parent
     # A published partition may get a new version while it is read; a version's own folder never changes.
     dataset = open_dataset(folder)
-    folder = dataset.folder if dataset else folder
+    return profile_in(dataset.folder, dataset.manifest) if dataset else profile_in(folder)
+
+
+def profile_in(folder: Location, manifest: Any = None) -> Profile:
     summary = ProfileSummary.read(folder / SUMMARY)
     if summary is None:
         raise InputError(
             folder, f"no {SUMMARY} here, so not a profile. Make one with: tailrace words profile"
         )
-    return Profile(folder, summary, dataset and dataset.manifest)
+    return Profile(folder, summary, manifest)

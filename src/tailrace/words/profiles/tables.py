@@ -27,6 +27,9 @@ from tailrace.words.counting.lengths import (
 from tailrace.words.profiles.summary import Origin, Profile
 from tailrace.words.text.strings import Strings
 
+#: The phrases after `top_ngrams`, which are stored so that sums of profiles are exact or nearly so.
+RARER_NGRAMS, RARER_NGRAMS_KEPT = "rarer_ngrams", 100_000
+
 _ROW_GROUP_BYTES = 8 << 20
 
 
@@ -59,6 +62,7 @@ _COUNTED = ("count", "documents")
 _LAYOUTS = {
     "words": _Layout({"word": pa.string()}, _COUNTED, _text_column),
     "ngrams": _Layout({"ngram": pa.string()}, _COUNTED, _text_column),
+    RARER_NGRAMS: _Layout({"ngram": pa.string()}, _COUNTED, _text_column),
     "groups": _Layout({"group": pa.string()}, GROUP_FIGURES, lambda keys: [group_names(keys)], group_keys),
     "group_words": _Layout(
         {"group": pa.string(), "word": pa.string()}, _COUNTED, _group_word_columns, _group_word_keys
@@ -85,14 +89,23 @@ def _layout(name: str, origin: Origin) -> _Layout:
 def table_writer(folder: Location, name: str, schema: pa.Schema, origin: Origin) -> Iterator[Any]:
     import pyarrow.parquet as pq
 
-    has_changed = origin.count_tokens and name in ("groups", "lengths")
-    about = {"format_version": 2 if has_changed else 1} | origin.model_dump(
-        include={"tokenizer", "unicode_version"}
+    about = {"format_version": 2} | origin.model_dump(
+        include={"tokenizer", "tokenizer_version", "unicode_version"}
     )
     numbers = [field.name for field in schema if field.type == pa.int64() and field.name != "length"]
     options = {
         "compression": "snappy",
-        "use_dictionary": ["group", "measure", "file", "unit", "problem", *numbers],
+        "use_dictionary": [
+            "group",
+            "measure",
+            "file",
+            "unit",
+            "problem",
+            "reason",
+            "match_file",
+            "leak_file",
+            *numbers,
+        ],
         "write_statistics": numbers,
         "write_page_checksum": True,
     }
@@ -116,14 +129,16 @@ def write_table(folder: Location, name: str, batches: Iterable[Counts], origin: 
             write(pa.RecordBatch.from_arrays(columns, schema=layout.schema))
 
 
-def read_checked(folder: Location, name: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+def read_checked(
+    folder: Location, name: str, schema: pa.Schema, nullable: Sequence[str] = ("group",)
+) -> Iterator[pa.RecordBatch]:
     path = folder / f"{name}.parquet"
     with open_parquet(path, pre_buffer=False) as parquet:
         if not parquet.schema_arrow.equals(schema):
             raise InputError(path, f"not a profile's table: expected the columns {', '.join(schema.names)}.")
         for batch in parquet.iter_batches(1 << 15, use_threads=False):
             batch.validate(full=True)
-            if any(batch[column].null_count for column in schema.names if column != "group"):
+            if any(batch[column].null_count for column in schema.names if column not in nullable):
                 raise InputError(path, "not a profile's table: it has nulls.")
             yield batch
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from tailrace.sdk import InputError
 from tailrace.sdk.contract import Json
@@ -18,9 +19,10 @@ from tailrace.words.counting.sorting import ResourceBudget, Sorter, merge_runs, 
 from tailrace.words.options import WordsOptions
 from tailrace.words.profiles.answers import shorten
 from tailrace.words.profiles.bad_records import BAD_RECORDS, ListedRecord, write_bad_records
+from tailrace.words.profiles.documents import DOCUMENTS, DocumentFigures, write_documents
 from tailrace.words.profiles.kit import KIT_FILES, write_kit_files
 from tailrace.words.profiles.summary import SUMMARY, Lengths, Ngrams, Origin, ProfileSummary
-from tailrace.words.profiles.tables import write_table
+from tailrace.words.profiles.tables import RARER_NGRAMS, RARER_NGRAMS_KEPT, write_table
 from tailrace.words.text.measures import characters_and_lines
 
 _SHOWN_ROWS = 50
@@ -31,12 +33,16 @@ def write_profile(
     folder: Location,
     counts: Callable[[str], SortedCounts],
     bad_records: Iterable[list[ListedRecord]],
+    described: Iterable[pa.RecordBatch],
     origin: Origin,
     options: WordsOptions,
     budget: ResourceBudget,
     started: float,
 ) -> Json:
-    """`counts` gives a table's rows in order of their keys. Returns the data of the report's charts."""
+    """Returns the data of the report's charts.
+
+    `counts` gives a table's rows in order of their keys. `described` is read only if the origin asks for it.
+    """
     writer = _Writer(folder, counts, origin, budget)
     lengths = writer.lengths()
     documents, distinct_documents = writer.fingerprints()
@@ -44,6 +50,7 @@ def write_profile(
     vocabulary = writer.words()
     ngrams = writer.ngrams(origin.ngrams, options.top_ngrams) if origin.ngrams else None
     distinct_groups = writer.groups() if origin.group_column else None
+    near_duplicates, leaks = writer.documents(described)
     summary = ProfileSummary(
         **dict(origin.model_copy(update={"ngrams": ngrams})),
         documents=documents,
@@ -60,6 +67,8 @@ def write_profile(
         lengths=lengths,
         tokens=lengths["tokens"].total if origin.count_tokens else None,
         bad_records=bad_count,
+        near_duplicate_documents=near_duplicates,
+        leaked_documents=leaks,
         outputs=sorted([*writer.written, SUMMARY, *(KIT_FILES if options.kit_output else ())]),
     )
     if options.kit_output:
@@ -108,6 +117,12 @@ class _Writer:
         self.charts[BAD_RECORDS] = first
         return total
 
+    def documents(self, batches: Iterable[pa.RecordBatch]) -> DocumentFigures:
+        if not (self._origin.near_duplicates or self._origin.test_sets):
+            return DocumentFigures()
+        self.written.append(f"{DOCUMENTS}.parquet")
+        return write_documents(self._folder, batches, self._origin, self._budget)
+
     def fingerprints(self) -> tuple[int, int]:
         """The number of documents, and of distinct ones."""
         totals: Counter[str] = Counter()
@@ -140,11 +155,16 @@ class _Writer:
         return totals
 
     def ngrams(self, bounds: Ngrams, limit: int) -> Ngrams:
-        best = most_common(self._counts("ngrams"), limit + 1)
+        stored = limit + RARER_NGRAMS_KEPT
+        best = most_common(self._counts("ngrams"), stored + 1)
         self._write("ngrams", [best[:limit]])
+        if len(best) > limit:
+            self._write(RARER_NGRAMS, [best[limit:stored]])
         self.charts["ngrams"] = _shown_rows(best[:limit])
-        first_left_out = int(best.count[limit:].sum())
-        return bounds.model_copy(update={"max_unlisted": bounds.max_undercount + first_left_out})
+        unlisted, unstored = (
+            bounds.max_undercount + int(best.count[n : n + 1].sum()) for n in (limit, stored)
+        )
+        return bounds.model_copy(update={"max_unlisted": unlisted, "max_unstored": unstored})
 
     def groups(self) -> int:
         """The number of groups."""

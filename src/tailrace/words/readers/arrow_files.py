@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
@@ -12,9 +12,10 @@ from tailrace.sdk import InputError
 from tailrace.sdk.compressed import check_expansion, open_decompressed
 from tailrace.sdk.storage.locations import open_read, read_range
 from tailrace.words.options import WordsOptions
-from tailrace.words.readers.columns import blocks_of_batch, choose_columns
+from tailrace.words.readers.columns import without_rows
 from tailrace.words.readers.content import Content
 from tailrace.words.readers.documents import Stream, with_file_size
+from tailrace.words.readers.json_columns import open_columns
 
 FILE_MAGIC, STREAM_MAGIC = b"ARROW1", b"\xff\xff\xff\xff"
 _END_OF_STREAM = STREAM_MAGIC + bytes(4)
@@ -24,13 +25,14 @@ class ArrowSource:
     """Arrow's file format needs to seek, so `content` may be compressed only if it is a stream."""
 
     unit, most_parts = "row", 1
+    note: str | None = None
 
     def __init__(self, content: Content, options: WordsOptions) -> None:
         self._content, self._is_file_format = content, content.head.startswith(FILE_MAGIC)
         with self._reader() as reader:
-            self._fields = choose_columns(content.path, reader.schema, options)
-            self._columns = sorted({reader.schema.names.index(path[0]) for path in self._fields.paths})
-        self.note, size = self._fields.note, content.file.size
+            self._schema = reader.schema
+        paths, self._blocks = open_columns(content.path, self._schema, options, self._batches)
+        self._names, size = [path[0] for path in paths], content.file.size
         is_plain_stream = not (self._is_file_format or content.is_compressed)
         if is_plain_stream and read_range(content.path, max(0, size - 8), size) != _END_OF_STREAM:
             # Arrow takes a stream that stops between two batches for a whole one.
@@ -55,16 +57,26 @@ class ArrowSource:
     def streams(self, part: int, parts: int) -> Iterator[Stream]:
         return iter([with_file_size(self._read(), self._content.file.size, self._content.is_compressed)])
 
+    def copy_without(self, rows: Set[int], target: BinaryIO) -> None:
+        with (pa.ipc.new_file if self._is_file_format else pa.ipc.new_stream)(target, self._schema) as writer:
+            for table in without_rows(self._batches(self._schema.names), rows):
+                writer.write_table(table)
+
     def _read(self) -> Stream:
-        file, row, expanded = self._content.file, 1, 0
-        with self._reader(self._columns) as reader:
+        row = 1
+        for batch in self._batches(self._names):
+            yield from self._blocks(batch, row, batch.nbytes)
+            row += len(batch)
+
+    def _batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
+        file, expanded = self._content.file, 0
+        with self._reader([n for n, name in enumerate(self._schema.names) if name in names]) as reader:
             is_file = self._is_file_format
             for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
                 _check_structure(batch)
                 expanded += batch.nbytes
                 check_expansion(file.path, file.size, expanded)
-                yield from blocks_of_batch(file.path, batch, self._fields, row, batch.nbytes)
-                row += len(batch)
+                yield batch
 
 
 def _check_structure(batch: pa.RecordBatch) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,13 +19,14 @@ from tailrace.words.readers.fields import FieldFinder, FieldPath, Fields, list_f
 from tailrace.words.text.strings import Strings, present_rows, spans
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.null())
-_LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
+_ID_TYPES = (pa.int32(), pa.int64(), pa.uint32(), pa.uint64())
+LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
 
 
 def choose_columns(file: object, schema: pa.Schema, options: WordsOptions) -> Fields:
     """The columns that the options name, once their types are known to fit."""
     shape, finder = {field.name: _shape(field.type) for field in schema}, FieldFinder(options, "column")
-    finder.look_at(shape, _TEXT_TYPES)
+    finder.look_at(shape, _TEXT_TYPES, _ID_TYPES)
     fields = finder.fields(file)
     for number, path in enumerate(fields.paths):
         name, is_group = ".".join(path), number == len(fields.texts)
@@ -32,14 +34,14 @@ def choose_columns(file: object, schema: pa.Schema, options: WordsOptions) -> Fi
             raise InputError(file, f"{count} columns are called {shown(path[0])}.")
         if cause := _type_fault(shape, path, is_group):
             raise InputError(file, cause, f"column {shown(name)}")
-    return fields
+    return fields if schema.names.count(fields.id) == 1 else replace(fields, id=None)
 
 
 def _shape(kind: pa.DataType) -> Any:
     """A type as `fields.py` takes it."""
     if pa.types.is_struct(kind):
         return {field.name: _shape(field.type) for field in kind}
-    if isinstance(kind, _LIST_TYPES):
+    if isinstance(kind, LIST_TYPES):
         return [_shape(kind.value_type)]
     return kind.value_type if pa.types.is_dictionary(kind) else kind
 
@@ -70,7 +72,7 @@ def _leaf(batch: pa.RecordBatch, path: FieldPath) -> _Leaf:
     while True:
         if pa.types.is_struct(column.type):
             column = column.flatten()[column.type.get_field_index(next(names))]
-        elif isinstance(column.type, _LIST_TYPES):
+        elif isinstance(column.type, LIST_TYPES):
             lengths = column.value_lengths()
             parents = owners(_raw_numbers(lengths) * present_rows(lengths))
             column, rows = column.flatten(), parents if rows is None else rows[parents]
@@ -89,7 +91,8 @@ def documents_of(batch: pa.RecordBatch, fields: Fields, rows: Ints | None = None
     leaves = [_leaf(batch, path) for path in fields.texts]
     is_plain = len(leaves) == 1 and leaves[0].rows is None
     texts = _as_strings(leaves[0].values) if is_plain else _joined(leaves, len(batch))
-    return from_columns(texts, _as_strings(_leaf(batch, fields.group).values) if fields.group else None, rows)
+    groups = _as_strings(_leaf(batch, fields.group).values) if fields.group else None
+    return from_columns(texts, groups, rows, ids=_as_strings(batch.column(fields.id)) if fields.id else None)
 
 
 def _joined(leaves: Sequence[_Leaf], row_count: int) -> pa.Array:
@@ -113,7 +116,7 @@ def _as_strings(column: pa.Array) -> pa.Array:
     return column if column.type in (pa.string(), pa.large_string()) else column.cast(pa.large_string())
 
 
-def blocks_of_batch(file: object, batch: pa.RecordBatch, fields: Fields, first_row: int, size: int) -> Stream:
+def blocks_of_batch(file: object, fields: Fields, batch: pa.RecordBatch, first_row: int, size: int) -> Stream:
     """Cut a batch into blocks. A small dictionary can stand for any amount of text, so they expand it."""
     rows_left = len(batch)
     for rows in _block_rows(batch, fields):
@@ -148,3 +151,14 @@ def _parse(file: object, batch: pa.RecordBatch, fields: Fields) -> Documents:
         return documents_of(batch, fields)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, IndexError) as error:
         raise InputError(file, f"a column cannot be read as text ({error}).") from None
+
+
+def without_rows(batches: Iterable[pa.RecordBatch], rows: Set[int]) -> Iterator[pa.Table]:
+    """Rows count from 1 through all the batches. Slices work for every type, which `filter` does not."""
+    left_out, first = np.array(sorted(rows), np.int64), 1
+    for batch in batches:
+        gaps = left_out[slice(*np.searchsorted(left_out, [first, first + len(batch)]))] - first
+        bounds = zip([0, *(gaps + 1).tolist()], [*gaps.tolist(), len(batch)], strict=True)
+        if kept := [batch[start:stop] for start, stop in bounds if start < stop]:
+            yield pa.Table.from_batches(kept).combine_chunks()
+        first += len(batch)

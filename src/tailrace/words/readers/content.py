@@ -4,24 +4,18 @@ from __future__ import annotations
 
 import codecs
 import hashlib
-from collections.abc import Generator
+import io
+from collections.abc import Generator, Iterable, Iterator, Set
 from functools import cached_property, partial
+from typing import BinaryIO
 
-from tailrace.sdk.compressed import compression_of, open_decompressed, refuse_lfs_pointer
+from tailrace.sdk.compressed import as_stream, compression_of, open_decompressed, refuse_lfs_pointer
 from tailrace.sdk.contract import InputFile
 from tailrace.sdk.storage.locations import FileInfo, read_range
 from tailrace.sdk.text import detect_encoding, open_utf8
-from tailrace.words.readers.documents import BLOCK_BYTES
+from tailrace.words.readers.documents import BLOCK_BYTES, MAX_DOCUMENT_BYTES
 
 HEAD_BYTES = 1 << 16
-
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
 
 
 class Content:
@@ -43,8 +37,7 @@ class Content:
     @cached_property
     def encoding(self) -> str:
         """A byte-order mark overrides the option. Without either, only Unicode encodings are considered."""
-        marked = next((name for mark, name in _MARKS.items() if self.head.startswith(mark)), None)
-        return codecs.lookup(marked or self._named_encoding or detect_encoding(self.head)).name
+        return codecs.lookup(detect_encoding(self.head, self._named_encoding)).name
 
     @cached_property
     def first_text(self) -> str:
@@ -58,3 +51,18 @@ class Content:
             return
         with open_utf8(self.path, encoding=self.encoding) as stream:
             yield from iter(partial(stream.read, BLOCK_BYTES), b"")
+
+    def lines(self) -> Iterator[str]:
+        """With their endings. Invalid bytes become surrogates, and a line past the limit comes in pieces."""
+        stream = io.TextIOWrapper(as_stream(self.utf8_chunks()), "utf-8", "surrogateescape", "")
+        return iter(partial(stream.readline, MAX_DOCUMENT_BYTES + 1), "")
+
+    def copy_lines(self, starts: Iterable[int], left_out: Set[int], target: BinaryIO) -> None:
+        """Copy the text without some records. Each runs from one of the `starts` up to the next."""
+        starts, is_kept = iter(starts), True
+        start = next(starts, None)
+        for number, line in enumerate(self.lines(), 1):
+            if number == start:
+                is_kept, start = number not in left_out, next(starts, None)
+            if is_kept:
+                target.write(line.encode(errors="surrogateescape"))

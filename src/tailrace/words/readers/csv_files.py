@@ -8,12 +8,11 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator, Set
 from itertools import islice
+from typing import BinaryIO
 
 from tailrace.sdk import InputError
-from tailrace.sdk.compressed import as_stream
 from tailrace.sdk.errors import shown
 from tailrace.sdk.summary import counted
 from tailrace.sdk.tables.csv_layout import find_layout
@@ -41,6 +40,7 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_DOCUMENT_BYTES))
 
 class CsvSource:
     unit, most_parts = "line", 1
+    note: str | None = None
 
     def __init__(self, content: Content, options: WordsOptions, kind: Format) -> None:
         self._content, self._quoting_is_named = content, options.input_format == "tsv"
@@ -54,7 +54,8 @@ class CsvSource:
                 raise InputError(content.path, f"{count} columns are called {shown(name)}.", "header")
         self._texts = [columns.index(name) for (name,) in fields.texts]
         self._group = columns.index(fields.group[0]) if fields.group else None
-        self._width, self._has_quoting, self.note = len(columns), kind != "raw-tsv", fields.note
+        self._id = columns.index(fields.id) if fields.id else None
+        self._width, self._has_quoting = len(columns), kind != "raw-tsv"
         if self._has_quoting and self._separator == "\t" and not self._quoting_is_named:
             # pandas and spreadsheets quote cells in TSV. Most other programs write quotes as plain text.
             lines = io.StringIO(head, newline="").readlines()[: None if content.is_all_in_head else -1]
@@ -63,13 +64,13 @@ class CsvSource:
 
     def _read_header(self, head: str, options: WordsOptions, kind: Format) -> list[str]:
         """The columns' names. If the text's columns are given by number, there is no header."""
-        names = [name.strip() for name in options.doc_column.split(",")]
+        names = options.text_fields or list(CANDIDATES)
         first_line = self._content.first_text.partition("\n")[0]
         is_misnamed = (
             "\t" not in first_line and bool({",", ";"} & set(first_line)) and not options.input_format
         )
         declared = "" if kind == "csv" or (is_misnamed and not names[0].isdecimal()) else "sep=\t\n"
-        expected = [options.doc_column, *names, *CANDIDATES]
+        expected = [options.doc_column or names[0], *names, *CANDIDATES]
         layout = find_layout(self._content.path, (declared + head).encode(), expected)
         self._separator, self._is_padded = layout.separator, layout.padded
         self._header, self._header_end = layout.header, layout.header_end - bool(declared)
@@ -86,10 +87,12 @@ class CsvSource:
         blocks = blocks_of(self._records(), self._group is not None)
         return iter([with_file_size(blocks, self._content.file.size, self._content.is_compressed)])
 
+    def copy_without(self, rows: Set[int], target: BinaryIO) -> None:
+        self._content.copy_lines((record.row + 1 for record in self._records()), rows, target)
+
     def _records(self) -> Iterator[Record | BadRecord]:
-        stream = io.TextIOWrapper(as_stream(self._content.utf8_chunks()), "utf-8", "surrogateescape", "")
         advice = " Set input_format to raw-tsv if quotes are plain text here, or else to tsv."
-        for row, cells in self._rows(iter(partial(stream.readline, MAX_DOCUMENT_BYTES + 1), "")):
+        for row, cells in self._rows(self._content.lines()):
             if cells in _QUOTE_FAULTS:
                 # After such a fault it is not known where the next row starts, so the whole file is bad.
                 cause = f"{cells}{advice if self._separator == chr(9) else ''}"
@@ -100,7 +103,8 @@ class CsvSource:
                 continue
             text = "\n".join([cells[column] for column in self._texts]).encode(errors="surrogateescape")
             group = None if self._group is None else cells[self._group].encode(errors="surrogateescape")
-            yield Record(row, text, group or None)
+            name = None if self._id is None else cells[self._id].encode(errors="surrogateescape")
+            yield Record(row, text, group or None, name)
 
     def _rows(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str] | str]]:
         """The cells of each row below the header, or else its fault, with the line that it starts on."""

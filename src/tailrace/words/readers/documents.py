@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import BinaryIO, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,7 @@ from tailrace.words.text.strings import Strings, present_rows
 
 MAX_DOCUMENT_BYTES = 256 << 20
 MAX_GROUP_BYTES = 1024
+MAX_ID_BYTES = 8192
 BLOCK_BYTES = 2 << 20
 MAX_BLOCK_ROWS = 1 << 15
 #: Plain Python parses a block of this size in less time than it takes to set up Arrow for it.
@@ -44,6 +45,8 @@ class Documents:
     nulls: int = 0
     groups: Strings | None = None  #: The group keys of the texts, and then those of the nulls.
     bad_records: Sequence[BadRecord] = ()  #: In order of their rows.
+    ids: Strings | None = None  #: Of the texts, if they are wanted. An empty one stands for none.
+    places: Ints | None = None  #: Set by whoever numbers the files, if documents are listed.
 
 
 class Block(NamedTuple):
@@ -66,6 +69,9 @@ class Source(Protocol):
     def streams(self, part: int, parts: int) -> Iterator[Stream]:
         """One of `parts` shares of the file, as streams that can be read side by side."""
 
+    def copy_without(self, rows: Set[int], target: BinaryIO) -> None:
+        """Write the file in its own format, uncompressed, less the records at these rows."""
+
 
 def from_columns(
     texts: pa.Array,
@@ -73,6 +79,7 @@ def from_columns(
     rows: Ints | None = None,
     bad_records: Sequence[BadRecord] = (),
     not_utf8: str = "the text is not valid UTF-8.",
+    ids: pa.Array | None = None,
 ) -> Documents:
     """From string arrays whose bytes have not been validated. `bad_records` were found while making them."""
     rows = np.arange(len(texts)) if rows is None else rows
@@ -82,14 +89,23 @@ def from_columns(
             find_faults(groups, MAX_GROUP_BYTES, _GROUP_TOO_LONG, "the group is not valid UTF-8.") | faults
         )
     bad_records = sorted([*bad_records, *(BadRecord(int(rows[row]), cause) for row, cause in faults.items())])
-    strings, nulls = Strings.from_arrow(texts), 0
+    strings, nulls, names = Strings.from_arrow(texts), 0, None if ids is None else _valid_ids(ids)
     if faults or texts.null_count:
         is_present, is_good = present_rows(texts), np.ones(len(texts), np.bool_)
         is_good[list(faults)] = False
         kept, null = np.flatnonzero(is_good & is_present), np.flatnonzero(is_good & ~is_present)
         strings, rows, nulls = strings.take(kept), rows[kept], len(null)
+        names = None if names is None else names.take(kept)
         groups = None if groups is None else groups.take(to_arrow(np.concatenate([kept, null])))
-    return Documents(strings, rows, nulls, None if groups is None else group_keys(groups), bad_records)
+    return Documents(strings, rows, nulls, None if groups is None else group_keys(groups), bad_records, names)
+
+
+def _valid_ids(ids: pa.Array) -> Strings:
+    """A bad id is dropped, and its document is still counted."""
+    strings, is_good = Strings.from_arrow(ids), present_rows(ids).copy()
+    is_good[list(find_faults(ids, MAX_ID_BYTES, "", ""))] = False
+    starts = strings.offsets[:-1]
+    return Strings.gather(strings.data, starts, starts + strings.lengths * is_good)
 
 
 def find_faults(array: pa.Array, limit: int, too_long: str, invalid: str) -> dict[int, str]:
@@ -113,20 +129,23 @@ class Record(NamedTuple):
     row: int
     text: bytes | None
     group: bytes | None = None
+    id: bytes | None = None
 
 
 def from_records(records: Sequence[Record | BadRecord], has_groups: bool) -> Documents:
     good = [record for record in records if isinstance(record, Record)]
-    if len(good) == len(records) < _FEW_RECORDS and not has_groups:
+    has_ids = any(record.id for record in good)
+    if len(good) == len(records) < _FEW_RECORDS and not has_groups and not has_ids:
         plain = [
-            text for _, text, _ in good if text is not None and len(text) <= FEW_BYTES and text.isascii()
+            text for _, text, *_ in good if text is not None and len(text) <= FEW_BYTES and text.isascii()
         ]
         if len(plain) == len(good):  # Nothing is left to check, which matters for thousands of tiny files.
             return Documents(Strings.of(plain), np.array([record.row for record in good], np.int64))
     texts = _as_array([record.text for record in good])
     groups = _as_array([record.group for record in good]) if has_groups else None
     rows = np.array([record.row for record in good], np.int64)
-    return from_columns(texts, groups, rows, [r for r in records if isinstance(r, BadRecord)], NOT_UTF8)
+    ids = _as_array([record.id for record in good]) if has_ids else None
+    return from_columns(texts, groups, rows, [r for r in records if isinstance(r, BadRecord)], NOT_UTF8, ids)
 
 
 def _as_array(values: Sequence[bytes | None]) -> pa.Array:

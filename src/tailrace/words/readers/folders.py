@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -21,12 +22,13 @@ _DOUBTFUL = (None, "csv", "tsv")
 class Selection(NamedTuple):
     corpus: list[int]  #: The places of the files to count.
     unread: dict[int, str]  #: Those of the files to warn about, with the reason.
-    descriptions: list[int]  #: Those of the files that describe a saved dataset, and hold no documents.
+    descriptions: list[int]  #: Those of the files that describe the corpus, or are derived from it.
 
 
 def select_corpus(files: Sequence[FileInfo], options: WordsOptions, named: Collection[str] = ()) -> Selection:
     """`named` are the paths that the user gave one by one. These are counted, or else they are errors."""
     descriptions, unread = _saved_datasets(files)
+    descriptions |= {n for n in _dolma_attributes(files, options) if str(files[n].path) not in named}
     if not options.input_format and any(
         format_of(file.name) not in _DOUBTFUL for place, file in enumerate(files) if place not in descriptions
     ):
@@ -37,6 +39,21 @@ def select_corpus(files: Sequence[FileInfo], options: WordsOptions, named: Colle
                 unread[place] = reason
     corpus = [place for place in range(len(files)) if place not in descriptions and place not in unread]
     return Selection(corpus, unread, sorted(descriptions))
+
+
+def _dolma_attributes(files: Sequence[FileInfo], options: WordsOptions) -> Iterator[int]:
+    """Dolma keeps its scores in `attributes/`, beside `documents/`."""
+    roots = {root for file in files for root in _folders_named("documents", f"/{file.path}")}
+    for place, file in enumerate(files):
+        if roots.intersection(_folders_named("attributes", f"/{file.path}")) and _why_no_corpus(
+            file, options
+        ):
+            yield place
+
+
+def _folders_named(name: str, path: str) -> list[str]:
+    """The parent of each folder of that name on the path."""
+    return [path[: match.start()] for match in re.finditer(f"/{name}(?=/)", path)]
 
 
 def _why_no_corpus(file: FileInfo, options: WordsOptions) -> str | None:
@@ -55,7 +72,7 @@ def _why_no_corpus(file: FileInfo, options: WordsOptions) -> str | None:
 def _saved_datasets(files: Sequence[FileInfo]) -> tuple[set[int], dict[int, str]]:
     """The descriptions in folders from Hugging Face's `save_to_disk`, and the Arrow files they do not list.
 
-    Those are caches of `map` or left from an earlier save, and would count documents twice.
+    Those are left from an earlier save, and would count documents twice.
     """
     descriptions, unlisted = set(), {}
     for place, file in enumerate(files):

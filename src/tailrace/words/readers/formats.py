@@ -8,10 +8,11 @@ from typing import Literal
 
 from tailrace.sdk.compressed import without_compression
 
-Format = Literal["parquet", "arrow", "json", "csv", "tsv", "raw-tsv", "wet", "text"]
+Format = Literal["parquet", "arrow", "json", "csv", "tsv", "raw-tsv", "wet", "wiki", "text"]
 
 EXPECTED = (
-    "parquet, Arrow, JSON (.jsonl, .ndjson, .json), CSV, TSV, WET or text (.txt) files, perhaps compressed"
+    "parquet, Arrow, JSON (.jsonl, .ndjson, .json), CSV, TSV, WET or text (.txt) files, "
+    "perhaps compressed or in tar archives"
 )
 
 _FORMATS: dict[str, Format] = {
@@ -29,9 +30,12 @@ _FORMATS: dict[str, Format] = {
     "txt": "text",
     "text": "text",
 }
+ARCHIVE_ENDINGS = ("tar", "tgz", "txz", "tbz2")
 _ENDING = re.compile(r"\.([a-z][a-z0-9]*)$")
-# These describe the corpus that they lie beside, and are no part of it.
-_ABOUT = re.compile(r"(^|/)((readme|licen[sc]e)\.txt|(metadata|dataset_infos?)\.json)$")
+# These describe the corpus that they lie beside, or are the caches that Hugging Face's `map` leaves there.
+_ABOUT = re.compile(
+    r"(^|/)((readme|licen[sc]e)\.txt|(metadata|dataset_infos?)\.json|cache-[0-9a-f]{16}(_\d+_of_\d+)?\.arrow)$"
+)
 
 
 @lru_cache(1 << 16)
@@ -48,7 +52,11 @@ def format_of(name: str) -> Format | None:
 def is_side_file(name: str) -> bool:
     """Descriptions, locks, and markers such as Spark's `_committed_123`."""
     name = name.rpartition("/")[2].lower()
-    return bool(_ABOUT.search(name)) or name.startswith("_") or name.endswith((".lock", ".yaml", ".yml"))
+    return (
+        bool(_ABOUT.search(name))
+        or name.startswith(("_", "readme", "license"))
+        or name.endswith((".lock", ".yaml", ".yml"))
+    )
 
 
 def is_corpus_file(name: str) -> bool:
@@ -56,4 +64,5 @@ def is_corpus_file(name: str) -> bool:
     if not ending_of(name):
         is_marker = name.rpartition("/")[2].startswith("_")  # Such as Spark's `_committed_123`.
         return not is_marker and (without_compression(name) != name or name[-1:].isdigit())
-    return format_of(name) is not None and not _ABOUT.search(name.lower())
+    is_known = format_of(name) is not None or ending_of(name) in ARCHIVE_ENDINGS
+    return is_known and not _ABOUT.search(name.lower())

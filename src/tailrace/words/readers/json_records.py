@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from tailrace.sdk import InputError
 from tailrace.sdk.errors import shown
-from tailrace.words.options import DEFAULT_DOC_COLUMN, WordsOptions
+from tailrace.words.options import WordsOptions
 from tailrace.words.readers.columns import documents_of
 from tailrace.words.readers.documents import (
     FEW_BYTES,
@@ -29,7 +29,7 @@ from tailrace.words.readers.documents import (
     find_faults,
     from_records,
 )
-from tailrace.words.readers.fields import FieldFinder, FieldPath, Fields, list_fields
+from tailrace.words.readers.fields import CANDIDATES, FieldFinder, FieldPath, Fields, list_fields
 from tailrace.words.text.lines import line_bounds
 from tailrace.words.text.strings import Strings
 
@@ -53,8 +53,8 @@ class JsonRecords:
         finder, first_fault, has_records = FieldFinder(options, "field"), None, False
         lines = (line for block in blocks for line in io.BytesIO(block))
         for row, line in enumerate(islice(lines, FIRST_LINES)):
-            is_settled = row >= _LINES_BEFORE_GUESSING and finder.would_guess
-            if is_settled and DEFAULT_DOC_COLUMN.encode() not in line.lower():
+            is_settled = row >= _LINES_BEFORE_GUESSING and finder.has_candidate
+            if is_settled and CANDIDATES[0].encode() not in line.lower():
                 continue
             try:
                 if (record := self._decode(line)) is not None:
@@ -69,9 +69,9 @@ class JsonRecords:
                 break
         if first_fault and not has_records:  # This is a bad file, and not a good one with some bad records.
             raise first_fault
-        no_records = Fields([[options.doc_column]], [options.group_column] if options.group_column else None)
+        group = [options.group_column] if options.group_column else None
+        no_records = Fields([[options.doc_column or CANDIDATES[0]]], group)
         self._fields = finder.fields(file) if has_records else no_records
-        self.note = self._fields.note
         self._schema: pa.Schema | None = None  # That of the last block, if Arrow could parse it.
 
     def parse(self, data: bytes) -> Documents:
@@ -93,7 +93,7 @@ class JsonRecords:
             return None
         try:
             samples = (self._decode(data[starts[row] : stops[row]]) for row in rows[:_LINES_FOR_TYPES])
-            schema = self._schema or pa.schema(_arrow_type(samples, self._fields.paths, self._fields.group))
+            schema = self._schema or self._schema_of(list(samples))
             reading = arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1)
             parsing = arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
             (batch,) = (
@@ -108,6 +108,16 @@ class JsonRecords:
         documents = documents_of(batch, self._fields, rows)
         return None if documents.bad_records else documents
 
+    def _schema_of(self, samples: Sequence[Any]) -> pa.Schema:
+        schema, name = (
+            pa.schema(_arrow_type(samples, self._fields.paths, self._fields.group)),
+            self._fields.id,
+        )
+        if name is None or name in schema.names:
+            return schema
+        is_number = any(isinstance(sample.get(name), int) for sample in samples)
+        return schema.append(pa.field(name, pa.int64() if is_number else pa.string()))
+
     def _read_line(self, row: int, line: bytes) -> Record | BadRecord | None:
         try:
             if (record := self._decode(line)) is None:
@@ -115,7 +125,9 @@ class JsonRecords:
             pieces = [piece for path in self._fields.texts for piece in _texts_at(record, path)]
             group = _group_at(record, self._fields.group) if self._fields.group else None
             text = "\n".join(pieces).encode() if pieces else None
-            return Record(row, text, None if group is None else group.encode())
+            name = record.get(self._fields.id) if self._fields.id else None
+            encoded_name = str(name).encode(errors="surrogatepass") if type(name) in (str, int) else None
+            return Record(row, text, None if group is None else group.encode(), encoded_name)
         except _Unreadable as error:
             return BadRecord(row, str(error))
         except RecursionError:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Set
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -15,31 +15,36 @@ from tailrace.sdk.errors import shown
 from tailrace.sdk.storage.locations import FileInfo
 from tailrace.sdk.tables.files import open_parquet
 from tailrace.words.options import WordsOptions
-from tailrace.words.readers.columns import blocks_of_batch, choose_columns
+from tailrace.words.readers.columns import without_rows
 from tailrace.words.readers.documents import BLOCK_BYTES, MAX_BLOCK_ROWS, Stream
 from tailrace.words.readers.fields import FieldPath
+from tailrace.words.readers.json_columns import open_columns
 
 # Column chunks up to this size are read whole, which saves copying them through a buffer.
 _UNBUFFERED_BYTES = 8 << 20
+_COPIED_BYTES = 64 << 20  # The largest row group of a copy.
 
 
 class ParquetSource:
     unit = "row"
+    note: str | None = None
 
     def __init__(self, file: FileInfo, options: WordsOptions) -> None:
         self._file = file
         with open_parquet(file.path) as parquet:
             self._metadata, schema = parquet.metadata, parquet.schema_arrow
-            self._fields = choose_columns(file.path, schema, options)
+            wanted, self._blocks = open_columns(
+                file.path, schema, options, lambda names: parquet.iter_batches(256, columns=names)
+            )
             paths, names = list(_leaf_paths(schema, [])), [column.path for column in parquet.schema]
-            self._leaves = sorted({paths.index(path) for path in self._fields.paths})
+            self._leaves = [n for n, path in enumerate(paths) if any(path[: len(w)] == w for w in wanted)]
             self._names = [names[leaf] for leaf in self._leaves]
             for name in self._names:
                 if names.count(name) != 1:
                     raise InputError(file.path, f"{names.count(name)} columns are called {shown(name)}.")
             self._first_rows = offsets_of(np.array([group.num_rows for group in self._groups()], np.int64))
             self._check_sizes()
-        self.most_parts, self.note = max(1, self._metadata.num_row_groups), self._fields.note
+        self.most_parts = max(1, self._metadata.num_row_groups)
 
     def _groups(self) -> Iterator[Any]:
         return map(self._metadata.row_group, range(self._metadata.num_row_groups))
@@ -60,6 +65,21 @@ class ParquetSource:
         sizes = (size * (number + 1) // shares - size * number // shares for number in range(shares))
         return map(self._read_group, groups, sizes)
 
+    def copy_without(self, rows: Set[int], target: BinaryIO) -> None:
+        import pyarrow.parquet as pq
+
+        def batches(parquet: Any) -> Iterator[pa.RecordBatch]:
+            for number, group in enumerate(self._groups()):
+                size = max(1, _COPIED_BYTES * group.num_rows // max(1, group.total_byte_size))
+                yield from parquet.iter_batches(min(size, 4 * MAX_BLOCK_ROWS), [number], use_threads=False)
+
+        with (
+            open_parquet(self._file.path, pre_buffer=False, buffer_size=BLOCK_BYTES) as parquet,
+            pq.ParquetWriter(target, parquet.schema_arrow, compression="zstd") as writer,
+        ):
+            for table in without_rows(batches(parquet), rows):
+                writer.write_table(table)
+
     def _read_group(self, group: int, size: int) -> Stream:
         row, end = map(int, self._first_rows[group : group + 2])
         if end == row:
@@ -78,7 +98,7 @@ class ParquetSource:
         with open_parquet(self._file.path, metadata=self._metadata, **options) as parquet:
             for batch in parquet.iter_batches(batch_rows, [group], self._names, use_threads=False):
                 share = size * len(batch) // max(1, end - row)
-                yield from blocks_of_batch(self._file.path, batch, self._fields, row + 1, share)
+                yield from self._blocks(batch, row + 1, share)
                 row, size = row + len(batch), size - share
         if row != end:
             raise InputError(

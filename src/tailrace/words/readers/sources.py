@@ -15,7 +15,10 @@ from tailrace.words.readers.documents import Source
 from tailrace.words.readers.fields import CANDIDATES, find_field
 from tailrace.words.readers.formats import EXPECTED, Format, ending_of, format_of
 from tailrace.words.readers.json_arrays import JsonArraySource
+from tailrace.words.readers.json_wrappers import find_wrapper
+from tailrace.words.readers.paragraphs import WIKI_START, ParagraphSource, WikiSource
 from tailrace.words.readers.parquet_files import ParquetSource
+from tailrace.words.readers.tar_files import TarSource, is_tar
 from tailrace.words.readers.text_files import LineSource, WholeFileSource
 from tailrace.words.readers.unpacked import UnpackedSource
 
@@ -37,8 +40,11 @@ class UnknownFormat(InputError):
     pass
 
 
-def open_source(file: FileInfo, options: WordsOptions) -> Source:
+def open_source(file: FileInfo, options: WordsOptions, depth: int = 0) -> Source:
+    """`depth` is the number of archives that the file lies in."""
     content = Content(file, options.encoding)
+    if is_tar(content):
+        return TarSource(content, options, partial(open_source, options=options, depth=depth + 1), depth)
     named = options.input_format or format_of(file.name)
     kind = named or _format_by_content(content, options)
     if kind == "parquet":
@@ -51,15 +57,22 @@ def open_source(file: FileInfo, options: WordsOptions) -> Source:
     if kind == "wet":
         return wet_files.WetSource(content, options)
     if kind == "json":
-        if _SPANS_LINES.match(content.first_text):
-            return JsonArraySource(content, options)
+        if (wrapper := find_wrapper(content, options)) or _SPANS_LINES.match(content.first_text):
+            return JsonArraySource(content, options, wrapper)
         return LineSource(content, options, is_json=True)
+    if kind == "wiki" or (
+        kind == "text" and not options.input_format and WIKI_START.match(content.first_text)
+    ):
+        return WikiSource(content, options)
     if kind != "text" and not content.head:  # Spark writes empty parts, with no header.
         return LineSource(content, options, is_json=False)
     if kind != "text":
         return CsvSource(content, options, kind)
-    is_whole = options.text_document == "file"
-    source: Source = WholeFileSource(content) if is_whole else LineSource(content, options, is_json=False)
+    source: Source
+    if options.text_document == "line":
+        source = LineSource(content, options, is_json=False)
+    else:
+        source = WholeFileSource(content) if options.text_document == "file" else ParagraphSource(content)
     source.note = None if named else GUESSED_TEXT
     return source
 
@@ -71,11 +84,13 @@ def _format_by_content(content: Content, options: WordsOptions) -> Format:
     text = content.first_text
     if _JSON_START.match(text):
         return "json"
+    if WIKI_START.match(text):
+        return "wiki"
     if "\0" not in text:
-        first_line, is_default = text.partition("\n")[0], options.may_guess_column
+        first_line, is_default = text.partition("\n")[0], not options.doc_column
         cells = dict.fromkeys(cell.strip('"\r ') for cell in re.split("[,;\t|]", first_line))
         is_prose = is_default and any(separator in first_line for separator in (", ", "; "))
-        wanted = [*options.doc_column.split(","), *(CANDIDATES if is_default else ())]
+        wanted = options.text_fields or CANDIDATES
         if (
             (len(cells) > 1 or not is_default)
             and not is_prose

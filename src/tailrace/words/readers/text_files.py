@@ -5,10 +5,11 @@ from __future__ import annotations
 import codecs
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import closing, suppress
 from functools import partial
 from itertools import pairwise
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -56,7 +57,7 @@ class LineSource:
             with closing(content.utf8_chunks()) as chunks:
                 blocks = (data for data, _ in self._whole_lines(chunks, 0))
                 records = JsonRecords(content.path, blocks, options, self.unit)
-            self._parse, self.note = records.parse, records.note
+            self._parse = records.parse
 
     def streams(self, part: int, parts: int) -> Iterator[Stream]:
         if parts == 1 and self._content.is_all_in_head:
@@ -68,6 +69,11 @@ class LineSource:
         size = self._file.size - self._mark_bytes
         start, end = size * part // parts, size * (part + 1) // parts
         return (self._read_lines(*ends) for ends in pairwise([*range(start, end, _STREAM_BYTES), end]))
+
+    def copy_without(self, rows: Set[int], target: BinaryIO) -> None:
+        for data, first_line in self._whole_lines(self._content.utf8_chunks(), 0):
+            lines = enumerate(data.splitlines(keepends=True), first_line())
+            target.write(b"".join(line for number, line in lines if number not in rows))
 
     def _read_lines(self, start: int, end: int) -> Stream:
         """The lines that begin from `start` up to `end`."""
@@ -138,6 +144,10 @@ class WholeFileSource:
 
     def streams(self, part: int, parts: int) -> Iterator[Stream]:
         return iter([iter([Block(self._parse, self._content.file.size, lambda: 1)])])
+
+    def copy_without(self, rows: Set[int], target: BinaryIO) -> None:
+        if not rows:
+            target.writelines(self._content.utf8_chunks())
 
     def _parse(self) -> Documents:
         held = bytearray()

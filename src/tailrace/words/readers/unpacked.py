@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager
 from functools import partial
+from typing import BinaryIO
 
 from tailrace.sdk import InputError
 from tailrace.sdk.compressed import open_decompressed
@@ -15,7 +16,7 @@ from tailrace.words.readers.documents import Block, Documents, Source, Stream, w
 
 
 class UnpackedSource:
-    """Its schema is checked, and its note known, only once it is read."""
+    """Its schema is checked only once it is read."""
 
     unit, most_parts = "row", 1
 
@@ -26,12 +27,19 @@ class UnpackedSource:
     def streams(self, part: int, parts: int) -> Iterator[Stream]:
         return iter([with_file_size(self._read(), self._file.size, is_compressed=False)])
 
-    def _read(self) -> Stream:
+    def copy_without(self, rows: Set[int], target: BinaryIO) -> None:
+        with self._unpacked() as source:
+            source.copy_without(rows, target)
+
+    @contextmanager
+    def _unpacked(self) -> Iterator[Source]:
         with scratch_folder() as scratch, self._naming_the_original():
             with open_decompressed(self._file.path) as stream, (scratch / "copy").open("wb") as copy:
                 shutil.copyfileobj(stream, copy, COPY_BYTES)
-            source = self._open_copy(file_info(scratch / "copy"))
-            self.note = source.note
+            yield self._open_copy(file_info(scratch / "copy"))
+
+    def _read(self) -> Stream:
+        with self._unpacked() as source:
             for blocks in source.streams(0, 1):
                 for block in blocks:
                     yield block._replace(parse=partial(self._parse, block))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Set
+from typing import Any, BinaryIO
 
 from tailrace.sdk import InputError
 from tailrace.sdk.compressed import open_decompressed
@@ -14,7 +14,6 @@ from tailrace.words.readers.content import Content
 from tailrace.words.readers.documents import (
     MAX_DOCUMENT_BYTES,
     TOO_LONG,
-    BadRecord,
     Record,
     Stream,
     blocks_of,
@@ -39,13 +38,26 @@ class WetSource:
         if self._header and not self._header.lower().startswith(("warc-", "content-")):
             cause = f"no field {shown(group)}. WET records have language, url, date and their WARC headers."
             raise InputError(content.path, f"{cause} Name the right one with the group_column option.")
+        self._has_ids = options.lists_documents
         self.note: str | None = None
 
     def streams(self, part: int, parts: int) -> Iterator[Stream]:
         blocks = blocks_of(self._records(), bool(self._header))
         return iter([with_file_size(blocks, self._content.file.size, self._content.is_compressed)])
 
-    def _records(self) -> Iterator[Record | BadRecord]:
+    def copy_without(self, rows: Set[int], target: BinaryIO) -> None:
+        for row, record, text in self._warc_records():
+            if row + 1 not in rows:
+                target.write(record.rec_headers.to_bytes() + text + b"\r\n\r\n")
+
+    def _records(self) -> Iterator[Record]:
+        for row, record, text in self._warc_records():
+            if record.rec_type == "conversion":
+                group = record.rec_headers.get_header(self._header) if self._header else None
+                url = record.rec_headers.get_header(_HEADERS["url"], "") if self._has_ids else ""
+                yield Record(row, text, None if group is None else group.encode(), url.encode())
+
+    def _warc_records(self) -> Iterator[tuple[int, Any, bytes]]:
         from warcio.archiveiterator import WARCIterator
         from warcio.exceptions import ArchiveLoadFailed
 
@@ -58,9 +70,7 @@ class WetSource:
                     records.read_to_end()
                     if records.err_count:
                         raise self._fault(row, "damaged: it does not end where its Content-Length says.")
-                    if record.rec_type == "conversion":
-                        group = record.rec_headers.get_header(self._header) if self._header else None
-                        yield Record(row, text, None if group is None else group.encode())
+                    yield row, record, text
                     row += 1
             except ArchiveLoadFailed:
                 raise self._fault(row, "damaged or cut short: no WARC record starts here.") from None

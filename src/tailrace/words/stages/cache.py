@@ -21,24 +21,26 @@ from tailrace.sdk.storage.locations import Location, list_files
 from tailrace.words.counting.counts_file import KIND, CountsDamaged, CountsFile
 from tailrace.words.options import READING_OPTIONS
 from tailrace.words.readers.formats import ending_of
-from tailrace.words.stages.units import Unit, WordsJob, split_file
+from tailrace.words.stages.units import Unit, WordsJob, describer_of, split_file
 from tailrace.words.text.tokenizer import unicode_version
 from tailrace.words.text.tokens import token_counter
 
 #: Raise it when the same bytes and options would give other counts.
-_COUNTING_VERSION = 2
+_COUNTING_VERSION = 3
 _ENTRY_NAME = re.compile(r"(?P<key>[0-9a-f]+)-\d+-of-(?P<parts>\d+)\.counts")
 
 
 class CountsCache:
     def __init__(self, job: WordsJob) -> None:
         self._job, options, tokens = job, job.options, token_counter(job)
+        describer = describer_of(job)
         self._rules = [
             _COUNTING_VERSION,
             KIND,
             unicode_version(options.tokenizer),
             options.model_dump(include={*READING_OPTIONS, "tokenizer", "ngrams"}),
             tokens and [tokens.sha256, tokens.library_version],
+            [describer.signs, describer.test_sets and describer.test_sets.sha256],
         ]
         self._skipping = [options.skip_bad_files, options.skip_bad_records]
 

@@ -9,6 +9,8 @@ from tailrace.sdk.threads import map_ordered
 from tailrace.words.counting.counters import table_names
 from tailrace.words.counting.counts import BATCH_BYTES, SortedCounts, most_common
 from tailrace.words.counting.counts_file import key_ranges, write_counts
+from tailrace.words.profiles.documents import DOCUMENTS
+from tailrace.words.profiles.tables import RARER_NGRAMS_KEPT
 from tailrace.words.stages.cache import CountsCache
 from tailrace.words.stages.counted import Counted, with_counts
 from tailrace.words.stages.units import WordsJob, map_waiting, shard_count, units_from_json
@@ -25,7 +27,8 @@ def plan(job: WordsJob, results: Results) -> list[Json]:
         count = shard_count(job, sum(file.rows for file in counted.files), _KEYS_PER_SHARD)
         if count == 1:
             return []
-        ranges = {name: key_ranges(counted.files, name, count) for name in table_names(job.options)}
+        names = [name for name in table_names(job.options) if name != DOCUMENTS]  # Those rows do not add up.
+        ranges = {name: key_ranges(counted.files, name, count) for name in names}
         return [{"number": n, "ranges": {name: ranges[name][n] for name in ranges}} for n in range(count)]
 
     _verify_parts(job, results)
@@ -46,7 +49,9 @@ def run(job: WordsJob, shard: Json) -> Json:
     def merged(counted: Counted, name: str) -> SortedCounts:
         rows = counted.merged(name, *ranges[name])
         if name == "ngrams":  # No other shard has these keys, so the rest cannot be among the most common.
-            return most_common(rows, job.options.top_ngrams + 1).summed().split(BATCH_BYTES)
+            return (
+                most_common(rows, job.options.top_ngrams + RARER_NGRAMS_KEPT + 1).summed().split(BATCH_BYTES)
+            )
         return rows
 
     def write(counted: Counted) -> Json:

@@ -15,13 +15,14 @@ from tailrace.words.counting.counters import Counters, table_names
 from tailrace.words.counting.counts import BY_KEY, SortedCounts
 from tailrace.words.counting.counts_file import write_counts
 from tailrace.words.counting.sorting import ResourceBudget, Sorter, merge_runs
+from tailrace.words.matching.describing import places_of
 from tailrace.words.profiles.bad_records import BAD_RECORDS, as_counts
 from tailrace.words.readers.content import HEAD_BYTES
 from tailrace.words.readers.documents import FEW_BYTES, Block, Documents, Source, Stream
 from tailrace.words.readers.sources import open_source
 from tailrace.words.stages.block_queue import BlockQueue
 from tailrace.words.stages.cache import CountsCache
-from tailrace.words.stages.units import Unit, WordsJob, size_of
+from tailrace.words.stages.units import Unit, WordsJob, describer_of, size_of
 from tailrace.words.text.tokens import token_counter
 
 _BAD_RECORDS_SHARE = 1 / 64  # Of a thread's memory.
@@ -47,6 +48,7 @@ class UnitCounter:
         """
         self._job, self._verifies_parts = job, verifies_parts
         self._cache, self._tokens, self._stop = CountsCache(job), token_counter(job), threading.Event()
+        self._describer = describer_of(job)
 
     def count(self, units: Sequence[Unit]) -> None:
         budget, sizes = ResourceBudget.of(self._job), [size_of(self._job, unit) for unit in units]
@@ -113,14 +115,17 @@ class UnitCounter:
         queue = BlockQueue(stream for at in positions for stream in self._streams(unit, at, notes))
 
         def work(share: ResourceBudget) -> _Counted:
-            counters = Counters(self._job.options, self._tokens, share)
+            counters = Counters(self._job.options, self._tokens, self._describer, share)
             bad_records, bad_count = Sorter(BY_KEY, share.share(_BAD_RECORDS_SHARE)), 0
             try:
                 for placed in queue.blocks():
                     documents = self._parse(unit, placed)
+                    position, source, block = placed
+                    if self._job.options.lists_documents:
+                        places = places_of(documents, position, source.unit, block.first_row())
+                        documents = replace(documents, places=places)
                     counters.add(documents)
                     if bad := documents.bad_records:
-                        position, source, block = placed
                         bad_records.add(as_counts(position, source.unit, block.first_row(), bad))
                         bad_count += len(bad)
                     self._job.meter.advance(0 if left_out else placed.block.size)

@@ -10,6 +10,8 @@ from typing import NamedTuple, TypeAlias, TypeVar
 from tailrace.sdk import InputError, Job
 from tailrace.sdk.errors import InputErrors
 from tailrace.sdk.threads import map_ordered
+from tailrace.words.matching.describing import Describer
+from tailrace.words.matching.test_sets import load_test_sets
 from tailrace.words.options import WordsOptions
 
 WordsJob: TypeAlias = Job[WordsOptions]
@@ -61,6 +63,11 @@ def batch_small_files(job: WordsJob, files: Sequence[int]) -> list[Unit]:
         ends_batch = zlib.crc32(job.inputs[file].name.encode(errors="replace")) % _BATCH_FILES == 0
         is_open = small and size < _BATCH_BYTES and not ends_batch
     return units
+
+
+def describer_of(job: WordsJob) -> Describer:
+    tokenizer = job.options.tokenizer
+    return Describer(tokenizer, bool(job.options.near_duplicates), load_test_sets(job, tokenizer))
 
 
 def shard_count(job: WordsJob, size: int, size_per_shard: int) -> int:

@@ -51,13 +51,18 @@ def _count_bits(bits: int) -> int:
 
 def fingerprints(strings: Strings) -> Strings:
     """Each string's 128-bit MurmurHash3 (x64, seed 0). A library's would take the GIL for each string."""
-    halves = np.empty((len(strings), 2), np.uint64)
-    _murmur(strings.data, strings.offsets, halves)
-    return Strings.from_rows(halves.view(np.uint8))
+    hashes = np.empty((len(strings), 2), np.uint64)
+    _murmur(strings.data, strings.offsets, hashes)
+    return Strings.from_rows(hashes.view(np.uint8))
+
+
+def halves(fingerprints: Strings) -> Ints:
+    """A row of two numbers for each fingerprint."""
+    return np.frombuffer(fingerprints.content.tobytes(), np.int64).reshape(-1, 2)
 
 
 @lean_kernel
-def _murmur(data: Bytes, offsets: Ints, halves: Any) -> None:
+def _murmur(data: Bytes, offsets: Ints, hashes: Any) -> None:
     for row in range(len(offsets) - 1):
         at, end = offsets[row], offsets[row + 1]
         first = second = np.uint64(0)
@@ -71,8 +76,8 @@ def _murmur(data: Bytes, offsets: Ints, halves: Any) -> None:
         second ^= _rotate(np.uint64(load(data, at + 8, max(end - at - 8, 0))) * _C2, 33) * _C1
         size = np.uint64(end - offsets[row])
         first = (first ^ size) + (second ^ size)
-        first, second = _avalanche(first), _avalanche((second ^ size) + first)
-        halves[row, 0], halves[row, 1] = first + second, first + second + second
+        first, second = avalanche(first), avalanche((second ^ size) + first)
+        hashes[row, 0], hashes[row, 1] = first + second, first + second + second
 
 
 @inline_kernel
@@ -81,7 +86,7 @@ def _rotate(value: Any, bits: int) -> Any:
 
 
 @inline_kernel
-def _avalanche(value: Any) -> Any:
+def avalanche(value: Any) -> Any:
     shift = np.uint64(33)
     value = (value ^ value >> shift) * _F1
     value = (value ^ value >> shift) * _F2

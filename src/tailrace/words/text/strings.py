@@ -16,6 +16,8 @@ from tailrace.sdk.kernels import lean_kernel
 
 SPACE, LINE_FEED = b" \n"
 PADDING = 64
+#: So much text and its words stay in a core's own cache between the tokenizer and what uses them.
+SLICE_BYTES = 256 << 10
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
@@ -146,6 +148,13 @@ def _join(data: Bytes, offsets: Ints, order: Ints, counts: Ints, joined: Bytes, 
             at = copy(data, offsets[order[taken]], offsets[order[taken] + 1], joined, at)
             taken += 1
         ends[row + 1] = at
+
+
+@lean_kernel
+def lower_ascii(text: Bytes, lowered: Bytes) -> None:
+    for at in range(len(text)):
+        byte = text[np.uint64(at)]
+        lowered[np.uint64(at)] = byte | 0x20 if np.uint8(byte - ord("A")) < 26 else byte
 
 
 class Words(NamedTuple):

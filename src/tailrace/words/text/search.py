@@ -1,0 +1,42 @@
+"""Search tokenized documents for a phrase."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tailrace.sdk.arrays import Bytes, Ints
+from tailrace.sdk.kernels import inline_kernel, lean_kernel
+from tailrace.words.text.strings import Strings, Words
+
+
+def first_matches(words: Words, phrase: Strings) -> Ints:
+    """For each document, the number of the word at which the phrase first starts, or -1."""
+    firsts = np.full(len(words.bounds) - 1, -1)
+    _find_first(*words.frozen(), phrase.data, phrase.offsets, firsts)
+    return firsts
+
+
+@lean_kernel
+def _find_first(
+    data: Bytes, starts: Ints, stops: Ints, bounds: Ints, phrase: Bytes, offsets: Ints, firsts: Ints
+) -> None:
+    size = len(offsets) - 1
+    for document in range(len(bounds) - 1):
+        for first in range(bounds[document], bounds[document + 1] - size + 1):
+            same = 0
+            while same < size and _is_equal(
+                data, starts[first + same], stops[first + same], phrase, offsets[same], offsets[same + 1]
+            ):
+                same += 1
+            if same == size:
+                firsts[document] = first - bounds[document]
+                break
+
+
+@inline_kernel
+def _is_equal(data: Bytes, start: int, stop: int, other: Bytes, other_start: int, other_stop: int) -> bool:
+    if stop - start != other_stop - other_start:
+        return False
+    while start < stop and data[start] == other[other_start]:
+        start, other_start = start + 1, other_start + 1
+    return start == stop
