@@ -2,13 +2,14 @@
 # PYTHON names the interpreter for a new .venv. By default it is the first on PATH that will do.
 BIN := .venv/bin
 INSTALLED := .venv/installed
+AIRFLOW_3_3 := .tools/airflow-3.3
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 # Airflow starts many processes, and each would compile its sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo up install test test-slow test-cluster lint bench docs requirements
+.PHONY: demo up install test test-slow test-cluster test-airflow-3.3 lint bench docs requirements
 
 demo: install
 	$(BIN)/tailrace demo $(ARGS)
@@ -26,6 +27,11 @@ test-slow: $(INSTALLED)-dev
 
 test-cluster: $(INSTALLED)-dev
 	$(PYTEST) -m cluster $(ARGS)
+
+# Everything else runs on the newest Airflow.
+test-airflow-3.3: $(AIRFLOW_3_3)/installed
+	$(AIRFLOW_3_3)/bin/pytest tests/airflow/test_compat.py tests/airflow/test_dags.py \
+		tests/e2e/test_backfill.py::test_backfill_runs_just_the_days_that_need_it $(ARGS)
 
 lint: $(INSTALLED)-dev
 	$(BIN)/ruff check .
@@ -45,6 +51,7 @@ requirements: $(BIN)/uv
 	$(COMPILE) --all-extras -o requirements-dev.txt
 	$(COMPILE) -c requirements-dev.txt -o requirements.txt
 	$(COMPILE) -c requirements-dev.txt $(addprefix --extra ,s3 tokens postgres celery lineage accounts replay) -o requirements-cluster.txt
+	$(COMPILE) --extra dev --upgrade-package 'apache-airflow<3.4' -o requirements-airflow-3.3.txt
 
 $(BIN)/uv:
 	python=$$(sh scripts/find-python "$(PYTHON)") && "$$python" -m venv .venv
@@ -57,3 +64,8 @@ $(INSTALLED) $(INSTALLED)-dev:
 	$(BIN)/python -m compileall -q src
 	$(BIN)/tailrace compile || echo "Those kernels will be compiled when they are first used."
 	touch $@ $(INSTALLED)
+
+$(AIRFLOW_3_3)/installed: requirements-airflow-3.3.txt pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python -r $< -e .
+	touch $@

@@ -7,6 +7,7 @@ import asyncio
 import inspect
 import json
 import os
+import sqlite3
 import threading
 import traceback
 import typing
@@ -16,21 +17,35 @@ from pathlib import Path
 from types import SimpleNamespace
 from uuid import uuid4
 
-from airflow import settings
+from airflow import __version__, settings
 from airflow.jobs.job import Job
 from airflow.models import import_all_models
 from airflow.models.base import Base
+from airflow.models.dag import DagModel
+from airflow.models.dagbundle import DagBundleModel
 from airflow.models.dagrun import DagRun
 from airflow.models.log import Log
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.xcom import XComModel
-from airflow.utils.session import create_session
+from airflow.utils.session import create_session, create_session_async
 from sqlalchemy import insert, select, update
-from sqlalchemy.event import listen
 
 from tailrace.airflow.compat import audit_log, database, execution_api, jobs
 
 START = datetime(2026, 1, 5, tzinfo=UTC)
+IS_3_3 = __version__.startswith("3.3.")
+
+
+async def with_session(route, *arguments, **keywords):
+    """Call one of Airflow's routes with the kind of database session that it declares."""
+    if "Async" in str(inspect.signature(route).parameters["session"].annotation):
+        async with create_session_async() as session:
+            result = await route(*arguments, session=session, **keywords)
+        await settings.async_engine.dispose()  # Its connections belong to this event loop.
+        return result
+    with create_session(scoped=False) as session:
+        result = route(*arguments, session=session, **keywords)
+        return await result if inspect.isawaitable(result) else result
 
 
 def fill_database():
@@ -38,14 +53,31 @@ def fill_database():
     Base.metadata.create_all(settings.engine)
     run = {"dag_id": "d", "run_id": "r"}
     with create_session() as session:
+        session.add(DagBundleModel(name="bundle"))
+        session.flush()
+        for dag_id in ("reader", "paused"):
+            session.add(
+                DagModel(dag_id=dag_id, bundle_name="bundle", is_paused=dag_id == "paused", is_stale=False)
+            )
         session.add(DagRun(**run, logical_date=START, start_date=START, state="running", run_type="manual"))
         session.flush()
-        for task_id, map_index, state in [("watch", -1, "deferred"), ("shard", 0, "success")]:
+
+        def add_task(task_id, map_index, state, progress, **columns):
             task = run | {"task_id": task_id, "map_index": map_index}
-            session.execute(insert(TaskInstance).values(**task, id=uuid4(), state=state, pool="default_pool"))
+            columns |= {"id": uuid4(), "state": state, "pool": "default_pool"}
+            session.execute(insert(TaskInstance).values(**task, **columns))
             # The API server stores a task's XCom as it is, and other callers store it as JSON text.
-            XComModel.set("progress", {"of": task_id}, **task, serialize=map_index == 0, session=session)
-            XComModel.set("other", 1, **task, session=session)
+            for key, value in [("progress", progress), ("other", 1)]:
+                xcom = {"key": key, "value": value, "serialize": map_index == 0, "session": session}
+                if IS_3_3:
+                    XComModel.set(**xcom, **task)
+                else:
+                    XComModel.set_for_attempt(**xcom, task_instance_id=columns["id"])
+
+        add_task("watch", -1, "deferred", {"of": "watch"}, try_number=2)
+        add_task("shard", 0, "success", {"of": "shard"}, try_number=2)
+        if not IS_3_3:
+            add_task("watch", -1, "failed", {"of": "an earlier try"}, try_number=1, working_set=None)
 
 
 def queries():
@@ -72,6 +104,18 @@ def old_jobs():
     return [before, is_alive()]
 
 
+def parsing_request():
+    from airflow.models.dagbag import DagPriorityParsingRequest
+
+    for _ in range(2):
+        jobs.request_parsing(Path(os.environ["AIRFLOW_HOME"], "airflow.db"), "bundle", ["file.py"])
+    with create_session() as session:
+        return [
+            [request.bundle_name, request.relative_fileloc]
+            for request in session.scalars(select(DagPriorityParsingRequest))
+        ]
+
+
 def audit_entries():
     from airflow.api_fastapi.logging import decorators
     from starlette.requests import Request
@@ -79,25 +123,34 @@ def audit_entries():
     async def receive():
         return {"type": "http.request", "body": b'{"dag_id": "d"}'}
 
-    def is_written_on_the_loop(event):
-        headers, threads = [(b"content-type", b"application/json")], []
+    async def blocks_the_loop(event):
+        """Another writer holds the lock until the event loop releases it, or else for three seconds."""
+        headers = [(b"content-type", b"application/json")]
         request = Request(
             {"type": "http", "method": "POST", "headers": headers, "query_string": b""}, receive
         )
-        with create_session(scoped=False) as session:
-            listen(session, "before_commit", lambda _: threads.append(threading.current_thread()))
-            asyncio.run(decorators.action_logging(event)(request=request, session=session, user=None))
-        return threads[0] is threading.main_thread()
+        writer = sqlite3.connect(Path(os.environ["AIRFLOW_HOME"], "airflow.db"), check_same_thread=False)
+        writer.execute("BEGIN IMMEDIATE")
+        loop_has_run, was_blocked = threading.Event(), []
 
-    unpatched = is_written_on_the_loop("unpatched")
+        def release():
+            was_blocked.append(not loop_has_run.wait(3))
+            writer.close()
+
+        threading.Thread(target=release).start()
+        asyncio.get_running_loop().call_later(0.3, loop_has_run.set)
+        await with_session(decorators.action_logging(event), request=request, user=None)
+        return was_blocked[0]
+
+    unpatched = asyncio.run(blocks_the_loop("unpatched"))
     audit_log.write_off_the_event_loop()
-    patched = is_written_on_the_loop("patched")
+    patched = asyncio.run(blocks_the_loop("patched"))
     from airflow.api_fastapi.core_api.routes.public import backfills
 
     with create_session() as session:
         entries = [list(row) for row in session.execute(select(Log.event, Log.dag_id))]
     return {
-        "on_the_loop": [unpatched, patched],
+        "blocks_the_loop": [unpatched, patched],
         "entries": entries,
         "routes_use_the_patch": backfills.action_logging is decorators.action_logging,
     }
@@ -123,17 +176,19 @@ class Supervisor:
         from airflow.sdk.execution_time import comms
 
         self.asked.add(type(msg))
-        with create_session() as session:
-            if isinstance(msg, comms.GetDRCount):
-                return comms.DRCount(count=dag_runs.get_dr_count(msg.dag_id, session, run_ids=msg.run_ids))
-            if isinstance(msg, comms.GetDagRunState):
-                found = dag_runs.get_dagrun_state(msg.dag_id, msg.run_id, session)
-                return comms.DagRunStateResult(state=found.state.value)
-            if isinstance(msg, comms.GetTaskStates):
-                found = task_instances.get_task_instance_states(
-                    msg.dag_id, session, None, logical_dates=msg.logical_dates, run_ids=msg.run_ids
-                )
-                return comms.TaskStatesResult(task_states=found.task_states)
+        if isinstance(msg, comms.GetDRCount):
+            filters = {"run_ids": msg.run_ids, "logical_dates": msg.logical_dates, "states": msg.states}
+            return comms.DRCount(
+                count=asyncio.run(with_session(dag_runs.get_dr_count, msg.dag_id, **filters))
+            )
+        if isinstance(msg, comms.GetDagRunState):
+            found = asyncio.run(with_session(dag_runs.get_dagrun_state, msg.dag_id, msg.run_id))
+            return comms.DagRunStateResult(state=found.state.value)
+        if isinstance(msg, comms.GetTaskStates):
+            route = task_instances.get_task_instance_states
+            filters = {"run_ids": msg.run_ids, "logical_dates": msg.logical_dates}
+            found = asyncio.run(with_session(route, msg.dag_id, dag_bag=None, **filters))
+            return comms.TaskStatesResult(task_states=found.task_states)
         if isinstance(msg, comms.SetXCom):
             self.xcom = comms.XComResult(key=msg.key, value=msg.value)
             return None
@@ -154,6 +209,7 @@ def trigger_calls():
         "xcom": asyncio.run(execution_api.pull_xcom(task, "memory")),
         "by_date": [execution_api.find_run("d", START), execution_api.find_run("d", START.replace(day=6))],
         "states": [execution_api.states_of_run("d", "r"), execution_api.states_of_run("d", "absent")],
+        "active": [execution_api.count_active_runs("d", days) for days in (None, [START.replace(day=6)])],
     }
     answered = typing.get_args(typing.get_args(ToTriggerSupervisor)[0])
     return found | {"refused_by_the_triggerer": [kind.__name__ for kind in supervisor.asked - {*answered}]}
@@ -191,7 +247,7 @@ def pages():
         run.state = "running"
         run.notify_dagrun_state_changed(msg="started")
         run.state = "queued"
-        session.execute(update(TaskInstance).values(try_number=1, start_date=START))
+        session.execute(update(TaskInstance).values(start_date=START))
     page_actions.audit("tailrace_approve", "ada", "tailrace_f", {})
     sent = [
         page_actions.send_asset_event(f"tailrace://published/{name}", {"n": 1}) for name in ("f", "absent")
@@ -204,6 +260,8 @@ def pages():
                 for run in page_queries.runs_in(["d", "tailrace_f"], ["queued", "running"])
             ],
             "telling": list(page_queries.telling_tasks([("d", "r")]).values()),
+            "paused": sorted(page_queries.paused_dags(["reader", "paused"])),
+            "deferred_outside": [page_queries.has_deferred_tasks_outside([dag]) for dag in ("d", "other")],
             "note": session.scalar(select(DagRun).filter_by(run_id="b")).note,
             "audited": session.scalar(select(Log.owner).filter_by(event="tailrace_approve")),
             "events": [sent, list(session.scalars(select(AssetEvent.extra)))],
@@ -211,11 +269,29 @@ def pages():
         }
 
 
+def runs_queued_by_events():
+    """The DAGs that are queued after an Asset event with a partition key, and then after one without."""
+    from airflow.assets.manager import asset_manager
+    from airflow.models.asset import AssetActive, AssetDagRunQueue, AssetModel, DagScheduleAssetReference
+
+    with create_session() as session:
+        asset = AssetModel(name="source", uri="tailrace://published/source")
+        asset.scheduled_dags.append(DagScheduleAssetReference(dag_id="reader"))
+        session.add_all([asset, AssetActive.for_asset(asset)])
+    queued = []
+    for key in ("2026-01-05", None):
+        with create_session() as session:
+            asset_manager.register_asset_change(asset=asset, partition_key=key, session=session)
+            queued.append(list(session.scalars(select(AssetDagRunQueue.target_dag_id))))
+    return queued
+
+
 def main():
     fill_database()
     found = {}
     # The audit log comes first, since it must be patched before any route is imported.
-    for probe in (audit_entries, queries, old_jobs, backfill_savepoints, trigger_calls, pages):
+    probes = [audit_entries, queries, old_jobs, parsing_request, backfill_savepoints, trigger_calls, pages]
+    for probe in [*probes, runs_queued_by_events]:
         try:
             found[probe.__name__] = probe()
         except Exception:  # So that only the test of the part that broke fails, and shows why.

@@ -5,6 +5,7 @@ import os
 import sqlite3
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -20,10 +21,11 @@ def found(tmp_path_factory):
     return json.loads(output.splitlines()[-1])
 
 
-def test_the_audit_log_is_written_off_the_event_loop_only_with_the_patch(found):
-    # If Airflow no longer writes it on the loop, the patch can go.
+def test_the_audit_log_waits_for_the_database_without_blocking_the_server(found):
+    needs_the_patch = version("apache-airflow").startswith("3.3.")
+
     assert found["audit_entries"] == {
-        "on_the_loop": [True, False],
+        "blocks_the_loop": [needs_the_patch, False],
         "entries": [["unpatched", "d"], ["patched", "d"]],
         "routes_use_the_patch": True,
     }
@@ -45,6 +47,8 @@ def test_the_pages_see_queues_and_rights_and_write_notes_events_and_the_audit_lo
     assert found["pages"] == {
         "stuck": [["r", False], ["b", True]],
         "telling": [["watch", -1]],
+        "paused": ["paused"],
+        "deferred_outside": [False, True],
         "note": "Partition 2026-01-05",
         "audited": "ada",
         "events": [[True, False], [{"n": 1}]],
@@ -56,11 +60,21 @@ def test_airflow_takes_a_killed_scheduler_for_alive_until_its_job_is_ended(found
     assert found["old_jobs"] == [True, False]
 
 
+def test_airflow_finds_one_request_for_a_file_that_is_to_be_parsed(found):
+    assert found["parsing_request"] == [["bundle", "file.py"]]
+
+
+def test_an_event_with_a_partition_key_starts_no_unpartitioned_dag(found):
+    # This is why our events carry their partition in `extra`, and not as Airflow's own partition key.
+    assert found["runs_queued_by_events"] == [[], ["reader"]]
+
+
 def test_a_trigger_can_make_the_task_runners_calls(found):
     assert found["trigger_calls"] == {
         "xcom": {"seen": 3},
         "by_date": ["r", None],
         "states": [["running", {"watch": "deferred", "shard_0": "success"}], [None, {}]],
+        "active": [1, 0],
         "refused_by_the_triggerer": [],
     }
 

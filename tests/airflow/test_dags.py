@@ -20,6 +20,7 @@ for dag in bag.dags.values():
     params = {name: dag.params.get_param(name).description for name in dag.params}
     zone = str(getattr(dag.timetable, "timezone", ""))
     dags[dag.dag_id] = dict(tags=list(dag.tags), doc=dag.doc_md, tasks=tasks, params=params, zone=zone)
+    dags[dag.dag_id]["catchup"] = dag.catchup
 print(json.dumps({"dags": dags, "modules": list(sys.modules), "batches": in_batches(list(range(7)))}))
 """
 
@@ -30,7 +31,11 @@ def parsed(tmp_path_factory):
     (home / "tailrace.yaml").write_text(
         "timezone: Asia/Tokyo\nretries: 5\nqueues: {genomics: gpu}\npools: {words: big}"
     )
-    environment = os.environ | {"AIRFLOW_HOME": str(home / "airflow"), "AIRFLOW__CORE__MAX_MAP_LENGTH": "3"}
+    environment = os.environ | {
+        "AIRFLOW_HOME": str(home / "airflow"),
+        "AIRFLOW__CORE__MAX_MAP_LENGTH": "3",
+        "AIRFLOW__SCHEDULER__CATCHUP_BY_DEFAULT": "True",
+    }
     output = subprocess.check_output(
         [sys.executable, "-c", DESCRIBE, ROOT / "dags"], env=environment, text=True
     )
@@ -42,6 +47,10 @@ def test_every_dag_follows_the_conventions(parsed):
     for dag in parsed["dags"].values():
         assert "tailrace" in dag["tags"] and "If it fails" in dag["doc"]
         assert all(dag["params"].values())
+
+
+def test_no_dag_catches_up_even_if_that_is_airflows_default(parsed):
+    assert {dag["catchup"] for dag in parsed["dags"].values()} == {False}
 
 
 @pytest.mark.parametrize("pipeline", BUILT_IN)

@@ -45,8 +45,8 @@ class Stack:
         self.land("pods", YESTERDAY)  # For the scheduler's own first run.
 
     @contextmanager
-    def up(self):
-        command = [sys.executable, "-m", "tailrace", "up", "--home", self.home, "--port", str(self.port)]
+    def up(self, python=sys.executable):
+        command = [python, "-m", "tailrace", "up", "--home", self.home, "--port", str(self.port)]
         users = {"AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,viewer:viewer"}
         self.process = subprocess.Popen(
             [*command, "--allow", self.allowed], stdout=subprocess.PIPE, text=True, env=os.environ | users

@@ -4,16 +4,22 @@ import signal
 import socket
 import sqlite3
 import stat
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from importlib.metadata import version
 
 import httpx
 import psutil
 import pytest
 
 from tailrace.scheduling.airflow_home import AirflowHome
+from tailrace.scheduling.client import AirflowClient, Refused
+from tests.conftest import ROOT
 from tests.e2e.stack import Stack, wait_until
+
+PYTHON_WITH_3_3 = ROOT / ".tools" / "airflow-3.3" / "bin" / "python"
 
 
 def test_it_listens_on_loopback_only_and_keeps_its_secrets_private(airflow):
@@ -43,6 +49,31 @@ def test_a_taken_port_and_a_busy_workspace_are_named(airflow, tailrace, tmp_path
         )
 
     assert f"already running, at {airflow.url}" in tailrace("up", "--home", airflow.home, status=2).stderr
+
+
+def test_the_client_reads_past_a_page_that_airflow_has_cut_short(airflow, monkeypatch):
+    keys = [f"paged-{number:03}" for number in range(130)]
+    create = {"action": "create", "entities": [{"key": key, "value": ""} for key in keys]}
+    airflow.api.call("PATCH", "variables", {"actions": [create]})
+    monkeypatch.setattr("tailrace.scheduling.client._PAGE", 1000)
+
+    assert len(airflow.api.call("GET", "variables", limit=1000)["variables"]) < len(keys)
+    found = airflow.api.list("variables", "variables", variable_key_pattern="paged-", order_by="key")
+    assert [variable["key"] for variable in found] == keys
+
+
+def test_the_client_logs_in_again_for_an_invalid_token_but_not_for_a_missing_permission(airflow):
+    with httpx.Client(
+        base_url=airflow.url, headers={"Authorization": "Bearer stale"}, trust_env=False
+    ) as http:
+        viewer = AirflowClient(airflow.url, "viewer", airflow.passwords["viewer"], patience=30, http=http)
+        assert http.get("/api/v2/dags").status_code == 403
+
+        assert viewer.call("GET", "dags/tailrace_pods")["dag_id"] == "tailrace_pods"
+        token = http.headers["Authorization"]
+        with pytest.raises(Refused, match="403"):
+            viewer.trigger("tailrace_pods", {})
+        assert http.headers["Authorization"] == token
 
 
 def connections(process):
@@ -96,6 +127,27 @@ def test_a_run_that_was_stopped_goes_on_after_a_restart_in_a_moved_workspace(tmp
         assert second.passwords == first.passwords
         assert second.manifest("pods", "pilot")["rows_out"] > 0
         stop_with(second, signal.SIGINT)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not PYTHON_WITH_3_3.exists(), reason="`make test-airflow-3.3` installs Airflow 3.3")
+def test_a_database_of_airflow_3_3_is_migrated_and_its_stopped_run_goes_on(tmp_path):
+    stack = Stack(tmp_path / "home")
+    stack.land("pods", "pilot")
+    (stack.home / "tailrace.yaml").write_text("retry_seconds: 1\n")
+    with stack.up(PYTHON_WITH_3_3):
+        assert stack.api.call("GET", "version")["version"].startswith("3.3.")
+        run = stack.trigger("tailrace_pods", {"partition": "pilot", "shards": 3})
+        wait_until(lambda: run.states().get("pods.check[0]") in ("running", "success"))
+
+    with stack.up():
+        assert stack.api.call("GET", "version")["version"] == version("apache-airflow")
+        run.wait()
+        assert stack.manifest("pods", "pilot")["rows_out"] > 0
+
+    command = [PYTHON_WITH_3_3, "-m", "tailrace", "up", "--home", stack.home, "--port", str(stack.port)]
+    refusal = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert refusal.returncode == 2 and f"apache-airflow=={version('apache-airflow')}" in refusal.stderr
 
 
 @pytest.mark.slow

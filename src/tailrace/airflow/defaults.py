@@ -27,6 +27,7 @@ def dag_defaults(*tags: str) -> dict[str, Any]:
     notifiers = [_notifier(path, arguments or {}) for path, arguments in settings.notifiers.items()]
     return {
         "tags": {"tailrace", *tags},
+        "catchup": False,  # Whatever Airflow's `catchup_by_default` says: upkeep finds the missing days.
         "max_active_runs": _MAX_ACTIVE_RUNS,
         "on_failure_callback": [fail_dag_run, *notifiers],
         "default_args": {

@@ -95,12 +95,16 @@ class AirflowHome:
             ("core", "plugins_folder"): str(self.folder / "plugins"),
             ("core", "simple_auth_manager_passwords_file"): str(self.passwords),
             ("core", "execution_api_server_url"): f"http://{HOST}:{port}/execution/",
-            ("database", "sql_alchemy_conn"): f"sqlite:///{quote(str(self.database))}?timeout=60",
+            ("database", "sql_alchemy_conn"): sqlite_url(self.database),
             ("database", "sql_alchemy_connect_args"): "tailrace.airflow.compat.sqlite.CONNECT_ARGS",
             ("logging", "base_log_folder"): str(self.folder / "logs"),
             ("api", "host"): HOST,
             ("api", "port"): str(port),
         }
+
+
+def sqlite_url(database: Path) -> str:
+    return f"sqlite:///{quote(str(database))}?timeout=60"
 
 
 def _adjustable() -> Config:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import count
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -18,6 +17,8 @@ from tailrace.sdk.errors import TailraceError, TransientError, UsageError
 
 Json = dict[str, Any]
 _PAGE = 100
+#: Airflow answers 403 with these words to a token that it cannot verify, as after a change of its secret.
+UNVERIFIED_TOKEN = "Invalid JWT token"
 
 
 class Unreachable(TransientError):
@@ -82,7 +83,7 @@ class AirflowClient:
             return self._send(method, f"/api/v2/{path}", json=body, params=query)
 
         response = send() if "Authorization" in self._http.headers else None
-        if response is None or response.status_code == 401:  # Tokens expire.
+        if response is None or _needs_new_token(response):
             self._log_in()
             response = send()
         if response.is_error:
@@ -90,10 +91,13 @@ class AirflowClient:
         return response.json() if response.content else {}
 
     def list(self, path: str, key: str, **query: Any) -> Iterator[Json]:
-        for offset in count(0, _PAGE):
-            page = self.call("GET", path, limit=_PAGE, offset=offset, **query)[key]
-            yield from page
-            if len(page) < _PAGE:
+        offset = 0
+        while True:
+            page = self.call("GET", path, limit=_PAGE, offset=offset, **query)
+            yield from page[key]
+            # A short page need not be the last, since Airflow's `maximum_page_limit` may be below ours.
+            offset += len(page[key])
+            if not page[key] or offset >= page["total_entries"]:
                 return
 
     def healthy(self) -> set[str]:
@@ -155,6 +159,11 @@ class AirflowClient:
             "wait": tenacity.wait_fixed(1),
             "reraise": True,
         }
+
+
+def _needs_new_token(response: httpx.Response) -> bool:
+    """The token has expired or cannot be verified. Any other 403 means that the user lacks a permission."""
+    return response.status_code == 401 or (response.status_code == 403 and UNVERIFIED_TOKEN in response.text)
 
 
 def run_path(dag_id: str, run_id: str) -> str:

@@ -13,6 +13,7 @@ from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessE
 from airflow.api_fastapi.core_api.security import GetUserDep, requires_authenticated
 
 from tailrace.airflow.compat.database import team_of
+from tailrace.scheduling.client import UNVERIFIED_TOKEN
 
 __all__ = [
     "COOKIE_NAME_JWT_TOKEN",
@@ -22,9 +23,6 @@ __all__ = [
     "is_authorized",
     "requires_authenticated",
 ]
-
-#: Airflow answers 403 with these words to a token that it cannot verify, as after a change of its secret.
-UNVERIFIED_TOKEN = "Invalid JWT token"
 
 DagPart = Literal["RUN", "TASK_INSTANCE", "XCOM"]
 

@@ -1,7 +1,8 @@
 """Keeps the API server from locking itself out of SQLite.
 
-Airflow writes its audit log on the event loop. While that write waits for SQLite's one lock, a task's request
-that holds the lock cannot reach its commit, and the whole server stands still until the wait times out.
+Airflow 3.3 writes its audit log on the event loop. While that write waits for SQLite's one lock, a task's
+request that holds the lock cannot reach its commit, and the whole server stands still until the wait times
+out. Airflow 3.4 awaits the write, so this module can go when support for 3.3 ends.
 """
 
 from __future__ import annotations
@@ -16,6 +17,8 @@ def write_off_the_event_loop() -> None:
     from airflow.api_fastapi.logging import decorators
     from starlette.concurrency import run_in_threadpool
 
+    if hasattr(decorators, "AsyncSessionDep"):
+        return
     original = decorators.action_logging
 
     def action_logging(event: str | None = None) -> Any:

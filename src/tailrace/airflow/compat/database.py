@@ -53,9 +53,13 @@ def xcoms_of_run(dag_id: str, run_id: str, keys: Collection[str]) -> list[TaskXC
 def _xcoms(condition: Any, keys: Collection[str]) -> list[TaskXComs]:
     names = ("dag_id", "run_id", "task_id", "map_index")
     identity = [getattr(TaskInstance, name) for name in names]
+    if hasattr(XComModel, "task_instance_id"):  # Airflow 3.4 also keeps the XComs of earlier tries.
+        belongs_to_task = [XComModel.task_instance_id == TaskInstance.id]
+    else:
+        belongs_to_task = [getattr(XComModel, name) == getattr(TaskInstance, name) for name in names]
     query = (
         select(*identity, TaskInstance.state, XComModel.key, XComModel.value)
-        .join(XComModel, and_(*(getattr(XComModel, name) == getattr(TaskInstance, name) for name in names)))
+        .join(XComModel, and_(*belongs_to_task))
         .where(condition, XComModel.key.in_(keys))
         .order_by(*identity)
     )

@@ -1,8 +1,4 @@
-"""Marks the components of an Airflow that was killed as ended, before the next one starts.
-
-Airflow lists its running components in the table `job`, which has no public interface. A scheduler that was
-killed stays in it as running, and the next scheduler waits minutes before it takes over that one's tasks.
-"""
+"""What `tailrace up` writes into two tables of its Airflow that have no public interface."""
 
 from __future__ import annotations
 
@@ -14,7 +10,11 @@ from pathlib import Path
 
 
 def end_old_jobs(database_file: Path) -> None:
-    """Call this only while no component uses the database."""
+    """Mark every component as ended. Call this only while none uses the database.
+
+    A scheduler that was killed stays listed as running, and the next one would wait minutes before it takes
+    over that one's tasks.
+    """
     with closing(sqlite3.connect(database_file)) as database, database:
         database.execute("UPDATE job SET state = 'failed' WHERE state = 'running'")
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import importlib.metadata
 import json
 import logging
 import os
@@ -18,6 +17,7 @@ from pathlib import Path
 
 from tailrace.airflow.compat.jobs import end_old_jobs
 from tailrace.airflow.local.companion import Companion
+from tailrace.airflow.local.migration import bring_up_to_date
 from tailrace.airflow.local.processes import Child, stop
 from tailrace.core.workspace.home import ALLOWED_BY_FLAG, Workspace
 from tailrace.core.workspace.settings import SETTINGS_FILE
@@ -109,14 +109,14 @@ class LocalAirflow:
             "no_proxy": no_proxy,
         }
 
-    def _launch(self, name: str) -> Child:
+    def _launch(self, name: str, **variables: str) -> Child:
         command = [sys.executable, "-m", "tailrace.airflow.local.component", name, *_ARGUMENTS.get(name, [])]
-        child = Child(name, command, self._environment, self.home.folder / "logs" / f"{name}.log")
+        child = Child(name, command, self._environment | variables, self.home.folder / "logs" / f"{name}.log")
         self._children[name] = child
         return child
 
     def _start(self) -> AirflowClient:
-        self._migrate()
+        bring_up_to_date(self.home, self._migrate)
         end_old_jobs(self.home.database)
         log.info("Starting Airflow. Its logs are in %s", self.home.folder / "logs")
         self._launch("api-server")
@@ -131,17 +131,11 @@ class LocalAirflow:
         client.patience = 60
         return client
 
-    def _migrate(self) -> None:
-        marker, version = self.home.folder / "migrated-to", importlib.metadata.version("apache-airflow")
-        if self.home.database.exists() and marker.exists() and marker.read_text() == version:
-            return
-        log.info("Preparing Airflow's database.")
-        marker.unlink(missing_ok=True)
-        migration = self._launch("db")
+    def _migrate(self, copy_url: str) -> None:
+        migration = self._launch("db", AIRFLOW__DATABASE__SQL_ALCHEMY_CONN=copy_url)
         if migration.process.wait():
             raise migration.failure()
         del self._children[migration.name]
-        marker.write_text(version)
 
     def _wait_for(self, what: str, is_ready: Callable[[], bool]) -> None:
         deadline = time.monotonic() + _START_SECONDS
