@@ -13,7 +13,7 @@ from pathlib import Path
 
 import polars as pl
 
-from benchmarks import harness
+from benchmarks import harness, words_features
 from benchmarks.generators import words as generator
 
 USUAL_MEGABYTES, USUAL_TINY_FILES = 1000, 20_000
@@ -38,6 +38,7 @@ def prepare(folder: Path, scale: float) -> None:
                 generator.write_rotated(source, target, steps)
     if scale > 1:  # The larger size is there to show that memory stays bounded.
         return
+    words_features.prepare(folder, scale)
     for form in ("records", "chats"):
         for source in sources[:JSON_FILES]:
             if not (target := folder / form / f"{source.stem}.jsonl.gz").exists():
@@ -64,7 +65,7 @@ def count_words(
         for name, (script, *flags) in peers.items()
     }
     closest = "Polars, splitting first"
-    ours = [*PROFILE, corpus, "-o", out / "ours", *options]
+    ours = [*PROFILE, corpus, "-o", out / "ours", "--tokenizer", "kit", *options]
     rows = harness.in_turns(rounds, {"tailrace words profile": ours, closest: commands.pop(closest)})
     rows += [harness.measure(name, command) for name, command in commands.items()]
     expected = digest(out / "ours" / "words.parquet")
@@ -95,7 +96,7 @@ def run_tiny_files(folder: Path, out: Path) -> None:
     rows, digests = [], []
     for number, (name, program) in enumerate(programs.items()):
         home = out / f"home-{number}"
-        command = [*program, "run", "words", "--home", home, "--input"]
+        command = [*program, "run", "words", "--home", home, "--set", "tokenizer=kit", "--input"]
         harness.measure("compiling the kernels", [*command, next((folder / "tiny").iterdir())])
         rows.append(harness.measure(name, [*command, folder / "tiny", "--partition", DAY]))
         digests.append(digest(home / "published/words" / DAY / "words.parquet"))
@@ -108,7 +109,8 @@ def run(folder: Path, scale: float) -> None:
     with tempfile.TemporaryDirectory(dir=folder) as temporary:
         out = Path(temporary)
         harness.measure(
-            "compiling the kernels", [*PROFILE, corpus / "part-00000.parquet", "-o", out / "ours"]
+            "compiling the kernels",
+            [*PROFILE, corpus / "part-00000.parquet", "-o", out / "ours", "--tokenizer", "kit"],
         )
         rows, distinct = count_words(
             corpus, out, POLARS | SLOWER if scale <= 1 else POLARS, 3 if scale <= 1 else 1
@@ -125,6 +127,7 @@ def run(folder: Path, scale: float) -> None:
             harness.print_table(f"Half of that text as gzipped JSON Lines: {form}", rows)
         count_tokens(folder, out)
         run_tiny_files(folder, out)
+        words_features.run(folder, out, 2 if scale == 1 else 1)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import re
 import string
 from collections import Counter
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -271,3 +271,52 @@ def edited(rng: random.Random, words: list[str], edits: int) -> list[str]:
         at = rng.randrange(len(words))
         words[at : at + 1] = rng.choice([[], prose(rng, 1), [words[at], *prose(rng, 1)]])
     return words
+
+
+def write_near_copies(sources: Iterable[Path], target: Path) -> None:
+    """The documents of corpus files, and after one in ten of the longer ones a copy with a footer."""
+    rng, unfinished = random.Random(0), target.with_suffix(".tmp")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    texts = [text for source in sources for text in pq.read_table(source)["contents"].to_pylist()]
+    texts += [
+        f"{text} Fetched {n}" for n, text in enumerate(texts) if len(text) > 1000 and rng.random() < 0.1
+    ]
+    rng.shuffle(texts)
+    pq.write_table(pa.table({"contents": texts}), unfinished, 2000, use_dictionary=False, compression="zstd")
+    unfinished.rename(target)
+
+
+def write_questions(source: Path, target: Path, count: int) -> int:
+    """A test set, of which one question in a hundred is cut from a document. Returns the number of those."""
+    rng = random.Random(0)
+    pages = (text.split() for text in pq.read_table(source)["contents"].to_pylist())
+    leaked = list(islice((words[50:90] for words in pages if len(words) > 90), count // 100))
+    others = [prose(rng, rng.randrange(15, 65)) for _ in range(count - len(leaked))]
+    target.write_text("".join(json.dumps({"question": " ".join(words)}) + "\n" for words in leaked + others))
+    return len(leaked)
+
+
+CHINESE = (
+    "的 了 在 是 我们 和 有 他们 这个 一个 不 也 没有 可以 已经 因为 所以 但是 "
+    "如果 需要 使用 问题 时间 工作 发展 经济 社会 政府 城市 学校 学生 老师 市场 价格 公司 技术 "
+    "系统 数据 网络 文件 今天 明天 昨天 河水 大桥 道路 天气 下雨 农民 小麦 医院 图书馆 博物馆 火车站 "
+    "居民 志愿者 宣布 报道 认为 表示 开始 结束 增加 减少 建设 关闭 打开 保存 重要 困难 安静 "
+)
+
+
+def write_chinese(folder: Path, megabytes: float, files: int = 2) -> None:
+    """Common words in a random order, with no spaces, and a mark after about ten of them."""
+    rng, words = np.random.default_rng(0), pa.array([*CHINESE.split(), "，", "。"])
+    weights = 1 / np.arange(4, len(words) + 4)
+    weights[-2:] = weights.sum() / 20
+    unfinished, rows = folder.with_suffix(".tmp"), max(1, round(megabytes * 1e6 / files / 2400))
+    unfinished.mkdir(parents=True, exist_ok=True)
+    for number in range(files):
+        drawn = words.take(rng.choice(len(words), rows * 500, p=weights / weights.sum()))
+        table = pa.table(
+            {"contents": pc.binary_join(pa.ListArray.from_arrays(np.arange(rows + 1) * 500, drawn), "")}
+        )
+        pq.write_table(
+            table, unfinished / f"{number}.parquet", 2000, use_dictionary=False, compression="zstd"
+        )
+    unfinished.rename(folder)

@@ -1,0 +1,103 @@
+"""The words benchmark's later tables: tokenizers, near-duplicates, leaks, and a month from its days."""
+
+import json
+import sys
+from pathlib import Path
+
+from benchmarks import harness
+from benchmarks.generators import words as generator
+from tailrace import words
+
+CHINESE_MEGABYTES, QUESTIONS, DAYS, DAY_MEGABYTES = 100, 20_000, 30, 100
+PEERS = Path(__file__).parent / "peers"
+WORDS = [*harness.TAILRACE, "words"]
+
+
+def prepare(folder: Path, scale: float) -> None:
+    sources = sorted((folder / "corpus").glob("part-*.parquet"))
+    if not (folder / "chinese").exists():
+        generator.write_chinese(folder / "chinese", CHINESE_MEGABYTES * scale)
+    if not (folder / "copies.parquet").exists():
+        generator.write_near_copies(sources[:2], folder / "copies.parquet")
+    if not (folder / "planted").exists():
+        planted = generator.write_questions(
+            sources[0], folder / "test.jsonl", max(200, round(QUESTIONS * scale))
+        )
+        (folder / "planted").write_text(str(planted))
+    generator.write_corpus(folder / "month", DAYS * DAY_MEGABYTES * scale, DAYS, seed=1)
+
+
+def figure(profile: Path, name: str) -> int:
+    return int(json.loads((profile / "summary.json").read_text())[name])
+
+
+def split_and_search(folder: Path, out: Path, rounds: int) -> None:
+    profile = [*WORDS, "profile", folder / "corpus", "-o"]
+    commands = {
+        "tailrace words profile": [*profile, out / "plain"],
+        "With `--tokenizer kit`": [*profile, out / "kit", "--tokenizer", "kit"],
+        "With `--test-sets`": [*profile, out / "leaks", "--test-sets", folder / "test.jsonl"],
+    }
+    rows = harness.in_turns(rounds, commands)
+    planted = int((folder / "planted").read_text())
+    harness.check_same("the leaks planted and found", planted, figure(out / "leaks", "leaked_documents"))
+    harness.print_table("The default tokenizer, and the search for leaks", rows)
+
+
+def split_chinese(folder: Path, out: Path, rounds: int) -> None:
+    commands = {
+        "tailrace words profile": [*WORDS, "profile", folder / "chinese", "-o", out / "chinese"],
+        "Only splitting, with icu4py": [
+            sys.executable,
+            PEERS / "words_icu.py",
+            folder / "chinese",
+            out / "icu",
+        ],
+    }
+    rows = harness.in_turns(rounds, commands)
+    harness.check_same("the totals", figure(out / "chinese", "words"), int((out / "icu").read_text()))
+    harness.print_table("Chinese", rows)
+
+
+def find_near_duplicates(folder: Path, out: Path, rounds: int) -> None:
+    source, rensa = folder / "copies.parquet", [sys.executable, PEERS / "words_rensa.py"]
+    commands = {
+        "tailrace words profile --near-duplicates": [
+            *WORDS,
+            "profile",
+            source,
+            "-o",
+            out / "near",
+            "--near-duplicates",
+            0.8,
+        ],
+        "rensa, on shingles that Polars hashed": [*rensa, source, out / "polars", "--polars"],
+    }
+    rows = harness.in_turns(rounds, commands)
+    rows.append(harness.measure("rensa, on shingles from Python", [*rensa, source, out / "python"]))
+    ours = figure(out / "near", "near_duplicate_documents")
+    for theirs in (int((out / name).read_text()) for name in ("polars", "python")):
+        # Signatures are estimates, and each side has its own rule for words.
+        harness.check_same(
+            "the near-duplicates", ours, ours if abs(ours - theirs) <= 2 + ours / 50 else theirs
+        )
+    harness.print_table(f"{ours:,} near-duplicates in {figure(out / 'near', 'documents'):,} documents", rows)
+
+
+def add_up_a_month(folder: Path, out: Path, rounds: int) -> None:
+    days = [out / "days" / source.stem for source in sorted((folder / "month").iterdir())]
+    for day in days:
+        words.profile(folder / "month" / f"{day.name}.parquet", day)
+    commands = {
+        "tailrace words merge": [*WORDS, "merge", *days, "-o", out / "added"],
+        "Counting the month again": [*WORDS, "profile", folder / "month", "-o", out / "counted"],
+    }
+    rows = harness.in_turns(rounds, commands)
+    tables = [(out / name / "words.parquet").read_bytes() for name in ("added", "counted")]
+    harness.check_same("the two months' words", *tables)
+    harness.print_table(f"A month of {figure(out / 'added', 'distinct_words'):,} distinct words", rows)
+
+
+def run(folder: Path, out: Path, rounds: int) -> None:
+    for compare in (split_and_search, split_chinese, find_near_duplicates, add_up_a_month):
+        compare(folder, out, rounds)
