@@ -1,5 +1,6 @@
 import itertools
 import tempfile
+from dataclasses import replace
 
 import pytest
 
@@ -7,8 +8,7 @@ from benchmarks.generators.genomics import write_reads
 from tailrace import genomics
 from tailrace.genomics.pipeline import PIPELINE
 from tailrace.genomics.sorter import engines
-from tailrace.sdk.direct import direct_job, run_stages
-from tailrace.sdk.storage.locations import find_files
+from tailrace.sdk.direct import direct_job, find_inputs, run_stages
 
 
 @pytest.fixture(autouse=True)
@@ -44,8 +44,8 @@ def run_pipeline(tmp_path):
     def run(folder, **options):
         output = tmp_path / f"output-{next(numbers)}"
         output.mkdir()
-        inputs = [file for file in find_files([folder]) if PIPELINE.recognises(file.name)]
+        inputs, unread = find_inputs(PIPELINE, folder)
         with direct_job(genomics.GenomicsOptions(**options), inputs, output) as job:
-            return output, run_stages(PIPELINE, job)
+            return output, run_stages(PIPELINE, replace(job, unread=unread))
 
     return run

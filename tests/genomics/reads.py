@@ -143,7 +143,7 @@ def marked_by(samtools, path, folder, *flags):
     fixed, ordered, marked = (str(folder / f"{name}.bam") for name in ("fixed", "ordered", "marked"))
     samtools("fixmate", "-m", str(path), fixed)
     samtools("sort", "-o", ordered, fixed)
-    samtools("markdup", *flags, ordered, marked)
+    samtools("markdup", "-c", *flags, ordered, marked)
     return folder / "marked.bam"
 
 
@@ -153,3 +153,7 @@ def in_pysam(command, *arguments):
 
 def in_samtools(*words):
     return run("samtools", *words)
+
+
+def contents(folder):
+    return {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}

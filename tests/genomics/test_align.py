@@ -1,19 +1,20 @@
 import gzip
 import random
-import shutil
 
 import pysam
 import pytest
 
+import tailrace
 from tailrace import genomics
 from tailrace.genomics import GenomicsOptions
+from tailrace.genomics.aligner import programs
 from tailrace.genomics.aligner.index import Indexes
 from tailrace.genomics.aligner.programs import program_for
 from tailrace.sdk.errors import InputError, UsageError
 from tests.genomics.reads import CASES, header_lines, line, needs, run, sam_lines, write_bam
 
 pytestmark = needs("bwa")
-GROUP = r"@RG\tID:HXXK7DSXY.1"
+GROUP = r"@RG\tID:r.HXXK7DSXY.1"
 ALIGNERS = [
     "bwa",
     pytest.param("minimap2", marks=needs("minimap2")),
@@ -62,7 +63,7 @@ def test_real_reads_align_as_with_bwa_and_the_index_is_cached(reference_data, tm
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     folder = reference_data / "genomics/ex1"
     files = [folder / "reads_1.fq.gz", folder / "reads_2.fq.gz"]
-    genomics.align(folder / "ex1.fa", files, tmp_path / "out.bam", sample="r", read_group="HXXK7DSXY.1")
+    genomics.align(folder / "ex1.fa", files, tmp_path / "out.bam", sample="r", read_group="r.HXXK7DSXY.1")
     (index,) = tmp_path.glob("cache/**/*.bwt")
     assert sam_lines(tmp_path / "out.bam") == bwa_lines(index.with_suffix(""), *files)
     built = index.stat().st_mtime_ns
@@ -76,17 +77,19 @@ def test_lanes_of_fastq_give_the_same_files_whole_or_in_shards(
 ):
     landing = tmp_path / "a 'day' é"
     landing.mkdir()
-    for lane in (1, 2):
-        shutil.copy(library / "r_1.fq", landing / f"liver_S1_L00{lane}_R1_001.fastq")
-        shutil.copy(library / "r_2.fq.gz", landing / f"liver_S1_L00{lane}_R2_001.fastq.gz")
+    mates = [(library / "r_1.fq").read_text(), gzip.decompress((library / "r_2.fq.gz").read_bytes()).decode()]
+    for lane, mate in ((1, 1), (1, 2), (2, 1), (2, 2)):
+        text = mates[mate - 1].replace("HXXK7DSXY:1:", f"HXXK7DSXY:{lane}:")
+        (landing / f"liver_S1_L00{lane}_R{mate}_001.fastq").write_text(text)
     (landing / "nothing.fq").touch()
     options = {"aligner": aligner, "reference": str(indexed), "batch_bases": 120_000, "chunk_batches": 2}
+    options["accept"] = ["empty-sample", "unread-files"]
     whole, summary = run_pipeline(landing, threads=1, **options)
     sharded, _ = run_pipeline(landing, shards=3, threads=3, log_goodput=True, **options)
 
     assert (summary.figures["samples"], summary.figures["reads"]) == (2, 6000)
     assert summary.figures["duplicate_percent"] > 50
-    assert "@RG\tID:HXXK7DSXY.1\tSM:liver\tLB:liver\tPL:ILLUMINA\tPU:HXXK7DSXY.1" in header_lines(
+    assert "@RG\tID:liver.HXXK7DSXY.1\tSM:liver\tLB:liver\tPL:ILLUMINA\tPU:HXXK7DSXY.1" in header_lines(
         whole / "liver.bam"
     )
     for file in whole.iterdir():
@@ -139,30 +142,77 @@ def test_without_bwa_the_message_says_how_to_install_it(library, tmp_path, monke
         genomics.align(library / "genome.fa", [library / "r_1.fq"], tmp_path / "out.bam")
 
 
-def test_an_index_that_is_a_little_older_is_used_only_if_its_contigs_agree(indexed, tmp_path):
-    fasta = shutil.copytree(indexed.parent, tmp_path / "copy") / indexed.name
-    fasta.touch()
-    assert Indexes(fasta, tmp_path / "cache", tmp_path).prefix(program_for(GenomicsOptions())) == fasta
+FASTA = ">a one\nACGTTGCAAnnNGGCTAGCTAGGATRCGA\nTTGACCA\n>b\nGGGATTACAGATTACCA\n"
 
-    fasta.write_text(fasta.read_text() + ">spike\nACGTTGCA\n")
 
-    assert (
-        "spike"
-        in Indexes(fasta, tmp_path / "cache", tmp_path)
-        .prefix(program_for(GenomicsOptions()))
-        .with_suffix(".ann")
-        .read_text()
-    )
+@pytest.mark.parametrize(
+    ("text", "is_used"),
+    [
+        (FASTA, True),
+        (FASTA.replace("\n", "\r\n").replace("GGGATT", "gggatt\n"), True),
+        (FASTA.replace("GATTACCA", "GATTACCT"), False),
+        (FASTA.replace("TTGACCA", "TTNACCA"), False),
+        (FASTA.replace(">b", ">c"), False),
+        (FASTA + ">spike\nACGTTGCA\n", False),
+    ],
+)
+@pytest.mark.parametrize("flags", [[], ["-6"]])
+def test_the_index_beside_a_reference_is_used_only_if_it_has_the_same_bases(tmp_path, text, is_used, flags):
+    (fasta := tmp_path / "genome.fa").write_text(FASTA)
+    run("bwa", "index", *flags, fasta)
+    fasta.write_text(text)
+    prefix = Indexes(fasta, tmp_path / "cache", tmp_path).prefix(program_for(GenomicsOptions()))
+    assert (prefix.with_suffix(".bwt").resolve().parent == tmp_path) == is_used
+
+
+def test_an_index_that_was_only_half_made_again_is_not_used(tmp_path):
+    (fasta := tmp_path / "genome.fa").write_text(FASTA)
+    run("bwa", "index", fasta)
+    fasta.write_text(FASTA.replace("GATTACCA", "GATTACCC"))
+    run("bwa", "fa2pac", "-f", fasta)
+    Indexes(fasta, tmp_path / "cache", tmp_path).prefix(program_for(GenomicsOptions()))
+    assert list(tmp_path.glob("cache/*/*.bwt"))
+
+
+@pytest.mark.parametrize("name", ["genome.fa.alt", "genome.fa.64.alt"])
+def test_an_alt_file_changes_mapping_qualities_and_so_makes_a_day_stale(library, tmp_path, name):
+    genome = genome_of(library / "genome.fa")
+    (fasta := tmp_path / "genome.fa").write_text(f">chr1\n{genome}\n>chr1_alt\n{genome[:3000]}\n")
+    run("bwa", "index", "-6", fasta)
+    (reads := tmp_path / "in/r.fq").parent.mkdir()
+    reads.write_text(f"@r\n{genome[900:1000]}\n+\n{'I' * 100}\n")
+
+    def mapping_qualities():
+        tailrace.run("genomics", "day", input=reads.parent, home=tmp_path, options={"reference": str(fasta)})
+        genomics.align(fasta, [reads], tmp_path / "direct.bam")
+        files = tmp_path / "published/genomics/day/r.bam", tmp_path / "direct.bam"
+        return [sam_lines(file)[0].split("\t")[4] for file in files]
+
+    assert mapping_qualities() == ["0", "0"]
+    (tmp_path / name).write_text("chr1_alt\t0\tchr1\t1\t60\t3000M\t*\t0\t0\t*\t*\n")
+    assert mapping_qualities() == ["60", "60"]
+
+
+@needs("snap-aligner")
+def test_snap_gets_wider_positions_for_a_large_genome(library, tmp_path, monkeypatch):
+    monkeypatch.setattr(programs, "_SNAP_NARROW_BASES", 1000)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    options = GenomicsOptions(aligner="snap")
+    summary = genomics.align(library / "genome.fa", [library / "r_1.fq"], tmp_path / "out.bam", options)
+    assert summary.figures["mapped_percent"] > 90
+    assert next(tmp_path.rglob("GenomeIndex")).read_text().split()[-1] == "5"
 
 
 def test_a_sample_sheet_names_the_reads_of_an_unaligned_bam(indexed, tmp_path, run_pipeline):
     (tmp_path / "in").mkdir()
-    (tmp_path / "in" / "old.sam").write_text("@RG\tID:g\tSM:old\nr\t4\t*\t0\t0\t*\t*\t0\t0\tACGT\tIIII\n")
+    (tmp_path / "in" / "old.sam").write_text(
+        "@RG\tID:g\tSM:old\tDS:model\nr\t4\t*\t0\t0\t*\t*\t0\t0\tACGT\tIIII\n"
+    )
     (tmp_path / "in" / "samples.csv").write_text("sample,file,library\nliver,old.sam,prep\n")
 
-    output, _ = run_pipeline(tmp_path / "in", reference=str(indexed))
+    output, _ = run_pipeline(tmp_path / "in", reference=str(indexed), accept=["few-mapped"])
 
-    assert "@RG\tID:old\tSM:liver\tLB:prep\tPL:ILLUMINA" in header_lines(output / "liver.bam")
+    assert "@RG\tID:g\tSM:liver\tDS:model\tLB:prep" in header_lines(output / "liver.bam")
 
 
 @needs("minimap2")
@@ -241,7 +291,7 @@ def test_long_reads_get_their_preset_and_keep_modifications_where_they_hold(libr
     title = "0a1b2c3d-aaaa-4bbb-8ccc-000000000000\tqs:f:12.5\tMM:Z:C+m?,0;\tML:B:C,200"
     (tmp_path / "r.fq").write_text(f"@{title}\n{bases}\n+\n{'5' * len(bases)}\n")
     arguments = library / "genome.fa", [tmp_path / "r.fq"], tmp_path / "out.bam"
-    genomics.align(*arguments, GenomicsOptions(aligner="minimap2"))
+    genomics.align(*arguments)
     header = "\n".join(header_lines(tmp_path / "out.bam"))
     assert "PL:ONT" in header and "CL:minimap2 -x map-ont" in header
     with pysam.AlignmentFile(str(tmp_path / "out.bam")) as file:
@@ -249,10 +299,8 @@ def test_long_reads_get_their_preset_and_keep_modifications_where_they_hold(libr
             (0, True, 12.5),
             (2064, False, 12.5),
         ]
-    assert "Set aligner to minimap2" in genomics.align(*arguments).warnings[0]
-    if shutil.which("snap-aligner"):
-        with pytest.raises(InputError, match="the aligner takes 1,000"):
-            genomics.align(*arguments, GenomicsOptions(aligner="snap"))
+    with pytest.raises(UsageError, match="these are long reads, and bwa is made for short ones"):
+        genomics.align(*arguments, GenomicsOptions(aligner="bwa"))
 
 
 @pytest.mark.parametrize("aligner", ALIGNERS)
@@ -291,4 +339,4 @@ def test_real_deliveries_give_each_person_one_file(run_pipeline, case, expected)
     _, summary = run_pipeline(CASES / case / "in", reference=str(CASES / case / "ref.fa"))
     counts = {s["name"]: (s["reads"], s["flagstat"]["paired"][0]) for s in summary.details["samples"]}
     assert counts == expected
-    assert [warning for warning in summary.warnings if "minimap2" not in warning] == []
+    assert [warning for warning in summary.warnings if "a sample's index" not in warning] == []

@@ -1,6 +1,7 @@
 import csv
 import random
 
+import numpy as np
 import pysam
 import pytest
 
@@ -8,7 +9,9 @@ from tailrace import genomics
 from tailrace.genomics import GenomicsOptions
 from tailrace.genomics.duplicates import marking as duplicates
 from tailrace.genomics.duplicates import tables
+from tailrace.genomics.duplicates.optical import near_a_better_copy
 from tailrace.genomics.sorter import merging
+from tailrace.sdk.doubts import DoubtfulResult
 from tests.genomics.reads import (
     CONTIGS,
     awkward_lines,
@@ -137,16 +140,14 @@ def test_flagstat_and_coverage_are_samtools_text(tmp_path, monkeypatch, samtools
 def test_a_cigar_too_long_for_its_field_counts_in_full(tmp_path):
     lines = [line(name, 16, "two", 1, "1M1I" * 40_000, "A" * 80_000, "I" * 80_000) for name in "ab"]
     genomics.markdup(write_bam(tmp_path / "in.bam", lines), tmp_path / "out.bam")
-    assert "two\t1\t100000\t1\t40000\t40\t0.4\t40\t30\n" in (tmp_path / "out.coverage").read_text()
+    assert "two\t1\t100000\t2\t40000\t40\t0.8\t40\t30\n" in (tmp_path / "out.coverage").read_text()
     assert pysam.view("-c", str(tmp_path / "out.bam"), "two:39999-40000") == "2\n"
 
 
-def test_marking_across_samples_gives_a_warning(tmp_path):
-    source = write_bam(tmp_path / "in.bam", [], header=["@RG\tID:a\tSM:ann", "@RG\tID:b\tSM:bob"])
-
-    (warning,) = genomics.markdup(source, tmp_path / "out.bam").warnings
-
-    assert "holds reads of 2 samples ('ann', 'bob')" in warning
+def test_reads_of_two_samples_are_never_duplicates_of_each_other(tmp_path):
+    lines = [line(group, 0, "one", 1, "4M", "ACGT", "IIII", f"RG:Z:{group}") for group in "ab"]
+    source = write_bam(tmp_path / "in.bam", lines, header=["@RG\tID:a\tSM:ann", "@RG\tID:b\tSM:bob"])
+    assert genomics.markdup(source, tmp_path / "out.bam").figures["duplicate_percent"] == 0
 
 
 def lab_reads(seed, *, singles=True):
@@ -168,9 +169,10 @@ GROUPS = ["@RG\tID:a\tSM:s\tLB:one", "@RG\tID:b\tSM:s\tLB:two", "@RG\tID:c\tSM:s
 @pytest.mark.parametrize(
     ("options", "flags"),
     [
-        ({}, []),
+        ({"barcode_tag": "none"}, []),
+        ({}, ["--barcode-tag", "RX"]),
         ({"barcode_tag": "RX"}, ["--barcode-tag", "RX"]),
-        ({"mark_supplementary": True}, ["-S"]),
+        ({"mark_supplementary": True, "barcode_tag": "none"}, ["-S"]),
         (
             {"mark_supplementary": True, "barcode_tag": "RX", "optical_distance": 50},
             ["-S", "--barcode-tag", "RX"],
@@ -193,7 +195,7 @@ def test_libraries_are_marked_as_if_each_were_alone(tmp_path):
         part = write_bam(
             tmp_path / "part.bam", [r for r in lines if ("RG:Z:b" in r) == is_second], header=GROUPS
         )
-        expected |= duplicate_flags(marked_by(in_pysam, part, tmp_path))
+        expected |= duplicate_flags(marked_by(in_pysam, part, tmp_path, "--barcode-tag", "RX"))
     genomics.markdup(write_bam(tmp_path / "in.bam", lines, header=GROUPS), tmp_path / "ours.bam")
     assert duplicate_flags(tmp_path / "ours.bam") == expected
     rows = list(
@@ -219,7 +221,7 @@ def test_optical_duplicates_are_samtools(tmp_path, monkeypatch, run_pipeline, di
     )
     expected = duplicate_types(marked_by(in_pysam, source, tmp_path, "-d", str(distance)))
     assert set(expected.values()) == {"SQ", "LB"}
-    options = {"by_library": False, "optical_distance": distance}
+    options = {"by_library": False, "optical_distance": distance, "barcode_tag": "none"}
     whole, summary = run_pipeline(source, **options)
     assert duplicate_types(whole / "in.bam") == expected
     assert summary.figures["optical_duplicate_percent"] > 0
@@ -227,17 +229,82 @@ def test_optical_duplicates_are_samtools(tmp_path, monkeypatch, run_pipeline, di
     assert {f.name: f.read_bytes() for f in sharded.iterdir()} == {
         f.name: f.read_bytes() for f in whole.iterdir()
     }
-    genomics.markdup(whole / "in.bam", tmp_path / "again.bam", GenomicsOptions(**options), clear=True)
+    genomics.markdup(whole / "in.bam", tmp_path / "again.bam", GenomicsOptions(**options))
     assert raw_records(tmp_path / "again.bam") == raw_records(whole / "in.bam")
 
 
-def test_an_option_that_finds_nothing_to_work_on_gives_a_warning(tmp_path):
+def test_an_option_that_finds_nothing_to_work_on_is_a_doubt_or_a_warning(tmp_path):
     source, options = (
         write_bam(tmp_path / "in.bam", [line("a")]),
         GenomicsOptions(barcode_tag="RX", optical_distance=9),
     )
-    warnings = genomics.markdup(source, tmp_path / "out.bam", options).warnings
-    assert [warning.split()[-4] for warning in warnings] == ["barcode_tag", "optical_distance"]
+    with pytest.raises(DoubtfulResult, match="has the tag RX"):
+        genomics.markdup(source, tmp_path / "out.bam", options)
+    assert not (tmp_path / "out.bam").exists()
+    accepted = options.model_copy(update={"accept": ["no-barcodes"]})
+    doubt, warning = genomics.markdup(source, tmp_path / "out.bam", accepted).warnings
+    assert "[no-barcodes]" in doubt and "optical_distance had no effect" in warning
+
+
+def optical_pairs(metrics):
+    return next(csv.DictReader(metrics.read_text().splitlines()[4:], delimiter="\t"))[
+        "READ_PAIR_OPTICAL_DUPLICATES"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("A00123:4:F:1:1101:{}:7", "2"), ("M01:4:F:1:1101:{}:7", "1"), ("r{}", "")]
+)
+def test_a_run_counts_optical_duplicates_by_the_sequencer_or_leaves_them_blank(
+    tmp_path, run_pipeline, name, expected
+):
+    mates = ((0x41, 10), (0x91, 90))
+    lines = [line(name.format(x), flag, "one", at) for x in (1000, 1005, 3000) for flag, at in mates]
+    output, _ = run_pipeline(source := write_bam(tmp_path / "in.bam", lines))
+    assert optical_pairs(output / "in.markdup.metrics") == expected
+    assert duplicate_types(output / "in.bam") == {}
+    genomics.markdup(source, tmp_path / "out.bam")
+    assert optical_pairs(tmp_path / "out.markdup.metrics") == ""
+
+
+@pytest.mark.parametrize("distance", [1, 7, 40])
+def test_the_grid_finds_the_optical_duplicates_that_comparing_all_pairs_does(distance):
+    rng = np.random.default_rng(distance)
+    tile, rank, x, y = rng.integers(0, 3, 400), rng.permutation(400), *rng.integers(0, 200, (2, 400))
+    entries = np.stack([np.arange(400), tile, rank, x << 32 | y], axis=1)
+    is_near = np.maximum(abs(x - x[:, None]), abs(y - y[:, None])) <= distance
+    expected = np.flatnonzero((is_near & (tile == tile[:, None]) & (rank < rank[:, None])).any(axis=1))
+    assert sorted(near_a_better_copy(entries, slice(1, 2), distance)) == list(expected) != []
+
+
+@pytest.mark.parametrize(
+    ("name", "duplicates"),
+    [
+        ("M:1:F:1:1101:{n}:7:{umi}", 1),
+        ("M:1:F:1:1101:{n}:7:r{umi}+ACGT", 1),
+        ("SRR1.{n}_{umi}", 1),
+        ("SRR1.{n}_ACGTACGT_{umi}", 1),
+        ("HWI:1:1101:{n}:7#{umi}", 2),
+        ("M:1:F:1:1101:{n}:7_1:N:0:{umi}", 2),
+    ],
+)
+def test_umis_in_names_count_and_a_samples_index_does_not(tmp_path, name, duplicates):
+    lines = [line(name.format(n=n, umi=umi)) for n, umi in enumerate(["ACGTAC", "ACGTAC", "ACGTAG"])]
+    genomics.markdup(write_bam(tmp_path / "in.bam", lines), tmp_path / "out.bam")
+    assert sum(duplicate_flags(tmp_path / "out.bam").values()) == duplicates
+
+
+def test_only_the_long_reads_of_a_mixed_file_are_spared(tmp_path):
+    lines = [
+        line(f"{group}{n}", 0, "one", 1, "4M", "ACGT", "IIII", f"RG:Z:{group}")
+        for group in "ab"
+        for n in (1, 2)
+    ]
+    header = ["@RG\tID:a\tPL:ILLUMINA", "@RG\tID:b\tPL:ONT"]
+    genomics.markdup(write_bam(tmp_path / "in.bam", lines, header=header), tmp_path / "out.bam")
+    assert [name for (name, *_), is_marked in duplicate_flags(tmp_path / "out.bam").items() if is_marked] == [
+        "a2"
+    ]
 
 
 @pytest.mark.parametrize("shards", [1, 2])

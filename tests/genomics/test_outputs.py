@@ -13,7 +13,7 @@ from tailrace.genomics.measures.flagstat import flagstat_text
 from tailrace.genomics.pipeline import PIPELINE
 from tailrace.sdk.errors import InputError, UsageError
 from tests.conftest import ROOT
-from tests.genomics.reads import awkward_lines, crowded_pairs, run, sam_lines, write_bam
+from tests.genomics.reads import awkward_lines, crowded_pairs, needs, run, sam_lines, write_bam
 
 SEARCHED = [os.environ["PATH"], ROOT / ".tools/multiqc/bin", ROOT / ".tools/bin"]
 MULTIQC = shutil.which("multiqc", path=os.pathsep.join(map(str, SEARCHED)))
@@ -100,10 +100,19 @@ def test_the_tables_for_sql(samples, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not MULTIQC, reason="multiqc is neither on PATH nor in .tools")
-def test_multiqc_finds_every_sample_under_each_tool(samples, tmp_path):
+@needs("bwa")
+def test_multiqc_finds_every_sample_under_each_tool(samples, library, tmp_path, run_pipeline):
+    aligned, _ = run_pipeline(library / "r_1.fq", reference=str(library / "genome.fa"))
     tailrace.run("genomics", "day", input=samples / "genomics/day-1", home=tmp_path)
     flags = ["--no-version-check", "--no-ai", "--no-report", "--strict"]
-    run(MULTIQC, *flags, "-o", tmp_path / "qc", f"{tmp_path}/published/genomics/day/")
+    run(
+        MULTIQC,
+        *flags,
+        "-o",
+        tmp_path / "qc",
+        f"{tmp_path}/published/genomics/day/",
+        aligned / "r.fastp.json",
+    )
     found = json.loads((tmp_path / "qc/multiqc_data/multiqc_data.json").read_text())["report_saved_raw_data"]
     for tool in (
         "samtools_stats",
@@ -112,6 +121,7 @@ def test_multiqc_finds_every_sample_under_each_tool(samples, tmp_path):
         "picard_dups",
     ):
         assert sorted(found[f"multiqc_{tool}"]) == ["p01-normal", "p01-tumour"], tool
+    assert found["multiqc_fastp"]["r"]["summary"]["before_filtering"]["total_reads"] == 1500
     reads = len(sam_lines(samples / "genomics/day-1/p01-normal_S1_L001.bam"))
     assert found["multiqc_samtools_stats"]["p01-normal"]["raw_total_sequences"] == reads
     assert 0 < found["multiqc_picard_dups"]["p01-normal"]["PERCENT_DUPLICATION"] < 0.1

@@ -12,7 +12,9 @@ from tailrace.sdk.report.page import write_report
 from tailrace.sdk.storage.locations import find_files
 from tailrace.sdk.testing import check_pipeline
 from tests.genomics.reads import (
+    CONTIGS,
     awkward_lines,
+    contents,
     crowded_pairs,
     duplicate_flags,
     in_pysam,
@@ -23,10 +25,6 @@ from tests.genomics.reads import (
     write_bam,
 )
 from tests.reports import body_of, drawn_charts
-
-
-def contents(folder):
-    return {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
 def run_until(last, job):
@@ -41,9 +39,19 @@ def run_until(last, job):
 def test_the_samples_give_samtools_result(samples, tmp_path, run_pipeline, with_tensorflow):
     day = samples / "genomics/day-3"
     output, summary = run_pipeline(day)
-    suffixes = [".bam", ".bam.bai", ".coverage", ".flagstat", ".idxstats", ".markdup.metrics", ".stats"]
+    suffixes = [
+        ".alleles",
+        ".bam",
+        ".bam.bai",
+        ".coverage",
+        ".flagstat",
+        ".idxstats",
+        ".markdup.metrics",
+        ".stats",
+    ]
     assert sorted(contents(output)) == [
-        f"p03-{tissue}{end}" for tissue in ("normal", "tumour") for end in suffixes
+        "identity.json",
+        *(f"p03-{tissue}{end}" for tissue in ("normal", "tumour") for end in suffixes),
     ]
     lanes = [row for lane in sorted(day.glob("*tumour*")) for row in sam_lines(lane)]
     with pysam.AlignmentFile(str(output / "p03-tumour.bam")) as file:
@@ -58,12 +66,14 @@ def test_the_samples_give_samtools_result(samples, tmp_path, run_pipeline, with_
 def test_shards_change_no_byte_whatever_the_inputs_formats(library, tmp_path, run_pipeline, order):
     landing = tmp_path / "landing"
     landing.mkdir()
-    write_bam(
-        landing / "s_L001.bam", [*crowded_pairs(1), *awkward_lines(1)], header=["@RG\tID:rg1\tSM:other"]
-    )
+    with pysam.AlignmentFile(str(library / "aligned.bam")) as file:
+        own = dict(zip(file.references, file.lengths, strict=True))
+    lines = [*crowded_pairs(1), *awkward_lines(1)]
+    write_bam(landing / "s_L001.bam", lines, CONTIGS | own, header=["@RG\tID:rg1\tSM:s"])
     genomics.convert(library / "aligned.bam", landing / "s_L002.agd", GenomicsOptions(chunk_rows=500))
-    shutil.copy(library / "aligned.bam", landing / "s_L003.bam")
-    (landing / "s_L004.sam").write_text("@SQ\tSN:two\tLN:100000\n" + line("x", 0, "two") + "\n")
+    lines = [row.replace("HXXK7DSXY:1:", "HXXK7DSXY:3:") for row in sam_lines(library / "aligned.bam")]
+    write_bam(landing / "s_L003.bam", lines, own, header=["@RG\tID:rg1\tSM:s"])
+    (landing / "s_L004.sam").write_text(f"@SQ\tSN:chr2\tLN:{own['chr2']}\n" + line("x", 0, "chr2") + "\n")
     (landing / "fastp.json").write_text('{"summary": {}}')
     whole, summary = run_pipeline(landing, order=order, agd=True)
     sharded, _ = run_pipeline(landing, order=order, agd=True, shards=7, memory="200K")
@@ -118,7 +128,7 @@ def test_goodput_logs_have_personas_columns(samples, run_pipeline):
 
 def test_fastq_without_a_reference_is_refused_before_any_work(library, run_pipeline):
     with pytest.raises(UsageError, match="aligning it needs a reference genome"):
-        run_pipeline(library)
+        run_pipeline(library / "r_1.fq")
 
 
 def test_a_run_does_not_open_files_that_a_cram_header_names(library, tmp_path, run_pipeline):
@@ -142,10 +152,15 @@ def test_the_report_has_its_charts_and_keeps_names_as_text(library, tmp_path, ru
     (tmp_path / "landing").mkdir()
     shutil.copy(library / "aligned.bam", tmp_path / "landing/<img src=x>.bam")
     write_bam(tmp_path / "landing/empty.bam", [])
-    assert write_report(tmp_path / "report.html", PIPELINE, run_pipeline(tmp_path / "landing")[1]) == []
+    assert (
+        write_report(
+            tmp_path / "report.html", PIPELINE, run_pipeline(tmp_path / "landing", accept=["empty-sample"])[1]
+        )
+        == []
+    )
     assert len(drawn_charts(tmp_path / "report.html")) == 4
     page = body_of(tmp_path / "report.html")
-    assert "Flagstat" in page and "Estimated size" in page
+    assert "Flagstat" in page and "Estimated size" in page and "not checked" in page
     assert "&lt;img src=x&gt;" in page
     assert "<img src=x>" not in page
 

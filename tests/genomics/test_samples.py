@@ -1,4 +1,5 @@
 import random
+import textwrap
 
 import pytest
 
@@ -20,8 +21,11 @@ def partition_of(folder, names, sheet=None):
     if sheet:
         (folder / "samples.csv").write_bytes(sheet if isinstance(sheet, bytes) else sheet.encode())
     inputs = [file for file in find_files([folder]) if PIPELINE.recognises(file.name)]
-    with direct_job(GenomicsOptions(), inputs, folder) as job:
-        return Partition(job)
+    (folder / "genome.fa").write_text(">one\nACGT\n")
+    with direct_job(GenomicsOptions(reference=str(folder / "genome.fa")), inputs, folder) as job:
+        partition = Partition(job)
+        partition.check()
+        return partition
 
 
 def lanes(partition):
@@ -38,7 +42,7 @@ def lanes(partition):
             "rep_2": [["rep_2.R1.trimmed.fq", "rep_2.R2.trimmed.fq"]],
         },
         {"mouse_R1": [["mouse_R1_R1.fq", "mouse_R1_R2.fq"]], "t-2": [["t-2.fq"]]},
-        {"x": [["one/x.bam"], ["two/x_L002.cram"]], "x_1": [["x_1.sam.gz"]]},
+        {"x": [["run1/x.bam"], ["run2/x_L002.cram"]], "x_1": [["x_1.sam.gz"]]},
         {"p_S1": [["p_S1.bam"]], "p_S2": [["p_S2.bam"]], "q": [["q_S3_R1_001.fq", "q_S3_R2_001.fq"]]},
         {"SRR3": [["SRR3.fastq"], ["SRR3_1.fastq", "SRR3_2.fastq"]]},
     ],
@@ -69,7 +73,9 @@ def test_doubtful_names_are_refused(tmp_path, names, message):
 def test_a_sample_sheet_as_people_save_it(tmp_path, sheet):
     partition = partition_of(tmp_path, [*FILES, "stray.bam"], sheet)
     assert lanes(partition) == {"007": [FILES[:2], FILES[2:3]], "NA": [FILES[3:]]}
-    assert partition.warnings == ["stray.bam is not in the sample sheet, so it was not read."]
+    assert [(doubt.kind, "stray.bam" in doubt.message) for doubt in partition.doubts] == [
+        ("unlisted-files", True)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -86,13 +92,14 @@ def test_a_bad_sample_sheet_is_refused_with_its_place(tmp_path, old, new, messag
         partition_of(tmp_path, FILES, SHEET.replace(old, new))
 
 
-@pytest.mark.parametrize(
-    ("names", "warnings"),
-    [(["a/x.bam", "b/x.bam"], 1), (["worm_L1.bam", "worm_L4.bam"], 1), (["x_L001.bam", "x_L002.bam"], 0)],
-)
-def test_files_that_may_be_two_samples_are_joined_with_a_warning(tmp_path, names, warnings):
-    found = partition_of(tmp_path, names).warnings
-    assert ["are taken for one sample" in warning for warning in found] == [True] * warnings
+def test_undetermined_reads_and_a_samples_index_are_left_out_unless_a_sheet_lists_them(tmp_path):
+    files = illumina("Undetermined_S0_L001") | pair("SRR1_1.fq", "SRR1_2.fq", "SRR1.{n}")
+    files["SRR1_3.fq"] = "".join(f"@SRR1.{n}\nACGTACGT\n+\nIIIIIIII\n" for n in range(1, 21))
+    partition = partition_of(tmp_path, files)
+    assert lanes(partition) == {"SRR1": [["SRR1_1.fq", "SRR1_2.fq"]]}
+    assert "Undetermined_S0" in partition.warnings[0] and "SRR1_3.fq" in partition.warnings[1]
+    sheet = f"sample,r1,r2\nx,{','.join(mates('Undetermined_S0_L001'))}\n"
+    assert list(lanes(partition_of(tmp_path, files, sheet))) == ["x"]
 
 
 def test_the_sequencers_own_sheet_is_no_sample_sheet(tmp_path):
@@ -137,17 +144,27 @@ def test_mates_are_found_under_the_names_that_tools_give_them(tmp_path, first, s
 
 
 ILLUMINA = "M1:1:FC1:1:1101:{n}:7"
+
+
+def mates(stem):
+    return [f"{stem}_R{mate}_001.fq" for mate in (1, 2)]
+
+
+def illumina(stem, flowcell="FC1"):
+    return pair(*mates(stem), f"M1:1:{flowcell}:{stem[-1]}:1101:{{n}}:{sum(stem.encode())}")
+
+
 DELIVERIES = {
     "any names, where the titles number the mates": (
         {"x_b.fq": reads(ILLUMINA + " 1:N:0"), "x_a.fq": reads(ILLUMINA + " 2:N:0")},
         {"x": [["x_b.fq", "x_a.fq"]]},
         None,
     ),
-    "any names": (pair("x_a.fq", "x_b.fq"), {"x": [["x_a.fq", "x_b.fq"]]}, "are taken for mates"),
+    "any names": (pair("x_a.fq", "x_b.fq"), {"x": [["x_a.fq", "x_b.fq"]]}, None),
     "simulated samples": (
         pair("a.fq", "b.fq", "read{n}"),
         {"a": [["a.fq"]], "b": [["b.fq"]]},
-        "not taken for mates",
+        "may not be mates",
     ),
     "numbered samples whose reads all have the same names": (
         pair("s_1_1.fq", "s_1_2.fq", "r{n}") | pair("s_2_1.fq", "s_2_2.fq", "r{n}"),
@@ -157,7 +174,7 @@ DELIVERIES = {
     "three simulated samples": (
         {f"m_{n}.fq": reads("read{n}", 40 + n) for n in (1, 2, 3)},
         {f"m_{n}": [[f"m_{n}.fq"]] for n in (1, 2, 3)},
-        "not taken for mates",
+        "may not be mates",
     ),
     "names that only look like mates": (
         {
@@ -172,11 +189,6 @@ DELIVERIES = {
         | pair("x_S1_L001_R1_002.fq", "x_S1_L001_R2_002.fq", "b:{n}"),
         {"x": [[f"x_S1_L001_R{mate}_00{n}.fq" for mate in (1, 2)] for n in (1, 2)]},
         None,
-    ),
-    "raw reads beside trimmed ones": (
-        pair("raw/x_1.fq", "raw/x_2.fq") | pair("trimmed/x_1.fq", "trimmed/x_2.fq"),
-        {"x": [[f"{folder}/x_{mate}.fq" for mate in (1, 2)] for folder in ("raw", "trimmed")]},
-        "count twice",
     ),
     "numbered samples of single reads": (
         {"m_1.fq": reads("SRR1.{n}"), "m_2.fq": reads("SRR2.{n}")},
@@ -195,8 +207,8 @@ DELIVERIES = {
     ),
     "a barcode read between the mates": (
         pair("SRR1_1.fq", "SRR1_3.fq", "SRR1.{n}") | {"SRR1_2.fq": reads("SRR1.{n}", 8)},
-        {"SRR1": [["SRR1_1.fq", "SRR1_3.fq"]]},
-        "SRR1_2.fq has the same reads' names",
+        {"SRR1": [["SRR1_1.fq", "SRR1_3.fq", "SRR1_2.fq"]]},
+        None,
     ),
     "Trimmomatic's four files": (
         pair("x_1P.fq", "x_2P.fq") | {"x_1U.fq": reads(ILLUMINA + "1"), "x_2U.fq": reads(ILLUMINA + "2")},
@@ -205,9 +217,9 @@ DELIVERIES = {
     ),
     "one name under two of Illumina's sample numbers": (
         pair("x_S1_L001_R1_001.fq", "x_S1_L001_R2_001.fq")
-        | pair("x_S2_L001_R1_001.fq", "x_S2_L001_R2_001.fq", "b:{n}"),
-        {"x": [[f"x_S{n}_L001_R{mate}_001.fq" for mate in (1, 2)] for n in (1, 2)]},
-        "are taken for one sample",
+        | pair("x_S2_L001_R1_001.fq", "x_S2_L001_R2_001.fq", ILLUMINA + "1"),
+        {f"x_S{n}": [[f"x_S{n}_L001_R{mate}_001.fq" for mate in (1, 2)]] for n in (1, 2)},
+        "different sample numbers",
     ),
     "guppy's files, which have one name in every barcode's folder": (
         {
@@ -221,21 +233,81 @@ DELIVERIES = {
     "one barcode on two flowcells": (
         {f"FA{n}_pass_barcode01_0a0b0c0d_1.fq": nanopore(n) for n in (1, 2)},
         {f"FA{n}_barcode01": [[f"FA{n}_pass_barcode01_0a0b0c0d_1.fq"]] for n in (1, 2)},
-        "on several flowcells",
+        "in several runs",
+    ),
+    "two projects' controls on one lane": (
+        illumina("A/control_S1_L001") | illumina("B/control_S2_L001"),
+        {f"{p}_control": [mates(f"{p}/control_S{n}_L001")] for n, p in enumerate("AB", 1)},
+        None,
+    ),
+    "one name in two folders, on two flowcells": (
+        illumina("A/x_S1_L001") | illumina("B/x_S1_L001", "FC2"),
+        {f"{p}_x_S1": [mates(f"{p}/x_S1_L001")] for p in "AB"},
+        "lie in different folders",
+    ),
+    "a top-up in the folder of its flowcell": (
+        illumina("260101_FC1/x_S1_L001") | illumina("260202_FC2/x_S7_L001", "FC2"),
+        {"x": [mates("260101_FC1/x_S1_L001"), mates("260202_FC2/x_S7_L001")]},
+        None,
+    ),
+    "a folder for each lane": (
+        illumina("ds.a/x_S1_L001") | illumina("ds.b/x_S1_L002"),
+        {"x": [mates("ds.a/x_S1_L001"), mates("ds.b/x_S1_L002")]},
+        None,
+    ),
+    "a folder for each sample": (
+        pair("ann/reads_1.fq", "ann/reads_2.fq", "a:{n}") | pair("bob/reads_1.fq", "bob/reads_2.fq", "b:{n}"),
+        {who: [[f"{who}/reads_1.fq", f"{who}/reads_2.fq"]] for who in ("ann", "bob")},
+        None,
+    ),
+    "larval stages, which are no lanes": (
+        {"worm_L1.bam": "", "worm_L4.bam": ""},
+        {name: [[f"{name}.bam"]] for name in ("worm_L1", "worm_L4")},
+        "may not be a lane's number",
+    ),
+    "one file name, and two samples in the headers": (
+        {"a/x.sam": "@RG\tID:1\tSM:ann\n", "b/x.sam": "@RG\tID:1\tSM:bob\n"},
+        {"ann": [["a/x.sam"]], "bob": [["b/x.sam"]]},
+        None,
+    ),
+    "two runs with one sample in the headers": (
+        {"run1.sam": "@RG\tID:1\tSM:ann\n", "run2.sam": "@RG\tID:2\tSM:ann\n"},
+        {"ann": [["run1.sam"], ["run2.sam"]]},
+        None,
+    ),
+    "two tissues with the patient in the headers": (
+        {"blood.sam": "@RG\tID:1\tSM:ann\n", "skin.sam": "@RG\tID:2\tSM:ann\n"},
+        {"blood": [["blood.sam"]], "skin": [["skin.sam"]]},
+        "have SM 'ann'",
+    ),
+    "a placeholder in the headers": (
+        {"a.sam": "@RG\tID:1\tSM:sample\n", "b.sam": "@RG\tID:1\tSM:sample\n"},
+        {"a": [["a.sam"]], "b": [["b.sam"]]},
+        None,
+    ),
+    "a cell's barcode before a single read": (
+        {"x_R1.fq": reads(ILLUMINA, 28), "x_R2.fq": reads(ILLUMINA, 90)},
+        {"x": [["x_R2.fq", "x_R1.fq"]]},
+        None,
+    ),
+    "a file of UMIs under its own name": (
+        pair("x_R1.fq", "x_R2.fq") | {"x_UMI.fq": reads(ILLUMINA, 10)},
+        {"x": [["x_R1.fq", "x_R2.fq", "x_UMI.fq"]]},
+        None,
     ),
 }
 
 
 @pytest.mark.parametrize("delivery", DELIVERIES)
-def test_reads_names_decide_and_a_doubt_comes_with_the_sheet_that_settles_it(tmp_path, delivery):
-    files, expected, doubt = DELIVERIES[delivery]
-    partition = partition_of(tmp_path, files)
-    assert lanes(partition) == expected
-    if doubt is None:
-        assert partition.warnings == []
-    else:
-        assert doubt in partition.warnings[-1]
-        assert lanes(partition_of(tmp_path, files, partition.warnings[-1].partition("\n")[2])) == expected
+def test_the_evidence_decides_and_a_guess_is_refused_with_a_sheet_that_keeps_files_apart(tmp_path, delivery):
+    files, expected, cause = DELIVERIES[delivery]
+    sheet = None
+    if cause:
+        with pytest.raises(InputError, match=cause) as refusal:
+            partition_of(tmp_path, files)
+        sheet = textwrap.indent(str(refusal.value).partition("\n")[2], "  ")  # As the terminal shows it.
+    partition = partition_of(tmp_path, files, sheet)
+    assert (lanes(partition), partition.warnings) == (expected, [])
 
 
 @pytest.mark.parametrize(
@@ -246,6 +318,32 @@ def test_reads_names_decide_and_a_doubt_comes_with_the_sheet_that_settles_it(tmp
             pair("x_R1.fq", "x_R2.fq") | pair("x_R1_val_1.fq", "x_R2_val_2.fq"),
             None,
             "seem to hold the same reads",
+        ),
+        (pair("raw/x_1.fq", "raw/x_2.fq") | pair("cut/x_1.fq", "cut/x_2.fq"), None, "delivered twice"),
+        (
+            pair("a_1.fq", "a_2.fq") | pair("b_1.fq", "b_2.fq"),
+            "sample,r1,r2\na,a_1.fq,a_2.fq\nb,b_1.fq,b_2.fq\n",
+            "delivered twice",
+        ),
+        (
+            illumina("x_S1_L001") | {"x_S1_L002_R1_001.fq": reads("M1:1:FC1:2:1101:{n}:7")},
+            None,
+            r"L002_R1_001.fq: .* \(R2\) is missing",
+        ),
+        (illumina("x_S1_L001") | {"y_S2_L001_R1_001.fq": reads(ILLUMINA)}, None, r"\(R2\) is missing"),
+        ({"x.sam": "@RG\tID:1\tSM:ann\n@RG\tID:2\tSM:bob\n"}, None, "name 2 samples"),
+        ({"x.sam": "@SQ\tSN:one\tLN:5\n"}, None, "'one' has 5 bases here, and 4 in the reference"),
+        ({"x.sam": "@SQ\tSN:1\tLN:4\n"}, None, "has the contig '1', where the reference has 'one'"),
+        (
+            {f"x_L00{n}.sam": f"@SQ\tSN:one\tLN:4\n@SQ\tSN:decoy{n}\tLN:4\n" for n in (1, 2)},
+            None,
+            "'decoy2', where x_L001.sam has 'decoy1'",
+        ),
+        ({"x.sam": "@SQ\tSN:one\tLN:4\n", "t.bed": "1\t0\t3\n"}, None, "none of its contigs, such as '1'"),
+        (
+            {"x.sam": "@SQ\tSN:one\tLN:4\n", "t.bed": "one\t90\t99\n"},
+            None,
+            "starts at 90, but contig 'one' has 4",
         ),
         (["liver.bam", "LIVER.bam"], None, "differ only in case"),
         (["a.bam", "b.bam"], "sample,file\nliver,a.bam\nLIVER,b.bam\n", "differ only in case"),
@@ -265,9 +363,10 @@ def test_the_preview_shows_samples_lanes_and_mates_with_no_reference(tmp_path):
         "patient,sample,lane,fastq_1,fastq_2\np,n,L1,a_1.fq,a_2.fq\np,n,L2,b_1.fq,b_2.fq\n",
     )
     with direct_job(GenomicsOptions(), find_files([tmp_path])) as job:
-        (table,) = PIPELINE.preview(job)
+        table, decisions = PIPELINE.preview(job)
     assert table.rows == [
-        ["n", "FC1.1", "", "pairs", "a_1.fq", "a_2.fq"],
+        ["n", "n.FC1.1", "", "pairs", "a_1.fq", "a_2.fq"],
         ["n", "n.L2", "", "pairs", "b_1.fq", "b_2.fq"],
     ]
-    assert "needs a reference" in table.note
+    assert decisions.rows[0] == ["a_1.fq", "ILLUMINA", "Phred+33", "none", "bwa", "by position"]
+    assert "needs a reference" in decisions.note

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from tailrace.genomics.aligner.aligning import Aligner
 from tailrace.genomics.aligner.index import Indexes, user_cache
-from tailrace.genomics.aligner.programs import program_for
+from tailrace.genomics.aligner.programs import with_platform
 from tailrace.genomics.aligner.read_groups import with_read_groups
+from tailrace.genomics.delivery.first_reads import with_traits
 from tailrace.genomics.delivery.grouping import names_for
 from tailrace.genomics.delivery.samples import Lane, name_fault
 from tailrace.genomics.direct import check_output, direct_runtime
@@ -22,23 +23,27 @@ from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.readers.files import holds_reads, is_agd, open_reads
 from tailrace.genomics.readers.names import kind_of, stem_of
 from tailrace.genomics.readers.streams import is_pipe
-from tailrace.genomics.records.batches import DUPLICATE, FLAG, Reads, Records
+from tailrace.genomics.records.batches import Reads, Records
 from tailrace.genomics.records.tags import first_with_bad_tags
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter.keys import checked_order
-from tailrace.genomics.stages.flow import sort_whole
-from tailrace.genomics.stages.summaries import summarise
+from tailrace.genomics.stages.flow import sort_whole, unmarked
+from tailrace.genomics.stages.output import Output
+from tailrace.genomics.stages.summaries import barcode_doubts, mapping_doubts, summarise
 from tailrace.genomics.writers.files import write_mates, write_reads
 from tailrace.genomics.writers.indexes import index_suffix, write_index
 from tailrace.genomics.writers.targets import Target
 from tailrace.sdk import InputError, Summary, UsageError
 from tailrace.sdk.contract import Json
 from tailrace.sdk.direct import as_locations
+from tailrace.sdk.doubts import require_accepted
 from tailrace.sdk.errors import shown
 from tailrace.sdk.meter import Meter
 from tailrace.sdk.storage.locations import Location, PathLike, locate
 
 _DEFAULTS = GenomicsOptions()
+#: Someone who aligns a handful of reads looks at each.
+_FEWEST_READS_TO_DOUBT = 100
 
 
 def sort(
@@ -88,14 +93,14 @@ def markdup(
     options: GenomicsOptions = _DEFAULTS,
     *,
     remove: bool = False,
-    clear: bool = False,
+    clear: bool = True,
     output_format: str | None = None,
     add_program: bool = True,
     meter: Meter | None = None,
 ) -> Summary:
     """Sort a file of any order by coordinate and flag its duplicates, or `remove` them.
 
-    Flags that are set already stay, unless they are to be `clear`ed. Beside `OUT.bam` go its index, and
+    Flags that are set already are `clear`ed first. Beside `OUT.bam` go its index, and
     `OUT.flagstat`, `.stats`, `.idxstats`, `.coverage` and `.markdup.metrics`.
     """
     path = locate(output)
@@ -106,9 +111,11 @@ def markdup(
         target = replace(
             target, index=target.kind in ("bam", "cram"), statistics=path.parent / stem_of(path.name)
         )
-    return _sort(
-        [source], target, _with(options, mark_duplicates=True, order="coordinate"), meter, clear=clear
+    # As in samtools, optical duplicates are looked for only on request.
+    options = _with(
+        options, mark_duplicates=True, order="coordinate", optical_distance=options.optical_distance or 0
     )
+    return _sort([source], target, options, meter, clear=clear)
 
 
 def align(
@@ -124,7 +131,7 @@ def align(
 ) -> Summary:
     """Align one file of reads, or two of mates, with `options.aligner`. The output keeps the reads' order.
 
-    `sample` defaults to what the first file's name says, and `read_group` to the reads' flowcell and lane.
+    `sample` defaults to what the first file's name says, and `read_group` to that with the reads' lane.
     """
     paths, target, fasta = (
         _one_lane(reads),
@@ -135,16 +142,28 @@ def align(
     if sample is not None and (fault := name_fault(sample)):
         raise UsageError(f"the sample {shown(sample)} {fault}.")
     lane = Lane([], lane_name, read_group or "", is_listed=bool(sample or read_group))
-    program_for(options).path  # noqa: B018  # Bad arguments and a missing program are named before any work.
+    options, sample = _with(options, reference=str(fasta)), sample or guessed_sample
+
+    def checked(batches: Iterator[Records]) -> Iterator[Records]:
+        """A doubt is raised before the output is complete, and so leaves an earlier one as it was."""
+        yield from batches
+        if sum(totals.flagstat["primary"]) >= _FEWEST_READS_TO_DOUBT:
+            runtime.warnings.extend(require_accepted(mapping_doubts(sample, totals.flagstat), options.accept))
+
     with (
-        direct_runtime(paths, [target], _with(options, reference=str(fasta)), meter, "align") as runtime,
-        open_reads(paths, runtime) as unaligned,
+        direct_runtime(paths, [target], options, meter, "align") as runtime,
+        open_reads(paths, runtime) as raw,
     ):
-        unaligned = with_read_groups(unaligned, sample or guessed_sample, lane, options, runtime)
+        raw = with_traits(raw)
+        lane = replace(lane, traits=with_platform(raw.traits, "", options))
+        raw = with_read_groups(replace(raw, traits=lane.traits), sample, lane, paths[0], runtime)
+        alternates = options.paths().get("alt_contigs")
         indexes = Indexes(fasta, user_cache(), runtime.scratch, runtime.threads)
-        with Aligner.of(unaligned, indexes, options, runtime).align(unaligned) as aligned:
+        indexes.alternates = locate(alternates) if alternates else None
+        with Aligner.of(raw, indexes, options, runtime).align(raw) as aligned:
             totals = Totals(aligned.header)
-            write_reads(target, _counted(aligned, totals), options, runtime)
+            aligned = _counted(aligned, totals)
+            write_reads(target, replace(aligned, batches=checked(aligned.batches)), options, runtime)
         return _summary(target.path, totals.summary(), runtime)
 
 
@@ -313,7 +332,10 @@ def _has_current_index(path: Location) -> bool:
 def _measure(
     path: Location, options: GenomicsOptions, meter: Meter | None, label: str
 ) -> tuple[Totals, Runtime]:
-    with direct_runtime([path], [], options, meter, label) as runtime, open_reads([path], runtime) as reads:
+    with (
+        direct_runtime([path], [], options, meter, label) as runtime,
+        open_reads([path], runtime, with_bases=label == "stats") as reads,
+    ):
         totals = Totals(reads.header, stats=label != "flagstat")
         for found in runtime.map(totals.measure, reads.batches):
             totals.add(found)
@@ -347,18 +369,18 @@ def _sort(
             with open_reads([path], runtime, label=label) as reads:
                 advice = "Sort it first, or give the order that it has (-n or -N)."
                 batches = reads.batches if combined is None else checked_order(reads, options.order, advice)
-                yield replace(reads, batches=map(_cleared, batches) if clear else batches)
+                reads = replace(reads, batches=map(unmarked, batches) if clear else batches)
+                yield with_traits(reads) if options.marks else reads
 
     with direct_runtime(paths, [target], options, meter, "sort") as runtime:
-        measured = sort_whole(opened(), target, options, runtime, combined or ())
+        whole = sort_whole(opened(), options, runtime, combined or ())
+        doubts = barcode_doubts(paths[0].name, whole.counts or {}, options)
+        runtime.warnings.extend(require_accepted(doubts, options.accept))
+        measured = Output(target, whole.header, whole.counts, options, runtime).write(whole.merger)
+        measured["device"] = whole.device
         read = sum(step["records"] for step in runtime.goodput.steps if step["step"] == "sort")
         removed = read - sum(measured["flagstat"]["total"]) if target.drops_duplicates else 0
         return _summary(target.path, measured, runtime, +Counter(duplicates=removed))
-
-
-def _cleared(records: Records) -> Records:
-    records.data[records.starts + FLAG + 1] &= 0xFF ^ DUPLICATE >> 8
-    return records[:]
 
 
 def _counted(reads: Reads, totals: Totals) -> Reads:

@@ -41,9 +41,18 @@ app = command_group(
 
 _STANDARD_NAMES = ("-", "/dev/stdout", "/dev/stderr")
 _READING = ["threads", "reference", "encoding"]
-_WRITING = [*_READING, "memory", "level", "chunk_rows", "log_goodput"]
-_MARKING = ["by_library", "barcode_tag", "optical_distance", "mark_supplementary"]
-_ALIGNING = ["aligner", "batch_bases", "chunk_batches", "aligner_arguments", "platform"]
+_WRITING = [*_READING, "memory", "level", "chunk_rows", "log_goodput", "quality_offset"]
+_MARKING = ["by_library", "barcode_tag", "optical_distance", "mark_supplementary", "accept"]
+_ALIGNING = [
+    "aligner",
+    "batch_bases",
+    "chunk_batches",
+    "aligner_arguments",
+    "platform",
+    "trim",
+    "alt_contigs",
+    "accept",
+]
 
 
 @app.callback()
@@ -63,14 +72,16 @@ def align(
     sample: Annotated[str | None, typer.Option(metavar="NAME", help="Default: from the file's name.")] = None,
     read_group: Annotated[
         str | None,
-        typer.Option(metavar="ID", help="Default: the reads' flowcell and lane, or the file's name."),
+        typer.Option(metavar="ID", help="Default: the sample, with the reads' flowcell and lane."),
     ] = None,
     output_format: Format = None,
     uncompressed: Uncompressed = False,
     no_program: NoProgram = False,
     report: ReportFile = None,
 ) -> None:
-    """Align reads with bwa, minimap2 or snap. The index of REF is built once, in ~/.cache/tailrace.
+    """Trim reads if they need it, and align them with bwa, minimap2 or snap.
+
+    The index of REF is built once, in ~/.cache/tailrace.
 
     \b
     Example:
@@ -186,7 +197,10 @@ def markdup(
     named_output: Annotated[str | None, typer.Argument(metavar="[OUT]", help="The same as -o.")] = None,
     output: OptionalOutput = None,
     remove: Annotated[bool, typer.Option("-r", help="Leave the duplicates out.")] = False,
-    clear: Annotated[bool, typer.Option("-c", help="First clear the duplicate flags that are set.")] = False,
+    clear: Annotated[bool, typer.Option("-c", help="Old duplicate flags are always cleared.")] = False,
+    by_name: Annotated[
+        bool, typer.Option("--barcode-name", help="UMIs in names are used by default.")
+    ] = False,
     print_counts: Annotated[
         bool, typer.Option("-s", help="Print samtools' counts on standard error.")
     ] = False,
@@ -226,7 +240,6 @@ def markdup(
             target,
             options,
             remove=remove,
-            clear=clear,
             output_format=output_format,
             add_program=not no_program,
             meter=meter,

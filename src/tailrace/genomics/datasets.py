@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from tailrace.genomics.identity.rows import Row, read_rows
 from tailrace.sdk.contract import Json
 from tailrace.sdk.storage.locations import Location
 
@@ -14,6 +15,11 @@ _SAMPLE_FIGURES = (
     "optical_duplicate_percent",
     "mean_depth",
     "covered_percent",
+    "target_depth",
+    "target_20x_percent",
+    "q30_percent",
+    "trimmed_percent",
+    "contamination_percent",
 )
 _FLAG_COUNTS = {
     "records": "total",
@@ -28,8 +34,12 @@ _COVERAGE_COUNTS = ("length", "reads", "covered_bases")
 _COVERAGE_MEANS = ("covered_percent", "mean_depth", "mean_base_quality", "mean_mapping_quality")
 
 
+def _details(folder: Location) -> Json:
+    return json.loads((folder / "manifest.json").read_bytes())["details"]
+
+
 def _samples(folder: Location) -> list[Json]:
-    return json.loads((folder / "manifest.json").read_bytes())["details"]["samples"]
+    return _details(folder)["samples"]
 
 
 def _table(texts: list[str], counts: list[str], numbers: list[str], rows: list[list[Any]]) -> Any:
@@ -60,3 +70,13 @@ def coverage_table(folder: Location) -> Any:
             contig, _, *cells = line.split("\t")
             rows.append([sample["name"], contig, *map(int, cells[:3]), *map(float, cells[3:])])
     return _table(["sample", "contig"], list(_COVERAGE_COUNTS), list(_COVERAGE_MEANS), rows)
+
+
+def identity_table(folder: Location) -> Any:
+    rows = [*read_rows(folder), *(Row(*row) for row in _details(folder).get("earlier_identity", ()))]
+    texts, numbers = (
+        ["kind", "sample", "first", "second", "verdict"],
+        ["agreement_percent", "contamination_percent"],
+    )
+    cells = [[getattr(row, name) for name in (*texts, "sites", *numbers)] for row in rows]
+    return _table(texts, ["sites"], numbers, cells)

@@ -10,14 +10,17 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
-from tailrace.genomics.aligner.programs import PROGRAMS
-from tailrace.genomics.delivery.partition import Partition, preview, tasks_done
-from tailrace.genomics.delivery.samples import is_input
+from tailrace.genomics.aligner.programs import PROGRAMS, install_advice
+from tailrace.genomics.delivery.partition import Partition, tasks_done
+from tailrace.genomics.delivery.preview import preview
+from tailrace.genomics.delivery.samples import is_input, is_side_file
 from tailrace.genomics.options import GenomicsOptions
+from tailrace.genomics.readers.names import kind_of
 from tailrace.genomics.report import report
-from tailrace.genomics.stages.summaries import finish
+from tailrace.genomics.stages.summaries import DOUBTS, finish
 from tailrace.sdk import Job, Pipeline, Stage
 from tailrace.sdk.contract import Json, Results, share_out
 from tailrace.sdk.lazy import lazy
@@ -48,8 +51,9 @@ def _plan(plan_tasks: _Planner, job: _Job, results: Results) -> list[Json]:
 
 
 def _plan_split(job: _Job, results: Results) -> list[Json]:
-    partition = Partition(job)
+    partition = Partition(job, is_fresh=True)
     partition.check()
+    partition.remember()
     counts = [job.shard_count(weight, _INPUT_BYTES_A_SHARD) for weight in _weights(partition)]
     return [
         {"sample": number, "pieces": count, "weight": 1} for number, count in enumerate(counts) if count > 1
@@ -77,8 +81,9 @@ def _sorted_pieces(results: Results) -> dict[int, list[Json]]:
 
 
 def _plan_mark(job: _Job, results: Results) -> list[Json]:
-    samples = _sorted_pieces(results).items()
-    return [{"sample": number, "parts": parts, "weight": 1} for number, parts in samples if parts[0]["ends"]]
+    if not (job.options.marks or job.options.counts_alleles):
+        return []
+    return [{"sample": n, "parts": parts, "weight": 1} for n, parts in _sorted_pieces(results).items()]
 
 
 def _plan_merge(job: _Job, results: Results) -> list[Json]:
@@ -105,12 +110,13 @@ def _stage(name: str, plan_tasks: _Planner, if_empty: str = "") -> Stage[Genomic
     return Stage(name, partial(_plan, plan_tasks), partial(run, name), if_empty=if_empty)
 
 
-PIPELINE = Pipeline(
+_DELIVERY = Pipeline(
     name="genomics",
     description="Align, sort and merge sequencing reads into a marked, indexed file for each sample.",
     version=2,
     options=GenomicsOptions,
     recognises=is_input,
+    is_side_file=is_side_file,
     expects="reads as FASTQ (*.fastq, *.fq, perhaps compressed), BAM, SAM, CRAM or AGD",
     stages=[
         _stage("split", _plan_split, "small enough to sort whole"),
@@ -121,12 +127,26 @@ PIPELINE = Pipeline(
     ],
     finish=finish,
     report=report,
+    doubts=DOUBTS,
     verify=lazy("tailrace.genomics.api:verify_if_reads"),
     preview=preview,
-    tables={name: lazy(f"tailrace.genomics.datasets:{name}_table") for name in ("samples", "coverage")},
-    programs={
-        program.executables[0]: f"Only aligning with `aligner: {name}` needs it. {program.advice()}"
-        for name, program in PROGRAMS.items()
+    tables={
+        name: lazy(f"tailrace.genomics.datasets:{name}_table") for name in ("samples", "coverage", "identity")
     },
+    programs={
+        program.executables[0]: f"Only aligning with {name} needs it. {program.advice()}"
+        for name, program in PROGRAMS.items()
+    }
+    | {"fastp": f"Only trimming adapters needs it. {install_advice('fastp')}"},
     commands="tailrace.genomics.cli:app",
 )
+
+#: The same stages join each sample's published files, which `Partition` takes for its lanes.
+_ROLLUP = replace(
+    _DELIVERY,
+    description="Join each sample's deliveries, and mark its duplicates again.",
+    recognises=lambda name: kind_of(name) in ("bam", "cram"),
+    is_side_file=lambda name: True,
+    expects="the BAM or CRAM files of genomics datasets",
+)
+PIPELINE = replace(_DELIVERY, rollup=_ROLLUP)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tailrace.genomics.duplicates.metrics import picard_rows
+from tailrace.genomics.identity.rows import Row
 from tailrace.sdk import Chart, Summary, Table
 from tailrace.sdk.contract import Json
 from tailrace.sdk.summary import Section, label
@@ -13,6 +14,19 @@ from tailrace.sdk.summary import Section, label
 #: As many as colours can tell apart. The table of samples has them all.
 _MAX_SAMPLES = 8
 _MAX_BARS = 60
+_MAX_PAIRS = 300
+_PAIRS = {"lanes": "Read groups", "samples": "Samples", "earlier": "Sample and earlier partition"}
+_FIGURES = {
+    "reads": "Reads",
+    "q30_percent": "Q30 %",
+    "trimmed_percent": "Trimmed %",
+    "mapped_percent": "Mapped %",
+    "duplicate_percent": "Duplicates %",
+    "mean_depth": "Mean depth",
+    "covered_percent": "Covered %",
+    "target_depth": "Depth on target",
+    "target_20x_percent": "Targets at 20x %",
+}
 _FATES = {"Mapped, unique": "#2f6fd0", "Duplicate": "#e8953a", "Unmapped": "#aab2c3"}
 _LENGTH_UNITS = {"Mb": 1e6, "kb": 1e3, "bases": 1}
 
@@ -21,6 +35,8 @@ def report(summary: Summary) -> list[Section]:
     outputs = summary.chart_data["samples"]
     shown = outputs[:_MAX_SAMPLES]
     return [
+        _samples(summary.details["samples"]),
+        *_identity([Row(*row) for row in summary.chart_data.get("identity", ())]),
         *_depth(shown),
         *_fates(outputs[:_MAX_BARS]),
         *_inserts(shown),
@@ -142,11 +158,42 @@ def _steps(timeline: Sequence[Json], throughput: Sequence[Json]) -> Iterator[Cha
         yield Chart("Steps and records a second", chart | {"height": 40 + 28 * len(names)}, note)
 
 
+def _samples(samples: Sequence[Json]) -> Table:
+    titles = {
+        name: title for name, title in _FIGURES.items() if any(s.get(name) is not None for s in samples)
+    }
+    return Table("Samples", ["Sample", *titles.values()], [[s["name"], *map(s.get, titles)] for s in samples])
+
+
+def _identity(rows: Sequence[Row]) -> Iterator[Table]:
+    if not rows:
+        return
+    mixtures = [
+        [r.sample, r.verdict, r.contamination_percent, r.sites] for r in rows if r.kind == "contamination"
+    ]
+    note = '"Not checked" means that there was too little depth or variation.'
+    yield Table("Contamination", ["Sample", "Verdict", "Estimate %", "Sites"], mixtures, note)
+    # What is out of the ordinary comes first: lanes that differ, and two names for one individual.
+    pairs = sorted(
+        (row for row in rows if row.kind != "contamination"),
+        key=lambda row: (not _is_notable(row), row.kind == "samples"),
+    )
+    if pairs:
+        cells = [
+            [_PAIRS[r.kind], r.first, r.second, r.verdict, r.agreement_percent, r.sites]
+            for r in pairs[:_MAX_PAIRS]
+        ]
+        note = "Whether the two are one individual. A tumour that lost alleles agrees less with its normal."
+        note += f" The SQL table identity has all {len(pairs):,} pairs." * bool(pairs[_MAX_PAIRS:])
+        yield Table("Identity", ["Pair", "First", "Second", "Verdict", "Agreement %", "Sites"], cells, note)
+
+
+def _is_notable(row: Row) -> bool:
+    return row.verdict == ("same" if row.kind == "samples" else "different")
+
+
 def _tables(summary: Summary) -> Iterator[Table]:
     samples, outputs = summary.details["samples"], summary.chart_data["samples"][:_MAX_SAMPLES]
-    figures = ["reads", "mapped_percent", "duplicate_percent", "mean_depth", "covered_percent"]
-    columns = ["Sample", "Reads", "Mapped %", "Duplicates %", "Mean depth", "Covered %"]
-    yield Table("Samples", columns, [[sample["name"], *map(sample.get, figures)] for sample in samples])
     libraries = [
         [sample["name"], name, pairs, singles, 100 * share, optical, size]
         for sample in samples

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -29,12 +29,13 @@ class Runtime:
     reference: Location | None = None  #: The FASTA file, for aligning and for CRAM.
     confined: bool = False  #: Whether paths that an input file names must not be followed.
     encoding: str | None = None  #: The encoding of FASTQ and SAM text, if the user named one.
+    quality_offset: str = "auto"
 
     @classmethod
     def of(cls, job: Job[GenomicsOptions], goodput: Goodput) -> Runtime:
         reference = locate(job.options.reference) if job.options.reference else None
-        encoding = job.options.encoding
-        return cls(job.threads, job.memory, job.scratch, job.meter, goodput, [], reference, encoding=encoding)
+        runtime = cls(job.threads, job.memory, job.scratch, job.meter, goodput, [], reference)
+        return replace(runtime, encoding=job.options.encoding, quality_offset=job.options.quality_offset)
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """`map` on our threads, in order."""

@@ -5,14 +5,17 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from tailrace.genomics.aligner.chunks import in_chunks
 from tailrace.genomics.aligner.index import Indexes
-from tailrace.genomics.aligner.programs import LONG_READ_PRESETS, Minimap2, Program, program_for
+from tailrace.genomics.aligner.programs import Program, needs_trimming, program_for
 from tailrace.genomics.aligner.restoring import Restorer
+from tailrace.genomics.aligner.trimming import trimmed
+from tailrace.genomics.delivery.traits import Traits
+from tailrace.genomics.measures.read_quality import ReadQuality
 from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.readers.htslib import open_sam
 from tailrace.genomics.readers.streams import peeked, through_program
@@ -29,25 +32,20 @@ class Aligner:
     #: Header lines. If there is one, every read gets its id. If there are several, reads keep their RG tags.
     read_groups: Sequence[str]
     is_bare: bool  #: Whether the reads came from FASTQ, so that a CO tag is only the title's comment.
+    traits: Traits
     options: GenomicsOptions
     runtime: Runtime
+    quality: ReadQuality | None = None  #: It is shown the reads before and after trimming.
 
     @classmethod
     def of(cls, reads: Reads, indexes: Indexes, options: GenomicsOptions, runtime: Runtime) -> Aligner:
-        """For reads that `with_read_groups` has given their header."""
-        aligner = cls(indexes, reads.header.of_kind("RG"), reads.is_bare, options, runtime)
-        if aligner._platform.upper() in LONG_READ_PRESETS and not isinstance(aligner._program, Minimap2):
-            cause = f"these are {aligner._platform} reads, and {options.aligner} is made for short ones."
-            runtime.warnings.append(f"{reads.source}: {cause} Set aligner to minimap2.")
-        return aligner
-
-    @property
-    def _platform(self) -> str:
-        return value_of(self.read_groups[0], "PL") or self.options.platform
+        """For reads that have their traits, and that `with_read_groups` has given their header."""
+        program_for(options, reads.traits.preset, reads.source)  # Refuses long reads under their file's name.
+        return cls(indexes, reads.header.of_kind("RG"), reads.is_bare, reads.traits, options, runtime)
 
     @cached_property
     def _program(self) -> Program:
-        return program_for(self.options, self._platform)
+        return program_for(self.options, self.traits.preset)
 
     @contextmanager
     def align(self, reads: Reads) -> Iterator[Reads]:
@@ -76,14 +74,15 @@ class Aligner:
         """One run of the aligner. `ordinal` counts the reads in the chunks before."""
         goodput, program = self.runtime.goodput, self._program
         goodput.log("align_head", ordinal=ordinal)
-        first, batches = peeked(chunk, None)
+        first, rest = peeked(chunk, None)
+        batches = filter(None, rest)
         is_paired = bool(first and first.fields["flag"][0] & PAIRED)
         group = value_of(self.read_groups[0], "ID") if len(self.read_groups) == 1 else None
         command = program.command(self.indexes.prefix(program), self.runtime.threads, is_paired, group)
         restorer = Restorer(keeps_order=program.keeps_order, read_group=group, drops_comments=self.is_bare)
 
         def texts() -> Iterator[memoryview]:
-            for batch in filter(None, batches):
+            for batch in ready:
                 self._check_lengths(source, batch)
                 text = restorer.as_fastq(batch)
                 totals.update(records=len(batch), bytes=len(text))
@@ -100,10 +99,24 @@ class Aligner:
             goodput.log("pure_align_head", ordinal=ordinal)
         with (
             goodput.step("align") as totals,
+            self._prepared(source, batches, is_paired) if first else nullcontext(batches) as ready,
             through_program(command, texts(), partial(self._check_exit, source)) as sam,
             open_sam(source, sam, self.runtime) as aligned,
         ):
             yield Reads(source, self._header(aligned.header), counted(aligned.batches))
+
+    @contextmanager
+    def _prepared(
+        self, source: object, batches: Iterator[Records], is_paired: bool
+    ) -> Iterator[Iterator[Records]]:
+        """The reads, trimmed if they need it, and measured."""
+        quality, is_forced = self.quality, self.options.trim == "yes"
+        if not needs_trimming(self.options, self.traits):
+            yield map(quality.add_untrimmed, batches) if quality else batches
+            return
+        raw = map(quality.add_raw, batches) if quality else batches
+        with trimmed(source, raw, self.traits, is_paired=is_paired, is_forced=is_forced) as cut:
+            yield map(quality.add_trimmed, cut) if quality else cut
 
     def _check_lengths(self, source: object, batch: Records) -> None:
         lengths, limit = batch.fields["length"], self._program.longest_read

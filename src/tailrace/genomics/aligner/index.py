@@ -15,6 +15,7 @@ from pathlib import Path
 
 import xxhash
 
+from tailrace.genomics.aligner.bwa_index import SUFFIXES, beside, complete_prefixes, is_index_of
 from tailrace.genomics.aligner.programs import INDEX_PREFIX, Bwa, Program
 from tailrace.sdk import InputError, TailraceError, local_copy
 from tailrace.sdk.compressed import compression_of, open_decompressed
@@ -23,6 +24,7 @@ from tailrace.sdk.storage.atomic import atomic_folder, copy_file, locked, write_
 from tailrace.sdk.storage.locations import (
     COPY_BYTES,
     Location,
+    absolute,
     checksum,
     file_info,
     list_files,
@@ -33,11 +35,9 @@ from tailrace.sdk.storage.stored import Stored
 
 log = logging.getLogger(__name__)
 
-_BWA_SUFFIXES = (".amb", ".ann", ".bwt", ".pac", ".sa")
 _RECORD = "index.json"
-_BESIDE, _CACHED = b"beside", b"cached"
-#: An index may be this much older than its FASTA file, as after copying, if their contigs agree.
-_COPYING_SECONDS = 3600
+_BESIDE, _CACHED = "beside", "cached"
+_WORTH_REMEMBERING_BYTES = 16 << 20
 
 
 class _Record(Stored):
@@ -63,6 +63,7 @@ class Indexes:
     tracked: InputFile | None = None
     #: A folder that a run's tasks share. The first notes there which index it checked, and the others use it.
     notes: Location | None = None
+    alternates: Location | None = None  #: bwa's .alt file.
     _found: dict[str, Path] = field(default_factory=dict)
 
     def prefix(self, program: Program) -> Path:
@@ -75,12 +76,32 @@ class Indexes:
 
     def _choose(self, program: Program, variant: str) -> Location:
         note = self.notes / f"{variant}.checked" if self.notes else None
-        noted = note.read_bytes() if note and note.exists() else None
-        is_beside = noted == _BESIDE if noted else isinstance(program, Bwa) and _has_index(self.reference)
-        prefix = self.reference if is_beside else self._cached(program, variant, is_checked=bool(noted))
+        noted = note.read_bytes().decode() if note and note.exists() else None
+        if noted and noted != _CACHED:
+            return beside(self.reference, noted.removeprefix(_BESIDE))
+        own = self._beside_reference() if isinstance(program, Bwa) and not noted else None
+        prefix = own or self._cached(program, variant, is_checked=bool(noted))
         if note and not noted:
-            write_bytes(note, _BESIDE if is_beside else _CACHED, durable=False)
+            found = _BESIDE + own.name.removeprefix(self.reference.name) if own else _CACHED
+            write_bytes(note, found.encode(), durable=False)
         return prefix
+
+    def _beside_reference(self) -> Location | None:
+        """Comparing a large genome takes a while, so a match is remembered until one of the files changes."""
+        for prefix in complete_prefixes(self.reference):
+            files = [self.reference, *(beside(prefix, suffix) for suffix in SUFFIXES)]
+            state = [(str(absolute(file.path)), file.size, file.stamp) for file in map(file_info, files)]
+            key = xxhash.xxh3_128_hexdigest(ascii([state, self.tracked and self.tracked.checksum]).encode())
+            match = self.cache / "bwa-matches" / key
+            if match.exists():
+                return prefix
+            if is_index_of(prefix, self.reference):
+                if file_info(self.reference).size >= _WORTH_REMEMBERING_BYTES:
+                    with suppress(OSError):  # With a cache that cannot be written, it is compared again.
+                        write_bytes(match, b"", durable=False)
+                return prefix
+            log.warning("The bwa index beside %s was made from other bases, and is not used.", self.reference)
+        return None
 
     def _cached(self, program: Program, variant: str, *, is_checked: bool) -> Location:
         digest = (self.tracked and self.tracked.checksum) or checksum(self.reference)
@@ -120,16 +141,14 @@ class Indexes:
         return self.scratch / "reference.fa"
 
     def _as_local(self, program: Program, prefix: Location) -> Path:
-        """Fetch an index from an object store, and put bwa's list of alternate contigs beside its index."""
-        files = {}
-        if isinstance(program, Bwa) and (alternates := _beside(self.reference, ".alt")).exists():
-            files[f"{INDEX_PREFIX}.alt"] = alternates
-        if isinstance(prefix, Path) and (prefix == self.reference or not files):
+        """Fetch an index from an object store. bwa's is linked, so that it finds the files that we chose."""
+        if isinstance(program, Bwa):
+            files = {INDEX_PREFIX + suffix: beside(prefix, suffix) for suffix in SUFFIXES}
+            files |= {f"{INDEX_PREFIX}.alt": self.alternates} if self.alternates else {}
+        elif isinstance(prefix, Path):
             return prefix.absolute()
-        if prefix == self.reference:
-            files |= {INDEX_PREFIX + suffix: _beside(prefix, suffix) for suffix in _BWA_SUFFIXES}
         else:
-            files |= {file.name: file.path for file in list_files(prefix.parent)}
+            files = {file.name: file.path for file in list_files(prefix.parent)}
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
         for name, source in files.items():
             if isinstance(source, Path):
@@ -153,38 +172,3 @@ def _is_whole(folder: Location, *, read_files: bool) -> bool:
             for name, (size, digest) in record.files.items()
         )
     return False
-
-
-def _beside(path: Location, suffix: str) -> Location:
-    return path.with_name(path.name + suffix)
-
-
-def _has_index(reference: Location) -> bool:
-    """Whether a bwa index lies beside the FASTA file, and is that file's."""
-    files = [_beside(reference, suffix) for suffix in _BWA_SUFFIXES]
-    if not all(file.exists() for file in files):
-        return False
-    older_by = file_info(reference).modified - file_info(files[0]).modified
-    if older_by > _COPYING_SECONDS or (older_by > 0 and _indexed_contigs(reference) != _contigs(reference)):
-        log.warning("%s is newer than the bwa index beside it, so that index is not used.", reference)
-        return False
-    return True
-
-
-def _indexed_contigs(reference: Location) -> list[tuple[bytes, int]]:
-    """After its first line, `.ann` has two for each contig: `gi name comment` and `offset length gaps`."""
-    text = _beside(reference, ".ann").read_bytes()
-    return [(name, int(size)) for name, size in re.findall(rb"\n\d+ (\S+).*\n\d+ (\d+) \d+(?=\n)", text)]
-
-
-def _contigs(reference: Location) -> list[tuple[bytes, int]]:
-    contigs: list[tuple[bytes, int]] = []
-    with open_decompressed(reference) as fasta:
-        while block := fasta.read(COPY_BYTES) + fasta.readline():
-            for number, piece in enumerate((b"\n" + block).split(b"\n>")):
-                title, _, bases = piece.partition(b"\n")
-                if number:
-                    contigs.append((b"".join(title.split()[:1]), 0))
-                if contigs:
-                    contigs[-1] = contigs[-1][0], contigs[-1][1] + len(bases.translate(None, b"\r\n"))
-    return contigs

@@ -7,22 +7,25 @@ import shlex
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
+from tailrace.genomics.delivery.traits import LONG_READ_PRESETS, Traits
 from tailrace.genomics.options import GenomicsOptions
+from tailrace.genomics.readers.fasta import fasta_contigs
 from tailrace.sdk import UsageError
 
 #: The name that an index's files start with.
 INDEX_PREFIX = "reference"
-LONG_READ_PRESETS = {
-    "ONT": "map-ont",
-    "NANOPORE": "map-ont",
-    "OXFORD_NANOPORE": "map-ont",
-    "PACBIO": "map-hifi",
-}
+#: SNAP's positions have four bytes by default. They must also hold its padding, and seeds that repeat.
+_SNAP_NARROW_BASES, _SNAP_PADDING = 3_400_000_000, 2000
 
 _OURS = ""  # Stands for an argument that no option replaces.
+
+
+def install_advice(package: str) -> str:
+    return f"Install it with `apt install {package}` or `conda install -c bioconda {package}`."
 
 
 class Program(ABC):
@@ -41,7 +44,7 @@ class Program(ABC):
     keeps_order: ClassVar[bool] = True
     longest_read: ClassVar[int | None] = None
 
-    def __init__(self, options: GenomicsOptions, platform: str) -> None:
+    def __init__(self, options: GenomicsOptions, preset: str) -> None:
         try:
             self.given = shlex.split(options.aligner_arguments or "")
         except ValueError as error:
@@ -50,12 +53,11 @@ class Program(ABC):
             if flag in self.reserved:
                 advice = f" Use {self.reserved[flag]}." if self.reserved[flag] else ""
                 raise UsageError(f"aligner_arguments: Tailrace sets {self.name}'s {flag} itself.{advice}")
-        self._options, self._platform = options, platform.upper()
+        self._options, self._preset = options, preset
 
     @classmethod
     def advice(cls) -> str:
-        package = cls.executables[0]
-        return f"Install it with `apt install {package}` or `conda install -c bioconda {package}`."
+        return install_advice(cls.executables[0])
 
     @property
     def path(self) -> str:
@@ -63,6 +65,11 @@ class Program(ABC):
         if found is None:
             raise UsageError(f"aligning needs {self.executables[0]}, which is not on PATH. {self.advice()}")
         return found
+
+    @property
+    def has_preset(self) -> bool:
+        """Whether the user chose one. For bwa too, that is how to align long reads."""
+        return any("-x" in self._flags_in(argument) for argument in self.given)
 
     @property
     def index_arguments(self) -> list[str]:
@@ -122,8 +129,7 @@ class Minimap2(Program):
     @property
     def arguments(self) -> list[str]:
         # minimap2 applies presets first and in order, so one of the user's would only add to ours.
-        has_preset = any("-x" in self._flags_in(argument) for argument in self.given)
-        return [*([] if has_preset else ["-x", LONG_READ_PRESETS.get(self._platform, "sr")]), *self.given]
+        return [*([] if self.has_preset else ["-x", self._preset or "sr"]), *self.given]
 
     @property
     def index_arguments(self) -> list[str]:
@@ -166,7 +172,9 @@ class Snap(Program):
         return self.given
 
     def index_command(self, fasta: Path, prefix: Path, threads: int) -> list[str]:
-        return [self.path, "index", str(fasta), str(prefix.parent), f"-t{threads}", "-q"]
+        bases = sum(length + _SNAP_PADDING for length in fasta_contigs(fasta).values())
+        wide = ["-locationSize", "5"] if bases > _SNAP_NARROW_BASES else []
+        return [self.path, "index", str(fasta), str(prefix.parent), f"-t{threads}", "-q", *wide]
 
     def command(self, prefix: Path, threads: int, is_paired: bool, read_group: str | None) -> list[str]:
         mode, kind = ("paired", "-pairedInterleavedFastq") if is_paired else ("single", "-fastq")
@@ -181,5 +189,38 @@ class Snap(Program):
 PROGRAMS: dict[str, type[Program]] = {program.name: program for program in (Bwa, Minimap2, Snap)}
 
 
-def program_for(options: GenomicsOptions, platform: str = "") -> Program:
-    return PROGRAMS[options.aligner](options, platform)
+def aligner_name(options: GenomicsOptions, preset: str) -> str:
+    return options.aligner if options.aligner != "auto" else "minimap2" if preset else "bwa"
+
+
+def program_for(options: GenomicsOptions, preset: str = "", source: object = "") -> Program:
+    """`preset` is minimap2's, if the reads of `source` are long."""
+    name = aligner_name(options, preset)
+    program = PROGRAMS[name](options, preset)
+    if preset and name != "minimap2" and not (name == "bwa" and program.has_preset):
+        cause = f"these are long reads, and {name} is made for short ones."
+        raise UsageError(f"{source}: {cause} Set aligner to auto or minimap2.")
+    return program
+
+
+def with_platform(traits: Traits, listed: str, options: GenomicsOptions) -> Traits:
+    """A platform in the sheet, or in the options for reads to align, outweighs what the reads suggest."""
+    is_chosen = options.platform != GenomicsOptions.model_fields["platform"].default
+    platform = listed or (options.platform if is_chosen and not traits.reference_id else "")
+    preset = LONG_READ_PRESETS.get(platform.upper(), traits.preset)
+    if (preset, traits.preset) == ("map-hifi", "map-pb"):  # Subreads are PacBio's too.
+        preset = traits.preset
+    return replace(traits, platform=platform or traits.platform, preset=preset)
+
+
+def needs_trimming(options: GenomicsOptions, traits: Traits) -> bool:
+    if options.trim == "auto":
+        return traits.has_adapters or traits.has_poly_g
+    return options.trim == "yes" and not traits.preset
+
+
+def trimmer_path(source: object) -> str:
+    if (found := shutil.which("fastp")) is None:
+        advice = f"{install_advice('fastp')} To align the reads as they are, set trim to no."
+        raise UsageError(f"{source}: trimming its adapters needs fastp, which is not on PATH. {advice}")
+    return found

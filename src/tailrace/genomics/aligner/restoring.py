@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from tailrace.genomics.readers.fastq import fastq_text
+from tailrace.genomics.readers.fastq import fastq_for_program, serial_names, serial_numbers
 from tailrace.genomics.records.batches import (
     FLAG,
     NAME,
@@ -40,7 +40,6 @@ _FROM_ALIGNERS = tag_set(
 _MODIFICATIONS = tag_set(["MM", "ML", "MN", "Mm", "Ml"])
 _SNAP_OWN = tag_set(["PG", "RG", "PL", "PU", "LB", "SM"])
 _DISTANCE = tag_set(["NM"])
-_DIGITS = 10 ** np.arange(11, -1, -1)
 
 
 class Restorer:
@@ -57,17 +56,14 @@ class Restorer:
 
     def as_fastq(self, batch: Records) -> Bytes:
         parts = Parts.of(batch).turned()
-        names, is_empty = parts.names, parts.bases.sizes == 0
+        names = parts.names
         if not self._keeps_order:
             serials = self.sent + np.arange(len(batch))
             serials -= (serials % 2) * (batch.fields["flag"] & PAIRED > 0)  # Mates must have one name.
-            digits = (serials[:, None] // _DIGITS % 10 + ord("0")).astype(np.uint8)
-            names = Column.packed(digits.ravel(), np.full(len(batch), len(_DIGITS)))
+            names = serial_names(serials)
         self._in_flight.append(batch)
         self.sent += len(batch)
-        # Trimming can leave a read with no bases, which stops snap. An N stands in for it.
-        bases = either(is_empty, Column.constant(b"N", is_empty), parts.bases)
-        return fastq_text(names, bases, either(is_empty, Column.constant(b"!", is_empty), parts.qualities))
+        return fastq_for_program(names, parts)
 
     def restored(self, aligned: Iterable[Records]) -> Iterator[Records]:
         """Stops early if the aligner returns more reads than were sent, which the counts then show."""
@@ -130,7 +126,7 @@ def _in_serial_order(batches: Iterable[Records]) -> Iterator[Records]:
     # A held record's key is twice its read's number, and one more if it is not primary.
     keys, done = np.zeros(0, np.int64), 0
     for batch in batches:
-        serials = (batch.data[batch.starts[:, None] + NAME + np.arange(len(_DIGITS))] - ord("0")) @ _DIGITS
+        serials = serial_numbers(batch.data, batch.starts + NAME)
         is_second = batch.fields["flag"] & (PAIRED | READ2) == PAIRED | READ2
         held, keys = [*held, batch], np.append(keys, 2 * (serials + is_second) + ~_is_primary(batch))
         arrived = np.sort(keys[keys % 2 == 0]) // 2

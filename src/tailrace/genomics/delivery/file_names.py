@@ -32,7 +32,26 @@ _LIBRARY = re.compile(r"(.+)_([A-Z]{2,}\d{4,}-\d+[A-Za-z][A-Za-z0-9-]*)")
 _MINKNOW = re.compile(
     r"(?P<flowcell>[A-Z0-9]+)_(?:pass|fail|skip)(?:_(?P<alias>.+?))?(?:_[0-9a-f]{8}){1,2}_\d+"
 )
-_BARCODE = re.compile(r"barcode\d+|unclassified")
+_BARCODE = re.compile(r"barcode\d+")
+# MGI puts the lane before the barcode or the library: V350000001_L01_543.
+_MGI_LANE = re.compile(r"(?P<before>.+)_L0(?P<lane>\d)_(?P<after>.+)")
+# Reads that matched no barcode or failed the sequencer's filter, at Illumina, MGI, nanopore and PacBio.
+_NO_SAMPLES = re.compile(
+    r"(^|/)Undetermined(_S0|_L\d|_R[12]|[./])|_L0\d_undecoded[._]"
+    r"|(^|/)((fastq|bam)_(fail|skip)|fail|unclassified)/|(^|[/_])unclassified[._]"
+    r"|(^|/)[A-Z0-9]+_(fail|skip)(_[^/]+)?_[0-9a-f]{8}_\d+\.|\.(fail_reads|scraps|unassigned)\."
+)
+# Names that a tool gives to every sample's file.
+_GENERIC = re.compile(
+    r"(gex_|atac_)?possorted.*|(hifi_|sub)?reads?|(base)?calls|(un)?aligned.*|merged|sorted|final|out(put)?",
+    re.IGNORECASE,
+)
+_ROLE = re.compile(r"(control|ctrl|blank|ntc|wt|normal|tumou?r)[._-]?\d*", re.IGNORECASE)
+#: Words in the name of a file or a folder that tell runs apart, and not samples.
+RUN_WORDS = re.compile(
+    r"(?<![a-z])((run|lane|flow_?cell|fc|part|chunk|top[_-]?up)[._-]?(\d+|[a-z]\b)|L0\d+|top[_-]?up)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -82,17 +101,23 @@ class LaneName:
     sample: str
     library: str = ""
     sample_number: str = ""  #: Illumina's `_S1`.
-    is_sure: bool = False  #: Whether what was cut from the name surely names a lane.
+    is_sure: bool = True  #: Whether what was cut from the name surely names a lane.
+    is_code: bool = False  #: Whether `sample` is only the sequencing centre's code.
 
 
 def read_lane_name(lane: str, rest: str, unit: str) -> LaneName:
     """The sample in the name of a lane. `unit` is the flowcell and lane that its reads' names give."""
     flowcell, _, number = unit.rpartition(".")
+    if (mgi := _MGI_LANE.fullmatch(lane)) and mgi["lane"] == number:
+        if mgi["before"] != flowcell:
+            return LaneName(mgi["before"], sample_number=mgi["after"])
+        is_barcode = mgi["after"].isdigit()  # Another flowcell has the same numbers.
+        return LaneName(f"{flowcell}_{mgi['after']}" if is_barcode else mgi["after"], is_code=True)
     match = _LANE.search(lane)
     sample = lane[: match.start()] if match else lane
     if not match and re.match(r"_0\d\d(?!\d)", rest):
         sample = _SAMPLE_NUMBER.sub("", lane)
-    is_sure = bool(_SURE_LANE.search(lane) or (match and number and int(match["lane"]) == int(number)))
+    is_sure = not match or bool(_SURE_LANE.search(lane) or (number and int(match["lane"]) == int(number)))
     library = ""
     # Providers add the flowcell, at times with the letter of its slot in the sequencer.
     if flowcell and (named := re.fullmatch(rf"(.+)[._-][AB]?{re.escape(flowcell)}", sample)):
@@ -102,10 +127,33 @@ def read_lane_name(lane: str, rest: str, unit: str) -> LaneName:
     return LaneName(sample or lane, library, (match and match["number"]) or "", is_sure)
 
 
+def holds_no_samples_reads(file_name: str) -> bool:
+    return bool(_NO_SAMPLES.search(file_name))
+
+
+def is_generic(sample: str) -> bool:
+    return bool(_GENERIC.fullmatch(sample))
+
+
+def is_barcode(sample: str) -> bool:
+    return bool(_BARCODE.fullmatch(sample))
+
+
+def is_reused(sample: str) -> bool:
+    """Whether a lab is likely to give this name to someone else in its next run."""
+    return is_generic(sample) or is_barcode(sample) or bool(_ROLE.fullmatch(sample))
+
+
+def barcode_folder(file_name: str) -> tuple[str, str] | None:
+    """The folders above a barcode's folder, and the barcode."""
+    folders = file_name.split("/")[:-1]
+    place = next((number for number, folder in enumerate(folders) if is_barcode(folder)), None)
+    return None if place is None else ("_".join(folders[:place]), folders[place])
+
+
 def nanopore_name(file_name: str) -> tuple[str, str] | None:
     """The flowcell and the barcode or alias, perhaps empty, of a file that a nanopore basecaller numbered."""
-    folders, stem = file_name.split("/")[:-1], stem_of(file_name)
-    barcode = next(filter(_BARCODE.fullmatch, reversed(folders)), "")
+    stem, (_, barcode) = stem_of(file_name), barcode_folder(file_name) or ("", "")
     if match := _MINKNOW.fullmatch(stem):
         return match["flowcell"], match["alias"] or barcode
     if match := re.fullmatch(r"fastq_runid_([0-9a-f]{8})[0-9a-f]*(_\d+)+", stem):

@@ -1,4 +1,4 @@
-"""Group files into samples and lanes where there is no sample sheet, and say where that is a guess."""
+"""Group files into samples and lanes where there is no sample sheet, and say what would be a guess."""
 
 from __future__ import annotations
 
@@ -10,18 +10,24 @@ from dataclasses import dataclass, replace
 
 from tailrace.genomics.delivery.file_names import (
     LaneName,
+    barcode_folder,
     holds_lone_mates,
+    holds_no_samples_reads,
+    is_barcode,
     likely_mate_name,
     nanopore_name,
     read_lane_name,
     without_steps,
 )
+from tailrace.genomics.delivery.namesakes import Guess, settle_samples
 from tailrace.genomics.delivery.pairing import Pairing, Unit, folder_of, same_reads
 from tailrace.genomics.delivery.read_names import Head, flowcell_lane, platform_of
 from tailrace.genomics.delivery.samples import Lane, Sample, gather_samples, name_fault
+from tailrace.genomics.delivery.traits import Traits
 from tailrace.genomics.readers.names import kind_of, stem_of
 from tailrace.sdk import InputError
-from tailrace.sdk.errors import shown
+from tailrace.sdk.doubts import Doubt
+from tailrace.sdk.errors import one_line, shown
 from tailrace.sdk.storage.locations import FileInfo
 
 # The archives put the reads without a mate in SRR1.fastq, beside SRR1_1.fastq and SRR1_2.fastq.
@@ -32,15 +38,10 @@ _NUMBERED = re.compile(r"(.+)[._-](\d+)")
 @dataclass(frozen=True)
 class Grouping:
     samples: list[Sample]
-    doubts: list[str]  #: What a sample sheet would settle.
-    warnings: list[str]
-
-
-@dataclass(frozen=True)
-class _Guess:
-    name: LaneName
-    lane: Lane
-    is_extra: bool = False  #: Whether it holds the reads that lost their mates in another lane.
+    guesses: Sequence[str] = ()  #: What only a sample sheet can settle. A run with any is refused.
+    warnings: Sequence[str] = ()
+    doubts: Sequence[Doubt] = ()
+    first_mates: Sequence[FileInfo] = ()  #: Files that are named so, and have no second beside them.
 
 
 def names_for(file_name: str) -> tuple[str, str]:
@@ -54,26 +55,61 @@ def _lane_id(lane: str, rest: str) -> str:
     return lane + ("" if rest == "_001" else rest)
 
 
-def group_by_names(files: Sequence[FileInfo], heads: Mapping[str, Head]) -> Grouping:
+def group_by_names(
+    files: Sequence[FileInfo], heads: Mapping[str, Head], traits: Mapping[str, Traits]
+) -> Grouping:
+    """`heads` has the FASTQ files, and `traits` all others."""
+    strays = [file for file in files if holds_no_samples_reads(file.name)]
+    if len(strays) == len(files) > 1:
+        cause = "its reads failed or have no sample's barcode, and so do all others here."
+        raise InputError(files[0].path, f"{cause} To use them anyway, list the files in samples.csv.")
+    if len(files) == 1:
+        strays = []
     pairing = Pairing(heads)
-    nanopore = list(_nanopore_lanes([file for file in files if file.name in heads], heads, pairing.doubts))
+    kept = [file for file in files if not (strays and holds_no_samples_reads(file.name))]
+    nanopore = list(_nanopore_lanes(kept, heads, traits, pairing.doubts))
     taken = {file.name for guess in nanopore for file in guess.lane.files}
-    pairing.add([file for file in files if file.name in heads and file.name not in taken])
-    units = [*pairing.units, *(Unit([file], stem_of(file.name)) for file in files if file.name not in heads)]
+    kept = [file for file in kept if file.name not in taken]
+    pairing.add([file for file in kept if file.name in heads])
+    units = [*pairing.units, *(Unit([file], stem_of(file.name)) for file in kept if file.name not in heads)]
     places = {file.name: place for place, file in enumerate(files)}
-    guesses = sorted([*nanopore, *_guesses(units, heads)], key=lambda guess: places[guess.lane.files[0].name])
-    by_sample = defaultdict(list)
+    guesses = sorted([*nanopore, *_guesses(units, heads, traits)], key=lambda g: places[g.lane.files[0].name])
+    guesses = settle_samples(guesses, pairing.doubts)
     for guess in guesses:
-        if fault := name_fault(guess.name.sample):
+        if fault := name_fault(guess.sample):
             advice = "Rename the file, or use a sample sheet."
-            raise InputError(guess.lane.files[0].path, f"{shown(guess.name.sample)} {fault}. {advice}")
-        by_sample[guess.name.sample].append(guess)
-    samples = gather_samples((guess.name.sample, guess.lane) for guess in guesses)
-    doubts = [*pairing.doubts, *filter(None, (_doubt_about(group, heads) for group in by_sample.values()))]
-    return Grouping(samples, doubts, pairing.warnings)
+            raise InputError(guess.lane.files[0].path, f"{shown(guess.sample)} {fault}. {advice}")
+    samples = gather_samples((guess.sample, guess.lane) for guess in guesses)
+    warnings = [
+        *left_out(strays, "their reads failed or have no sample's barcode"),
+        *left_out(pairing.indexes, "they hold a sample's index"),
+    ]
+    return Grouping(samples, pairing.doubts, warnings, first_mates=pairing.first_mates)
 
 
-def _guesses(units: Sequence[Unit], heads: Mapping[str, Head]) -> Iterator[_Guess]:
+def left_out(files: Sequence[FileInfo], cause: str) -> list[str]:
+    return [f"These files are left out, since {cause}: {listed(files)}."] if files else []
+
+
+def listed(files: Sequence[FileInfo]) -> str:
+    more = f" and {len(files) - 6:,} more" if files[6:] else ""
+    return one_line(", ".join(file.name for file in files[:6])) + more
+
+
+def group_datasets(files: Sequence[FileInfo]) -> Grouping:
+    """For a roll-up, whose files are named FEED/PARTITION/SAMPLE.bam."""
+    lanes = []
+    for file in files:
+        name, partition = stem_of(file.name), file.name.split("/")[-2]
+        # The same barcode in another delivery is someone else.
+        sample = f"{partition}_{name}" if is_barcode(name) else name
+        lanes.append((sample, Lane([[file]], f"{sample}.{partition}", is_listed=sample != name)))
+    return Grouping(gather_samples(lanes))
+
+
+def _guesses(
+    units: Sequence[Unit], heads: Mapping[str, Head], traits: Mapping[str, Traits]
+) -> Iterator[Guess]:
     endings, paired = defaultdict(set), {without_steps(unit.lane) for unit in units if unit.files[1:]}
     for unit in units:
         endings[unit.lane].add(_telling(unit.rest))
@@ -87,7 +123,9 @@ def _guesses(units: Sequence[Unit], heads: Mapping[str, Head]) -> Iterator[_Gues
             is_single and holds_lone_mates(file.name) and without_steps(lane) in paired
         )
         plain = without_steps(lane) if is_extra or without_steps(lane) in paired else lane
-        name = read_lane_name(plain, unit.rest, flowcell_lane(head.first_name))
+        own = traits.get(file.name, Traits())
+        place = flowcell_lane(head.first_name) or own.unit
+        name = read_lane_name(plain, unit.rest, place)
         if len(endings[unit.lane]) > 1:  # As in run_R1_ann and run_R1_bob.
             name = replace(name, sample=name.sample + _telling(unit.rest))
         # A file beside its trimmed or converted copy would count every read twice.
@@ -96,7 +134,8 @@ def _guesses(units: Sequence[Unit], heads: Mapping[str, Head]) -> Iterator[_Gues
         if other is not file and (file.name in heads or stem_of(file.name) == stem_of(other.name)):
             raise same_reads(file, other)
         lane_id = _lane_id(lane, unit.rest) + ".single" * is_archived
-        yield _Guess(name, Lane([unit.files], lane_id, library=name.library), is_extra)
+        found = Lane([unit.files], lane_id, library=name.library, barcodes=unit.barcodes, traits=own)
+        yield Guess(name, found, place, is_extra)
 
 
 def _telling(rest: str) -> str:
@@ -104,37 +143,33 @@ def _telling(rest: str) -> str:
     return re.sub(r"^_\d{3}(?!\d)", "", without_steps(rest))
 
 
-def _doubt_about(guesses: Sequence[_Guess], heads: Mapping[str, Head]) -> str | None:
-    """Files that their names joined may be different samples, as `a/x.bam` and `b/x.bam` may."""
-    main = [guess for guess in guesses if not guess.is_extra]
-    files = [guess.lane.files[0] for guess in main]
-    origins = {(folder_of(file), guess.name.sample_number) for guess, file in zip(main, files, strict=True)}
-    if len(main) < 2 or (len(origins) == 1 and all(guess.name.is_sure for guess in main)):
-        return None
-    doubt = f"{', '.join(file.name for file in files[:10])} are taken for one sample, {main[0].name.sample}."
-    starts = [heads[file.name] for file in files if file.name in heads]
-    names = [name for head in starts if head.has_telling_names for name in set(head.key)]
-    return doubt + " Some hold the same reads, which count twice." * (len(set(names)) < len(names))
-
-
 def _nanopore_lanes(
-    files: Sequence[FileInfo], heads: Mapping[str, Head], doubts: list[str]
-) -> Iterator[_Guess]:
-    """A basecaller writes a sample as many numbered files, which are one lane."""
+    files: Sequence[FileInfo], heads: Mapping[str, Head], traits: Mapping[str, Traits], doubts: list[str]
+) -> Iterator[Guess]:
+    """A basecaller writes a sample as many numbered files, or as a barcode's folder. They are one lane."""
     runs, numbered = defaultdict(list), defaultdict(list)
     for file in files:
-        match = _NUMBERED.fullmatch(stem_of(file.name))
-        if name := nanopore_name(file.name):
+        first_name = heads[file.name].first_name if file.name in heads else traits[file.name].first_name
+        is_nanopore = platform_of(first_name) == "ONT"
+        may_be_nanopore = is_nanopore or not (flowcell_lane(first_name) or likely_mate_name(file.name))
+        if name := nanopore_name(file.name) or (may_be_nanopore and barcode_folder(file.name)):
             runs[name].append(file)
-        elif match and platform_of(heads[file.name].first_name) == "ONT":
+        elif is_nanopore and file.name in heads and (match := _NUMBERED.fullmatch(stem_of(file.name))):
             numbered[folder_of(file), match[1]].append(file)
-    for (flowcell, barcode), chunks in runs.items():
+    for (run, barcode), chunks in runs.items():
         # Labs reuse barcodes, so barcode03 on another flowcell may well be another person.
-        is_shared = sum(other == barcode for _, other in runs) > 1
-        sample = f"{flowcell}_{barcode}" if barcode and is_shared else barcode or flowcell
-        if barcode and is_shared:
-            doubts.append(f"{barcode} is on several flowcells, and {sample} is kept as a sample of its own.")
-        yield _chunked(sample, ".".join(filter(None, [flowcell, barcode])), chunks)
+        is_shared = is_barcode(barcode) and sum(other == barcode for _, other in runs) > 1
+        sample = f"{run}_{barcode}".lstrip("_") if is_shared else barcode or run
+        if is_shared:
+            doubts.append(f"{barcode} is in several runs, where it may be one sample or several.")
+        # A lane has one header, so files whose headers differ are lanes of their own.
+        lanes = defaultdict(list)
+        for file in chunks:
+            own = traits.get(file.name, Traits())
+            lanes[kind_of(file.name), own.reference_id, *own.read_groups].append(file)
+        for parts in lanes.values():
+            guess = _chunked(sample, ".".join(filter(None, [run, barcode])), parts)
+            yield replace(guess, lane=replace(guess.lane, traits=traits.get(parts[0].name, Traits())))
     for (folder, stem), chunks in numbered.items():
         # Basecallers count from 0. People, who number their samples, count from 1.
         barcodes = {heads[file.name].note("barcode") for file in chunks}
@@ -143,18 +178,18 @@ def _nanopore_lanes(
             continue
         if chunks[1:]:
             pattern = posixpath.join(folder, f"{stem}*")
-            doubts.append(f"The {len(chunks):,} files {pattern} are taken for as many samples.")
+            doubts.append(f"The {len(chunks):,} files {pattern} may be one sample or as many.")
         yield from (_chunked(stem_of(file.name), stem_of(file.name), [file]) for file in chunks)
 
 
 def _chunk_number(file: FileInfo) -> int:
-    return int(re.findall(r"\d+", stem_of(file.name))[-1])
+    return int([0, *re.findall(r"\d+", stem_of(file.name))][-1])
 
 
-def _chunked(sample: str, lane: str, files: Sequence[FileInfo]) -> _Guess:
+def _chunked(sample: str, lane: str, files: Sequence[FileInfo]) -> Guess:
     seen: dict[tuple[str, str], FileInfo] = {}
     for file in files:
         if (other := seen.setdefault((folder_of(file), stem_of(file.name)), file)) is not file:
             raise same_reads(file, other)
     parts = [[file] for file in sorted(files, key=lambda file: (folder_of(file), _chunk_number(file)))]
-    return _Guess(LaneName(sample), Lane(parts, lane, platform="ONT"))
+    return Guess(LaneName(sample), Lane(parts, lane))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os.path import commonprefix
 
 from tailrace.genomics.delivery.file_names import MateName, holds_lone_mates, likely_mate_name, mate_names
@@ -14,6 +14,9 @@ from tailrace.sdk import InputError
 from tailrace.sdk.errors import shown
 from tailrace.sdk.storage.locations import FileInfo
 
+#: Beside two mates, a much shorter read of up to this length is a barcode. Beside one, limits are stricter.
+_LONGEST_BARCODE, _LONGEST_LONE_BARCODE, _SHORTEST_LONE_READ = 40, 28, 50
+
 
 @dataclass(frozen=True)
 class Unit:
@@ -22,6 +25,7 @@ class Unit:
     files: Sequence[FileInfo]
     lane: str
     rest: str = ""
+    barcodes: FileInfo | None = None
 
 
 def folder_of(file: FileInfo) -> str:
@@ -51,13 +55,14 @@ class Pairing:
     heads: Mapping[str, Head]
     units: list[Unit] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    first_mates: list[FileInfo] = field(default_factory=list)  #: Named so, with no second beside them.
+    indexes: list[FileInfo] = field(default_factory=list)  #: Files of a sample's index, which are not read.
 
     def add(self, files: Sequence[FileInfo]) -> None:
         alike = defaultdict(list)
         for file in files:
             alike[self.heads[file.name].key].append(file)
-        rest = [file for group in alike.values() for file in self._by_reads_alone(self._by_both_names(group))]
+        rest = [file for group in alike.values() for file in self._pair_alike(group)]
         # Files that would be mates by their names, such as mouse_1 and mouse_2, keep their numbers.
         numbered = set[str]()
         for group in _named_alike(rest):
@@ -65,6 +70,38 @@ class Pairing:
             self._check_unrelated(group)
         for file in rest:
             self._add_single(file, keeps_number=file.name in numbered and not holds_lone_mates(file.name))
+
+    def _pair_alike(self, files: Sequence[FileInfo]) -> Sequence[FileInfo]:
+        """Take files with the same reads' names, and return those that are in no unit yet."""
+        if self.heads[files[0].name].has_telling_names and self._with_barcodes(files):
+            return []
+        return self._by_reads_alone(self._by_both_names(files))
+
+    def _with_barcodes(self, files: Sequence[FileInfo]) -> bool:
+        """Make a unit of these files, if some hold indexes or UMIs, and one or two the reads themselves."""
+        lengths = sorted((self.heads[file.name].longest for file in files), reverse=True)
+        limit = 0
+        if len(files) > 2 and lengths[2] <= min(_LONGEST_BARCODE, 0.7 * lengths[1]):
+            limit = lengths[2]
+        if len(files) > 1 and lengths[1] <= _LONGEST_LONE_BARCODE and lengths[0] >= _SHORTEST_LONE_READ:
+            limit = lengths[1]
+        short = [file for file in files if self.heads[file.name].longest <= limit]
+        reads = [file for file in files if file not in short]
+        if not short or not reads or len(set(map(folder_of, files))) > 1:
+            return False
+        if len(reads) == 1:
+            name = next((name for name in mate_names(reads[0].name) if name.lane), None)
+            self.units.append(Unit(reads, *((name.lane, name.rest) if name else (stem_of(reads[0].name),))))
+        elif self._by_reads_alone(self._by_both_names(reads)):
+            self.units += (Unit([file], stem_of(file.name)) for file in files)
+            return True
+        barcodes = [file for file in short if not self.heads[file.name].is_constant]
+        self.indexes += (file for file in short if file not in barcodes)
+        self.units[-1] = replace(self.units[-1], barcodes=barcodes[0] if barcodes else None)
+        if barcodes[1:]:
+            names = " and ".join(file.name for file in barcodes)
+            self.doubts.append(f"{names} all seem to hold UMIs or barcodes, and a lane can have only one.")
+        return True
 
     def _by_both_names(self, files: Sequence[FileInfo]) -> list[FileInfo]:
         """Among files with the same reads' names, pair those that are named as mates. Returns the others."""
@@ -74,7 +111,14 @@ class Pairing:
             if len({name.mate for name, _ in group}) < 2 or not self._can_be_mates(group):
                 continue
             self._refuse_copies(group)
-            # Beside the two mates, a run may have shorter reads of indexes and barcodes.
+            members = [file for _, file in group]
+            if (
+                not self.heads[members[0].name].has_telling_names
+                and group[2:]
+                and self._with_barcodes(members)
+            ):
+                left = {name: file for name, file in left.items() if file not in members}
+                continue
             by_length = sorted(group, key=lambda named: -self.heads[named[1].name].longest)
             (name, first), (_, second) = sorted(by_length[:2], key=lambda named: named[0].mate)
             self.units.append(
@@ -82,7 +126,7 @@ class Pairing:
             )
             for _, file in by_length[2:]:
                 cause = f"{file.name} has the same reads' names as the mates {first.name} and {second.name}."
-                self.doubts.append(f"{cause} It is taken for their index or barcode reads, and was not read.")
+                self.doubts.append(f"{cause} It is too long for their index or their UMIs.")
             for _, file in group:
                 del left[file.name]
         return list(left.values())
@@ -112,10 +156,8 @@ class Pairing:
         is_numbered = len(mates - {0}) == 2
         is_likely = heads[0].has_telling_names and mates == {0} and not is_copy
         if len(files) > 2 or not (is_numbered or is_likely):
-            self.doubts.append(f"{names} have the same reads' names, but are not taken for mates.")
+            self.doubts.append(f"{names} have the same reads' names, but may not be mates.")
             return files
-        if not is_numbered:
-            self.doubts.append(f"{names} are taken for mates, because their reads have the same names.")
         files = sorted(files, key=lambda file: self.heads[file.name].mate)
         stems = [stem_of(file.name) for file in files]
         shared = commonprefix(stems)  # noqa: RUF071  # Letter by letter, as is wanted.
@@ -139,13 +181,13 @@ class Pairing:
         if are_mates and not (one.is_interleaved and other.is_interleaved):
             raise out_of_step(first, second, self.heads)
         names = " and ".join(file.name for _, file in group)
-        self.doubts.append(f"{names} are named like mates, but hold different reads. They are kept apart.")
+        self.doubts.append(f"{names} are named like mates, but hold different reads.")
 
     def _add_single(self, file: FileInfo, *, keeps_number: bool) -> None:
         head, name = self.heads[file.name], None if keeps_number else likely_mate_name(file.name)
         if name and not (holds_lone_mates(file.name) or head.is_interleaved):
             if name.mate == 1:
-                self.warnings.append(f"{file.name} has no file of second mates beside it.")
+                self.first_mates.append(file)
             elif not name.doubt or head.mate == 2 or not head.key:
                 cause = "it holds second mates, and no file holds the first."
                 raise InputError(file.path, f"{cause} Add that file, or list this one in samples.csv.")

@@ -13,10 +13,13 @@ from tailrace.sdk.text import open_utf8
 _HEAD_READS = 16
 _LONGEST_LINE = 4 << 20
 
-_LANES = [
-    re.compile(r"[^:]+:\d+:(?P<flowcell>[\w-]+):(?P<lane>\d+):(?=\d+:\d+:\d+)"),  # Illumina, since 2011.
-    re.compile(r"(?P<flowcell>[A-Z]+\d+)L(?P<lane>\d)C(?=\d{3}R\d+)"),  # MGI.
-]
+_MGI = re.compile(r"(?P<flowcell>[A-Z]+\d+[A-Z]?)L(?P<lane>\d)C(?=\d{3}R\d+|$)")
+# Illumina's names since 2011, and Element's, whose run has a name in place of a number.
+_LANES = [re.compile(r"[^:\s]+:[^:\s]+:(?P<flowcell>[\w-]+):(?P<lane>\d+):(?=\d+:\d+:\d+|$)"), _MGI]
+_ELEMENT = re.compile(r"AV[\w-]+:")
+_ILLUMINA = re.compile(r"[^:]+:\d+:")
+# The ids of NovaSeq, NextSeq 1000 and 2000, iSeq, MiSeq i100, and HiSeq 3000, 4000 and X.
+_PATTERNED = re.compile(r"(A|LH|VH|VL|FS|SH|SL|J|K|E|ST-[EJK])\d{5,}:")
 _NANOPORE = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _PACBIO = re.compile(r"m\d\w+/\d+/")
 # The same numbers that `records.mates` cuts from the names of mates.
@@ -30,7 +33,7 @@ def _lane_match(name: str) -> re.Match[str] | None:
 
 
 def flowcell_lane(name: str) -> str:
-    """Such as `H22AADSXC.2`, or nothing if the name does not say."""
+    """Such as `H22AADSXC.2`, or nothing if the name does not say. A `lane_prefix` will do for a name."""
     match = _lane_match(name)
     return f"{match['flowcell']}.{match['lane']}" if match else ""
 
@@ -42,8 +45,28 @@ def lane_prefix(name: str) -> str:
 
 
 def platform_of(name: str) -> str:
-    """The platform of a long read, or nothing."""
-    return "ONT" if _NANOPORE.match(name) else "PACBIO" if _PACBIO.match(name) else ""
+    """The platform that gives such names, as the SAM specification spells it, or nothing."""
+    for platform, pattern in (("ONT", _NANOPORE), ("PACBIO", _PACBIO), ("DNBSEQ", _MGI)):
+        if pattern.match(name):
+            return platform
+    if not flowcell_lane(name):
+        return ""
+    return "ELEMENT" if _ELEMENT.match(name) else "ILLUMINA" if _ILLUMINA.match(name) else ""
+
+
+def optical_distance_for(name: str) -> int:
+    """Picard's distance for the flowcell of a read, or 0 if its name gives no place on one."""
+    return 2500 if _PATTERNED.match(name) else 100 if name.count(":") in (4, 6, 7) else 0
+
+
+def is_telling(name: str) -> bool:
+    """Whether no other sample could have a read of this name. Any can have `read1`, `read2` and so on."""
+    return not _COUNTER.fullmatch(name)
+
+
+def fingerprints_of(names: Sequence[str], bases: Sequence[str]) -> list[str]:
+    """Texts that two files share only if they hold the same read, even if one of them is trimmed."""
+    return [f"{name} {text[:20]}" for name, text in zip(names, bases, strict=True) if is_telling(name)]
 
 
 @dataclass(frozen=True)
@@ -51,18 +74,18 @@ class Head:
     """The first few reads of a FASTQ file."""
 
     titles: Sequence[str] = ()
-    bases: Sequence[bytes] = ()
+    bases: Sequence[str] = ()
 
     @classmethod
     def read(cls, file: FileInfo, encoding: str | None) -> Head:
         """Stops at anything that is not FASTQ. The reader will say what is wrong, and where."""
-        titles, bases = list[str](), list[bytes]()
+        titles, bases = list[str](), list[str]()
         with open_utf8(file.path, encoding=encoding, legacy=False) as text:
             lines = (line.rstrip(b"\r\n") for line in iter(lambda: text.readline(_LONGEST_LINE), b""))
             while len(titles) < _HEAD_READS and (title := next(filter(None, lines), b"")).startswith(b"@"):
                 titles.append(title[1:1000].decode(errors="replace"))
                 sequence, _, _ = (next(lines, b"") for _ in range(3))
-                bases.append(sequence[:1000])
+                bases.append(sequence[:200].decode(errors="replace"))
         return cls(titles, bases)
 
     @cached_property
@@ -94,8 +117,12 @@ class Head:
 
     @property
     def has_telling_names(self) -> bool:
-        """Whether no other sample could have these names. Any can have `read1`, `read2` and so on."""
-        return not all(map(_COUNTER.fullmatch, self.key))
+        return any(map(is_telling, self.key))
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether most reads have the same bases, as those of a sample's index do."""
+        return len(self.bases) >= 4 and max(map(self.bases.count, self.bases)) > 0.6 * len(self.bases)
 
     @property
     def longest(self) -> int:

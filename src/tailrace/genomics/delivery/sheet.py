@@ -9,11 +9,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from tailrace.genomics.delivery.grouping import Grouping, names_for
+from tailrace.genomics.delivery.file_names import holds_no_samples_reads
+from tailrace.genomics.delivery.grouping import Grouping, listed, names_for
 from tailrace.genomics.delivery.pairing import out_of_step
 from tailrace.genomics.delivery.read_names import Head, platform_of
 from tailrace.genomics.delivery.samples import Lane, Sample, gather_samples, name_fault
 from tailrace.sdk import InputError
+from tailrace.sdk.doubts import Doubt
 from tailrace.sdk.errors import shown
 from tailrace.sdk.storage.locations import FileInfo, Location
 
@@ -23,10 +25,13 @@ _COLUMNS = {
     "lane": ["lane"],
     "file": ["fastq_1", "read_1", "r1", "file", "bam", "cram", "agd"],
     "mate": ["fastq_2", "read_2", "r2"],
+    "barcodes": ["fastq_umi", "fastq_barcode"],
     "read_group": ["read_group"],
     "library": ["library"],
     "platform": ["platform"],
 }
+#: A spreadsheet would take a cell that starts with one of these for a formula.
+_FORMULA_STARTS = "=+-@"
 _NO_VALUE = {"NA", "N/A", "NULL", "NONE", "NAN", "-"}
 
 
@@ -39,7 +44,7 @@ def read_sheet(
         if not row["file"]:
             raise InputError(path, "the row names no file.", f"line {line}")
         found = []
-        for name in filter(None, (row["file"], row["mate"])):
+        for name in filter(None, (row["file"], row["mate"], row["barcodes"])):
             matches = _matching(name, files)
             if len(matches) != 1 or unused.pop(matches[0].name, None) is None:
                 causes = [
@@ -49,32 +54,44 @@ def read_sheet(
                 ]
                 raise InputError(path, f"{shown(name, 200)} {causes[min(len(matches), 2)]}.", f"line {line}")
             found += matches
+        barcodes = found.pop() if row["barcodes"] else None
+        if barcodes and not all(file.name in heads for file in (*found, barcodes)):
+            raise InputError(path, "a file of UMIs and its reads must both be FASTQ.", f"line {line}")
         if len({heads[file.name].key for file in found if file.name in heads}) > 1:
             raise out_of_step(found[0], found[1], heads)
         name = f"{sample}.{row['lane'].removesuffix('.0')}" if row["lane"] else names_for(found[0].name)[1]
-        lane = Lane([found], name, row["read_group"], row["library"], row["platform"], is_listed=True)
+        lane = Lane([found], name, row["read_group"], row["library"], row["platform"], True, barcodes)
         if lanes and lanes[-1][0] == sample and _continues(lanes[-1][1], lane, heads):
             lanes[-1] = sample, replace(lanes[-1][1], parts=[*lanes[-1][1].parts, found])
         else:
             lanes.append((sample, lane))
     if not lanes:
         raise InputError(path, "it lists no samples.")
-    warnings = [f"{name} is not in the sample sheet, so it was not read." for name in unused]
-    return Grouping(gather_samples(lanes), [], [*warnings, *_split_mates(lanes, heads)])
+    omitted = [file for file in unused.values() if not holds_no_samples_reads(file.name)]
+    doubts = [Doubt("split-mates", message) for message in _split_mates(lanes, heads)]
+    if omitted:
+        cause = f"{path.name} omits files of reads, which would not be read: {listed(omitted)}."
+        doubts.append(Doubt("unlisted-files", f"{cause} Add their rows, or move them away."))
+    return Grouping(gather_samples(lanes), doubts=doubts)
 
 
 def sheet_text(samples: Sequence[Sample]) -> str:
     """The sheet that gives these samples."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["sample", "fastq_1", "fastq_2", "library"])
+    has_barcodes = any(lane.barcodes for sample in samples for lane in sample.lanes)
+    writer.writerow(["sample", "fastq_1", "fastq_2", "library", *["fastq_umi"] * has_barcodes])
     for sample in samples:
         for lane in sample.lanes:
             for part in lane.parts:
-                # A spreadsheet would take a cell that starts with one of these for a formula.
-                names = ["./" * (file.name[0] in "=+-@") + file.name for file in part]
-                writer.writerow([sample.name.lstrip("=+-@"), *[*names, ""][:2], lane.library])
+                first, mate, barcodes = map(_cell, (*[*part, None][:2], lane.barcodes))
+                name, library = (value.lstrip(_FORMULA_STARTS) for value in (sample.name, lane.library))
+                writer.writerow([name, first, mate, library, *[barcodes] * has_barcodes])
     return text.getvalue().rstrip("\n")
+
+
+def _cell(file: FileInfo | None) -> str:
+    return "./" * (file.name[0] in _FORMULA_STARTS) + file.name if file else ""
 
 
 def _sample_names(path: Location, rows: Sequence[tuple[int, Mapping[str, str]]]) -> Iterator[str]:

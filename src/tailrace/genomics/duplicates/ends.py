@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from tailrace.genomics.duplicates.barcodes import barcode_tags, umi_start
 from tailrace.genomics.duplicates.tables import TableWriter
 from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.records.batches import (
@@ -27,9 +28,9 @@ from tailrace.genomics.records.batches import (
     uint16_at,
     uint32_at,
 )
-from tailrace.genomics.records.tags import find_tag, tag_key, true_cigar
+from tailrace.genomics.records.tags import find_tag, tag_end, tag_key, true_cigar
 from tailrace.genomics.sorter.keys import longest_name
-from tailrace.sdk.arrays import Bytes, Ints
+from tailrace.sdk.arrays import Array, Bytes, Ints
 from tailrace.sdk.compiler.intrinsics import load, swap_bytes
 from tailrace.sdk.kernels import lean_kernel
 from tailrace.sdk.threads import in_background
@@ -44,6 +45,7 @@ HASH_BITS = 40
 HAS_MORE_RECORDS = 0x1000
 
 _BATCHES_BEHIND = 6
+_STRING = ord("Z")
 _LOWEST_SCORING_QUALITY = 15
 _READ_GROUP, _OTHER_PARTS, _OTHER_PLACES = map(tag_key, ("RGZ", "SAZ", "XAZ"))
 
@@ -57,12 +59,13 @@ def writing_ends(
     Reads of different sources or read groups are never mates, whatever their names.
     """
     table, count = TableWriter(file, MATE_KEY), 0
-    barcode = tag_key(f"{options.barcode_tag}Z") if options.barcode_tag else 0
+    barcodes = barcode_tags(options.barcode_tag)
+    uses_names, notes_more = options.barcode_tag in (None, "RX"), options.mark_supplementary
 
     def write(records: Records, source: int) -> None:
         nonlocal count
         rows = np.zeros((len(records), NAME_WORDS + (longest_name(records) + 6) // 8), np.int64)
-        _describe(records.data, records.offsets, count, source, barcode, options.mark_supplementary, rows)
+        _describe(records.data, records.offsets, count, source, barcodes, uses_names, notes_more, rows)
         table.add(rows)
         count += len(records)
 
@@ -73,16 +76,30 @@ def writing_ends(
 
 def origin_of(source: int, read_group: str) -> int:
     """The ORIGIN of the records of a source that have this RG tag."""
-    return source << HASH_BITS | _hash_tag(as_array(f"RGZ{read_group}\0".encode(errors="surrogateescape")))
+    return source << HASH_BITS | hash_tag(as_array(f"RGZ{read_group}\0".encode(errors="surrogateescape")))
 
 
 @lean_kernel
-def _hash_tag(tag: Bytes) -> int:
+def hash_tag(tag: Bytes) -> int:
     """0 for a tag that is absent."""
     mixed = 0
     for at in range(len(tag)):
         mixed = (mixed + byte_at(tag, at)) * 0x5851F42D4C957F2D
     return mixed >> 64 - HASH_BITS & (1 << HASH_BITS) - 1
+
+
+@lean_kernel
+def _hash_tags(data: Bytes, at: int, end: int, barcodes: Array) -> tuple[int, int]:
+    """Hashes of the RG tag, and of the values of the barcodes' tags in any order."""
+    group = barcode = 0
+    after = tag_end(data, at, end)
+    while after <= end:
+        if uint32_at(data, at) & 0xFFFFFF == _READ_GROUP:
+            group = hash_tag(data[at:after])
+        if barcodes[uint16_at(data, at)]:
+            barcode += hash_tag(data[at + 3 : after - (data[at + 2] == _STRING)])
+        at, after = after, tag_end(data, after, end)
+    return group, barcode & (1 << HASH_BITS) - 1
 
 
 @lean_kernel
@@ -105,7 +122,14 @@ def _score(qualities: Bytes) -> int:
 
 @lean_kernel
 def _describe(
-    data: Bytes, offsets: Ints, first_number: int, source: int, barcode: int, notes_more: bool, rows: Ints
+    data: Bytes,
+    offsets: Ints,
+    first_number: int,
+    source: int,
+    barcodes: Array,
+    uses_names: bool,
+    notes_more: bool,
+    rows: Ints,
 ) -> None:
     for number in range(len(offsets) - 1):
         at, end, row = offsets[number], offsets[number + 1], rows[number]
@@ -127,11 +151,11 @@ def _describe(
         row[END] = position + length + _clipped(data, cigar_end - 4, cigar - 4, -4)
         row[PLACE] = contig << 32 | position + 1
         row[SCORE] = _score(data[qualities:tags]) << 16 | flag
-        if barcode:
-            tag, after = find_tag(data, tags, end, barcode)
-            row[BARCODE] = _hash_tag(data[tag:after])
-        tag, after = find_tag(data, tags, end, _READ_GROUP)
-        row[ORIGIN] = source << HASH_BITS | _hash_tag(data[tag:after])
+        group, barcode = _hash_tags(data, tags, end, barcodes)
+        if uses_names and not barcode:
+            name = data[at + NAME : name_end - 1]
+            barcode = hash_tag(name[umi_start(name) :])
+        row[BARCODE], row[ORIGIN] = barcode, source << HASH_BITS | group
         # Eight letters to a word, the first in the highest byte, so that words compare as names do.
         for letter in range(at + NAME, name_end - 1, 8):
             row[NAME_WORDS + (letter - at - NAME >> 3)] = swap_bytes(

@@ -35,7 +35,7 @@ from tailrace.genomics.duplicates.ends import (
 from tailrace.genomics.duplicates.libraries import Libraries
 from tailrace.genomics.duplicates.tables import Section, Table, TableWriter, first_alike, section
 from tailrace.genomics.options import GenomicsOptions
-from tailrace.genomics.records.batches import MATE_UNMAPPED, UNMAPPED
+from tailrace.genomics.records.batches import MATE_UNMAPPED, PAIRED, UNMAPPED
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter.runs import SortedRun
 from tailrace.sdk.arrays import Bytes, Ints
@@ -54,7 +54,7 @@ COUNTS = (
 @dataclass(frozen=True)
 class Duplicates:
     #: A bit for each record of the sorted runs, where each run starts a new byte. The first row marks the
-    #: duplicates. If optical duplicates were looked for, a second row marks those.
+    #: duplicates. If optical duplicates are to be tagged, a second row marks those.
     marks: Bytes
     counts: dict[str, dict[str, int]]  #: By library, then by name in `COUNTS`.
 
@@ -77,7 +77,9 @@ def find_duplicates(
         for number, library in enumerate(libraries.names)
         if marking.counts["records"][number]
     }
-    return Duplicates(np.stack([_in_sorted_order(bits, runs) for bits in marking.bits]), counts)
+    # Only a distance that the user set adds tags, as samtools' -d does. Ours changes no record.
+    rows = marking.bits[: 1 + bool(options.optical_distance)]
+    return Duplicates(np.stack([_in_sorted_order(bits, runs) for bits in rows]), counts)
 
 
 class _Marking:
@@ -93,13 +95,13 @@ class _Marking:
         self._table, self._libraries = Table([path for path, _ in ends]), libraries
         self._options, self._runtime, self._threads = options, runtime, min(runtime.threads, _MOST_THREADS)
         self._first_numbers = np.cumsum([0, *(count for _, count in ends)])
-        self.bits = np.zeros(
-            (1 + bool(options.optical_distance), (self._first_numbers[-1] + 7) // 8), np.uint8
-        )
+        given = options.optical_distance
+        self._distance = libraries.optical_distance if given is None else given
+        self.bits = np.zeros((1 + bool(self._distance), (self._first_numbers[-1] + 7) // 8), np.uint8)
         self.counts = {name: np.zeros(len(libraries.names), np.int64) for name in COUNTS}
         #: The scratch tables, by the count that their losers add to.
         self._keys = {f"{kind}_duplicates": key for kind, key in _KEYS.items()}
-        if options.optical_distance:
+        if self._distance:
             self._keys |= {f"{kind}_optical": optical.tile_key(key) for kind, key in _KEYS.items()}
 
     def first_round(self) -> None:
@@ -127,7 +129,7 @@ class _Marking:
             name, table, buckets = task
             entries, key = table.read(buckets)[0], self._keys[name]
             if name.endswith("optical"):
-                return optical.near_a_better_copy(entries, key, self._options.optical_distance)
+                return optical.near_a_better_copy(entries, key, self._distance)
             return contest(entries, key)[1]
 
         for name in self._keys:
@@ -165,7 +167,11 @@ class _Marking:
         chosen["not_primary"] = (flags > 0) & ~chosen["unmapped"]
         if self._options.by_library:
             rows[:, BARCODE] |= libraries << HASH_BITS
-        spots = optical.spots_of(rows) if self._options.optical_distance else None
+        if self._libraries.has_long_reads:
+            # Long reads start at one place by chance, or by a cut. Each gets a barcode of its own.
+            is_long = self._libraries.are_long(rows[:, ORIGIN]) & (rows[:, SCORE] & PAIRED == 0)
+            rows[is_long, BARCODE] = ~(rows[is_long, NUMBER] & NUMBER_MASK)
+        spots = optical.spots_of(rows) if self._distance else None
         sections, losers, (pairs, ends) = {}, {}, entries_of(rows)
         for (kind, key), entries in zip(_KEYS.items(), (pairs, ends), strict=True):
             winners, losers[f"{kind}_duplicates"] = contest(entries.table, key)

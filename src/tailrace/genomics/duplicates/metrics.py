@@ -46,7 +46,10 @@ def picard_rows(counts: Counts) -> list[list[Any]]:
                 count["not_primary"],
                 count["unmapped"],
             ),
-            *(count["single_duplicates"], count["paired_duplicates"] // 2, count["paired_optical"] // 2),
+            *(count["single_duplicates"], count["paired_duplicates"] // 2),
+            count["paired_optical"] // 2
+            if count["with_spot"]
+            else None,  # Blank, if they were not looked for.
             round((count["single_duplicates"] + count["paired_duplicates"]) / max(count["examined"], 1), 6),
             library_size(count),
         ]

@@ -42,9 +42,11 @@ def near_a_better_copy(entries: Ints, key: slice, distance: int) -> Ints:
     """The numbers of the optical duplicates among entries `with_spots`. `key` is their `tile_key`."""
     firsts = first_alike(entries, key)
     shared = np.flatnonzero(np.bincount(firsts)[firsts] > 1)
-    order = shared[np.lexsort((entries[shared, -1], firsts[shared]))]
-    is_optical = np.zeros(len(order), np.bool_)
-    _sweep(entries[order], firsts[order], key.stop, distance, is_optical)
+    spots = entries[shared, -1]
+    cells = (spots >> 32) // (distance + 1) << 32 | (spots & _LARGEST) // (distance + 1)
+    by_cell = np.lexsort((cells, firsts[shared]))
+    order, is_optical = shared[by_cell], np.ones(len(shared), np.bool_)
+    _clear_best_copies(entries[order], firsts[order], cells[by_cell], key.stop, distance, is_optical)
     numbers = entries[order[is_optical], 0]
     return numbers[numbers != NOBODY]
 
@@ -80,13 +82,38 @@ def _find_spots(names: Bytes, spots: Ints) -> None:
 
 
 @lean_kernel
-def _sweep(entries: Ints, groups: Ints, rank: int, distance: int, is_optical: Array) -> None:
-    """Within a group, the entries are in the order of x."""
-    spot = entries.shape[1] - 1
-    for row in range(len(entries)):
-        x, y = entries[row, spot] >> 32, entries[row, spot] & _LARGEST
-        for other in range(row + 1, len(entries)):
-            if groups[other] != groups[row] or (entries[other, spot] >> 32) - x > distance:
-                break
-            if abs((entries[other, spot] & _LARGEST) - y) <= distance:
-                is_optical[other if outranks(entries[row], entries[other], rank, spot) else row] = True
+def _first_from(groups: Ints, cells: Ints, group: int, cell: int) -> int:
+    low, high = 0, len(cells)
+    while low < high:
+        middle = (low + high) // 2
+        if groups[middle] < group or (groups[middle] == group and cells[middle] < cell):
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@lean_kernel
+def _clear_best_copies(
+    entries: Ints, groups: Ints, cells: Ints, rank: int, distance: int, is_optical: Array
+) -> None:
+    """Entries in one cell of the grid are all near each other, so only its best can be no optical duplicate.
+
+    That one is compared with the cells around it. So each entry is looked at nine times at most.
+    """
+    spot, row = entries.shape[1] - 1, 0
+    while row < len(entries):
+        best, group, cell = row, groups[row], cells[row]
+        while row < len(entries) and groups[row] == group and cells[row] == cell:
+            best = row if outranks(entries[row], entries[best], rank, spot) else best
+            row += 1
+        is_optical[best] = False
+        x, y = entries[best, spot] >> 32, entries[best, spot] & _LARGEST
+        for column in range(-1, 2):
+            middle = cell + (column << 32)
+            other = _first_from(groups, cells, group, middle - 1)
+            while other < len(entries) and groups[other] == group and cells[other] <= middle + 1:
+                place = entries[other, spot]
+                if max(abs((place >> 32) - x), abs((place & _LARGEST) - y)) <= distance:
+                    is_optical[best] |= outranks(entries[other], entries[best], rank, spot)
+                other += 1

@@ -32,7 +32,7 @@ from tailrace.sdk.kernels import lean_kernel
 
 _WINDOWS = 400
 _LISTED_CONTIGS = 50
-_NOT_COUNTED = UNMAPPED | SECONDARY | QC_FAILED | DUPLICATE
+NOT_COUNTED = UNMAPPED | SECONDARY | QC_FAILED | DUPLICATE
 _READS, _MAPQ, _BASES, _QUALITY, _BASES_WITH_QUALITY = range(5)
 _COLUMNS = "#rname\tstartpos\tendpos\tnumreads\tcovbases\tcoverage\tmeandepth\tmeanbaseq\tmeanmapq\n"
 
@@ -62,7 +62,7 @@ class Coverage:
         if first < 0:
             return {}
         start = min(self._starts[first] + records.fields["position"][0], self._starts[first + 1])
-        found = {"totals": totals, "windows": windows, "stretches": _united(stretches[:count])}
+        found = {"totals": totals, "windows": windows, "stretches": united(stretches[:count])}
         return found | {"from": np.array([first, start])}
 
     def add(self, found: Arrays) -> None:
@@ -72,7 +72,7 @@ class Coverage:
             self._totals[first:][: len(found["totals"])] += found["totals"]
             self._windows += found["windows"]
             self._settle(start)
-            self._open = _united(np.concatenate([self._open, found["stretches"]]))
+            self._open = united(np.concatenate([self._open, found["stretches"]]))
 
     def _settle(self, place: int) -> None:
         count = np.searchsorted(self._open[:, 1], place, side="right")
@@ -114,7 +114,7 @@ class Coverage:
         }
 
 
-def _united(stretches: Ints) -> Ints:
+def united(stretches: Ints) -> Ints:
     """Sorted, with no overlaps. Those that only touch stay apart, as they may be on two contigs."""
     if not len(stretches):
         return stretches.copy()
@@ -139,7 +139,7 @@ def _cover(
     for row in range(len(offsets) - 1):
         at = offsets[row]
         contig = int32_at(data, at + CONTIG)
-        if not 0 <= first <= contig < len(starts) - 1 or uint16_at(data, at + FLAG) & _NOT_COUNTED:
+        if not 0 <= first <= contig < len(starts) - 1 or uint16_at(data, at + FLAG) & NOT_COUNTED:
             continue
         total, place = totals[contig - first], starts[contig] + int32_at(data, at + POSITION)
         total[_READS] += 1

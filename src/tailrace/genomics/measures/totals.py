@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -16,12 +17,27 @@ from tailrace.genomics.records.header import Header
 _INSERT_STEP, _INSERT_STEPS = 10, 200
 
 
+class Measure(Protocol):
+    """Something more that is measured in the same pass. `add` is called in the order of the records."""
+
+    def measure(self, records: Records) -> Arrays: ...
+
+    def add(self, found: Arrays) -> None: ...
+
+
 class Totals:
     """`coverage` and `index` need records in coordinate order."""
 
     def __init__(
-        self, header: Header, *, stats: bool = False, coverage: bool = False, index: bool = False
+        self,
+        header: Header,
+        *,
+        stats: bool = False,
+        coverage: bool = False,
+        index: bool = False,
+        extras: Sequence[Measure] = (),
     ) -> None:
+        self._extras = extras
         self.stats = Stats(header) if stats else None
         self.coverage = Coverage(header) if coverage else None
         self.index = Index(header) if index else None
@@ -36,12 +52,14 @@ class Totals:
         found = {"flags": count_flags(records), "inserts": inserts}
         found |= self.coverage.measure(records) if self.coverage else {}
         found |= self.stats.measure(records) if self.stats else {}
+        for extra in self._extras:
+            found |= extra.measure(records)
         return found | (measure_index(records, place) if self.index else {})
 
     def add(self, found: Arrays) -> None:
         self._flags += found["flags"]
         self._inserts += found["inserts"]
-        for part in (self.stats, self.coverage, self.index):
+        for part in (self.stats, self.coverage, self.index, *self._extras):
             if part:
                 part.add(found)
 

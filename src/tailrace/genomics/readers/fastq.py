@@ -16,7 +16,7 @@ from tailrace.genomics.records.batches import (
     Records,
     as_array,
 )
-from tailrace.genomics.records.columns import BadRow, Column, byte_set, require, side_by_side
+from tailrace.genomics.records.columns import BadRow, Column, byte_set, either, require, side_by_side
 from tailrace.genomics.records.header import Header
 from tailrace.genomics.records.mates import interleaved, paired_by_name, without_slash_number
 from tailrace.genomics.records.parts import Parts
@@ -28,6 +28,7 @@ _HEADER = Header(["@HD\tVN:1.6\tSO:unsorted"])
 _LINE_OF_COLUMN = {"metadata": 0, "base": 1, "plus": 2, "qual": 3}
 _CONTROLS = byte_set(set(range(32)) - set(b"\t"))
 _RETURN = ord("\r")
+_DIGITS = 10 ** np.arange(11, -1, -1)
 
 
 def read_fastq(source: object, chunks: Iterator[bytes]) -> Reads:
@@ -64,8 +65,26 @@ def to_fastq(records: Records, *, numbered: bool = True) -> Bytes:
     return fastq_text(parts.titles(suffixes), parts.bases, parts.qualities)
 
 
+def fastq_for_program(names: Column, parts: Parts) -> Bytes:
+    """Trimming can leave a read with no bases, which stops snap and fastp. An N stands in for them."""
+    is_empty = parts.bases.sizes == 0
+    bases = either(is_empty, Column.constant(b"N", is_empty), parts.bases)
+    return fastq_text(names, bases, either(is_empty, Column.constant(b"!", is_empty), parts.qualities))
+
+
 def fastq_text(titles: Column, bases: Column, qualities: Column) -> Bytes:
     return side_by_side([b"@", titles, b"\n", bases, b"\n+\n", qualities, b"\n"]).data
+
+
+def serial_names(numbers: Ints) -> Column:
+    """Names of one length, under which reads go to a program that reorders or drops them."""
+    digits = (numbers[:, None] // _DIGITS % 10 + ord("0")).astype(np.uint8)
+    return Column.packed(digits.ravel(), np.full(len(numbers), len(_DIGITS)))
+
+
+def serial_numbers(data: Bytes, starts: Ints) -> Ints:
+    """The numbers in the `serial_names` that start at these places."""
+    return (data[starts[:, None] + np.arange(len(_DIGITS))] - ord("0")) @ _DIGITS
 
 
 def _parse(source: object, chunks: Iterator[bytes]) -> Iterator[Records]:

@@ -12,6 +12,7 @@ from tailrace.genomics.agd.datasets import read_agd
 from tailrace.genomics.agd.metadata import Dataset
 from tailrace.genomics.readers import bam, bgzf, fastq, htslib
 from tailrace.genomics.readers.names import kind_of
+from tailrace.genomics.readers.qualities import with_phred_scores
 from tailrace.genomics.readers.streams import (
     chunks_of,
     chunks_of_pipe,
@@ -72,20 +73,25 @@ def stored_size(path: Location) -> int | None:
 
 @contextmanager
 def open_reads(
-    files: Sequence[Location], runtime: Runtime, *, label: str = "", parses_comments: bool = True
+    files: Sequence[Location],
+    runtime: Runtime,
+    *,
+    label: str = "",
+    parses_comments: bool = True,
+    with_bases: bool = True,
 ) -> Iterator[Reads]:
     """One file, or the two FASTQ files of a paired lane.
 
     `label` stands for the file in the names that a CRAM file's nameless reads get. With `parses_comments`,
-    SAM tags in FASTQ comments become tags.
+    SAM tags in FASTQ comments become tags. Unless `with_bases`, a CRAM file's records come without them.
     """
-    with _open(files, runtime, label or files[0].name) as reads:
+    with _open(files, runtime, label or files[0].name, with_bases) as reads:
         is_parsed = reads.is_bare and parses_comments
         yield replace(reads, batches=map(with_comment_tags, reads.batches)) if is_parsed else reads
 
 
 @contextmanager
-def _open(files: Sequence[Location], runtime: Runtime, label: str) -> Iterator[Reads]:
+def _open(files: Sequence[Location], runtime: Runtime, label: str, with_bases: bool) -> Iterator[Reads]:
     path = files[0]
     if len(files) == 1 and is_agd(path):
         yield read_agd(Dataset.open(path), runtime)
@@ -94,16 +100,16 @@ def _open(files: Sequence[Location], runtime: Runtime, label: str) -> Iterator[R
     if mates:
         if kind != "fastq" or mates[0][0] != "fastq":
             raise InputError(files[kind == "fastq"], "not a FASTQ file, which both files of a pair must be.")
-        yield fastq.read_mates(path, chunks, files[1], mates[0][1])
+        yield with_phred_scores(fastq.read_mates(path, chunks, files[1], mates[0][1]), runtime.quality_offset)
     elif kind == "bam":
         yield bam.read_bam(path, chunks, runtime.threads)
     elif kind == "fastq":
-        yield fastq.read_fastq(path, chunks)
+        yield with_phred_scores(fastq.read_fastq(path, chunks), runtime.quality_offset)
     else:
         opened = (
             htslib.open_sam(path, chunks, runtime)
             if kind == "sam"
-            else htslib.open_binary(path, chunks, runtime, label)
+            else htslib.open_binary(path, chunks, runtime, label, with_bases=with_bases)
         )
         with opened as reads:
             yield reads

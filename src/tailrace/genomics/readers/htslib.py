@@ -12,7 +12,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from tailrace.genomics.readers import bgzf
@@ -39,6 +39,8 @@ _NEEDS_REFERENCE = (
     " Name that file with the option `reference`."
 )
 _CRAM_END_BYTES = 38
+#: htslib's bits for the name, the flag, the place, MAPQ, the mate's contig, and the tags.
+_FIELDS_WITHOUT_BASES = 0x1 | 0x2 | 0x4 | 0x8 | 0x10 | 0x40 | 0x800 | 0x1000
 _LONGEST_LABEL = 200
 _LOGGED = re.compile(r"^\[[EW]::\w+\] (.*)$", re.MULTILINE)
 
@@ -101,14 +103,22 @@ def _tidy_lines(source: object, chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 @contextmanager
-def open_binary(source: Location, chunks: Iterator[bytes], runtime: Runtime, label: str) -> Iterator[Reads]:
-    """CRAM, or anything else that htslib knows by its first bytes. Reads with no name get `label:number`."""
-    with linked_reference(runtime) as fasta:
-        if runtime.confined:
+def open_binary(
+    source: Location, chunks: Iterator[bytes], runtime: Runtime, label: str, *, with_bases: bool
+) -> Iterator[Reads]:
+    """CRAM, or anything else that htslib knows by its first bytes. Reads with no name get `label:number`.
+
+    Without their bases and qualities, records are decoded sooner, and need no reference.
+    """
+    with linked_reference(runtime) if with_bases else nullcontext() as fasta:
+        if runtime.confined and with_bases:
             _refuse_named_files(source, fasta, runtime)
         arguments = ["-u", "-@", str(runtime.threads - 1), *(["-T", str(fasta)] if fasta else [])]
         prefix = re.sub(r"[^\w.+-]", "_", label, flags=re.ASCII)[-_LONGEST_LABEL:]
         arguments += ["--input-fmt-option", f"name_prefix={prefix}"]
+        if not with_bases:
+            arguments += ["--input-fmt-option", f"required_fields={_FIELDS_WITHOUT_BASES}"]
+            arguments += ["--input-fmt-option", "decode_md=0"]
         with view(source, arguments, checked_cram_end(source, chunks), runtime) as output:
             yield read_bam(source, output, 1)
 

@@ -7,8 +7,8 @@ import re
 from tailrace.sdk.compressed import COMPRESSED_ENDINGS
 
 _COMPRESSED = "|".join(map(re.escape, COMPRESSED_ENDINGS))
-_SUFFIX = re.compile(rf"\.(?:(fastq|fq|sam)(?:{_COMPRESSED})?|(bam|cram|json|agd))$", re.IGNORECASE)
-_KINDS = {"fq": "fastq", "json": "agd"}
+_SUFFIX = re.compile(rf"\.(?:(fastq|fq|sam)(?:{_COMPRESSED})?|(u?bam|cram|json|agd))$", re.IGNORECASE)
+_KINDS = {"fq": "fastq", "ubam": "bam", "json": "agd"}
 
 
 def kind_of(name: str) -> str | None:

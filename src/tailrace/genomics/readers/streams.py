@@ -12,6 +12,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+import numpy as np
+
+from tailrace.genomics.records.batches import Records
 from tailrace.sdk.meter import Meter
 from tailrace.sdk.storage.locations import COPY_BYTES, Location, file_info, open_read, read_range
 
@@ -20,6 +23,7 @@ T = TypeVar("T")
 STANDARD_STREAM = Path("-")
 FIRST_CHUNK_BYTES = 128 << 10
 _PIPE_BYTES = 1 << 20
+_LEADING_READS, _LEADING_BASES = 4000, 1_000_000
 _MESSAGE_BYTES = 64 << 10
 
 
@@ -101,3 +105,16 @@ def peeked(items: Iterator[T], default: T) -> tuple[T, Iterator[T]]:
     """The first item, and all of them."""
     first = list(itertools.islice(items, 1))
     return first[0] if first else default, itertools.chain(first, items)
+
+
+def leading(batches: Iterator[Records]) -> tuple[Records, Iterator[Records]]:
+    """The first records, which are the same however the batches are cut, and all batches."""
+    taken: list[Records] = []
+    count = bases = 0
+    while count < _LEADING_READS and bases < _LEADING_BASES and (batch := next(batches, None)) is not None:
+        taken.append(batch)
+        count, bases = count + len(batch), bases + int(batch[:_LEADING_READS].fields["length"].sum())
+    nothing = Records.of(np.zeros(0, np.uint8))
+    first = Records.join([batch[:_LEADING_READS] for batch in taken] or [nothing])[:_LEADING_READS]
+    enough = int(np.searchsorted(np.cumsum(first.fields["length"]), _LEADING_BASES)) + 1
+    return first[:enough], itertools.chain(taken, batches)

@@ -6,13 +6,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tailrace.genomics.delivery.traits import Traits
 from tailrace.genomics.records.header import MAX_CONTIGS, Header
 from tailrace.sdk.arrays import Bytes, Ints, offsets_of
 from tailrace.sdk.compiler.intrinsics import prefetch
@@ -133,6 +134,7 @@ class Reads:
     batches: Iterator[Records]
     is_bare: bool = False  #: Whether they hold no more than a FASTQ file does.
     library: str = ""  #: The library of the reads that have no read group, if a sample sheet names it.
+    traits: Traits = field(default_factory=Traits)  #: What the first reads show, if they were looked at.
 
 
 def as_array(data: Any) -> Bytes:

@@ -104,6 +104,12 @@ def pairs_and_singles(source: object, batches: Iterable[Records]) -> Iterator[tu
         yield _rows(records, paired), _rows(records, np.flatnonzero(is_single))
 
 
+def are_one_read(names: Column, others: Column) -> NDArray[np.bool_]:
+    """Whether the names are equal but for mates' numbers, which `names` may have lost already."""
+    is_cut = others.before(others.sizes - 2).equals(names)
+    return is_cut | (_number_places(names, others) != _UNRELATED)
+
+
 def _rows(records: Records, rows: Ints) -> Records:
     return records[: len(rows)] if np.array_equal(rows, np.arange(len(rows))) else records.take(rows)
 

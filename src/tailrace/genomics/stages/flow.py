@@ -1,4 +1,4 @@
-"""Sort, mark and merge: each step, and all three in one process."""
+"""Sort and mark: each step, and both in one process."""
 
 from __future__ import annotations
 
@@ -6,28 +6,27 @@ import secrets
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tailrace.genomics.duplicates.ends import writing_ends
 from tailrace.genomics.duplicates.libraries import Libraries, SourceLibraries
 from tailrace.genomics.duplicates.marking import Duplicates, find_duplicates
+from tailrace.genomics.duplicates.metrics import Counts
+from tailrace.genomics.identity.windows import DepthSurvey
 from tailrace.genomics.options import GenomicsOptions
-from tailrace.genomics.records.batches import CONTIG, MATE_CONTIG, Reads, Records
-from tailrace.genomics.records.editing import rebuilt, tag_set, tags_of, without_tags
-from tailrace.genomics.records.header import HeaderUnion, Translation
+from tailrace.genomics.records.batches import CONTIG, DUPLICATE, FLAG, MATE_CONTIG, Reads, Records
+from tailrace.genomics.records.editing import rebuilt, tag_set, tags_among, tags_of, without_tags
+from tailrace.genomics.records.header import Header, HeaderUnion, Translation
 from tailrace.genomics.records.tags import rename_ids
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter.merging import Merger
 from tailrace.genomics.sorter.runs import SortedRun
 from tailrace.genomics.sorter.sorting import Sorter
-from tailrace.genomics.stages.output import Output
-from tailrace.genomics.writers.targets import Target
 from tailrace.sdk import atomic_write, local_copy
 from tailrace.sdk.storage.locations import Location
 
-_DUPLICATE_TYPE = tag_set(["dt"])
+_DUPLICATE_TYPE, _DUPLICATE_TAGS = tag_set(["dt"]), tag_set(["dt", "do", "DT"])
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,30 @@ class Sorted:
     device: str = ""  #: Where TensorFlow ordered the records, if it did.
 
 
-def translated(records: Records, translation: Translation) -> Records:
+def united(
+    reads: Reads, translation: Translation, header: Header, survey: DepthSurvey | None
+) -> Iterator[Records]:
+    """The records under the united `header`, which `survey` is shown."""
+    batches = (_translated(records, translation) for records in reads.batches)
+    if survey is None:
+        return batches
+    survey.cover(header)
+    return map(survey.observe, batches)
+
+
+def unmarked(records: Records) -> Records:
+    """Without an earlier marking, whose flags would stay beside ours and take every copy of a fragment."""
+    places = records.starts + FLAG + 1
+    if not (records.data[places] & DUPLICATE >> 8).any():
+        return records
+    records.data[places] &= 0xFF ^ DUPLICATE >> 8
+    records = records[:]
+    if (tags_among(tags_of(records)) & _DUPLICATE_TAGS).any():
+        return rebuilt(records, tags=[without_tags(tags_of(records), _DUPLICATE_TAGS)])
+    return records
+
+
+def _translated(records: Records, translation: Translation) -> Records:
     """The records as they are under a united header. Their bytes may be changed in place."""
     numbers = translation.contigs
     if numbers != range(len(numbers)):
@@ -59,7 +81,7 @@ def sort_to_runs(
     shared: bool,
 ) -> Sorted:
     """Each batch comes with the number of its source. With `shared`, other processes will merge."""
-    marks = options.mark_duplicates and options.order == "coordinate"
+    marks = options.marks
     table = folder / f"{secrets.token_hex(4)}_intermediate.ends" if marks else None
     sorter = Sorter(options.order, folder, runtime, shared=shared, with_origins=marks)
     runtime.goodput.log("sort_head")
@@ -90,25 +112,34 @@ def mark_duplicates(
         return find_duplicates(ends, runs, Libraries(libraries), options, runtime)
 
 
+@dataclass(frozen=True)
+class SortedWhole:
+    """All of one output's records, sorted and marked in this process."""
+
+    header: Header
+    merger: Merger
+    counts: Counts | None  #: Those of the duplicates, if they were marked.
+    device: str
+
+
 def sort_whole(
     sources: Generator[Reads],
-    target: Target,
     options: GenomicsOptions,
     runtime: Runtime,
     combined: Collection[str] = (),
-) -> dict[str, Any]:
-    """Sort the sources, which are read one after another, into one file. Returns what `Output` does."""
+    survey: DepthSurvey | None = None,
+) -> SortedWhole:
+    """Sort the sources, which are read one after another. `survey` is shown their records."""
     union, libraries = HeaderUnion(combined), []
 
     def batches() -> Iterator[tuple[int, Records]]:
         for number, reads in enumerate(sources):
             translation = union.add(reads.source, reads.header)
-            libraries.append(SourceLibraries.of(reads.header, translation, reads.library))
-            yield from ((number, translated(records, translation)) for records in reads.batches)
+            libraries.append(SourceLibraries.of(reads, translation))
+            yield from ((number, records) for records in united(reads, translation, union.header, survey))
 
     with closing(sources):
         result = sort_to_runs(batches(), runtime.scratch, options, runtime, shared=False)
     found = mark_duplicates([result], libraries, options, runtime) if result.ends else None
     merger = Merger(result.runs, options.order, found.marks if found else None, runtime)
-    output = Output(target, union.header, found.counts if found else None, options, runtime)
-    return output.write(merger) | {"device": result.device}
+    return SortedWhole(union.header, merger, found.counts if found else None, result.device)

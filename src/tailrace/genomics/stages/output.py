@@ -2,31 +2,28 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
-from tailrace.genomics.duplicates.libraries import UNKNOWN_LIBRARY
 from tailrace.genomics.duplicates.metrics import Counts, picard_text, summed
 from tailrace.genomics.measures.flagstat import flagstat_text
-from tailrace.genomics.measures.totals import Totals
+from tailrace.genomics.measures.totals import Measure, Totals
 from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.readers.bam import BamWriter
 from tailrace.genomics.readers.bgzf import Segment, compress_segment
 from tailrace.genomics.readers.files import open_reads
 from tailrace.genomics.records.batches import DUPLICATE, Arrays, Reads, Records
-from tailrace.genomics.records.header import Header, value_of
+from tailrace.genomics.records.header import Header
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter.merging import Merger
 from tailrace.genomics.writers.files import write_reads
 from tailrace.genomics.writers.targets import Target
 from tailrace.sdk import atomic_write
 from tailrace.sdk.contract import Json
-from tailrace.sdk.errors import shown
 from tailrace.sdk.meter import Meter
 from tailrace.sdk.storage.atomic import write_bytes
 from tailrace.sdk.storage.locations import Location
@@ -44,6 +41,7 @@ class Output:
         counts: Counts | None,
         options: GenomicsOptions,
         runtime: Runtime,
+        extras: Sequence[Measure] = (),
     ) -> None:
         self._target, self._counts, self._options, self._runtime = target, counts, options, runtime
         header = header.sorted_by(options.order)
@@ -52,7 +50,9 @@ class Output:
         self._level = target.level if target.kind == "bam" else 1
         by_place, is_measured = options.order == "coordinate", bool(target.statistics)
         is_indexed = target.index and target.kind == "bam"
-        self._totals = Totals(header, stats=is_measured, coverage=by_place and is_measured, index=is_indexed)
+        self._totals = Totals(
+            header, stats=is_measured, coverage=by_place and is_measured, index=is_indexed, extras=extras
+        )
 
     def write(self, merger: Merger) -> Json:
         """Do the whole merge here, and return `Totals.summary` with the counts of duplicates."""
@@ -135,25 +135,11 @@ class Output:
             for suffix, text in texts.items():
                 if isinstance(text, str):
                     self._write_beside(stem, suffix, text.encode(errors="surrogateescape"))
-        if counts is not None:
-            self._runtime.warnings.extend(
-                f"{self._target.path.name} {doubt}" for doubt in self._doubts(counts)
-            )
-        return totals.summary() | {"libraries": counts or {}}
-
-    def _doubts(self, counts: Counts) -> Iterator[str]:
-        """Reasons to think that the duplicates were not marked as the user meant."""
-        samples, options, total = defaultdict[str, set[str]](set), self._options, summed(counts)
-        for line in self._header.of_kind("RG"):
-            library = (options.by_library and value_of(line, "LB")) or UNKNOWN_LIBRARY
-            samples[library].update(filter(None, [value_of(line, "SM")]))
-        if len(names := sorted(set().union(*samples.values()))) > 1:
-            marked = ", marked as one library" * any(len(alike) > 1 for alike in samples.values())
-            yield f"holds reads of {len(names)} samples ({', '.join(map(shown, names[:5]))}){marked}."
-        if total["examined"] and options.barcode_tag and not total["with_barcode"]:
-            yield f"has no read with the tag {options.barcode_tag}, so barcode_tag had no effect."
-        if total["examined"] and options.optical_distance and not total["with_spot"]:
-            yield "has no read whose name gives its place on a flowcell, so optical_distance had no effect."
+        total = summed(counts or {})
+        if total["examined"] and self._options.optical_distance and not total["with_spot"]:
+            cause = "has no read whose name gives its place on a flowcell, so optical_distance had no effect."
+            self._runtime.warnings.append(f"{self._target.path.name} {cause}")
+        return totals.summary() | {"libraries": counts or {}, "has_contigs": bool(self._header.contigs)}
 
     def _write_beside(self, path: Location, suffix: str, data: bytes) -> None:
         write_bytes(path.with_name(path.name + suffix), data, durable=self._target.durable)

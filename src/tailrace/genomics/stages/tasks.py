@@ -6,7 +6,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 
@@ -15,28 +15,36 @@ from tailrace.genomics.agd.metadata import Dataset
 from tailrace.genomics.aligner.aligning import Aligner
 from tailrace.genomics.aligner.chunks import in_chunks
 from tailrace.genomics.aligner.index import Indexes, user_cache
-from tailrace.genomics.aligner.read_groups import with_read_groups
 from tailrace.genomics.delivery.partition import Partition
 from tailrace.genomics.delivery.samples import Lane
 from tailrace.genomics.duplicates.libraries import SourceLibraries
 from tailrace.genomics.duplicates.metrics import Counts
+from tailrace.genomics.identity import alleles
+from tailrace.genomics.identity.alleles import AlleleCounter
+from tailrace.genomics.identity.windows import DepthSurvey
+from tailrace.genomics.measures import read_quality
 from tailrace.genomics.measures.goodput import Goodput
+from tailrace.genomics.measures.read_quality import ReadQuality
+from tailrace.genomics.measures.target_depth import TargetDepth
 from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.readers import bam
 from tailrace.genomics.readers.files import is_bam, open_reads
+from tailrace.genomics.readers.names import stem_of
 from tailrace.genomics.readers.streams import FIRST_CHUNK_BYTES
 from tailrace.genomics.records.batches import Arrays, Reads, Records
-from tailrace.genomics.records.header import Header, HeaderUnion, Translation, with_values
+from tailrace.genomics.records.header import Header, HeaderUnion, Translation
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter.merging import Merger
 from tailrace.genomics.sorter.runs import StoredRun
 from tailrace.genomics.stages import flow
+from tailrace.genomics.stages.lanes import as_lane, needs_aligning, open_lane
 from tailrace.genomics.stages.output import Output
 from tailrace.genomics.stages.pieces import load_pieces, save_pieces
 from tailrace.genomics.writers.files import write_reads
 from tailrace.genomics.writers.targets import Target
 from tailrace.sdk import Job, atomic_write
-from tailrace.sdk.contract import Json
+from tailrace.sdk.arrays import Ints
+from tailrace.sdk.contract import Json, share_out
 from tailrace.sdk.storage.atomic import remove_tree
 from tailrace.sdk.storage.locations import Location, file_info, read_range
 from tailrace.sdk.storage.scratch import scratch_folder
@@ -48,7 +56,7 @@ _CHUNK_LEVEL = 1
 
 
 class _Piece(Part):
-    """A chunk to align, from read `start` of its lane; or a range of virtual offsets or of AGD chunks."""
+    """A chunk to align, from read `start` of its lane; or a range of offsets, AGD chunks or files."""
 
     lane: int
     start: int = 0
@@ -59,7 +67,7 @@ class _Piece(Part):
 
 
 class _Split(Stored):
-    format_version: int = 2
+    format_version: int = 3
     lines: list[str]
     contigs: list[tuple[str, int]]
     #: For each lane, its contigs' numbers if they change, and its renamed ids.
@@ -90,7 +98,11 @@ class _SampleTasks:
         self, job: Job[GenomicsOptions], partition: Partition, number: int, runtime: Runtime
     ) -> None:
         self._job, self._options, self._runtime = job, job.options, runtime
-        self._sample = partition.samples[number]
+        self._partition, self._sample = partition, partition.samples[number]
+        self._survey = DepthSurvey() if job.options.counts_alleles else None
+        self._quality = ReadQuality()
+        self._alleles: AlleleCounter | None = None
+        self._depth: TargetDepth | None = None
         self._sizes = list(map(partition.size, self._sample.lanes))
         self._work = job.work / str(number)
         stem = job.output / self._sample.name
@@ -116,7 +128,7 @@ class _SampleTasks:
                 translation = union.add(reads.source, header)
                 numbers = [] if isinstance(translation.contigs, range) else list(translation.contigs)
                 translations.append((numbers, [(*old, new) for old, new in translation.renamed.items()]))
-                libraries.append(SourceLibraries.of(header, translation, lane.library))
+                libraries.append(SourceLibraries.of(replace(reads, header=header), translation))
         united = union.header
         split = _Split.model_construct(
             lines=united.lines,
@@ -131,14 +143,22 @@ class _SampleTasks:
     def sort(self, task: Json) -> Json:
         if "piece" not in task:
             self._runtime.meter.start(sum(self._sizes), "bytes")
-            return self._conclude(flow.sort_whole(self._lanes(), self._target, self._options, self._runtime))
+            whole = flow.sort_whole(self._lanes(), self._options, self._runtime, survey=self._survey)
+            windows = self._survey.choose(whole.header) if self._survey else None
+            summary = self._output(whole.header, whole.counts, windows).write(whole.merger)
+            return self._conclude(summary | {"device": whole.device})
         piece = self._split.pieces[task["piece"]]
         numbers, renamed = self._split.translations[piece.lane]
         translation = Translation(numbers or range(0), {(tag, old): new for tag, old, new in renamed})
         self._runtime.meter.start(piece.size, "bytes")
         with self._open_piece(piece) as reads:
-            batches = ((piece.lane, flow.translated(records, translation)) for records in reads.batches)
+            united = flow.united(reads, translation, self._header, self._survey)
+            batches = ((piece.lane, records) for records in united)
             result = flow.sort_to_runs(batches, self._work, self._options, self._runtime, shared=True)
+        if self._survey:
+            save_arrays(self._work / f"{task['piece']}.depths", self._survey.arrays())
+        if self._quality.has_reads:
+            self._quality.write(self._work / f"{task['piece']}{read_quality.SUFFIX}", self._sample.name)
         runs = [run.path.name for run in result.runs if isinstance(run, StoredRun)]
         counts = {
             "records": sum(map(len, result.runs)),
@@ -147,6 +167,13 @@ class _SampleTasks:
         return {"runs": runs, "ends": result.ends and result.ends.name, "device": result.device} | counts
 
     def mark(self, task: Json) -> Json:
+        if self._survey:
+            self._survey.cover(self._header)
+            for piece in range(len(task["parts"])):
+                self._survey.add(load_arrays(self._work / f"{piece}.depths"))
+            save_arrays(self._work / "windows", {"windows": self._survey.choose(self._header)})
+        if not self._options.marks:
+            return {"counts": None}
         parts = [flow.Sorted(self._runs(part["runs"]), self._work / part["ends"]) for part in task["parts"]]
         found = flow.mark_duplicates(parts, self._split.libraries, self._options, self._runtime)
         save_arrays(self._work / "duplicates", {"marks": found.marks})
@@ -156,7 +183,7 @@ class _SampleTasks:
         marks = load_arrays(self._work / "duplicates")["marks"] if task["marked"] else None
         share, shares = task["share"]
         merger = Merger(self._runs(task["runs"]), self._options.order, marks, self._runtime, (share, shares))
-        with closing(self._output(None).pieces(merger)) as pieces:
+        with closing(self._output(self._header, None, self._stored_windows()).pieces(merger)) as pieces:
             save_pieces(self._work / f"{share}.ranges", pieces)
         return {"ranges": len(merger.sizes)}
 
@@ -171,8 +198,13 @@ class _SampleTasks:
                     meter.advance()
 
         with self._runtime.goodput.step("join") as totals:
-            summary = self._output(task["counts"]).write_pieces(pieces())
+            summary = self._output(self._header, task["counts"], self._stored_windows()).write_pieces(
+                pieces()
+            )
             totals.update(records=sum(summary["flagstat"]["total"]), bytes=file_info(self._target.path).size)
+        for number, piece in enumerate(self._split.pieces):
+            if piece.read_groups:
+                self._quality.add_file(self._work / f"{number}{read_quality.SUFFIX}")
         return self._conclude(summary)
 
     @cached_property
@@ -187,54 +219,45 @@ class _SampleTasks:
         job, reference = self._job, self._runtime.reference
         assert reference is not None
         cache, tracked = job.cache or user_cache(), job.side_inputs["reference"][0]
-        return Indexes(reference, cache, job.scratch, job.threads, tracked, notes=job.work / "indexes")
+        alternates = next((file.path for file in job.side_inputs.get("alt_contigs", ())), None)
+        return Indexes(reference, cache, job.scratch, job.threads, tracked, job.work / "indexes", alternates)
 
     def _runs(self, names: Sequence[str]) -> list[StoredRun]:
         return list(map_ordered(StoredRun, [self._work / name for name in names], threads=8))
 
-    def _output(self, counts: Counts | None) -> Output:
-        header = Header(self._split.lines, self._split.contigs)
-        return Output(self._target, header, counts, self._options, self._runtime)
+    @property
+    def _header(self) -> Header:
+        return Header(self._split.lines, self._split.contigs)
 
-    @contextmanager
-    def _open(self, lane: Lane) -> Iterator[Reads]:
-        """A lane's reads, under the read groups that they will have in the output."""
+    def _output(self, header: Header, counts: Counts | None, windows: Ints | None) -> Output:
+        """`windows` are those in which alleles are counted."""
+        regions = self._partition.regions if self._options.order == "coordinate" else None
+        self._alleles = None if windows is None else AlleleCounter(header, windows)
+        self._depth = TargetDepth(header, regions) if regions else None
+        extras = [extra for extra in (self._alleles, self._depth) if extra is not None]
+        return Output(self._target, header, counts, self._options, self._runtime, extras)
 
-        def later_parts() -> Generator[Records]:
-            for part in lane.parts[1:]:
-                with open_reads([file.path for file in part], self._runtime) as reads:
-                    yield from reads.batches
+    def _stored_windows(self) -> Ints | None:
+        return load_arrays(self._work / "windows")["windows"] if self._survey else None
 
-        files = lane.parts[0]
-        with (
-            open_reads([file.path for file in files], self._runtime, label=files[0].name) as reads,
-            closing(later_parts()) as later,
-        ):
-            reads = replace(reads, batches=itertools.chain(reads.batches, later), library=lane.library)
-            if self._needs_aligning(reads):
-                yield with_read_groups(reads, self._sample.name, lane, self._options, self._runtime)
-            else:
-                lines = [
-                    with_values(text, LB=lane.library) if text[:3] == "@RG" else text
-                    for text in reads.header.lines
-                ]
-                yield replace(reads, header=replace(reads.header, lines=lines))
+    def _beside_output(self, suffix: str) -> Location:
+        return self._job.output / f"{self._sample.name}{suffix}"
 
-    def _needs_aligning(self, reads: Reads) -> bool:
-        return bool(self._runtime.reference) and not reads.header.contigs
+    def _open(self, lane: Lane) -> AbstractContextManager[Reads]:
+        return open_lane(self._sample, lane, self._options, self._runtime)
 
     def _aligner(self, reads: Reads) -> Aligner | None:
-        if not self._needs_aligning(reads):
+        if not needs_aligning(reads, self._runtime):
             return None
         self._runtime.goodput.fused = True
-        return Aligner.of(reads, self._indexes, self._options, self._runtime)
+        return replace(Aligner.of(reads, self._indexes, self._options, self._runtime), quality=self._quality)
 
     def _lanes(self) -> Generator[Reads]:
         for lane in self._sample.lanes:
             with self._open(lane) as reads:
                 aligner = self._aligner(reads)
                 with aligner.align(reads) if aligner else nullcontext(reads) as aligned:
-                    yield aligned
+                    yield replace(aligned, traits=lane.traits)
 
     def _chunk_path(self, lane: int, start: int) -> Location:
         return self._work / f"{lane}_{start}.bam"
@@ -257,6 +280,13 @@ class _SampleTasks:
     def _ranges(self, number: int, wanted: int) -> list[_Piece]:
         lane, size = self._sample.lanes[number], self._sizes[number]
         path, cuts = lane.files[0].path, []
+        if lane.parts[1:]:
+            groups = share_out(
+                range(len(lane.parts)), sizes := [part[0].size for part in lane.parts], max(wanted, 1)
+            )
+            return [
+                _Piece(lane=number, start=g[0], stop=g[-1] + 1, size=sum(sizes[n] for n in g)) for g in groups
+            ]
         if lane.kind == "agd":
             metadata = Dataset.open(path).metadata
             chunks = len(metadata.records) if "results" in metadata.columns else 1
@@ -277,19 +307,39 @@ class _SampleTasks:
         path = lane.files[0].path
         if piece.read_groups:
             self._runtime.goodput.fused = True
-            aligner = Aligner(self._indexes, piece.read_groups, piece.is_bare, self._options, self._runtime)
+            aligner = Aligner(
+                self._indexes,
+                piece.read_groups,
+                piece.is_bare,
+                lane.traits,
+                self._options,
+                self._runtime,
+                self._quality,
+            )
             chunk = bam.read_range(self._chunk_path(piece.lane, piece.start), 0, None, self._runtime)
             with aligner.align_chunk(path, chunk.batches, piece.start) as aligned:
                 yield aligned
-        elif (piece.start, piece.stop) == (0, None):
-            with self._open(lane) as reads:
+        elif lane.parts[1:] or (piece.start, piece.stop) == (0, None):
+            with self._open(replace(lane, parts=lane.parts[piece.start : piece.stop])) as reads:
                 yield reads
-        elif lane.kind == "agd":
-            yield read_agd(Dataset.open(path), self._runtime, slice(piece.start, piece.stop))
         else:
-            yield bam.read_range(path, piece.start, piece.stop, self._runtime)
+            if lane.kind == "agd":
+                reads = read_agd(Dataset.open(path), self._runtime, slice(piece.start, piece.stop))
+            else:
+                reads = bam.read_range(path, piece.start, piece.stop, self._runtime)
+            yield as_lane(reads, self._sample, lane, self._options)
 
     def _conclude(self, summary: Json) -> Json:
+        if self._alleles:
+            self._alleles.write(self._beside_output(alleles.SUFFIX))
+        if self._depth:
+            summary["targets"] = self._depth.summary()
+        if self._job.sources:  # A roll-up aligns nothing, so the reads' quality is that of its sources.
+            for path in (lane.files[0].path for lane in self._sample.lanes):
+                self._quality.add_file(path.with_name(stem_of(path.name) + read_quality.SUFFIX))
+        if self._quality.has_reads:
+            self._quality.write(self._beside_output(read_quality.SUFFIX), self._sample.name)
+            summary["read_quality"] = self._quality.figures()
         if self._options.agd:
             self._runtime.meter.start(file_info(self._target.path).size, "bytes", "agd")
             with open_reads([self._target.path], self._runtime) as reads:
