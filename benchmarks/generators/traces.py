@@ -309,10 +309,15 @@ def write_sample(folder: Path, day: int) -> None:
     """Day 1 is split already, as TraceVAE's tables. Days 2 and 3 are exports, with a file of labels."""
     folder.mkdir(parents=True, exist_ok=True)
     frame = shop_spans(200 + 100 * day, day)
+    if day == 1:
+        frame.loc[frame["serviceName"] == "postgres", "DBhash"] = 7919
+    # A trace with no call left makes no graph, so it cannot serve as a labelled anomaly.
+    nodes = frame[frame["DBhash"] == 0]
+    has_call = frame["traceIdLow"].isin(nodes.loc[nodes["parentSpanId"].isin(nodes["spanId"]), "traceIdLow"])
+    frame.loc[~has_call, ["graphStructureLabel", "graphLatencyLabel"]] = 0
     label = frame["graphStructureLabel"] + 2 * frame["graphLatencyLabel"]
     if day == 1:
         rank = frame["traceIdLow"].factorize()[0] / frame["traceIdLow"].nunique()
-        frame.loc[frame["serviceName"] == "postgres", "DBhash"] = 7919
         write_csv(folder / "train.csv", frame[(label == 0) & (rank < 0.7)].iloc[:, :11])
         write_csv(folder / "val.csv", frame[(label == 0) & (rank >= 0.7) & (rank < 0.85)].iloc[:, :11])
         write_csv(folder / "test.csv", frame[(label != 0) | (rank >= 0.85)])

@@ -11,6 +11,7 @@ import cramjam
 from tailrace.traces import TraceGraph, TraceOptions, TraceStore, preprocess
 
 STORES = ["train", "val", "test", "test-drop", "test-latency"]
+ACCEPTING = TraceOptions(accept=["all"])
 
 
 def span(trace, span_id, parent, name, start=0, duration=1.0, label=0, **changes):
@@ -55,8 +56,9 @@ def write_maps(folder, services, operations):
 
 
 def convert(source, output, **options):
-    """Preprocess an unsplit export, all of it into train unless the options say otherwise."""
-    return preprocess(source, output, TraceOptions(**{"val_share": 0, "test_share": 0} | options))
+    """Preprocess an unsplit export. By default, all of it goes to train, and doubts are accepted."""
+    plain = {"val_share": 0, "test_share": 0, "failed_traces": "keep", "accept": ["all"]}
+    return preprocess(source, output, TraceOptions(**plain | options))
 
 
 def graphs(root, store="train"):
@@ -206,3 +208,33 @@ def as_format_1(root):
                 f"ALTER TABLE {table} DROP COLUMN errors;" for table in ("graphs", "operations", "edges")
             )
             database.executescript(f"DROP TABLE errors; {''.join(drops)} PRAGMA user_version = 1;")
+
+
+def zipkin_span(trace, number, parent, name, at, ms, *, error=False, **more):
+    """`name` is SERVICE/OPERATION, and `at` is in seconds after MIDNIGHT."""
+    service, operation = name.split("/", 1)
+    ids = {
+        "traceId": f"{trace:032x}",
+        "id": f"{number:016x}",
+        "parentId": f"{parent:016x}" if parent else None,
+    }
+    times = {"timestamp": MIDNIGHT + round(at * 10**6), "duration": None if ms is None else round(ms * 1000)}
+    rest = {
+        "name": operation,
+        "localEndpoint": {"serviceName": service},
+        "tags": {"error": ""} if error else {},
+    }
+    return ids | times | rest | more
+
+
+def request(trace, at, ms=10, callee="back/get", *, error=False):
+    return [
+        zipkin_span(trace, 1, 0, "front/home", at, (ms or 0) + 2, error=error),
+        zipkin_span(trace, 2, 1, callee, at + 0.001, ms, error=error),
+    ]
+
+
+def write_zipkin(path, traces):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(list(traces)))
+    return path

@@ -16,7 +16,7 @@ from tailrace.traces import TraceOptions, compare, preprocess, score
 from tailrace.traces.analysis.calls import link_calls
 from tailrace.traces.pipeline import PIPELINE
 from tailrace.traces.spans import SPAN, SpanBatch
-from tailrace.traces.store import span_files
+from tailrace.traces.store import parquet
 from tests.traces.helpers import as_format_1, span, write_csv
 
 CALLS = {"web": ["auth", "cart", "pay"], "cart": ["stock", "db"], "pay": ["bank", "db"]}
@@ -81,7 +81,7 @@ def test_the_service_at_fault_is_first_with_a_reason_and_an_example(fault, servi
     found = compare(normal, system(tmp_path / "after.csv", 2, fault, service))
 
     first = found.services[0]
-    assert (found.changed, first.service) == (True, service)
+    assert (found.changed, first.service, found.throughout) == (True, service, True)
     assert words in first.reasons[0]
     assert 2_000_000 < int(first.examples[0], 16) <= 2_000_150
 
@@ -90,6 +90,8 @@ def test_a_service_after_whose_answer_the_caller_gives_up_is_a_suspect(normal, t
     found = compare(normal, system(tmp_path / "after.csv", 2, "wrong answer", "auth"))
 
     assert [change.service for change in found.services[:2]] == ["web", "auth"]
+    assert found.cause is None
+    assert "the cause is unclear (look at web, auth" in found.headline()
     assert "web/serve stops after calling auth/serve in 100 %" in found.services[1].reasons[0]
 
 
@@ -119,12 +121,12 @@ def test_another_system_is_a_change_and_is_warned_of(normal, samples):
 
 
 def test_datasets_give_the_comparison_of_their_exports_whatever_max_nodes_is(normal, tmp_path, monkeypatch):
-    monkeypatch.setattr(span_files, "_ROW_GROUP", 7)
+    monkeypatch.setattr(parquet, "ROW_GROUP", 7)
     after = system(tmp_path / "after.csv", 2, "returns early", "pay")
     for name, spans in (("a", normal), ("b", after)):
         with spans.open() as file, (tmp_path / f"{name}.csv").open("w") as copy:
             copy.write(file.read() + "0,9,0,1,2026-01-01 00:00:00,5,0,0,serve,web,0,0,0\n")
-        options = TraceOptions(min_nodes=1, max_nodes=1, shards=3)
+        options = TraceOptions(min_nodes=1, max_nodes=1, shards=3, accept=["lost-rows"])
         assert preprocess(tmp_path / f"{name}.csv", tmp_path / name, options).rows_out == 1
 
     stored, raw = compare(tmp_path / "a", tmp_path / "b"), compare(tmp_path / "a.csv", tmp_path / "b.csv")
@@ -222,6 +224,25 @@ def test_the_odd_trace_is_the_worst_with_the_operation_to_blame(
     assert (int(worst["trace_id"], 16), worst["reason"]) == (3_000_001, reason)
     assert worst["operation"] == operation
     assert len(pd.read_parquet(tmp_path / "out/scores.parquet")) == summary.rows_out == 51
+
+
+@pytest.mark.parametrize(
+    ("fault", "service"),
+    [
+        ("slow network", "db"),
+        ("slow egress", "web"),
+        ("down", "bank"),
+        ("returns early", "pay"),
+        ("new call", "auth"),
+    ],
+)
+def test_score_blames_the_service_that_compare_does(fault, service, normal, tmp_path):
+    day = system(tmp_path / "day.csv", 2, fault, service, traces=40)
+
+    score(normal, day, tmp_path / "out")
+
+    assert compare(normal, day).services[0].service == service
+    assert set(pd.read_parquet(tmp_path / "out/scores.parquet")["service"]) == {service}
 
 
 def test_labelled_anomalies_are_not_taken_for_normal_and_memory_changes_no_score(samples, tmp_path):

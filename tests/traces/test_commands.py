@@ -59,13 +59,19 @@ def test_names_stay_text_on_the_terminal(dataset, tailrace):
 
 
 @pytest.mark.slow
-def test_the_report_has_its_four_charts_and_names_stay_text(dataset, tailrace, tmp_path):
+def test_the_report_has_its_charts_and_names_stay_text(dataset, tailrace, tmp_path):
     tailrace(
         "traces", "preprocess", "-i", dataset / "spans.csv", "-o", tmp_path, "--report", tmp_path / "r.html"
     )
 
     charts = drawn_charts(tmp_path / "r.html")
-    assert list(charts) == ["Service map", "Latency by operation", "Commonest structures", "Spans set aside"]
+    assert list(charts) == [
+        "Latency by service",
+        "Service map",
+        "Latency by operation",
+        "Commonest structures",
+        "Spans set aside",
+    ]
     assert {"web", "db", "pay"} <= set(charts["Service map"])
     assert "&lt;script&gt;" in body_of(tmp_path / "r.html")
     assert "<script" not in body_of(tmp_path / "r.html")

@@ -14,6 +14,7 @@ from tailrace.traces import TraceOptions, csv_to_db, preprocess
 from tailrace.traces.graphs import splitting
 from tailrace.traces.ids import yaml_files
 from tests.traces.helpers import (
+    ACCEPTING,
     STORES,
     by_name,
     call,
@@ -67,7 +68,7 @@ def test_given_ranges_are_kept_unless_they_are_placeholders(mean, kept, split_fo
     (split_folder / "id_manager/latency_range.yml").write_text(yaml.dump(ranges))
     before = contents(split_folder)
 
-    preprocess(split_folder, tmp_path / "out")
+    preprocess(split_folder, tmp_path / "out", ACCEPTING)
 
     assert manager(tmp_path / "out", "latency_range")[3]["mean"] == (mean if kept else 100.5)
     assert manager(tmp_path / "out", "operation_id") == {"": 0, **MAPS[1]}
@@ -79,7 +80,7 @@ def test_writing_into_the_input_folder_leaves_its_id_manager_alone(split_folder)
     (split_folder / "id_manager/latency_range.yml").write_text("3: {mean: 1, std: 1}\n7: {mean: 1, std: 1}\n")
     before = contents(split_folder)
 
-    summary = preprocess(split_folder, split_folder)
+    summary = preprocess(split_folder, split_folder, ACCEPTING)
 
     assert before.items() < contents(split_folder).items()
     assert any("placeholders" in warning for warning in summary.warnings)
@@ -128,7 +129,9 @@ def test_unknown_operations_are_counted_and_dropped_extended_or_refused(has_maps
     if has_maps:
         write_maps(split_folder, *MAPS)
 
-    dropped = preprocess(split_folder, tmp_path / "drop", TraceOptions(unknown_operations="drop"))
+    dropped = preprocess(
+        split_folder, tmp_path / "drop", TraceOptions(unknown_operations="drop", accept=["lost-anomalies"])
+    )
     extended = preprocess(split_folder, tmp_path / "extend", TraceOptions(unknown_operations="extend"))
 
     assert dropped.details["unknown_operations"] == {"aaa/new": 1, "cache/get": 1}
@@ -281,7 +284,7 @@ def test_a_trace_with_mixed_labels_is_split_kept_whole_or_dropped(policy, sizes,
     rows = [*call(1), *call(2), span(2, 3, 2, "a/b", label=2), span(2, 4, 3, "a/c", label=2)]
     write_csv(tmp_path / "test.csv", rows)
 
-    summary = csv_to_db(tmp_path, tmp_path / "out", "test", TraceOptions(mixed_labels=policy))
+    summary = csv_to_db(tmp_path, tmp_path / "out", "test", TraceOptions(mixed_labels=policy, accept=["all"]))
 
     assert [summary.details["stores"][store]["spans"] for store in ("test", "test-latency")] == sizes
     assert summary.details["mixed_label_traces"] == 1

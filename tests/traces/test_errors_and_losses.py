@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from tailrace.sdk import InputError
-from tailrace.traces import TraceStore, merge
+from tailrace.traces import TraceOptions, TraceStore, merge
+from tailrace.traces.datasets.tables import read_older_table
 from tailrace.traces.pipeline import PIPELINE
 from tailrace.traces.store.tree_text import tree_lines
 from tests.traces.helpers import as_format_1, call, convert, graphs, span, timings, write_csv
@@ -28,7 +29,7 @@ def test_errors_reach_show_the_tables_and_the_report(dataset):
         ]
         assert store.spans().query("error")["span_id"].tolist() == [3, 4]
         assert store.nodes()["errors"].tolist() == [0, 1, 1, 0, 0]
-    tables = {name: read(root).to_pandas() for name, read in PIPELINE.tables.items()}
+    tables = {name: read_older_table(name, root).to_pandas() for name in ("graphs", "operations", "edges")}
     assert tables["graphs"][["store", "errors"]].values.tolist() == [["train", 2], ["train", 0]]
     assert tables["operations"].set_index("service")["errors"].to_dict() == {"web": 0, "db": 1, "pay": 1}
     assert tables["edges"]["errors"].tolist() == [1, 1]
@@ -51,7 +52,7 @@ def test_a_store_of_format_1_opens_and_its_errors_are_unknown(dataset, tmp_path)
     before = graphs(root)
     as_format_1(root)
 
-    merge([root], tmp_path / "merged")
+    merge([root], tmp_path / "merged", TraceOptions(val_share=0, test_share=0))
 
     assert graphs(root) == graphs(tmp_path / "merged") == before
     assert PIPELINE.tables["graphs"](root)["errors"].to_pylist() == [None, None]
@@ -67,7 +68,7 @@ def fan(trace, nodes):
     return [span(trace, number, int(number > 1), f"web/op{number}") for number in range(1, nodes + 1)]
 
 
-def test_the_warning_names_the_max_nodes_that_keeps_99_percent(tmp_path):
+def test_the_doubt_names_the_max_nodes_that_keeps_99_percent(tmp_path):
     sizes = [2] * 2000 + [40] * 50 + [45] * 10 + [60]
     spans = write_csv(
         tmp_path / "spans.csv", [row for trace, size in enumerate(sizes) for row in fan(trace, size)]
@@ -75,7 +76,7 @@ def test_the_warning_names_the_max_nodes_that_keeps_99_percent(tmp_path):
 
     assert (
         "max_nodes (32), and were set aside. Set max_nodes to 45 to keep 99 %."
-        in convert(spans, tmp_path / "out").warnings[0]
+        in convert(spans, tmp_path / "out").doubts[0].message
     )
     for max_nodes, keeps in ((44, False), (45, True)):
         summary = convert(spans, tmp_path / "out", max_nodes=max_nodes)
@@ -104,7 +105,7 @@ def test_a_deep_graph_is_measured_whole_and_an_empty_result_gives_the_value(tmp_
 def test_other_options_that_set_much_aside_are_named(rows, options, advice, tmp_path):
     summary = convert(write_csv(tmp_path / "spans.csv", fan(1, 5) + rows), tmp_path / "out", **options)
 
-    assert advice in summary.warnings[0]
+    assert advice in " ".join(summary.warnings)
 
 
 def test_a_very_deep_trace_is_shown_in_short_lines(tmp_path):

@@ -21,6 +21,7 @@ from tailrace.sdk import InputError
 from tailrace.traces.readers.exports import json_files
 from tailrace.traces.readers.exports.otlp_lines import parse_lines
 from tailrace.traces.readers.exports.protobuf import read_frames
+from tailrace.traces.readers.server_notes import ServerNotes
 from tests.traces.helpers import convert, small_spans, small_timings, timings
 
 TRACES = [small_spans()[at : at + 3] for at in range(0, 12, 3)]
@@ -148,7 +149,7 @@ def test_an_error_reply_is_quoted_and_the_rest_is_read(reply, quoted, tmp_path):
     summary = read(tmp_path, lines(JAEGER), "others.json")
 
     assert summary.rows_out == 12
-    assert f"00ab.json: '{quoted}'" in summary.warnings[0]
+    assert f"00ab.json: '{quoted}'" in summary.doubts[0].message
 
 
 def test_spans_of_an_unknown_format_are_not_taken_for_an_error_reply(tmp_path):
@@ -185,7 +186,7 @@ def test_damaged_protobuf_raises_only_our_error_and_never_drops_a_whole_message(
         data[rng.randrange(len(data))] = rng.randrange(256)
         (tmp_path / "bad").write_bytes(data)
         try:
-            assert sum(len(batch.spans) for batch in read_frames(tmp_path / "bad", [])) > 9
+            assert sum(len(batch.spans) for batch in read_frames(tmp_path / "bad", ServerNotes())) > 9
         except InputError:
             refused += 1
 

@@ -12,7 +12,7 @@ from tailrace.sdk import json_values
 from tailrace.sdk.errors import InputError
 from tailrace.traces import TraceStore, csv_to_db
 from tailrace.traces.readers.exports import json_files
-from tests.traces.helpers import by_name, call, convert, graphs, span, write_csv, write_maps
+from tests.traces.helpers import ACCEPTING, by_name, call, convert, graphs, span, write_csv, write_maps
 
 
 @pytest.fixture(scope="module")
@@ -307,7 +307,7 @@ def test_rows_that_are_set_aside_anyway_need_no_valid_time(tmp_path):
     write_csv(tmp_path / "train.csv", rows)
     write_maps(tmp_path, {"web": 1, "db": 2}, {"web/home": 1, "db/get": 2})
 
-    summary = csv_to_db(tmp_path, tmp_path / "out", "train")
+    summary = csv_to_db(tmp_path, tmp_path / "out", "train", ACCEPTING)
 
     assert (summary.rows_out, summary.set_aside["database_row"], summary.set_aside["unknown_operation"]) == (
         2,

@@ -16,6 +16,7 @@ from tailrace.core.workspace.home import Workspace
 from tailrace.core.workspace.recipes import Request
 from tailrace.traces import TraceOptions, TraceStore, csv_to_db, preprocess
 from tests.traces.helpers import (
+    ACCEPTING,
     OPERATIONS,
     SERVICES,
     STORES,
@@ -44,7 +45,7 @@ def test_dump_of_tricky_is_byte_for_byte_tracevaes(reference_data, tailrace, tmp
     tricky = reference_data / "traces/tricky"
     shutil.copytree(tricky / "id_manager", tmp_path / "id_manager")
     shutil.copy(tricky / "test.csv", tmp_path / "train.csv")
-    csv_to_db(tmp_path, tmp_path / "out", "train")
+    csv_to_db(tmp_path, tmp_path / "out", "train", ACCEPTING)
 
     for store in (tmp_path / "out/processed/train", tricky / "store"):
         assert tailrace("traces", "dump", store).stdout == (tricky / "expected/train.jsonl").read_text()
@@ -54,7 +55,11 @@ def test_dump_of_tricky_is_byte_for_byte_tracevaes(reference_data, tailrace, tmp
 def test_reference_folders_publish_as_they_lie(reference_data, tmp_path):
     for name, stores in (("sample", STORES), ("tricky", STORES[2:])):
         folder = reference_data / "traces" / name
-        run = run_partition(Workspace(tmp_path), "traces", Request(name, folder, options={"shards": 3}))
+        run = run_partition(
+            Workspace(tmp_path),
+            "traces",
+            Request(name, folder, options={"shards": 3, "accept": ["all"] if name == "tricky" else []}),
+        )
 
         for store in stores:
             assert graphs(run.versions.path, store) == expected(folder, store)
@@ -62,7 +67,7 @@ def test_reference_folders_publish_as_they_lie(reference_data, tmp_path):
 
 def test_every_row_of_tricky_is_accounted_for(reference_data, tmp_path):
     tricky = reference_data / "traces/tricky"
-    summary = csv_to_db(tricky, tmp_path, "test")
+    summary = csv_to_db(tricky, tmp_path, "test", ACCEPTING)
 
     for store in STORES[2:]:
         assert graphs(tmp_path, store) == expected(tricky, store)
@@ -102,7 +107,9 @@ def test_messy_traces_equal_the_plain_rules(messy, tmp_path, request):
     limits = [{}, {"min_nodes": 1, "max_nodes": 500}, {"min_nodes": 3, "max_nodes": 6}][seed % 3]
     resources = {"shards": 1 + seed % 4, "memory": ["300K", "1G"][seed % 2], "threads": 1 + seed // 3 % 2}
 
-    summary = preprocess(tmp_path / "in", tmp_path / "out", TraceOptions(**limits, **resources))
+    summary = preprocess(
+        tmp_path / "in", tmp_path / "out", TraceOptions(accept=["all"], **limits, **resources)
+    )
 
     wanted = {store: list(map(canonical, plain_graphs(messy, store, **limits))) for store in STORES}
     assert all(wanted.values())
@@ -121,7 +128,9 @@ def test_files_are_identical_for_any_shards_threads_and_memory(messy, tmp_path):
     results = []
     for number, resources in enumerate(settings):
         summary = preprocess(
-            tmp_path / "in", tmp_path / str(number), TraceOptions(write_set_aside=True, **resources)
+            tmp_path / "in",
+            tmp_path / str(number),
+            TraceOptions(accept=["all"], write_set_aside=True, **resources),
         )
         results.append((summary, contents(tmp_path / str(number))))
 
@@ -142,7 +151,7 @@ def same_objects(ours, theirs):
 def test_plain_pickle_gives_the_objects_that_tracevae_expects(messy, tmp_path, monkeypatch):
     for name, module in plain.stand_in_modules().items():
         monkeypatch.setitem(sys.modules, name, module)
-    preprocess(tmp_path / "in", tmp_path / "out")
+    preprocess(tmp_path / "in", tmp_path / "out", ACCEPTING)
 
     for store in STORES:
         with closing(sqlite3.connect(tmp_path / "out/processed" / store / "_bytes.db")) as database:

@@ -21,6 +21,7 @@ from tailrace.traces.graphs.unpickling import BadGraph, unpickle_graph
 from tailrace.traces.store.schema import schema_sql
 from tailrace.traces.store.writer import SCHEMA_FILE
 from tests.traces.helpers import (
+    ACCEPTING,
     OPERATIONS,
     SERVICES,
     call,
@@ -47,7 +48,7 @@ def dataset(tmp_path_factory):
     root = tmp_path_factory.mktemp("a ?#%20'é")
     write_csv(root / "train.csv", messy_rows(1))
     write_maps(root, SERVICES, OPERATIONS)
-    csv_to_db(root, root, "train")
+    csv_to_db(root, root, "train", ACCEPTING)
     return root
 
 

@@ -16,6 +16,7 @@ from tailrace.traces.ids.maps import IdMaps
 from tailrace.traces.ids.yaml_files import read_ranges
 from tailrace.traces.pipeline import PIPELINE
 from tests.traces.helpers import (
+    ACCEPTING,
     OPERATIONS,
     SERVICES,
     STORES,
@@ -32,7 +33,9 @@ from tests.traces.helpers import (
 
 
 def run_day(source, output, state, **options):
-    with direct_job(TraceOptions(val_share=0, test_share=0, **options), find_files([source]), output) as job:
+    with direct_job(
+        TraceOptions(val_share=0, test_share=0, accept=["all"], **options), find_files([source]), output
+    ) as job:
         return run_stages(PIPELINE, replace(job, state=state))
 
 
@@ -101,17 +104,18 @@ def test_merged_days_equal_one_run_over_all_of_them(days, tmp_path):
     assert summary.rows_out == 30
 
 
-def test_a_dataset_with_other_ids_is_renumbered_as_if_converted_with_ours(tmp_path):
+def test_a_dataset_with_other_ids_is_renumbered_and_its_traces_count_once(tmp_path):
     rows = [row for row in messy_rows(5) if row["serviceName"] != "a/b"]
+    options = TraceOptions(val_share=0, test_share=0, accept=["all"])
     flipped = [dict(zip(ids, reversed(ids.values()), strict=True)) for ids in (SERVICES, OPERATIONS)]
     for name, maps in (("ours", (SERVICES, OPERATIONS)), ("theirs", flipped)):
         write_csv(tmp_path / name / "train.csv", rows)
         write_maps(tmp_path / name, *maps)
-        csv_to_db(tmp_path / name, tmp_path / name, "train")
+        csv_to_db(tmp_path / name, tmp_path / name, "train", options)
 
-    summary = merge([tmp_path / "ours", tmp_path / "theirs"], tmp_path / "merged")
+    summary = merge([tmp_path / "ours", tmp_path / "theirs"], tmp_path / "merged", ACCEPTING)
 
-    assert sorted(map(str, graphs(tmp_path / "merged"))) == sorted(map(str, graphs(tmp_path / "ours") * 2))
+    assert graphs(tmp_path / "merged") == graphs(tmp_path / "ours")
     assert "renumbered by name" in summary.warnings[0]
 
 
@@ -125,8 +129,8 @@ def test_the_day_to_score_fills_the_test_stores_alone(tmp_path):
     summary = merge([tmp_path / "month"], tmp_path / "out", score=tmp_path / "today")
 
     found = [trace_numbers(tmp_path / "out", store) for store in STORES]
-    assert found == [list(range(8)), [8], list(range(100, 110)), [110], []]
-    assert summary.set_aside == {"test_graph_of_training_day": 4}
+    assert found == [list(range(9)), [9], list(range(100, 110)), [110], []]
+    assert (summary.rows_in, summary.set_aside["training_anomaly"]) == (44, 2)
     assert read_ranges(tmp_path / "out/id_manager/latency_range.yml")[1]["mean"] == 1
 
 
@@ -151,7 +155,7 @@ def test_the_samples_publish_in_shards_and_merge_by_day(samples, tailrace, tmp_p
         assert all(sizes["graphs"] for sizes in manifest["details"]["stores"].values())
 
     days = ["--from", "2025-12-31", "--to", "2026-01-02", "--score", "2026-01-03"]
-    result = tailrace("traces", "merge", *days, "-o", tmp_path / "out", *home)
+    result = tailrace("traces", "merge", *days, "-o", tmp_path / "out", "--accept", "missing-days", *home)
 
     assert "not published: 2025-12-31" in result.stderr
     assert "renumbered" not in result.stderr
@@ -184,6 +188,6 @@ def test_a_feed_of_traces_is_checked_compared_and_merged_by_day(samples, tailrac
     assert "the likeliest cause is payment" in run.stderr
     assert "warning: drift" in run.stderr
     assert "fraud/Score appeared" in found["services"][0]["reasons"][0]
-    assert len(graphs(tmp_path / "out")) == sum(
-        len(graphs(tmp_path / "published/shop" / day)) for day in days
+    assert sum(len(graphs(tmp_path / "out", store)) for store in STORES) == sum(
+        len(graphs(tmp_path / "published/shop" / day, store)) for day in days for store in STORES
     )

@@ -125,13 +125,13 @@ def test_shuffling_the_records_never_changes_a_graph(orphans, tmp_path):
     assert all(result == results[0] for result in results)
 
 
-def test_short_trace_ids_are_joined_on_request_and_the_warning_says_so(tmp_path):
+def test_short_trace_ids_are_joined_unless_the_option_says_no(tmp_path):
     whole, short = "7" * 16 + "0" * 15 + "a", "a"
     records = [ROOT | {"traceId": whole}, record(2, 1, "api", trace=short), record(3, 2, "db", trace=short)]
 
-    assert "join_short_ids" in " ".join(read(tmp_path, records).warnings)
+    assert "join_short_ids" in " ".join(read(tmp_path, records, join_short_ids=False).warnings)
 
-    summary = read(tmp_path, records, join_short_ids=True, shards=5)
+    summary = read(tmp_path, records, shards=5)
     assert shapes(tmp_path) == [{"web/home": [{"api/call": ["db/call"]}]}]
     assert graphs(tmp_path / "out")[0]["trace_id"] == [0x7777777777777777, 10]
     assert summary.figures["orphans"] == 0
@@ -143,3 +143,9 @@ def test_a_short_id_that_fits_two_traces_joins_neither(tmp_path):
     summary = read(tmp_path, [*roots, record(2, 1, "api")], join_short_ids=True, min_nodes=1)
 
     assert (summary.figures["graphs"], summary.figures["orphans"]) == (3, 1)
+
+
+def test_a_short_id_with_a_root_of_its_own_is_another_trace(tmp_path):
+    roots = [ROOT | {"traceId": "7" * 16 + "0" * 15 + "a"}, ROOT | {"id": "9"}]
+
+    assert read(tmp_path, roots, min_nodes=1).figures["traces"] == 2

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import date, datetime
 from pathlib import Path
 
 from tailrace.sdk import InputError, Summary, UsageError
-from tailrace.sdk.direct import as_locations, find_inputs, run_direct
+from tailrace.sdk.contract import Job, SourceDataset
+from tailrace.sdk.direct import as_locations, find_inputs, run_direct, run_stages
+from tailrace.sdk.doubts import require_accepted
 from tailrace.sdk.errors import shown
 from tailrace.sdk.meter import Meter
 from tailrace.sdk.storage.locations import (
@@ -24,6 +27,7 @@ from tailrace.sdk.storage.locations import (
 from tailrace.traces.analysis.results import Comparison
 from tailrace.traces.layout import (
     ENDINGS,
+    EXPECTS,
     ID_MANAGER,
     SPLITS,
     TEST,
@@ -35,7 +39,7 @@ from tailrace.traces.layout import (
     recognises,
 )
 from tailrace.traces.options import TraceOptions
-from tailrace.traces.pipeline import EXPECTS, PIPELINE, pipeline_to
+from tailrace.traces.pipeline import PIPELINE, merging_to, pipeline_to
 
 
 def preprocess(
@@ -50,7 +54,7 @@ def preprocess(
     `inputs` are files, folders, globs or URLs: train, val and test files, or an export that is then split.
     """
     source = ", ".join(map(str, as_locations(inputs)))
-    files, _ = find_inputs(PIPELINE, inputs)
+    files, unread = find_inputs(PIPELINE, inputs)
     splits = set(assign_splits(files).values())
     if not splits:
         raise InputError(source, f"no input found: expected {EXPECTS}.")
@@ -58,7 +62,7 @@ def preprocess(
     if missing and splits not in ({UNSPLIT}, {TEST}):
         advice = "Add it, use csv-to-db for one file, or rename the files to have them split."
         raise InputError(source, f"no {'.csv or '.join(missing)}.csv here. {advice}")
-    return _convert(files, locate(output), options or TraceOptions(), Destination(), meter)
+    return _convert(files, locate(output), options or TraceOptions(), Destination(), meter, unread)
 
 
 def csv_to_db(
@@ -101,26 +105,69 @@ def csv_to_db(
 def merge(
     datasets: Sequence[PathLike],
     output: PathLike,
+    options: TraceOptions | None = None,
     *,
     score: PathLike | None = None,
     meter: Meter | None = None,
 ) -> Summary:
-    """Join dataset roots store by store, in the order given, with new latency ranges.
+    """Make one training set from all the spans of some dataset roots, with the options that made them.
 
     With `score`, the `datasets` give only train and val, and all of its graphs go to the test stores.
     """
-    from tailrace.traces.datasets.days import dataset_root
-    from tailrace.traces.datasets.merging import merge_roots
+    return _merge(
+        {str(path): locate(path) for path in datasets}, score, output, options or TraceOptions(), meter
+    )
 
-    roots = {_real(root): root for root in (dataset_root(locate(path)) for path in datasets)}
-    scored = None if score is None else dataset_root(locate(score))
-    if _real(locate(output)) in [*roots, *([_real(scored)] if scored else [])]:
+
+def merge_days(
+    first: date | str,
+    last: date | str,
+    output: PathLike,
+    options: TraceOptions | None = None,
+    *,
+    score: date | str | None = None,
+    feed: str = "traces",
+    home: PathLike | None = None,
+    meter: Meter | None = None,
+) -> Summary:
+    """`merge` for a range of a feed's published days. Days that are missing or stale are doubts."""
+    from tailrace.traces.datasets.days import doubts_about_days, published_day, published_days
+
+    options, workspace = options or TraceOptions(), None if home is None else str(home)
+    roots, missing = published_days(workspace, feed, str(first), str(last))
+    scored = None if score is None else published_day(workspace, feed, str(score))
+    accepted = require_accepted(
+        doubts_about_days(workspace, feed, [*roots, str(score)], missing), options.accept
+    )
+    summary = _merge(roots, scored, output, options, meter)
+    return replace(summary, warnings=[*accepted, *summary.warnings])
+
+
+def _merge(
+    datasets: Mapping[str, Location],
+    score: PathLike | None,
+    output: PathLike,
+    options: TraceOptions,
+    meter: Meter | None,
+) -> Summary:
+    from tailrace.traces.datasets.days import dataset_root
+
+    given = [*datasets.items(), *([] if score is None else [(str(score), locate(score))])]
+    sources: dict[str, SourceDataset] = {}
+    for name, path in given:
+        root = dataset_root(path)
+        sources.pop(_real(root), None)  # The one to score must come last, even if it is among the others.
+        sources[_real(root)] = SourceDataset(PIPELINE.name, name, root, {})
+    if _real(locate(output)) in sources:
         raise UsageError(f"{output}: this is one of the datasets to merge. Choose another folder.")
-    if scored:
-        roots.pop(_real(scored), None)
-    if not roots:
-        raise UsageError("there is no dataset to merge" + " but the one to score" * bool(scored) + ".")
-    return merge_roots(list(roots.values()), scored, locate(output), meter or Meter())
+    if len(sources) < (1 if score is None else 2):
+        raise UsageError(f"there is no dataset to merge{'' if score is None else ' but the one to score'}.")
+    pipeline = merging_to(Destination(scores_last=score is not None), frozenset(options.model_fields_set))
+
+    def work(job: Job[TraceOptions]) -> Summary:
+        return run_stages(pipeline, replace(job, sources=list(sources.values())))
+
+    return run_direct(pipeline, options, [], output, meter, work=work)
 
 
 def compare(
@@ -128,15 +175,20 @@ def compare(
     after: PathLike | Sequence[PathLike],
     options: TraceOptions | None = None,
     *,
+    start: datetime | str | None = None,
+    end: datetime | str | None = None,
     meter: Meter | None = None,
 ) -> Comparison:
     """Rank the services by how likely each is the cause of what changed from `before` to `after`.
 
     Each is a store, a dataset root, a published day's folder, or exports. All their spans are used.
+    `start` and `end` choose a window of `after`, in UTC unless they have a zone. Without, one is looked for.
     """
+    from tailrace.traces.analysis.bursts import Window
     from tailrace.traces.analysis.comparing import compare_periods
 
-    return compare_periods(before, after, options or TraceOptions(), meter or Meter())
+    window = None if start is None and end is None else Window.of(start, end)
+    return compare_periods(before, after, options or TraceOptions(), meter or Meter(), window)
 
 
 def score(
@@ -164,6 +216,7 @@ def _convert(
     options: TraceOptions,
     destination: Destination,
     meter: Meter | None,
+    unread: Sequence[FileInfo] = (),
 ) -> Summary:
     by_option = {_real(file.path) for file in find_files(options.paths().values())}
     files = [file for file in files if _real(file.path) not in by_option]
@@ -173,7 +226,7 @@ def _convert(
     given = given or [file.path.parent for file in files if file.name.startswith(f"{ID_MANAGER}/")]
     in_place = _real(output / ID_MANAGER) in map(_real, given)
     destination = replace(destination, earlier=output / ID_MANAGER, in_place=in_place)
-    return run_direct(pipeline_to(destination), options, files, output, meter)
+    return run_direct(pipeline_to(destination), options, files, output, meter, unread=unread)
 
 
 def _real(path: Location) -> str:

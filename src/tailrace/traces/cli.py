@@ -104,8 +104,10 @@ def csv_to_db(
 
 
 @app.command()
+@with_options(traces.TraceOptions, without=["encoding", "column_map"])
 def merge(
     output: Output,
+    options: traces.TraceOptions,
     datasets: Annotated[
         list[str] | None, typer.Argument(metavar="[DIR]...", help="Dataset roots, in place of days.")
     ] = None,
@@ -123,31 +125,39 @@ def merge(
     home: Home = None,
     report: ReportFile = None,
 ) -> None:
-    """Join a workspace's days, or any dataset roots, into one dataset with new latency ranges.
+    """Join a workspace's days, or any dataset roots, into one training set, which is split anew.
+
+    An option that is not given is the one that the datasets were made with.
 
     \b
     Example:
       tailrace traces merge --from 2026-01-01 --to 2026-01-31 --score 2026-02-01 -o january
       tailrace traces merge monday tuesday -o both
     """
-    from tailrace.traces.datasets.days import published_day, published_days
+    from tailrace.traces.datasets.days import day_or_path
 
     if bool(datasets) == bool(first or last) or bool(first) != bool(last):
         raise UsageError("give either dataset folders, or both --from and --to.")
-    roots, missing = (
-        published_days(home, feed, first, last) if first and last else (list(map(locate, datasets or ())), [])
-    )
-    if missing:
-        say(f"warning: {len(missing):,} days of the range are not published: {', '.join(missing[:10])}")
-    scored = (
-        score if score is None or (datasets and locate(score).exists()) else published_day(home, feed, score)
-    )
     with progress_bar() as meter:
-        summary = traces.merge(roots, output, score=scored, meter=meter)
+        if first and last:
+            summary = traces.merge_days(
+                first, last, output, options, score=score, feed=feed, home=home, meter=meter
+            )
+        else:
+            scored = None if score is None else day_or_path(home, feed, score)
+            summary = traces.merge(datasets or [], output, options, score=scored, meter=meter)
     _conclude(output, summary, report)
 
 
-_READING_OPTIONS = ["column_map", "join_short_ids", "encoding", "threads", "memory"]
+_READING_OPTIONS = [
+    "column_map",
+    "join_short_ids",
+    "operation_names",
+    "encoding",
+    "accept",
+    "threads",
+    "memory",
+]
 _PERIOD_HELP = "A store, a dataset root, a published day such as 2026-01-31, or exports."
 
 
@@ -157,12 +167,23 @@ def compare(
     before: Annotated[str, typer.Argument(metavar="BEFORE", help=_PERIOD_HELP)],
     after: Annotated[str, typer.Argument(metavar="AFTER", help="The same, for the period in question.")],
     options: traces.TraceOptions,
+    start: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="TIME",
+            help="Use AFTER's traces from then on, such as 2026-01-31T14:00. UTC unless it has a zone.",
+        ),
+    ] = None,
+    end: Annotated[
+        str | None, typer.Option("--to", metavar="TIME", help="Use those that start before then.")
+    ] = None,
     top: Annotated[int, typer.Option(metavar="N", min=1, help="Services to print. --json gives all.")] = 5,
     as_json: Annotated[bool, typer.Option("--json", help="Print one object.")] = False,
     feed: Feed = "traces",
     home: Home = None,
 ) -> None:
-    """Say what changed, and rank the services by how likely each is the cause.
+    """Say what changed and when, and rank the services by how likely each is the cause.
 
     \b
     Example:
@@ -173,7 +194,12 @@ def compare(
 
     with progress_bar() as meter:
         found = traces.compare(
-            day_or_path(home, feed, before), day_or_path(home, feed, after), options, meter=meter
+            day_or_path(home, feed, before),
+            day_or_path(home, feed, after),
+            options,
+            start=start,
+            end=end,
+            meter=meter,
         )
     for warning in found.warnings:
         say(f"warning: {warning}")
@@ -198,7 +224,7 @@ def _one_line(text: str) -> str:
 
 
 @app.command()
-@with_options(traces.TraceOptions, only=[*_READING_OPTIONS, "labels"])
+@with_options(traces.TraceOptions, only=[*_READING_OPTIONS, "labels", "failed_traces"])
 def score(
     normal: Annotated[str, typer.Argument(metavar="NORMAL", help=_PERIOD_HELP)],
     day: Annotated[str, typer.Argument(metavar="DAY", help="The same, for the traces to score.")],
@@ -226,11 +252,12 @@ def score(
                 row["trace_id"],
                 f"{row['structure_score']:.1f}",
                 f"{row['latency_score']:.1f}",
+                row["service"],
                 f"{row['operation']} ({row['reason']})",
             ]
             for row in worst
         ]
-        print_rows(["trace", "structure", "latency", "most to blame"], rows)
+        print_rows(["trace", "structure", "latency", "service to blame", "operation"], rows)
     for warning in summary.warnings:
         say(f"warning: {warning}")
     figures = summary.figures

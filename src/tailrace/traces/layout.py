@@ -17,10 +17,13 @@ SPLITS = ("train", "val", "test", "unsplit")
 TRAIN, VAL, TEST, UNSPLIT = range(4)
 TEST_STORES = ("test", "test-drop", "test-latency")
 NORMAL, DROP, LATENCY = range(3)
+LABELS = ("normal", "drop", "latency")
 STORES = ("train", "val", *TEST_STORES)
 
 #: Traces are dealt into this many buckets by a hash of their id. A build shard takes a range of them.
 BUCKETS = 4096
+
+EXPECTS = "spans as CSV, parquet, or Jaeger, Zipkin or OpenTelemetry exports"
 
 ID_MANAGER = "id_manager"
 SERVICE_IDS, OPERATION_IDS, LATENCY_RANGES = "service_id.yml", "operation_id.yml", "latency_range.yml"
@@ -29,6 +32,8 @@ STORE_FILE = "_bytes.db"
 ALL_SPANS = "all_spans.parquet"
 SCORES, WORST = "scores.parquet", "worst.json"
 SET_ASIDE = "set_aside"
+#: The folder of a published dataset's SQL tables, and the task that counts all spans for them.
+TABLES = "tables"
 
 _ID_FILES = (SERVICE_IDS, OPERATION_IDS, LATENCY_RANGES, STATUS_IDS)
 _SPAN_SUFFIXES = {".csv", ".tsv", ".parquet", ".pq", ".json", ".jsonl", ".ndjson"}
@@ -42,12 +47,14 @@ _LABELS_NAME = re.compile(r"labels\.[^/]+", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Destination:
-    """What a direct command writes, and what it finds in its output folder."""
+    """What a run writes, and what a direct command finds in its output folder."""
 
     #: The name to give each of STORES that is written.
     stores: Mapping[str, str] = field(default_factory=lambda: {store: store for store in STORES})
     earlier: Location | None = None  #: The id manager that is there already, whose ids are kept.
     in_place: bool = False  #: That id manager is also the input's.
+    has_tables: bool = False  #: Whether the SQL tables are written, which only a workspace can query.
+    scores_last: bool = False  #: In a merge: the last dataset alone fills the test stores.
 
     @property
     def keeps_stores(self) -> bool:

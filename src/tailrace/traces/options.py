@@ -10,6 +10,11 @@ from tailrace.sdk import TextOptions, option
 from tailrace.traces.readers.tables.column_maps import check_entries
 
 MAX_NODES = 100_000
+#: The options that a dataset records, and that a merge takes over from it.
+RECORDED = (
+    *("operation_names", "unknown_operations", "join_short_ids", "min_nodes", "max_nodes", "orphans"),
+    *("mixed_labels", "failed_traces", "split_by", "val_share", "test_share", "seed"),
+)
 
 
 class TraceOptions(TextOptions):
@@ -35,8 +40,13 @@ class TraceOptions(TextOptions):
         "For a span table of an unknown layout: its columns, units and form of ids, such as "
         "trace_id=tid,duration=took,duration_unit=us. A refusal gives a map to start from.",
     )
-    join_short_ids: bool = option(
-        False, "Join spans whose trace id was cut to its low 64 bits to the trace that has the whole id."
+    operation_names: Literal["templates", "literal"] = option(
+        "templates", "Whether numbers, UUIDs and hashes in an operation's name become {id}, or stay."
+    )
+    join_short_ids: bool | None = option(
+        None,
+        "Join spans whose trace id was cut to its low 64 bits to the trace that has the full id. "
+        "Default: yes, except in TraceVAE's table.",
     )
     split_by: Literal["time", "hash"] = option(
         "time", "How an unsplit export is divided: by each trace's start, or by a seeded hash of its id."
@@ -55,6 +65,9 @@ class TraceOptions(TextOptions):
         "split",
         "A trace whose rows differ in label: is split between the test stores, goes whole to its "
         "strongest label (drop, then latency), or is set aside.",
+    )
+    failed_traces: Literal["drop", "keep"] = option(
+        "drop", "Whether an unlabelled trace with a failed span is set aside, or kept as normal data."
     )
     write_set_aside: bool = option(False, "Write the spans set aside, with reasons, to set_aside.parquet.")
 

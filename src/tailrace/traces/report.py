@@ -8,6 +8,7 @@ from typing import Any
 from tailrace.sdk import Chart, Summary, Table
 from tailrace.sdk.contract import Json
 from tailrace.sdk.summary import Section, label
+from tailrace.traces.analysis.results import blame, from_to
 from tailrace.traces.datasets.service_map import MAX_SERVICES, lay_out
 
 _LABEL_WIDTH = 260
@@ -17,8 +18,9 @@ _LISTED_OPERATIONS = 12
 def report(summary: Summary) -> list[Section]:
     data = summary.chart_data
     return [
+        *(_timeline(data["timeline"]) if data["timeline"] else ()),
         _service_map(data["service_spans"], data["service_calls"]),
-        _latencies(data["operations"], data["store"]),
+        _latencies(data["operations"]),
         _structures(data["structures"], data["store"]),
         _fates(summary),
         *_tables(summary),
@@ -31,6 +33,71 @@ def _number(field: str, **more: Any) -> Json:
 
 def _text(field: str, **more: Any) -> Json:
     return {"field": field, "type": "nominal", **more}
+
+
+def _timeline(timeline: Json) -> Iterator[Chart]:
+    points = [
+        dict(zip(("service", "time", "latency", "errors"), row, strict=True)) for row in timeline["points"]
+    ]
+    services = list(dict.fromkeys(point["service"] for point in points))
+    seconds, incident = timeline["step_seconds"], timeline["incident"]
+    step = f"{seconds // 60:,} min" if seconds >= 60 else f"{seconds} s"
+    time = {"field": "time", "type": "temporal", "scale": {"type": "utc"}, "title": "Time (UTC)"}
+    time["axis"] = {
+        "format": "%H:%M:%S" if seconds < 60 else "%H:%M" if seconds <= 600 else "%b %d %H:%M",
+        "tickCount": 10,
+    }
+    colour = _text(
+        "service",
+        title=None,
+        scale={"domain": services, "scheme": "tableau10"},
+        legend={"orient": "bottom", "columns": 4, "labelLimit": 220},
+    )
+    marks, note = [], "No stretch of this period differs clearly from the rest."
+    if incident:
+        began, ended = incident["began"], incident["ended"]
+        marks.append(
+            {
+                "data": {"values": [{"time": began, "end": ended}]},
+                "mark": {
+                    "type": "rect",
+                    "color": "#d6453d",
+                    "opacity": 0.18,
+                    "stroke": "#d6453d",
+                    "strokeOpacity": 0.5,
+                },
+                "encoding": {"x": time, "x2": {"field": "end"}},
+            }
+        )
+        note = f"The red band differs from the rest of this period: {from_to(began, ended)}; "
+        note += f"{blame(incident['cause'], incident['suspects'])}."
+
+    def chart(field: str, title: str, scale: Json) -> Json:
+        when = {"field": "time", "type": "temporal", "formatType": "utc", "format": "%Y-%m-%d %H:%M:%S"}
+        lines = {
+            "data": {"values": [point for point in points if point[field] is not None]},
+            "mark": {"type": "line", "strokeWidth": 1.4, "point": {"size": 10}},
+            "encoding": {
+                "x": time,
+                "y": _number(field, title=title, scale=scale, axis={"tickCount": 5, "tickMinStep": 1}),
+                "color": colour,
+                "tooltip": [_text("service"), when, _number(field, title=title, format=",")],
+            },
+        }
+        return {"layer": [*marks, lines], "height": 220}
+
+    is_positive = all(point["latency"] != 0 for point in points)
+    latency = chart("latency", "Milliseconds", {"type": "log" if is_positive else "symlog"})
+    yield Chart(
+        "Latency by service", latency, f"The mean time to answer a call, every {step}. {note}", wide=True
+    )
+    if any(point["errors"] for point in points):
+        yield Chart(
+            "Errors by service",
+            chart("errors", "Failed spans", {}),
+            f"Failed spans in every {step}.",
+            wide=True,
+        )
 
 
 def _service_map(spans: dict[str, int], calls: list[tuple[str, str, int]]) -> Chart:
@@ -70,9 +137,9 @@ def _service_map(spans: dict[str, int], calls: list[tuple[str, str, int]]) -> Ch
     return Chart("Service map", chart, note, wide=True)
 
 
-def _latencies(operations: list[Json], store: str) -> Chart:
+def _latencies(operations: list[Json]) -> Chart:
     values = [
-        {"name": f"{row['service']}/{row['operation']}", "figure": figure, "latency": row[f"{key}_latency"]}
+        {"name": row["name"], "figure": figure, "latency": row[key]}
         for row in operations
         for figure, key in (("longest", "max"), ("99th percentile", "p99"), ("median", "p50"))
     ]
@@ -105,7 +172,7 @@ def _latencies(operations: list[Json], store: str) -> Chart:
         ],
         "height": max(80, 20 * len(operations)),
     }
-    note = f"The slowest operations in {store}, on a logarithmic scale."
+    note = "The slowest operations among all spans, on a logarithmic scale."
     return Chart("Latency by operation", chart, note, wide=True)
 
 
@@ -141,9 +208,7 @@ def _fates(summary: Summary) -> Chart:
 def _tables(summary: Summary) -> Iterator[Table]:
     if errors := summary.chart_data.get("errors"):
         failing = [[*row, f"{100 * row[2] / row[3]:.3g} %"] for row in errors]
-        note = "The operations with the most failed spans, in all the stores."
-        if (aside := summary.figures.get("errors", 0) - summary.chart_data["stored_errors"]) > 0:
-            note += f" {aside:,} more failed spans were set aside, and are in all_spans.parquet."
+        note = "The operations with the most failed spans, whether stored or set aside."
         yield Table("Errors", ["Service", "Operation", "Errors", "Spans", "Share"], failing, note)
     rows = [[store, *sizes.values()] for store, sizes in summary.details["stores"].items()]
     yield Table("Stores", ["Store", "Graphs", "Nodes", "Spans"], rows)

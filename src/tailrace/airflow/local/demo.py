@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gzip
 import logging
 import os
+import re
 import time
 from collections.abc import Callable
 from datetime import date
@@ -28,6 +30,8 @@ log = logging.getLogger(__name__)
 
 #: Long past, so that the samples never stand in for the day that a schedule is waiting for.
 DAYS = [date(2026, 12, day) for day in (1, 2, 3)]
+_FIRST_DAY_OF_SPANS = date(2026, 1, 1)
+_EPOCH_SECONDS = re.compile(rb'(?:(?<="startTime":)|(?<="timestamp":)|(?<=TimeUnixNano":"))\d{10}')
 _LOG = "samples/nightly.makeflowlog"
 _TIME_LIMIT = 1800
 _SOURCE, _READER, _TREE = "crawl", "long_words", "samples/crawl"
@@ -73,10 +77,24 @@ def _land(source: Path, target: Location, mark_success: bool) -> None:
     with atomic_folder(target) as folder:
         for file in list_files(source):
             copy_file(file.path, folder / file.name)
+            if source.parent.name == "traces":
+                _move_spans_to_demo_days(folder / file.name)
         if mark_success:
             (folder / "_SUCCESS").touch()
         for file in list_files(folder):
             os.utime(str(file.path), (time.time() - 3600,) * 2)  # They are whole, so no run need wait.
+
+
+def _move_spans_to_demo_days(file: Path) -> None:
+    """Spans of another day than their partition's are a doubt."""
+    shift, is_packed = DAYS[0] - _FIRST_DAY_OF_SPANS, file.suffix == ".gz"
+
+    def later(time: re.Match[bytes]) -> bytes:
+        return b"%d" % (int(time[0]) + int(shift.total_seconds()))
+
+    text = gzip.decompress(file.read_bytes()) if is_packed else file.read_bytes()
+    text = _EPOCH_SECONDS.sub(later, text).replace(str(_FIRST_DAY_OF_SPANS).encode(), str(DAYS[0]).encode())
+    file.write_bytes(gzip.compress(text, mtime=0) if is_packed else text)
 
 
 def run_dags(client: AirflowClient, workspace: Workspace, on_poll: Callable[[], None]) -> dict[RunId, str]:

@@ -8,24 +8,25 @@ from __future__ import annotations
 
 import numpy as np
 
-from tailrace.sdk.arrays import NONE, Array, last_by, scramble
+from tailrace.sdk.arrays import NONE, last_by
 from tailrace.traces.analysis.calls import Calls
 from tailrace.traces.analysis.totals import Totals, pack
+from tailrace.traces.spans import FIRST_START, NO_START
 
 #: Added to a time before its logarithm is taken, since a few microseconds more or less mean nothing.
 TIME_FLOOR_MS = 0.1
-
-
-def tag_of(operations: Array) -> Array:
-    """One of 63 bits. A handler's tag has a bit for each call, so a clear bit shows a missing one."""
-    return 1 << scramble(operations) % 63
+#: The same for a wait in a queue, which is measured between two hosts' clocks.
+QUEUE_FLOOR_MS = 10
 
 
 class Behaviour:
     def __init__(self) -> None:
         self.traces = self.spans = self.orphans = 0
+        self.first_start, self.last_start = NO_START, FIRST_START
         #: By operation and, for a client span, its server's operation.
         self.times = Totals("log", "log_squared", "ms", "trace_ms")
+        #: By the operations of a producer and its consumer.
+        self.waits = Totals("log", "log_squared", "ms", "trace_ms")
         #: By operation.
         self.operations = Totals()
         #: By operation: the errors that began in it, and were not passed up by a child.
@@ -41,6 +42,9 @@ class Behaviour:
         self.traces += len(calls.trace_ids)
         self.spans += len(calls.trace)
         self.orphans += int(calls.is_orphan.sum())
+        starts = calls.trace_starts[calls.trace_starts < NO_START]
+        self.first_start = int(starts.min(initial=self.first_start))
+        self.last_start = int(starts.max(initial=self.last_start))
         self._add_times(calls)
         self._add_errors(calls)
         self._add_calls(calls)
@@ -48,13 +52,17 @@ class Behaviour:
     def _add_times(self, calls: Calls) -> None:
         timed = np.flatnonzero(~np.isnan(calls.own_time))
         own_time, traces = calls.own_time[timed], calls.trace[timed]
-        longest = np.zeros(len(calls.trace_ids))
-        np.maximum.at(longest, traces, calls.duration[timed])
+        longest = calls.longest
         servers = np.append(calls.operation, NONE)[calls.server[timed]]
         log = np.log(own_time + TIME_FLOOR_MS)
         values = {"log": log, "log_squared": log * log, "ms": own_time, "trace_ms": longest[traces]}
         rows = self.times.add(pack(calls.operation[timed], servers), traces, **values)
         self.times.offer_examples(rows, own_time, calls.trace_ids, traces)
+
+        waits, traces, log = calls.waits, calls.trace[calls.queued], np.log(calls.waits + QUEUE_FLOOR_MS)
+        values = {"log": log, "log_squared": log * log, "ms": waits, "trace_ms": longest[traces] + waits}
+        keys = pack(calls.operation[calls.parent[calls.queued]], calls.operation[calls.queued])
+        self.waits.offer_examples(self.waits.add(keys, traces, **values), waits, calls.trace_ids, traces)
 
     def _add_errors(self, calls: Calls) -> None:
         self.operations.add(pack(calls.operation), calls.trace)
@@ -66,7 +74,7 @@ class Behaviour:
 
     def _add_calls(self, calls: Calls) -> None:
         operation, parent, trace = calls.operation, calls.parent, calls.trace
-        handlers = calls.handlers()
+        handlers = calls.handlers
         entries, owners, callees, repeats = (
             handlers.entries,
             handlers.owners,
@@ -80,10 +88,8 @@ class Behaviour:
         self.calls.offer_examples(rows, repeats, calls.trace_ids, trace[owners])
 
         rows = self.handlers.add(pack(caller[entries], operation[entries]), trace[entries])
-        tags = np.zeros(len(parent), np.int64)
-        np.bitwise_or.at(tags, owners, tag_of(callees))
         fewest_calls = -np.bincount(owners, minlength=len(parent))[entries]
-        self.handlers.offer_examples(rows, fewest_calls, calls.trace_ids, trace[entries], tags[entries])
+        self.handlers.offer_examples(rows, fewest_calls, calls.trace_ids, trace[entries], handlers.tags)
 
         remote = entries[parent[entries] != NONE]
         owner = handlers.of_span[parent[remote]]

@@ -10,7 +10,8 @@ from functools import partial
 import numpy as np
 
 from tailrace.sdk.arrays import NONE, Array
-from tailrace.traces.analysis.behaviour import Behaviour, tag_of
+from tailrace.traces.analysis.behaviour import Behaviour
+from tailrace.traces.analysis.calls import tag_of
 from tailrace.traces.analysis.findings import BENIGN, MIN_Z, Finding, Periods, percent, suspects
 from tailrace.traces.analysis.significance import compare_logs, compare_shares, likely_rise
 from tailrace.traces.analysis.totals import pack, unpack, without_last

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -11,62 +11,93 @@ from tailrace.sdk.contract import Verdict
 from tailrace.sdk.meter import Meter
 from tailrace.sdk.storage.locations import Location
 from tailrace.traces.analysis.behaviour import Behaviour
-from tailrace.traces.analysis.call_changes import call_changes, error_changes
+from tailrace.traces.analysis.bursts import Window
 from tailrace.traces.analysis.calls import Operations
+from tailrace.traces.analysis.differences import Difference
 from tailrace.traces.analysis.findings import Finding, Periods
-from tailrace.traces.analysis.ranking import drift_of, rank_services
+from tailrace.traces.analysis.incidents import FEW_TRACES, Watch, find_incident
 from tailrace.traces.analysis.results import ALARM, Comparison, ServiceChange
-from tailrace.traces.analysis.sources import Paths, open_sources
-from tailrace.traces.analysis.time_changes import time_changes
+from tailrace.traces.analysis.sources import Paths, Source, open_sources
 from tailrace.traces.analysis.totals import last_of
 from tailrace.traces.options import TraceOptions
+from tailrace.traces.spans import FIRST_START, LAST_START
 
 _REASONS, _EXAMPLES, _SERVICES_ON_PAGE = 5, 3, 10
 # A reason is listed if it counts at least this share of the service's strongest.
 _MINOR = 0.2
-_FEW_TRACES = 20
+# A window is not reported beside a much larger change of the whole period.
+_WORTH_A_WINDOW = 0.75
 _MANY_ORPHANS = 0.02
 
 
-def compare_periods(before: Paths, after: Paths, options: TraceOptions, meter: Meter) -> Comparison:
-    sources, operations = open_sources(before, after, options), Operations()
-    periods = Periods(Behaviour(), Behaviour(), operations.names)
+def compare_periods(
+    before: Paths, after: Paths, options: TraceOptions, meter: Meter, window: Window | None = None
+) -> Comparison:
+    """`window` is the part of `after` to use. Without, the part that has the change is looked for."""
+    with open_sources(before, after, options, meter) as (earlier, later):
+        later.window, operations = window, Operations()
+        periods = Periods(
+            Behaviour(), Behaviour(), operations.names, earlier.knows_errors and later.knows_errors
+        )
+        for calls in earlier.calls(operations):
+            periods.before.add(calls)
+        watch = Watch(periods.before, len(operations.names))
+        for calls in later.calls(operations):
+            periods.after.add(calls)
+            watch.add(calls)
+        whole = Difference.between(periods)
+        windows = [] if window else watch.bursts.windows()
+        incident = find_incident(periods, windows, operations, earlier.batches, later.batches)
+
+    difference, throughout, unmatched = whole, window is None, _unmatched_share(periods)
+    found = Window(periods.after.first_start, periods.after.last_start + 10**6)
+    if window:
+        found = Window(
+            found.start if window.start == FIRST_START else window.start,
+            found.end if window.end == LAST_START else window.end,
+        )
+    elif incident and incident[1].drift >= _WORTH_A_WINDOW * whole.drift:
+        (found, difference), throughout = incident, False
+    drift = max(difference.drift, unmatched if unmatched > 0.5 else 0)
+    ranked = [_describe(*entry) for entry in difference.ranked]
     sides = periods.before, periods.after
-    for source, behaviour in zip(sources, sides, strict=True):
-        for calls in source.calls(operations, meter):
-            behaviour.add(calls)
-    warnings = [warning for source in sources for warning in source.warnings]
-    findings = [*time_changes(periods), *call_changes(periods)]
-    if all(source.knows_errors for source in sources):
-        findings += error_changes(periods)
-    else:
-        warnings.append("errors were not compared, since a store of format 1 or of TraceVAE's has none.")
-    warnings += [
-        f"{source} has only {side.traces} traces, which can show only a large change."
-        for source, side in zip(sources, sides, strict=True)
-        if side.traces < _FEW_TRACES
-    ]
-    warnings += [
-        f"{side.orphans:,} of the {side.spans:,} spans of {source} have lost their parent, so calls may only "
-        "seem to be missing. Was a service not recorded, or are trace ids cut short (see join_short_ids)?"
-        for source, side in zip(sources, sides, strict=True)
-        if side.orphans > _MANY_ORPHANS * side.spans
-    ]
-    drift, unmatched = drift_of(findings), _unmatched_share(periods)
-    if unmatched > 0.5:
-        drift = max(drift, unmatched)
+    seen = last_of(np.union1d(sides[0].operations.keys, sides[1].operations.keys))
+    unchanged = set(map(periods.service, seen.tolist())) - {change.service for change in ranked}
+    sizes = [{"traces": side.traces, "spans": side.spans} for side in sides]
+    began, ended = found.as_text() if drift >= ALARM and found.start < found.end else (None, None)
+    return Comparison(
+        drift=round(drift, 4),
+        changed=drift >= ALARM,
+        services=[*ranked, *(ServiceChange(service, 0.0, [], []) for service in sorted(unchanged))],
+        before=sizes[0],
+        after=sizes[1],
+        warnings=list(_warnings((earlier, later), periods, unmatched)),
+        began=began,
+        ended=ended,
+        throughout=throughout and drift >= ALARM,
+        cause=difference.cause,
+    )
+
+
+def _warnings(sources: Sequence[Source], periods: Periods, unmatched: float) -> Iterator[str]:
+    for source in sources:
+        yield from source.warnings
+    if not periods.knows_errors:
+        yield "errors were not compared, since a store of format 1 or of TraceVAE's has none."
+    for source, side in zip(sources, (periods.before, periods.after), strict=True):
+        if side.traces < FEW_TRACES:
+            yield f"{source} has only {side.traces} traces, which can show only a large change."
+        if side.orphans > _MANY_ORPHANS * side.spans:
+            yield (
+                f"{side.orphans:,} of the {side.spans:,} spans of {source} have lost their parent, so "
+                "calls may only "
+                "seem to be missing. Was a service not recorded?"
+            )
     if unmatched > 0.25:
-        warnings.append(
+        yield (
             f"{100 * unmatched:.0f} % of the spans are of operations that only one period has. "
             "Are these the same system, and are ids and parameters left out of the operations' names?"
         )
-    ranked = [_describe(*entry) for entry in rank_services(findings)]
-    seen = last_of(np.union1d(sides[0].operations.keys, sides[1].operations.keys))
-    unchanged = set(map(periods.service, seen.tolist()))
-    unchanged -= {change.service for change in ranked}
-    sizes = [{"traces": side.traces, "spans": side.spans} for side in sides]
-    services = [*ranked, *(ServiceChange(service, 0.0, [], []) for service in sorted(unchanged))]
-    return Comparison(round(drift, 4), drift >= ALARM, services, sizes[0], sizes[1], warnings)
 
 
 def _unmatched_share(periods: Periods) -> float:
@@ -100,7 +131,7 @@ def check_day(options: TraceOptions, dataset: Location, earlier: tuple[str, Loca
         for change in comparison.services[:_SERVICES_ON_PAGE]
         if change.score >= 0.01
     ]
-    note = " ".join([f"Compared with {day}. The likeliest cause is first.", *comparison.warnings])
+    note = " ".join([f"Compared with {day}: {comparison.headline()}.", *comparison.warnings])
     tables = [Table("What changed", ["Service", "Score", "Reasons"], rows, note)] if rows else []
     message = " ".join([f"against {day}: {comparison.headline()}.", *(() if rows else comparison.warnings)])
     return Verdict(True, message, {"drift": comparison.drift}, tables)

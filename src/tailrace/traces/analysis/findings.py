@@ -32,6 +32,7 @@ class Periods:
     before: Behaviour
     after: Behaviour
     names: Sequence[Name]
+    knows_errors: bool = True
 
     def service(self, operation: int) -> str:
         return self.names[operation][0]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tailrace.sdk.arrays import NONE, Array, offsets_of, owners, ranges, runs, scramble
-from tailrace.traces.analysis.behaviour import TIME_FLOOR_MS
+from tailrace.traces.analysis.behaviour import QUEUE_FLOOR_MS, TIME_FLOOR_MS
 from tailrace.traces.analysis.calls import Calls, Handlers
 from tailrace.traces.analysis.totals import Totals, last_of, pack, without_last
 
@@ -19,6 +19,9 @@ REASONS = (
     "missing parent",
 )
 MISSING, RARE, REPEATED, NEW_SET, NEW_ENTRY, NO_PARENT = range(6)
+
+#: From these scores on, a trace counts as unusual.
+STRUCTURE_LIMIT, LATENCY_LIMIT = 2.0, 4.0
 
 _BINS_PER_E = 16  # Own times are counted in bins that are about 6 % wide.
 _Z_OF_95_PERCENT = 1.645
@@ -35,10 +38,16 @@ def _shapes(handlers: Handlers, calls: Calls) -> Array:
     return scramble(shapes[handlers.entries]) ^ calls.operation[handlers.entries]
 
 
+def _bins(times: Array, floor: float) -> Array:
+    return np.rint(_BINS_PER_E * np.log1p(times / floor)).astype(np.int64)
+
+
 class NormalCounts:
     def __init__(self) -> None:
         self.traces = 0
         self.times = Totals()  #: By operation and bin of own time.
+        self.waits = Totals()  #: By a consumer's operation and bin of wait.
+        self.links = Totals()  #: By the operations of a client span and its server.
         self.entries = Totals()  #: By a handler's operation.
         self.calls = Totals()  #: By a handler's operation, one that it calls, and how many times it does.
         self.shapes = Totals("operation")
@@ -46,9 +55,15 @@ class NormalCounts:
     def add(self, calls: Calls) -> None:
         self.traces += len(calls.trace_ids)
         timed = np.flatnonzero(~np.isnan(calls.own_time))
-        bins = np.rint(_BINS_PER_E * np.log1p(calls.own_time[timed] / TIME_FLOOR_MS)).astype(np.int64)
-        self.times.add(pack(calls.operation[timed], bins), calls.trace[timed])
-        handlers, operation = calls.handlers(), calls.operation
+        self.times.add(
+            pack(calls.operation[timed], _bins(calls.own_time[timed], TIME_FLOOR_MS)), calls.trace[timed]
+        )
+        queued, clients = calls.queued, np.flatnonzero(calls.server != NONE)
+        self.waits.add(pack(calls.operation[queued], _bins(calls.waits, QUEUE_FLOOR_MS)), calls.trace[queued])
+        self.links.add(
+            pack(calls.operation[clients], calls.operation[calls.server[clients]]), calls.trace[clients]
+        )
+        handlers, operation = calls.handlers, calls.operation
         entries = handlers.entries
         self.entries.add(pack(operation[entries]), calls.trace[entries])
         keys = pack(operation[handlers.owners], handlers.callees, np.minimum(handlers.repeats, 1 << 20))
@@ -62,6 +77,33 @@ def _look_up(keys: Array, values: Array, wanted: Array, absent: float = 0) -> Ar
     return np.where(np.append(keys, NONE)[places] == wanted, np.append(values, absent)[places], absent)
 
 
+class Spreads:
+    """Each operation's median and 95th percentile, which a few anomalies among normal traces hardly move."""
+
+    def __init__(self, times: Totals, floor: float) -> None:
+        starts, sizes = runs(without_last(times.keys))
+        below = offsets_of(times.at(times.keys)["count"].astype(np.int64))
+        spans = below[starts + sizes] - below[starts]
+        median, high = (
+            last_of(times.keys[np.searchsorted(below, below[starts] + np.ceil(share * spans)) - 1])
+            / _BINS_PER_E
+            for share in (0.5, 0.95)
+        )
+        self._floor, self._timed, self._median = floor, without_last(times.keys[starts]), median
+        # A few spans say little about their spread.
+        self._spread = np.maximum((high - median) / _Z_OF_95_PERCENT, _LEAST_SPREAD) + 1 / np.sqrt(spans) / 2
+
+    def rises(self, operations: Array, times: Array) -> Array:
+        """On a logarithmic scale."""
+        return np.log1p(times / self._floor) - _look_up(self._timed, self._median, pack(operations))
+
+    def scores(self, operations: Array, times: Array, trace_times: Array) -> Array:
+        rises = self.rises(operations, times)
+        scores = rises / _look_up(self._timed, self._spread, pack(operations), np.inf)
+        share = (times + self._floor) * -np.expm1(-rises) / np.maximum(trace_times, TIME_FLOOR_MS)
+        return np.maximum(scores, 0) * np.sqrt(np.clip(share / _NOTICEABLE, 0, 1))
+
+
 class Normal:
     def __init__(self, counts: NormalCounts) -> None:
         self._traces = counts.traces
@@ -69,7 +111,8 @@ class Normal:
             counts.entries.keys,
             counts.entries.at(counts.entries.keys)["count"],
         )
-        self._fit_times(counts.times)
+        self.times, self._waits = Spreads(counts.times, TIME_FLOOR_MS), Spreads(counts.waits, QUEUE_FLOOR_MS)
+        self._links = counts.links.keys
         # Sorted keys put the counts of one call together, with the most repeats last.
         keys = counts.calls.keys
         starts, sizes = runs(without_last(keys))
@@ -84,38 +127,24 @@ class Normal:
             np.searchsorted(self._entries, once), minlength=len(self._entries)
         )
 
-    def _fit_times(self, times: Totals) -> None:
-        """The median and the 95th percentile, which a few anomalies among the normal traces hardly move."""
-        starts, sizes = runs(without_last(times.keys))
-        below = offsets_of(times.at(times.keys)["count"].astype(np.int64))
-        spans = below[starts + sizes] - below[starts]
-        median, high = (
-            last_of(times.keys[np.searchsorted(below, below[starts] + np.ceil(share * spans)) - 1])
-            / _BINS_PER_E
-            for share in (0.5, 0.95)
-        )
-        self._timed, self._median = without_last(times.keys[starts]), median
-        # A few spans say little about their spread.
-        self._spread = np.maximum((high - median) / _Z_OF_95_PERCENT, _LEAST_SPREAD) + 1 / np.sqrt(spans) / 2
+    def is_client_of(self, operations: Array, servers: Array) -> Array:
+        return np.isin(pack(operations, servers), self._links)
 
-    def latency_scores(self, calls: Calls, trace_times: Array) -> Array:
-        """For each span, by how many deviations its own time is above its operation's median."""
-        keys, own_time = pack(calls.operation), np.nan_to_num(calls.own_time)
-        median = _look_up(self._timed, self._median, keys)
-        scores = (np.log1p(own_time / TIME_FLOOR_MS) - median) / _look_up(
-            self._timed, self._spread, keys, np.inf
+    def latency_scores(self, calls: Calls, trace_times: Array) -> tuple[Array, Array]:
+        """For each span, by how many deviations its own time and its wait in a queue are above normal."""
+        trace_times, queued = trace_times[calls.trace], calls.queued
+        waits = np.zeros(len(calls.trace))
+        waits[queued] = self._waits.scores(
+            calls.operation[queued], calls.waits, trace_times[queued] + calls.waits
         )
-        share = (own_time - TIME_FLOOR_MS * np.expm1(median)) / np.maximum(
-            trace_times[calls.trace], TIME_FLOOR_MS
-        )
-        return np.maximum(scores, 0) * np.sqrt(np.clip(share / _NOTICEABLE, 0, 1))
+        return self.times.scores(calls.operation, np.nan_to_num(calls.own_time), trace_times), waits
 
     def structure_scores(self, calls: Calls) -> tuple[Array, Array, Array, Array]:
         """All that is odd in the traces: the span, the operation to blame, the reason, and the score.
 
         A score of 3 means that about one normal handler in a thousand is so.
         """
-        handlers, operation = calls.handlers(), calls.operation
+        handlers, operation = calls.handlers, calls.operation
         seen = _look_up(self._entries, self._entry_counts, pack(operation))
         entries, is_known = handlers.entries, seen[handlers.entries] > 0
 

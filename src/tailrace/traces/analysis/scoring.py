@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,21 +12,27 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tailrace.sdk import Summary, write_json
-from tailrace.sdk.arrays import NONE, Array, last_by, lowest_by, records
+from tailrace.sdk.arrays import NONE, Array, last_by, records
 from tailrace.sdk.contract import Json
 from tailrace.sdk.meter import Meter
 from tailrace.sdk.storage.atomic import atomic_folder
 from tailrace.sdk.storage.locations import Location
+from tailrace.traces.analysis.blame import Blame
 from tailrace.traces.analysis.calls import Calls, Operations
-from tailrace.traces.analysis.normal import NEW_SET, REASONS, Normal, NormalCounts
+from tailrace.traces.analysis.normal import (
+    LATENCY_LIMIT,
+    NEW_SET,
+    REASONS,
+    STRUCTURE_LIMIT,
+    Normal,
+    NormalCounts,
+)
 from tailrace.traces.analysis.sources import Paths, open_sources
 from tailrace.traces.layout import SCORES, WORST
 from tailrace.traces.options import TraceOptions
 from tailrace.traces.spans import NO_START, SPAN, Name, bucket_of
 
 VERSION = 1
-#: From these scores on, a trace counts as unusual.
-STRUCTURE_LIMIT, LATENCY_LIMIT = 2.0, 4.0
 
 _LISTED = 20
 _SCHEMA = pa.schema(
@@ -45,20 +50,23 @@ _SCHEMA = pa.schema(
         "severity": pa.float64(),
         "operation": pa.string(),
         "reason": pa.string(),
+        "service": pa.string(),
     },
     {"tailrace_format_version": str(VERSION)},
 )
 
 
 def score_day(normal: Paths, day: Paths, output: Location, options: TraceOptions, meter: Meter) -> Summary:
-    (usual, scored), operations, counts = open_sources(normal, day, options), Operations(), NormalCounts()
-    for calls in replace(usual, only_normal=True).calls(operations, meter):
-        counts.add(calls)
-    model, figures, worst = Normal(counts), Counter[str](), _SCHEMA.empty_table()
-    with atomic_folder(output) as folder:
+    operations, counts = Operations(), NormalCounts()
+    with open_sources(normal, day, options, meter) as (usual, scored), atomic_folder(output) as folder:
+        usual.only_normal = True
+        for calls in usual.calls(operations):
+            counts.add(calls)
+        model, figures, worst = Normal(counts), Counter[str](), _SCHEMA.empty_table()
+        blame = Blame(model, scored.calls(operations), operations)
         with pq.ParquetWriter(Path(folder, SCORES), _SCHEMA, compression="zstd") as writer:
-            for calls in scored.calls(operations, meter):
-                table = _score(model, calls, operations.names)
+            for calls in scored.calls(operations):
+                table = _score(model, blame, calls, operations.names)
                 writer.write_table(table)
                 figures.update(_count(table))
                 order = [("severity", "descending"), ("trace_id", "ascending")]
@@ -99,8 +107,8 @@ def _highest(groups: Array, values: Array, count: int) -> tuple[Array, Array]:
     return highest, np.append(best, NONE)[last_by(groups[best], count)]
 
 
-def _structure(model: Normal, calls: Calls) -> tuple[Array, Array, Array]:
-    """Each trace's score, the operation to blame, and the reason."""
+def _structure(model: Normal, calls: Calls) -> tuple[Array, Array, Array, Array]:
+    """Each trace's score, its oddest handler, the operation that is odd there, and the reason."""
     spans, blamed, reasons, scores = model.structure_scores(calls)
     highest, best = _highest(calls.trace[spans], scores, len(calls.trace_ids))
     # For a new set of calls, the one call that is least usual there tells more than the handler's name.
@@ -108,26 +116,27 @@ def _structure(model: Normal, calls: Calls) -> tuple[Array, Array, Array]:
     least_usual = np.append(single, NONE)[_highest(spans[single], scores[single], len(calls.trace))[1]][spans]
     better = np.flatnonzero((reasons == NEW_SET) & (least_usual != NONE))
     blamed[better], reasons[better] = blamed[least_usual[better]], reasons[least_usual[better]]
-    return highest, np.append(blamed, NONE)[best], np.append(reasons, NONE)[best]
+    handlers, operations, reasons = (np.append(column, NONE)[best] for column in (spans, blamed, reasons))
+    return highest, handlers, operations, reasons
 
 
-def _score(model: Normal, calls: Calls, names: Sequence[Name]) -> pa.Table:
-    count = len(calls.trace_ids)
-    longest, _ = _highest(calls.trace, np.nan_to_num(calls.duration), count)
-    latency, slowest = _highest(calls.trace, model.latency_scores(calls, longest), count)
-    slow = np.append(calls.operation, NONE)[slowest]
-    structure, odd, reasons = _structure(model, calls)
+def _score(model: Normal, blame: Blame, calls: Calls, names: Sequence[Name]) -> pa.Table:
+    count, longest, starts = len(calls.trace_ids), calls.longest, calls.trace_starts
+    own_times, waits = model.latency_scores(calls, longest)
+    latency, slowest = _highest(calls.trace, np.maximum(own_times, waits), count)
+    is_queued = np.append(waits > own_times, False)[slowest]
+    slow = np.where(is_queued, calls.operation[slowest], blame.for_slow(calls, slowest))
+    structure, handlers, odd, reasons = _structure(model, calls)
     severities = structure / STRUCTURE_LIMIT, latency / LATENCY_LIMIT
     is_structure = severities[0] > severities[1]
-    starts = lowest_by(calls.trace, calls.start, count)
 
-    def named(operations: Array) -> pa.Array:
+    def named(operations: Array, parts: int = 2) -> pa.Array:
         used, places = np.unique(operations, return_inverse=True)
-        texts = [None if code == NONE else "/".join(names[code]) for code in used.tolist()]
+        texts = [None if code == NONE else "/".join(names[code][:parts]) for code in used.tolist()]
         return pa.array(texts, pa.string()).take(places)
 
     def worded(codes: Array) -> pa.Array:
-        return pa.array([*REASONS, "slow"]).take(pa.array(codes, mask=codes == NONE))
+        return pa.array([*REASONS, "slow", "wait in a queue"]).take(pa.array(codes, mask=codes == NONE))
 
     columns = [
         calls.trace_ids.astype(">i8").tobytes().hex(" ", 16).split(),
@@ -142,7 +151,8 @@ def _score(model: Normal, calls: Calls, names: Sequence[Name]) -> pa.Table:
         named(slow),
         np.maximum(*severities),
         named(np.where(is_structure, odd, slow)),
-        worded(np.select([is_structure, slow != NONE], [reasons, len(REASONS)], NONE)),
+        worded(np.select([is_structure, slow != NONE], [reasons, len(REASONS) + is_queued], NONE)),
+        named(np.where(is_structure, blame.for_odd(calls, handlers, odd, reasons), slow), parts=1),
     ]
     # In an order that does not depend on how the traces were divided into batches.
     high, low = calls.trace_ids.T

@@ -1,69 +1,53 @@
-"""From the profiles that writing the stores gave: the latency ranges, and a run's summary."""
+"""From what writing the stores gave: the latency ranges, and a run's summary."""
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 
 from tailrace.sdk import Summary
 from tailrace.sdk.contract import Json
 from tailrace.traces.ids.yaml_files import Ranges
-from tailrace.traces.spans import Name
-
-_CHARTED_OPERATIONS = 20
-
-
-def latency_ranges(profiles: Mapping[str, Json]) -> Ranges:
-    """Each operation's range, from the first of the stores that has it."""
-    rows = (row for profile in reversed(list(profiles.values())) for row in profile["operations"])
-    return {row["id"]: _latency_range(row) for row in rows}
+from tailrace.traces.spans import REASONS
+from tailrace.traces.store.writer import Profile
 
 
-def _latency_range(row: Json) -> dict[str, float]:
-    # The model divides by the deviation, so with 0 any other latency would be 100,000 times too far out.
-    spread = row["std_latency"] or max(abs(row["mean_latency"]), 1.0)
-    return {"mean": row["mean_latency"], "p99": row["p99_latency"], "std": spread}
+def latency_ranges(profiles: Mapping[str, Profile]) -> Ranges:
+    """Each operation's range, from the first of the stores that has a timed span of it."""
+    ranges: Ranges = {}
+    for profile in reversed(list(profiles.values())):
+        for row in profile.operations[["id", "mean_latency", "p99_latency", "std_latency"]]:
+            id_, mean, p99, spread = row.item()
+            if math.isnan(mean):
+                ranges.setdefault(id_, {"mean": 0.0, "p99": 0.0, "std": 1.0})
+            else:
+                # The model divides by the deviation, so 0 would put any other latency far too far out.
+                ranges[id_] = {"mean": mean, "p99": p99, "std": spread or max(mean, 1.0)}
+    return ranges
 
 
-def summarise(profiles: Mapping[str, Json], spans_in: int, set_aside: Mapping[str, int]) -> Summary:
-    sizes = {store: {key: p[key] for key in ("graphs", "nodes", "spans")} for store, p in profiles.items()}
-    operations = {row["id"]: row["service"] for p in profiles.values() for row in p["operations"]}
-    calls: Counter[tuple[str, str]] = Counter()
-    service_spans: Counter[str] = Counter()
-    spans: Counter[Name] = Counter()
-    errors: Counter[Name] = Counter()
-    for profile in profiles.values():
-        calls.update({(caller, callee): count for caller, callee, count in profile["service_calls"]})
-        for row in profile["operations"]:
-            service_spans[row["service"]] += row["spans"]
-            spans[row["service"], row["operation"]] += row["spans"]
-            errors[row["service"], row["operation"]] += row["errors"]
-    largest = max(profiles, key=lambda store: profiles[store]["graphs"])
-    slowest = sorted(profiles[largest]["operations"], key=lambda row: -row["p99_latency"])
+def summarise(profiles: Mapping[str, Profile], spans_in: int, counts: Counter[str], traffic: Json) -> Summary:
+    """`traffic` is the chart data of all spans."""
+    sizes = {store: profile.sizes for store, profile in profiles.items()}
+    largest = max(sizes, key=lambda store: sizes[store]["graphs"])
     stored = sum(size["spans"] for size in sizes.values())
-    empty = [store for store in ("train", "val", "test") if store in sizes and not sizes[store]["graphs"]]
     return Summary(
         unit="spans",
         rows_in=spans_in,
         rows_out=stored,
-        set_aside=set_aside,
+        set_aside={reason: counts[reason] for reason in REASONS},
         figures={
             "graphs": sum(size["graphs"] for size in sizes.values()),
             "spans_stored": stored,
-            "services": len(set(operations.values())),
-            "operations": len(operations),
+            "services": len(traffic["service_spans"]),
+            "operations": traffic["operation_count"],
+            "orphans": counts["orphans"],
+            "errors": counts["errors"],
+            "traces": counts["traces"],
+            "spans": spans_in - counts["duplicate"],
         },
-        details={"stores": sizes},
-        warnings=[f"no graph went to {' or '.join(empty)}."] if empty else [],
-        chart_data={
-            "store": largest,
-            "operations": slowest[:_CHARTED_OPERATIONS],
-            "errors": [
-                [*name, count, spans[name]] for name, count in (+errors).most_common(_CHARTED_OPERATIONS)
-            ],
-            "stored_errors": errors.total(),
-            "structures": profiles[largest]["structures"],
-            "service_spans": dict(service_spans.most_common()),
-            "service_calls": [[*pair, count] for pair, count in calls.most_common()],
-        },
+        details={"stores": sizes}
+        | {name: counts[name] for name in ("orphans", "mixed_label_traces", "untimed")},
+        chart_data=traffic | {"store": largest, "structures": profiles[largest].structures},
     )

@@ -143,10 +143,18 @@ def _children(trees: SpanTrees) -> tuple[Array, Array]:
 
 
 def add_latencies(nodes: Array, durations: Array) -> None:
-    starts = offsets_of(nodes["span_count"])[:-1]
-    nodes["max_latency"] = np.maximum.reduceat(durations, starts)
-    nodes["min_latency"] = np.minimum.reduceat(durations, starts)
-    nodes["avg_latency"] = _running_means(durations, starts, nodes["span_count"])
+    """Untimed spans are left out. A node that has no others gets NaN."""
+    counts, is_timed = nodes["span_count"], ~np.isnan(durations)
+    starts = offsets_of(counts)[:-1]
+    nodes["max_latency"] = np.fmax.reduceat(durations, starts)
+    nodes["min_latency"] = np.fmin.reduceat(durations, starts)
+    if not is_timed.all():
+        counts = np.add.reduceat(is_timed.astype(np.int64), starts)
+        starts, durations = (
+            np.where(counts, offsets_of(counts)[:-1], -1),
+            np.append(durations[is_timed], np.nan),
+        )
+    nodes["avg_latency"] = _running_means(durations, starts, counts)
 
 
 def _running_means(durations: Array, starts: Array, counts: Array) -> Array:

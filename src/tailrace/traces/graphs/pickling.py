@@ -162,6 +162,11 @@ def _graph_record(store: str) -> _Record:
     return _Record([*graph, pickle.STOP])
 
 
+def _or_zero(latencies: Array) -> Array:
+    """The model cannot take the NaN of an untimed span."""
+    return np.where(np.isnan(latencies), 0, latencies)
+
+
 def pickle_graphs(forest: Forest, store: str) -> Iterator[bytes]:
     """Each graph's pickle. The store's name decides whether it is marked as an anomaly."""
     graphs, nodes, spans = forest.graphs, forest.nodes, forest.spans
@@ -175,14 +180,14 @@ def pickle_graphs(forest: Forest, store: str) -> Iterator[bytes]:
         node_memo=memo,
         spans_memo=memo + 1,
         children_memo=memo + 2,
-        **{name: nodes[name] for name in _NODE_FIELDS},
+        **{name: _or_zero(nodes[name]) if name in _LATENCIES else nodes[name] for name in _NODE_FIELDS},
     )
     span_records = _SPAN.fill(
         len(spans),
         forest.span_bounds(),
         list_memo=np.repeat(memo + 1, nodes["span_count"]),
         span_id=spans["span_id"],
-        duration=spans["duration"],
+        duration=_or_zero(spans["duration"]),
         **_calendar_fields(spans["start"]),
     )
     fields = {name: graphs[name] for name in _GRAPH_FIELDS}

@@ -12,11 +12,11 @@ from tailrace.sdk.arrays import Array, last_by, lowest_by, records
 from tailrace.traces.ids.vocabulary import USAGE
 from tailrace.traces.layout import NORMAL, TRAIN, UNSPLIT
 from tailrace.traces.options import TraceOptions
-from tailrace.traces.spans import MERGED_AWAY, number_traces, trace_hash
+from tailrace.traces.spans import FAILED, MERGED_AWAY, number_traces, trace_hash
 
 #: The cut times are exact up to this many traces, and come from a sample of this size beyond.
 SAMPLE_TRACES = 100_000
-SAMPLED = np.dtype([("hash", "i8"), ("start", "i8")])
+SAMPLED = np.dtype([("hash", "i8"), ("start", "i8"), ("is_normal", "?")])
 
 _FIRST_RANK, _LAST_RANK = -(2**63), 2**63 - 1
 _HASH_RANKS = 2**62
@@ -28,14 +28,29 @@ class Splitter:
 
     options: TraceOptions
     cuts: Sequence[int]
+    fills_test: bool = True  #: False where the test stores are kept for a day to score.
 
     @classmethod
-    def fit(cls, options: TraceOptions, sample: Array) -> Splitter:
-        shares = 1 - options.val_share - options.test_share, 1 - options.test_share
-        if options.split_by == "hash":
-            return cls(options, [int(round(share, 9) * _HASH_RANKS) - 1 for share in shares])
-        starts = [_FIRST_RANK, *np.sort(sample["start"]).tolist()]
-        return cls(options, [starts[math.ceil(round(share * len(sample), 6))] for share in shares])
+    def fit(cls, options: TraceOptions, sample: Array, *, fills_test: bool = True) -> Splitter:
+        test_share = options.test_share if fills_test else 0
+        shares = [round(share, 9) for share in (1 - options.val_share - test_share, 1 - test_share)]
+        starts = np.sort(sample["start"][sample["is_normal"]]).tolist()
+
+        def cut(share: float) -> int:
+            if share <= 0 or not starts:
+                return _FIRST_RANK
+            if share == 1:  # A store with no share gets nothing, not even what is later than the sample.
+                return _LAST_RANK - 1
+            if options.split_by == "hash":
+                return int(share * _HASH_RANKS) - 1
+            return int(starts[max(math.ceil(round(share * len(starts), 6)), 1) - 1])
+
+        return cls(options, [cut(shares[0]), cut(shares[1]) if fills_test else _LAST_RANK - 1], fills_test)
+
+    @property
+    def only_tests(self) -> bool:
+        """All goes to test, because the options say so or because no trace is normal."""
+        return self.cuts[-1] == _FIRST_RANK
 
     def split(self, spans: Array, trace_starts: Array) -> Array:
         return np.searchsorted(self.cuts, _ranks(self.options, spans, trace_starts))
@@ -74,9 +89,11 @@ def _rank_traces(options: TraceOptions, spans: Array) -> tuple[Array, Array]:
     traces, count = number_traces(spans)
     starts, is_normal = lowest_by(traces, spans["start"], count), spans["label"] == NORMAL
     examples = spans.take(last_by(traces, count))
-    sample = records(SAMPLED, count, hash=trace_hash(examples), start=starts)
+    is_odd = ~is_normal | ((spans["flags"] & FAILED != 0) & (options.failed_traces == "drop"))
+    sample = records(SAMPLED, count, hash=trace_hash(examples), start=starts, is_normal=True)
+    sample["is_normal"][traces[is_odd]] = False
     ranks = np.where(is_normal, _ranks(options, examples, starts)[traces], _LAST_RANK)
-    return ranks, sample.compress(examples["label"] == NORMAL)
+    return ranks, sample
 
 
 def join_samples(samples: Sequence[Array]) -> Array:
@@ -84,4 +101,5 @@ def join_samples(samples: Sequence[Array]) -> Array:
     joined = np.concatenate(samples)
     hashes, traces = np.unique(joined["hash"], return_inverse=True)
     starts = lowest_by(traces, joined["start"], len(hashes))
-    return records(SAMPLED, len(hashes), hash=hashes, start=starts)[:SAMPLE_TRACES]
+    is_normal = lowest_by(traces, joined["is_normal"], len(hashes))
+    return records(SAMPLED, len(hashes), hash=hashes, start=starts, is_normal=is_normal)[:SAMPLE_TRACES]

@@ -6,7 +6,6 @@ No step here depends on the order of the records.
 from __future__ import annotations
 
 import math
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -14,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from tailrace.sdk.arrays import NONE, Array, scramble
-from tailrace.sdk.arrow import find_pairs, number_pairs
+from tailrace.sdk.arrays import Array
+from tailrace.sdk.arrow import number_pairs
 from tailrace.traces.spans import (
     CLIENT,
     ENDPOINT_PARTS,
@@ -79,19 +78,12 @@ class _Part:
         self.flags |= part.flags
 
 
-def apply_zipkin_rules(
-    spans: Array, traces: Array, names: Sequence[Name], code_of: Callable[[Name], int]
-) -> None:
-    """Change `spans` so that each Zipkin span is one record with an id of its own.
+def merge_parts(spans: Array, traces: Array, names: Sequence[Name], code_of: Callable[[Name], int]) -> Array:
+    """Make each Zipkin span one record, and give its other records the flag MERGED_AWAY.
 
-    The other records of a span get the flag MERGED_AWAY. `code_of` numbers a name that two parts make up.
+    `code_of` numbers a name that two parts make up. Returns each span's rank among those that have its id
+    and are on its side, client or server.
     """
-    ranks = _merge_parts(spans, traces, names, code_of)
-    _separate_ids(spans, traces, names, ranks)
-
-
-def _merge_parts(spans: Array, traces: Array, names: Sequence[Name], code_of: Callable[[Name], int]) -> Array:
-    """Returns each span's rank among those that have its id and are on its side, client or server."""
     rows = np.flatnonzero(spans["flags"] & ZIPKIN)
     flags = spans["flags"][rows]
     groups, count = number_pairs(traces[rows], spans["span_id"][rows])
@@ -150,32 +142,3 @@ def _merged(parts: list[_Part]) -> list[_Part]:
         for span in servers:
             span.flags |= SHARED
     return spans
-
-
-def _separate_ids(spans: Array, traces: Array, names: Sequence[Name], ranks: Array) -> None:
-    """Put each server beneath its client, give spans that share an id new ones, and move their children."""
-    ids, parents, flags = spans["span_id"], spans["parent_id"], spans["flags"]
-    is_kept, is_shared = flags & MERGED_AWAY == 0, flags & SHARED != 0
-    clients = np.flatnonzero(is_kept & ~is_shared)
-    is_server = is_kept & is_shared & (find_pairs((traces[clients], ids[clients]), (traces, ids)) != NONE)
-    moves = is_server | (ranks > 0)
-    if not moves.any():
-        return
-    # By name, not by id, so that a new span id is the same under any numbering of the services.
-    services = np.array([zlib.crc32(service.encode()) for service, _ in names])[spans["name"]]
-    salts = (2 * ranks + ~is_shared) << 32
-    new_ids = np.where(moves, scramble(scramble(ids) ^ services ^ salts), ids)
-
-    # `find_pairs` finds the last match, so servers come after clients, and the first of each side last.
-    holders = np.flatnonzero(is_kept & (flags & ZIPKIN != 0))
-    holders = holders[np.lexsort((-ranks[holders], is_server[holders]))]
-    hosts = scramble(services) ^ (spans["endpoint"] & ~ENDPOINT_PARTS[-1])
-    new_parents = parents.copy()
-    # A child goes to the span on its own host, or else in its own service, or else to the first server.
-    for key in (np.zeros_like(hosts), services, hosts):
-        among = traces[holders], scramble(ids[holders]) ^ key[holders]
-        found = find_pairs(among, (traces, scramble(parents) ^ key))
-        is_found = (found != NONE) & (parents != 0)
-        new_parents[is_found] = new_ids[holders[found[is_found]]]
-    parents[:] = np.where(is_server, ids, new_parents)
-    ids[:] = new_ids

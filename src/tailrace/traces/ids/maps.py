@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from tailrace.sdk.storage.locations import Location
@@ -44,9 +44,21 @@ class IdMaps:
         """With new names numbered on from the largest id, in the order given."""
         return IdMaps(_extended(self.services, services), _extended(self.operations, operations))
 
+    def blanked(self, services: Collection[int], operations: Collection[int]) -> IdMaps:
+        """With the names of these ids forgotten. The ids stay taken."""
+        return IdMaps(_blanked(self.services, services), _blanked(self.operations, operations))
+
+    def with_blanks_of(self, other: IdMaps) -> IdMaps:
+        blanks = (
+            {id_ for name, id_ in ids.items() if name[:1] == "#" and name == f"#{id_}"}
+            for ids in vars(other).values()
+        )
+        return self.blanked(*blanks)
+
     def joined(self, other: IdMaps) -> IdMaps | None:
         """Both sets of maps as one, unless they give a name two ids or an id to different names."""
-        pairs = (self.services, other.services), (self.operations, other.operations)
+        mine, others = self.with_blanks_of(other), other.with_blanks_of(self)
+        pairs = (mine.services, others.services), (mine.operations, others.operations)
         if any(_disagree(ours, theirs) for ours, theirs in pairs):
             return None
         return IdMaps(*(ours | theirs for ours, theirs in pairs))
@@ -61,6 +73,10 @@ class Names:
     def of(self, service_id: int, operation_id: int) -> Name:
         service = self._services.get(service_id, f"#{service_id}")
         return service, self._operations.get(operation_id, f"#{operation_id}").removeprefix(f"{service}/")
+
+
+def _blanked(ids: dict[str, int], forgotten: Collection[int]) -> dict[str, int]:
+    return {f"#{id_}" if id_ in forgotten else name: id_ for name, id_ in ids.items()} if forgotten else ids
 
 
 def _extended(ids: Mapping[str, int], names: Iterable[str]) -> dict[str, int]:

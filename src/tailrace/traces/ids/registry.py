@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,9 +11,9 @@ from tailrace.sdk import InputError
 from tailrace.sdk.storage.atomic import update_file
 from tailrace.sdk.storage.locations import Location, list_files, list_folders
 from tailrace.sdk.threads import map_ordered
-from tailrace.traces.ids.maps import IdMaps, add_names
+from tailrace.traces.ids.maps import IdMaps, add_names, operation_key
 from tailrace.traces.ids.yaml_files import format_map
-from tailrace.traces.layout import ID_MANAGER, OPERATION_IDS, SERVICE_IDS
+from tailrace.traces.layout import ID_MANAGER, OPERATION_IDS, SERVICE_IDS, STORES, store_path
 from tailrace.traces.spans import Name
 
 REGISTRY = "ids.json"
@@ -62,11 +62,50 @@ def register_names(
         kept, warnings = _restored(path, content, versions)
         ids, agrees = add_names(kept, given, names)
         outcome = ids, warnings + [OWN_IDS] * (not agrees)
-        stored = ids if agrees or kept is None else kept
-        return json.dumps({"version": VERSION, **vars(stored)}, indent=1).encode()
+        return _as_json(ids if agrees or kept is None else kept)
 
     update_file(path, change)
     return outcome
+
+
+def forget(state: Location, remaining: Sequence[Location]) -> None:
+    """Blank the names that none of the `remaining` datasets uses. Their numbers are never given out again."""
+    path = state / REGISTRY
+    if not path.is_file():
+        return
+    used = {name for dataset in remaining for name in _names_used(dataset)}
+    kept = {"", *(service for service, _ in used)}, {"", *map(operation_key, used)}
+
+    def change(content: bytes | None) -> bytes:
+        if (ids := _parse(path, content)) is None:
+            raise InputError(
+                path, "the workspace's ids are damaged. Remove this file, and the next run rebuilds it."
+            )
+        pairs = zip((ids.services, ids.operations), kept, strict=True)
+        return _as_json(
+            ids.blanked(*(set(own.values()) - {own.get(name) for name in names} for own, names in pairs))
+        )
+
+    update_file(path, change)
+
+
+def lists_forgotten_names(state: Location, dataset: Location) -> bool:
+    """A dataset's id maps list all that its feed knew then, so such a name stays until it is remade."""
+    path, own = state / REGISTRY, IdMaps.find(dataset / ID_MANAGER)
+    ids = _parse(path, path.read_bytes()) if path.is_file() else None
+    return bool(ids and own and own.with_blanks_of(ids) != own)
+
+
+def _names_used(dataset: Location) -> Iterator[Name]:
+    from tailrace.traces.store.spans_of import header_of, read_spans
+
+    for file in (store_path(dataset, store) for store in STORES):
+        for batch in read_spans(file, only_graphs=header_of(file).only_graphs) if file.is_file() else ():
+            yield from batch.names
+
+
+def _as_json(ids: IdMaps) -> bytes:
+    return json.dumps({"version": VERSION, **vars(ids)}, indent=1).encode()
 
 
 def _parse(path: Location, content: bytes | None) -> IdMaps | None:

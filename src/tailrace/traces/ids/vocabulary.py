@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import repeat
 
 import numpy as np
@@ -27,21 +28,23 @@ class Vocabulary:
     """The ids of each name. Both are NONE for a name whose spans are set aside."""
 
     names: Sequence[Name]
-    codes: Mapping[Name, int]
     service_ids: Array
     operation_ids: Array
 
     @classmethod
     def numbered(cls, names: Sequence[Name], ids: IdMaps, admitted: Sequence[bool]) -> Vocabulary:
-        pairs = [
+        pairs = (
             (ids.services[name[0]], ids.operations[operation_key(name)]) if is_admitted else (NONE, NONE)
             for name, is_admitted in zip(names, admitted, strict=True)
-        ]
-        return cls(
-            names,
-            {name: code for code, name in enumerate(names)},
-            *np.array(pairs, np.int64).reshape(-1, 2).T,
         )
+        return cls(names, *np.fromiter(pairs, np.dtype((np.int64, 2)), len(names)).T)
+
+    def code_of(self, name: Name) -> int:
+        return self._codes[name]
+
+    @cached_property
+    def _codes(self) -> dict[Name, int]:
+        return {name: code for code, name in enumerate(self.names)}
 
 
 class NameCodes:
@@ -79,19 +82,25 @@ def describe_counts(counts: Counter[str], limit: int = 5) -> str:
     return listed + (f" and {len(counts) - limit:,} more" if len(counts) > limit else "")
 
 
+def _plain_spelling(name: Name) -> tuple[str, ...]:
+    return tuple(unicodedata.normalize("NFKC", part).casefold().strip(" \t.") for part in name)
+
+
 def name_warnings(names: Sequence[Name]) -> list[str]:
     warnings = []
-    keys = Counter(map(operation_key, names))
+    # Only a slash in a service's name can make two keys equal.
+    keys = Counter(map(operation_key, names if any("/" in service for service, _ in names) else ()))
     if shared := [key for key, count in keys.items() if count > 1]:
         warnings.append(
             f"different services' operations share a key, and so an id: {', '.join(map(shown, shared[:5]))}. "
             "Take the slash out of the service's name to keep them apart."
         )
-    spellings: dict[tuple[str, ...], list[str]] = {}
-    for name in names:
-        plain = tuple(unicodedata.normalize("NFKC", part).casefold().strip(" \t.") for part in name)
-        spellings.setdefault(plain, []).append(operation_key(name))
-    if alike := [" and ".join(map(shown, group[:2])) for group in spellings.values() if len(group) > 1]:
+    hashes = np.fromiter((hash(_plain_spelling(name)) for name in names), np.int64, len(names))
+    _, groups, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
+    spellings: dict[int, list[str]] = {}
+    for index in np.flatnonzero(sizes[groups] > 1).tolist():
+        spellings.setdefault(groups[index], []).append(operation_key(names[index]))
+    if alike := [" and ".join(map(shown, group[:2])) for group in spellings.values()]:
         warnings.append(
             f"names that differ only in spelling are different operations: {', '.join(alike[:5])}."
         )

@@ -21,7 +21,11 @@ _MAX_REPLY_CHARACTERS = 4096
 _FRAME_START = re.compile(rb'[\x00-\x07]...(\x28\xb5\x2f\xfd|\{["}]|\n[^\x00])', re.DOTALL)
 # A bracket alone could begin a title row.
 _JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([\[\]{]|$))')
-_LOGGED_SPANS = re.compile(r'\{"resource(Spans)?": ?[\[{]|^\{\s+"name": .*\s+"context": \{', re.MULTILINE)
+_LOGGED_SPANS = re.compile(
+    r'\{"resource(Spans|_spans)?": ?[\[{]|^\{\s+"name": .*\s+"context": \{'
+    r'|\{\s*"Name":.{0,999}\s*"SpanContext":',
+    re.MULTILINE,
+)
 _SPAN_WORDS = re.compile(r"trace[ _-]?id|resource_?(spans|metrics|logs)", re.IGNORECASE)
 _ERROR_WORDS = re.compile(
     r"not found|error|invalid|timeout|timed out|unauthori|forbidden|gateway|unavailable|too many",

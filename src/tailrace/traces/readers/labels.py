@@ -26,23 +26,23 @@ _HALVES = ["traceIdHigh", "traceIdLow"]
 
 
 class Labels:
-    """`seen` says which of the labelled traces `apply` has met."""
+    """`missed` says which of the labelled anomalies `apply` has not met."""
 
     def __init__(self, paths: Sequence[Location], options: TraceOptions) -> None:
         labelled = _read_labels(paths, options)
         hashes = trace_hash(labelled)
         order = np.argsort(hashes)
         self._labelled, self._hashes = labelled[order], hashes[order]
-        self.seen = np.zeros(len(order), bool)
+        self.missed = self._labelled["label"] != NORMAL
 
     def apply(self, spans: Array) -> None:
-        if not len(self.seen):
+        if not len(self.missed):
             return
-        places = np.searchsorted(self._hashes, trace_hash(spans)) % len(self.seen)
+        places = np.searchsorted(self._hashes, trace_hash(spans)) % len(self.missed)
         found = self._labelled.take(places)
         named = (found["trace_high"] == spans["trace_high"]) & (found["trace_low"] == spans["trace_low"])
         spans["label"][named] = found["label"][named]
-        self.seen[places[named]] = True
+        self.missed[places[named]] = False
 
 
 def _read_labels(paths: Sequence[Location], options: TraceOptions) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -22,12 +23,17 @@ _MEMORY_PER_SPAN = 900
 _SMALL_WINDOW, _FEW_WINDOWS = 1 << 16, 32
 
 
+def as_names(pairs: list[list[str]]) -> list[Name]:
+    """Names from JSON. The list is emptied meanwhile, since a million names take much memory twice."""
+    pairs.reverse()
+    return [(sys.intern(pair[0]), pair[1]) for pair in (pairs.pop() for _ in range(len(pairs)))]
+
+
 def join_names(indexes: Sequence[RecordFile]) -> tuple[list[Name], Sources]:
     """Each read shard has numbered the names in its own way."""
     codes = NameCodes()
     sources = [
-        (index.notes["chunks"], codes.codes_of(list(map(tuple, index.notes["names"]))).tolist())
-        for index in indexes
+        (index.notes["chunks"], codes.codes_of(as_names(index.notes["names"])).tolist()) for index in indexes
     ]
     return codes.names, sources
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
 from tailrace.sdk import Job, Summary
-from tailrace.sdk.contract import Json, Results
+from tailrace.sdk.contract import Results
+from tailrace.sdk.doubts import Doubt
 from tailrace.sdk.storage.atomic import copy_file
 from tailrace.traces.datasets.profiles import latency_ranges, summarise
+from tailrace.traces.datasets.tables import write_totals
 from tailrace.traces.ids.maps import IdMaps
 from tailrace.traces.ids.yaml_files import Ranges, are_placeholders, read_ranges, write_ranges
 from tailrace.traces.layout import (
@@ -17,46 +18,64 @@ from tailrace.traces.layout import (
     LATENCY_RANGES,
     STATUS_IDS,
     STORES,
+    TABLES,
     Destination,
     SideFiles,
-    assign_splits,
-    is_side_file,
 )
 from tailrace.traces.options import TraceOptions
-from tailrace.traces.spans import REASONS
-from tailrace.traces.stages.losses import count_spans, loss_warnings, short_id_advice
+from tailrace.traces.stages.input_doubts import hidden_files, outside_period, unmatched_labels
+from tailrace.traces.stages.losses import (
+    count_spans,
+    loss_doubts,
+    loss_warnings,
+    no_graph_left,
+    reasons_on_purpose,
+)
 from tailrace.traces.stages.numbering import Numbering
+from tailrace.traces.stages.reading import Gaps
 from tailrace.traces.stages.record_files import RecordFile
+from tailrace.traces.stages.storing import load_profile
+from tailrace.traces.store.writer import Profile
 
 
 def finish(job: Job[TraceOptions], results: Results, destination: Destination) -> Summary:
-    numbering = Numbering.load(job, results["build"][0]["numbering"])
+    numbering, options = Numbering.load(job, results["build"][0]["numbering"]), job.options
     files = {store: name for result in results["store"] for store, name in result["profiles"].items()}
-    profiles = {store: RecordFile(job, files[store]).notes for store in STORES if store in files}
-    warnings = [*numbering.warnings, *_write_id_manager(job, destination, numbering.ids, profiles)]
-    counts = count_spans(results)
-    summary = summarise(
-        {destination.stores[store]: profile for store, profile in profiles.items()},
-        sum(result["spans"] for result in results["read"]),
-        {reason: counts[reason] for reason in REASONS},
-    )
-    tallies = {name: counts[name] for name in ("orphans", "mixed_label_traces", "untimed")}
+    profiles = {store: load_profile(job, files[store]) for store in STORES if store in files}
+    traffic, counts, gaps = RecordFile(job, files[TABLES]), count_spans(results), Gaps(results["read"])
+    if destination.has_tables:
+        edges = {store: profile.edges for store, profile in profiles.items()}
+        write_totals(
+            job.output, traffic.read("operations"), traffic.read("edges"), numbering.vocabulary(), edges
+        )
+    named = {destination.stores[store]: profile for store, profile in profiles.items()}
+    summary = summarise(named, counts["read"], counts, traffic.notes)
+    notes: list[Doubt | str] = [
+        *numbering.warnings,
+        *gaps.warnings(),
+        *gaps.doubts(),
+        *_write_id_manager(job, destination, numbering.ids, profiles),
+        *loss_warnings(options, results),
+        *loss_doubts(options, results, numbering.unknown),
+        *unmatched_labels(job, results["read"]),
+    ]
+    if not job.sources:  # The datasets of a merge were checked when they were made.
+        notes += [*hidden_files(job), *outside_period(job, traffic.read("starts"))]
+    if not summary.rows_out:
+        notes.append(Doubt("lost-rows", no_graph_left(results)))
+    elif empty := [store for store in STORES[:3] if store in named and not named[store].sizes["graphs"]]:
+        notes.append(f"no graph went to {' or '.join(empty)}.")
     return replace(
         summary,
-        on_purpose=("database_row", "duplicate"),
-        figures={**summary.figures, "orphans": counts["orphans"], "errors": counts["errors"]},
-        details={**summary.details, **tallies, "unknown_operations": numbering.unknown},
-        warnings=[
-            *warnings,
-            *loss_warnings(job.options, results),
-            *_warnings(job, counts),
-            *summary.warnings,
-        ],
+        details={**summary.details, "unknown_operations": numbering.unknown},
+        warnings=[note for note in notes if isinstance(note, str)],
+        doubts=[note for note in notes if isinstance(note, Doubt)],
+        on_purpose=reasons_on_purpose(options, counts),
     )
 
 
 def _write_id_manager(
-    job: Job[TraceOptions], destination: Destination, ids: IdMaps, profiles: Mapping[str, Json]
+    job: Job[TraceOptions], destination: Destination, ids: IdMaps, profiles: Mapping[str, Profile]
 ) -> list[str]:
     folder, files, warnings = job.output / ID_MANAGER, SideFiles.of(job).id_manager, []
     given = read_ranges(files[LATENCY_RANGES]) if LATENCY_RANGES in files else {}
@@ -65,7 +84,8 @@ def _write_id_manager(
         warnings.append(f"{LATENCY_RANGES} holds placeholders. Write to another folder to get real ranges.")
     elif are_placeholders(given):
         kept = {}
-    ranges = latency_ranges(profiles) | _earlier_ranges(destination, profiles) | kept
+    ranges = latency_ranges(profiles)
+    ranges |= _earlier_ranges(destination, profiles) | kept
     if not destination.in_place or ranges != given:
         write_ranges(folder / LATENCY_RANGES, ranges)
     if not destination.in_place or ids != IdMaps.given(SideFiles.of(job)):
@@ -75,39 +95,12 @@ def _write_id_manager(
     return warnings
 
 
-def _earlier_ranges(destination: Destination, profiles: Mapping[str, Json]) -> Ranges:
+def _earlier_ranges(destination: Destination, profiles: Mapping[str, Profile]) -> Ranges:
     """The ranges that the stores of earlier runs need, less those that new training graphs replace."""
     if not (
         destination.keeps_stores and destination.earlier and (destination.earlier / LATENCY_RANGES).exists()
     ):
         return {}
     earlier = read_ranges(destination.earlier / LATENCY_RANGES)
-    trained = {row["id"] for row in profiles["train"]["operations"]} if "train" in profiles else set()
+    trained = set(profiles["train"].operations["id"].tolist()) if "train" in profiles else set()
     return {operation: entry for operation, entry in earlier.items() if operation not in trained}
-
-
-def _warnings(job: Job[TraceOptions], counts: Counter[str]) -> list[str]:
-    splits, options, warnings = assign_splits(job.inputs), job.options, []
-    unread = [f.name for i, f in enumerate(job.inputs) if i not in splits and not is_side_file(f.name)]
-    if unread:
-        names = ", ".join(unread[:10])
-        warnings.append(
-            f"beside files named train, val or test, {len(unread):,} others were not read: {names}"
-        )
-    if counts["orphans"] and options.orphans == "keep":
-        warnings.append(
-            f"{counts['orphans']:,} spans have lost their parent, and each starts a graph of its own. "
-            + (short_id_advice(counts) or "The orphans option can reattach or drop them.")
-        )
-    elif counts["orphans"] and counts["short_ids"]:
-        warnings.append(f"{counts['orphans']:,} spans have lost their parent. {short_id_advice(counts)}")
-    if counts["mixed_label_traces"] and options.mixed_labels == "split":
-        warnings.append(
-            f"{counts['mixed_label_traces']:,} traces have rows with different labels, and were split "
-            "between the test stores. The mixed_labels option can keep them whole or drop them."
-        )
-    if counts["untimed"]:
-        warnings.append(
-            f"{counts['untimed']:,} spans lack a start or a duration, and got their trace's start or 0."
-        )
-    return warnings

@@ -27,12 +27,12 @@ from tailrace.traces.ids.vocabulary import (
     name_warnings,
 )
 from tailrace.traces.layout import Destination, SideFiles
-from tailrace.traces.options import TraceOptions
+from tailrace.traces.options import RECORDED, TraceOptions
 from tailrace.traces.readers.detect import detect_format
 from tailrace.traces.spans import LINE_BITS, Name
-from tailrace.traces.stages.chunks import Chunks, Sources, join_names
-from tailrace.traces.stages.reading import reading_warnings
+from tailrace.traces.stages.chunks import Chunks, Sources, as_names, join_names
 from tailrace.traces.stages.record_files import RecordFile, write_records
+from tailrace.traces.store.span_files import Header
 
 _LISTED_UNKNOWN = 200
 
@@ -45,36 +45,57 @@ class Numbering:
     admitted: list[bool]
     ids: IdMaps
     cuts: Sequence[int]
+    fills_test: bool
     sources: Sources
+    lengths: list[int]  #: For each input, a bound on its spans' places in it.
+    header: Header
     unknown: dict[str, int]
     warnings: list[str]
 
     def save(self, job: Job[TraceOptions]) -> str:
-        return write_records(job, "numbering", vars(self) | {"ids": vars(self.ids)})
+        return write_records(
+            job, "numbering", vars(self) | {"ids": vars(self.ids), "header": vars(self.header)}
+        )
 
     @classmethod
     def load(cls, job: Job[TraceOptions], name: str) -> Numbering:
         notes = RecordFile(job, name).notes
-        return cls(**notes | {"ids": IdMaps(**notes["ids"]), "names": list(map(tuple, notes["names"]))})
+        parts = {"ids": IdMaps(**notes["ids"]), "header": Header(**notes["header"])}
+        return cls(**notes | parts | {"names": as_names(notes["names"])})
 
     def vocabulary(self) -> Vocabulary:
         return Vocabulary.numbered(self.names, self.ids, self.admitted)
 
 
-def number_names(job: Job[TraceOptions], read: Sequence[Json], destination: Destination) -> Numbering:
+@dataclass(frozen=True)
+class Inherited:
+    """What a merge takes over from its datasets."""
+
+    ids: IdMaps
+    ids_given: bool
+    only_graphs: bool
+
+
+def number_names(
+    job: Job[TraceOptions], read: Sequence[Json], destination: Destination, inherited: Inherited | None
+) -> Numbering:
     indexes = list(map_ordered(lambda result: RecordFile(job, result["index"]), read, job.threads))
     names, sources = join_names(indexes)
-    if job.options.join_short_ids or any(index.notes["has_partial_names"] for index in indexes):
+    found = {what for result in read for what, is_found in result["found"].items() if is_found}
+    joins = {"short_ids", "long_ids"} <= found and job.options.join_short_ids is not False
+    if joins or "partial_names" in found:
         usage, sample = _survey_again(job, names, sources)
     else:
         all_codes = np.array([code for _, own in sources for code in own], np.int64)
         usage = join_usage(all_codes, join_records([index.read("usage") for index in indexes]), len(names))
         sample = join_samples([index.read("sample") for index in indexes])
-    splitter = Splitter.fit(job.options, sample)
+    splitter = Splitter.fit(job.options, sample, fills_test=not destination.scores_last)
     is_used, is_trained = (usage["spans"] > 0).tolist(), (usage["rank"] <= splitter.cuts[0]).tolist()
 
     given = IdMaps.given(SideFiles.of(job))
     earlier = IdMaps.find(destination.earlier) if destination.earlier else None
+    if inherited:
+        earlier, given = inherited.ids, given or (inherited.ids if inherited.ids_given else None)
     policy = job.options.unknown_operations or ("drop" if given else "extend")
     # Never the workspace's ids: what a day keeps must not depend on which days ran before it.
     known_maps = given or (earlier if destination.keeps_stores else None)
@@ -95,11 +116,24 @@ def number_names(job: Job[TraceOptions], read: Sequence[Json], destination: Dest
     if counts and (known_maps or policy == "drop"):
         fate = "were set aside" if policy == "drop" else "were given ids"
         warnings.append(f"operations that {source} lack {fate} (spans): {describe_counts(counts)}.")
-    warnings += (
-        name_warnings(sorted(compress(names, is_used))) + reading_warnings(read) + _label_warnings(indexes)
-    )
+    warnings += name_warnings(sorted(compress(names, is_used)))
     listed = dict(counts.most_common(_LISTED_UNKNOWN))
-    return Numbering(names, admitted, ids, splitter.cuts, sources, listed, warnings)
+    made_with = job.options.model_dump(include=set(RECORDED)) | {"ids_given": given is not None}
+    made_with["tracevae_table"] = "exports" not in found
+    header = Header(made_with, only_graphs=bool(inherited and inherited.only_graphs))
+    lengths = dict(pair for index in indexes for pair in index.read("lengths").reshape(-1, 2).tolist())
+    return Numbering(
+        names,
+        admitted,
+        ids,
+        splitter.cuts,
+        splitter.fills_test,
+        sources,
+        [lengths.get(index, 0) for index in range(len(job.inputs))],
+        header,
+        listed,
+        warnings,
+    )
 
 
 def _survey_again(job: Job[TraceOptions], names: list[Name], sources: Sources) -> tuple[Array, Array]:
@@ -145,12 +179,7 @@ def _refusal(
     first = min(unknown, key=lambda code: usage["position"][code])
     index, line = divmod(int(usage["position"][first]), 1 << LINE_BITS)
     file = job.inputs[index]
-    word = {"csv": "line", "parquet": "row"}.get(detect_format(file, job.options.encoding) or "csv", "span")
+    kind = "dataset" if job.sources else detect_format(file, job.options.encoding) or "csv"
+    word = {"csv": "line", "parquet": "row", "dataset": "position"}.get(kind, "span")
     cause = f"the operation {shown(operation_key(names[first]))} is {why}."
     return InputError(file.path, f"{cause} Set unknown_operations to extend or drop.", f"{word} {line}")
-
-
-def _label_warnings(indexes: Sequence[RecordFile]) -> list[str]:
-    seen = np.logical_or.reduce([index.read("labels_seen") for index in indexes])
-    warning = f"{np.sum(~seen):,} of {len(seen):,} labelled traces are in no test file or unsplit export."
-    return [] if seen.all() else [warning]

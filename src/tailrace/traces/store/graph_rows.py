@@ -9,33 +9,63 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tailrace.sdk.arrays import Array, offsets_of, owners, runs
-from tailrace.sdk.arrow import to_arrow, to_arrow_text
+from tailrace.sdk.arrow import to_arrow, to_arrow_text, to_numpy
 from tailrace.traces.graphs.forest import Forest
+from tailrace.traces.store.parquet import nullable, timestamps, trace_ids
+
+GRAPH_COLUMNS = {
+    "key": pa.int64(),
+    "trace_id": pa.string(),
+    "parent_id": pa.int64(),
+    "start": pa.timestamp("us"),
+    "latency": pa.float64(),
+    **dict.fromkeys(("nodes", "spans", "depth", "root_operation_id"), pa.int64()),
+    "structure": pa.string(),
+    "edge_ids": pa.string(),
+    "errors": pa.int64(),
+}
 
 
-def graph_columns(forest: Forest, edge_ids: Array) -> list[list[Any]]:
-    """All but `key`. There is an edge id for each node that is not a root."""
+def graph_columns(forest: Forest, edge_ids: Array, first_key: int) -> dict[str, pa.Array]:
+    """There is an edge id for each node that is not a root."""
     graphs = forest.graphs
     root_spans = forest.spans[forest.span_bounds()[:-1]]
-    roots = forest.nodes["operation"][forest.node_bounds()[:-1]].tolist()
-    digits = np.stack([graphs["trace_high"], graphs["trace_low"]], axis=1, dtype=">i8").tobytes()
-    depths = graphs["depth"].tolist()
-    return [
-        digits.hex(" ", 16).split(),
-        graphs["parent_id"].tolist(),
-        pc.cast(to_arrow(root_spans["start"]).view(pa.timestamp("us")), pa.string()).to_pylist(),
-        root_spans["duration"].tolist(),
-        graphs["node_count"].tolist(),
-        graphs["span_count"].tolist(),
-        depths,
-        roots,
-        [
-            f"{root}:{depth}:{rest}"
-            for root, depth, rest in zip(roots, depths, _operation_sets(forest), strict=True)
-        ],
-        [f"[{listed}]" for listed in _joined_numbers(edge_ids, graphs["node_count"] - 1)],
-        np.bincount(_failed_spans(forest)[1], minlength=len(graphs)).tolist(),
-    ]
+    roots = forest.nodes["operation"][forest.node_bounds()[:-1]]
+    errors = np.bincount(_failed_spans(forest)[1], minlength=len(graphs))
+    columns = root_columns(graphs, root_spans, roots, errors)
+    root, depth = (pc.cast(columns[name], pa.string()) for name in ("root_operation_id", "depth"))
+    edges = _joined_numbers(edge_ids, graphs["node_count"] - 1)
+    return {
+        "key": to_arrow(first_key + np.arange(len(graphs))),
+        **columns,
+        "structure": pc.binary_join_element_wise(root, depth, _operation_sets(forest), to_arrow_text(":")),
+        "edge_ids": pc.binary_join_element_wise(to_arrow_text("["), edges, *map(to_arrow_text, ("]", ""))),
+    }
+
+
+def root_columns(
+    graphs: Array, root_spans: Array, root_operations: Array, errors: Array
+) -> dict[str, pa.Array]:
+    """The columns that a graph also has if no store holds it."""
+    counts = {"nodes": graphs["node_count"], "spans": graphs["span_count"], "depth": graphs["depth"]}
+    counts |= {"parent_id": graphs["parent_id"], "root_operation_id": root_operations, "errors": errors}
+    return {
+        "trace_id": trace_ids(graphs),
+        "start": timestamps(root_spans["start"]),
+        "latency": nullable(root_spans["duration"]),
+        **{name: to_arrow(column.astype(np.int64)) for name, column in counts.items()},
+    }
+
+
+def sqlite_rows(columns: dict[str, pa.Array]) -> list[tuple[Any, ...]]:
+    columns = columns | {"start": pc.cast(columns["start"], pa.string())}
+    return list(zip(*(_as_list(columns[name]) for name in GRAPH_COLUMNS), strict=True))
+
+
+def _as_list(column: pa.Array) -> list[Any]:
+    return (
+        column.to_pylist() if column.null_count or column.type == pa.string() else to_numpy(column).tolist()
+    )
 
 
 def error_rows(forest: Forest, first_key: int) -> list[tuple[int, ...]]:
@@ -53,15 +83,15 @@ def _failed_spans(forest: Forest) -> tuple[Array, Array]:
     return failed, np.searchsorted(forest.span_bounds(), failed, "right") - 1
 
 
-def _operation_sets(forest: Forest) -> list[str]:
+def _operation_sets(forest: Forest) -> pa.Array:
     keys = np.sort(owners(forest.graphs["node_count"]) << 32 | forest.nodes["operation"])
     keys = keys[runs(keys)[0]]
     return _joined_numbers(keys & 0xFFFFFFFF, np.bincount(keys >> 32))
 
 
-def _joined_numbers(numbers: Array, counts: Array) -> list[str]:
+def _joined_numbers(numbers: Array, counts: Array) -> pa.Array:
     """Each run of numbers as text, with commas."""
     lists = pa.LargeListArray.from_arrays(
         to_arrow(offsets_of(counts)), pc.cast(to_arrow(numbers), pa.string())
     )
-    return pc.binary_join(lists, to_arrow_text(",")).to_pylist()
+    return pc.binary_join(lists, to_arrow_text(","))

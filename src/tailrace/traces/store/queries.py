@@ -28,12 +28,16 @@ def sizes(database: sqlite3.Connection) -> Json:
 
 def commonest_structures(database: sqlite3.Connection, count: int) -> list[Json]:
     """With `root` and `operations` by name."""
-    names = dict(database.execute("SELECT CAST(id AS TEXT), service || '/' || operation FROM operations"))
+
+    def name_of(id_: str) -> str:
+        query = "SELECT service || '/' || operation FROM operations WHERE id = ?"
+        return next((name for (name,) in database.execute(query, [id_])), f"#{id_}")
+
     # From the query, not the view of that name: a foreign file's view could be anything.
     rows = select(database, f"{STRUCTURES} ORDER BY graphs DESC, first_key LIMIT ?", count)
     for row in rows:
         root, operations = row.pop("root_operation_id"), str(row["structure"]).rpartition(":")[2].split(",")
-        row["root"], *listed = (names.get(id_, f"#{id_}") for id_ in (str(root), *operations))
+        row["root"], *listed = map(name_of, (str(root), *operations))
         row["operations"] = sorted(listed)
     return rows
 

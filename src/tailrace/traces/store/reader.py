@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from tailrace.sdk.meter import Meter
 from tailrace.sdk.storage.locations import PathLike, locate
 from tailrace.sdk.storage.scratch import scratch_folder
 from tailrace.traces.graphs.model import TraceGraph, TraceGraphNode
@@ -135,7 +134,7 @@ class TraceStore:
         from tailrace.traces.store.writer import write_store
 
         path = self._resources.enter_context(scratch_folder()) / STORE_FILE
-        write_store(path, "train", read_forests(self._database), self._names.from_maps, 1, Meter())
+        write_store(path, "train", read_forests(self._database), self._names.from_maps, 1)
         tables = Database(path)
         self._resources.callback(tables.close)
         return tables

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from tailrace.sdk import InputError, atomic_write
-from tailrace.sdk.arrays import Array, join_records, offsets_of, records
+from tailrace.sdk import InputError
+from tailrace.sdk.arrays import Array, owners, records
 from tailrace.sdk.arrow import to_arrow, to_numpy
-from tailrace.sdk.storage.atomic import syncing_meanwhile
+from tailrace.sdk.contract import Json
 from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.tables.files import open_parquet
-from tailrace.traces.spans import FAILED, SPAN, Name, SpanBatch
+from tailrace.traces.layout import LABELS, STORES
+from tailrace.traces.spans import DATABASE_ROW, FAILED, KINDS, NO_START, REASONS, SPAN, SpanBatch, trace_runs
+from tailrace.traces.store import parquet
 
-VERSION = 1
-_VERSION_KEY, _PARTIAL_KEY = b"tailrace_format_version", b"tailrace_only_graphs"
-_ROW_GROUP = 1 << 16
+VERSION = 2
+_PARTIAL_KEY, _MADE_WITH_KEY = b"tailrace_only_graphs", b"tailrace_made_with"
 _IDS = {
     "trace_high": "trace_id_high",
     "trace_low": "trace_id_low",
@@ -27,143 +31,141 @@ _IDS = {
     "parent_id": "parent_id",
 }
 _TEXT = pa.dictionary(pa.int32(), pa.string())
-_SCHEMA = pa.schema(
+_FIRST_COLUMNS = (
     dict.fromkeys(_IDS.values(), pa.int64())
     | {"service": _TEXT, "operation": _TEXT, "start": pa.timestamp("us"), "latency": pa.float64()}
     | {"error": pa.bool_()}
 )
+SCHEMA = pa.schema(
+    {"trace_id": _TEXT, **_FIRST_COLUMNS}
+    | dict.fromkeys(("kind", "label", "store", "set_aside"), _TEXT)
+    | {"position": pa.int64()}
+)
+_SCHEMAS = {1: pa.schema(_FIRST_COLUMNS), VERSION: SCHEMA}
+_KIND_OF_FLAGS = np.array(
+    [next((n for n, kind in enumerate(KINDS.values()) if flags & kind), len(KINDS)) for flags in range(256)]
+)
 
 
-def write_span_file(path: Location, batches: Iterable[SpanBatch], *, only_graphs: bool = False) -> None:
-    """Each trace's spans must be consecutive. `only_graphs` records that some spans are not known."""
-    import pyarrow.parquet as pq
+@dataclass(frozen=True)
+class Header:
+    made_with: Json  #: The RECORDED options, `ids_given` and `tracevae_table`.
+    only_graphs: bool = False  #: Some spans are not known, as in a merge of TraceVAE's stores.
+    version: int = VERSION
 
-    schema = _SCHEMA.with_metadata(
-        {_VERSION_KEY: str(VERSION)} | ({_PARTIAL_KEY: "1"} if only_graphs else {})
-    )
+
+def write_span_file(
+    path: Location,
+    batches: Iterable[Array],
+    names: parquet.NameColumns,
+    header: Header,
+    stores: Sequence[str],
+) -> None:
+    """`batches` are BUILT_SPAN records, trace by trace. `stores` are what the dataset calls STORES."""
+    metadata = {parquet.VERSION_KEY: str(VERSION), _MADE_WITH_KEY: json.dumps(header.made_with)}
+    schema = SCHEMA.with_metadata(metadata | ({_PARTIAL_KEY: "1"} if header.only_graphs else {}))
     options: dict[str, Any] = {
-        "use_dictionary": ["service", "operation"],
+        "use_dictionary": [field.name for field in schema if field.type == _TEXT],
         # Random ids do not compress.
         "compression": {name: "none" if name == "span_id" else "snappy" for name in schema.names},
         "write_statistics": False,
-        "write_page_checksum": True,
     }
-    with (
-        atomic_write(path, durable=False) as file,
-        syncing_meanwhile(file),
-        pq.ParquetWriter(file, schema, **options) as writer,
-    ):
-        names, columns = None, list[_NameColumn]()
-        for batch in _even_batches(batches):
-            if batch.names is not names:
-                names, columns = batch.names, [_NameColumn(batch.names, part) for part in (0, 1)]
-            writer.write_batch(_as_columns(batch.spans, columns))
+    with parquet.parquet_writer(path, schema, **options) as write:
+        for spans in parquet.row_groups(batches):
+            write(span_table(spans, names, stores))
 
 
-def _even_batches(batches: Iterable[SpanBatch]) -> Iterator[SpanBatch]:
-    """Row groups must not depend on shards or memory, so that the file's bytes do not."""
-    rest, names = np.zeros(0, SPAN), list[Name]()
-    for batch in batches:
-        if len(rest) and batch.names is not names:
-            yield SpanBatch(rest, names, 0)
-            rest = rest[:0]
-        spans, names = batch.spans, batch.names
-        if len(rest):
-            lacking = _ROW_GROUP - len(rest)
-            rest, spans = join_records([rest, spans[:lacking]]), spans[lacking:]
-            if len(rest) < _ROW_GROUP:
-                continue
-            yield SpanBatch(rest, names, 0)
-        whole = len(spans) - len(spans) % _ROW_GROUP
-        yield from (SpanBatch(spans[at : at + _ROW_GROUP], names, 0) for at in range(0, whole, _ROW_GROUP))
-        rest = spans[whole:]
-    if len(rest):
-        yield SpanBatch(rest, names, 0)
-
-
-class _NameColumn:
-    """The services (`part` 0) or the operations (1) of a list of names."""
-
-    def __init__(self, names: Sequence[Name], part: int) -> None:
-        codes: dict[bytes, int] = {}
-        self._codes = np.array(
-            [codes.setdefault(name[part].encode(), len(codes)) for name in names], np.int32
-        )
-        bounds = offsets_of(np.array(list(map(len, codes)))).astype(np.int32)
-        # From buffers, because pyarrow imports pandas to convert Python's values.
-        buffers = [None, pa.py_buffer(bounds), pa.py_buffer(b"".join(codes))]
-        self._texts = pa.Array.from_buffers(pa.string(), len(codes), buffers)
-
-    def of(self, name_codes: Array) -> pa.Array:
-        used = to_arrow(self._codes[name_codes]).dictionary_encode()
-        return pa.DictionaryArray.from_arrays(used.indices, self._texts.take(used.dictionary), safe=False)
-
-
-def _as_columns(spans: Array, names: Sequence[_NameColumn]) -> pa.RecordBatch:
-    durations = np.ascontiguousarray(spans["duration"])
-    is_timed = _bits(~np.isnan(durations))
+def span_table(spans: Array, names: parquet.NameColumns, stores: Sequence[str] = STORES) -> pa.Table:
+    firsts, sizes = trace_runs(spans)
+    traces = to_arrow(owners(sizes).astype(np.int32))
     columns = [
+        pa.DictionaryArray.from_arrays(traces, parquet.trace_ids(spans[firsts]), safe=False),
         *(to_arrow(spans[field]) for field in _IDS),
-        *(column.of(spans["name"]) for column in names),
-        to_arrow(spans["start"]).view(pa.timestamp("us")),
-        pa.Array.from_buffers(pa.float64(), len(spans), [is_timed, pa.py_buffer(durations)]),
-        pa.Array.from_buffers(pa.bool_(), len(spans), [None, _bits(spans["flags"] & FAILED)]),
+        *names.of(spans["name"]),
+        parquet.timestamps(spans["start"]),
+        parquet.nullable(spans["duration"]),
+        pa.Array.from_buffers(pa.bool_(), len(spans), [None, parquet.bits(spans["flags"] & FAILED)]),
+        parquet.words(_KIND_OF_FLAGS[spans["flags"]], list(KINDS)),
+        parquet.words(spans["label"], LABELS),
+        parquet.words(spans["store"], stores),
+        parquet.words(spans["fate"], REASONS),
+        to_arrow(spans["position"]),
     ]
-    return pa.RecordBatch.from_arrays(columns, schema=_SCHEMA)
-
-
-def _bits(mask: Array) -> pa.Buffer:
-    return pa.py_buffer(np.packbits(mask, bitorder="little"))
+    return pa.Table.from_arrays(columns, schema=SCHEMA)
 
 
 @contextmanager
-def _opened(path: Location) -> Iterator[Any]:
+def _opened(path: Location) -> Iterator[tuple[Any, Header]]:
     with open_parquet(path) as file:
-        version = (file.schema_arrow.metadata or {}).get(_VERSION_KEY, b"")
-        if version.isdigit() and int(version) > VERSION:
-            raise InputError(path, f"format {int(version)} is newer than {VERSION}. Upgrade Tailrace.")
-        if not version.isdigit() or not file.schema_arrow.equals(_SCHEMA):
+        metadata = file.schema_arrow.metadata or {}
+        version = int(text) if (text := metadata.get(parquet.VERSION_KEY, b"")).isdigit() else 0
+        if version > VERSION:
+            raise InputError(path, f"format {version} is newer than {VERSION}. Upgrade Tailrace.")
+        try:
+            made_with = dict(json.loads(metadata.get(_MADE_WITH_KEY, "{}")))
+        except (ValueError, TypeError):
+            version = 0
+        if not version or not file.schema_arrow.equals(_SCHEMAS[version]):
             raise InputError(path, "Tailrace did not write this file. Convert the spans again.")
-        yield file
+        yield file, Header(made_with, _PARTIAL_KEY in metadata, version)
 
 
-def has_all_spans(path: Location) -> bool:
+def read_header(path: Location) -> Header | None:
     if not path.is_file():
-        return False
-    with _opened(path) as file:
-        return _PARTIAL_KEY not in file.schema_arrow.metadata
+        return None
+    with _opened(path) as (_, header):
+        return header
 
 
-def read_span_file(path: Location) -> Iterator[SpanBatch]:
-    """Batches of whole traces."""
+def read_span_file(path: Location, *, to_rebuild: bool = False) -> Iterator[SpanBatch]:
+    """Batches of whole traces. Positions and database rows are known only `to_rebuild` the graphs."""
     from tailrace.traces.readers.names import encode_names
 
-    with _opened(path) as file:
+    with _opened(path) as (file, header):
+        wanted = list(_FIRST_COLUMNS)
+        if header.version > 1:
+            wanted += ["kind", "label", *(("set_aside", "position") if to_rebuild else ())]
         rest = None
         for group in range(file.num_row_groups):
-            table = file.read_row_group(group, use_threads=False)
+            table = file.read_row_group(group, wanted, use_threads=False)
             table = table if rest is None else pa.concat_tables([rest, table])
             columns = dict(zip(table.column_names, (c.combine_chunks() for c in table.columns), strict=True))
             codes, names = encode_names(columns["service"], columns["operation"])
-            latency = columns["latency"]
-            spans = records(
-                SPAN,
-                len(table),
-                **{field: to_numpy(columns[column]) for field, column in _IDS.items()},
-                name=codes,
-                start=to_numpy(columns["start"].view(pa.int64())),
-                duration=to_numpy(latency.fill_null(np.nan) if latency.null_count else latency),
-                flags=FAILED * to_numpy(columns["error"].cast(pa.int8())),
-            )
-            end = len(spans)
+            spans, end = _as_spans(columns, codes), len(table)
             if group + 1 < file.num_row_groups:  # The last trace may go on in the next row group.
-                others = (spans["trace_low"] != spans["trace_low"][-1]) | (
-                    spans["trace_high"] != spans["trace_high"][-1]
-                )
-                end = int(np.flatnonzero(others)[-1]) + 1 if others.any() else 0
+                end = int(trace_runs(spans)[0][-1])
             rest = table.slice(end)
             if end:
                 yield SpanBatch(spans[:end], names, 0)
+
+
+def _as_spans(columns: dict[str, pa.Array], codes: Array) -> Array:
+    spans = records(
+        SPAN,
+        len(codes),
+        **{field: to_numpy(columns[column]) for field, column in _IDS.items()},
+        name=codes,
+        start=_filled(columns["start"].view(pa.int64()), np.int64(NO_START)),
+        duration=_filled(columns["latency"], np.float64(np.nan)),
+        flags=FAILED * to_numpy(columns["error"].cast(pa.int8())),
+    )
+    if "kind" in columns:
+        spans["flags"] |= _coded(columns["kind"], KINDS)
+        spans["label"] = _coded(columns["label"], {word: code for code, word in enumerate(LABELS)})
+    if "position" in columns:
+        spans["position"] = to_numpy(columns["position"])
+        spans["is_database"] = _coded(columns["set_aside"], {REASONS[DATABASE_ROW]: 1})
+    return spans
+
+
+def _filled(column: pa.Array, value: np.generic) -> Array:
+    return to_numpy(pc.coalesce(column, to_arrow(np.array([value]))[0]) if column.null_count else column)
+
+
+def _coded(column: pa.Array, codes: dict[str, int]) -> Array:
+    """0 for null, and for any other word."""
+    lookup = np.array([*(codes.get(word, 0) for word in column.dictionary.to_pylist()), 0], np.uint8)
+    return lookup[_filled(column.indices, np.int32(-1))]
 
 
 def find_trace(path: Location, trace_ids: Sequence[tuple[int, int]]) -> SpanBatch | None:

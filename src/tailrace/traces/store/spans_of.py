@@ -1,9 +1,10 @@
-"""A store's spans with their parents: from the file beside it, or else as well as its graphs tell."""
+"""A store's spans with their parents, from any format: from the file beside it, or else from its graphs."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,35 +12,68 @@ from tailrace.sdk.arrays import NONE, Array, last_by, offsets_of, owners, record
 from tailrace.sdk.arrow import number_pairs
 from tailrace.sdk.storage.locations import Location
 from tailrace.traces.graphs.forest import Forest
-from tailrace.traces.layout import ALL_SPANS
-from tailrace.traces.spans import FAILED, SPAN, SpanBatch
+from tailrace.traces.layout import ALL_SPANS, TEST_STORES
+from tailrace.traces.spans import FAILED, SPAN, SpanBatch, trace_hash
 from tailrace.traces.store.database import Database
 from tailrace.traces.store.forests import read_forests
 from tailrace.traces.store.names import StoredNames
-from tailrace.traces.store.span_files import has_all_spans, read_span_file
+from tailrace.traces.store.span_files import Header, read_header, read_span_file
 
 
-def _keeps_errors(store_file: Location) -> bool:
+def header_of(store_file: Location) -> Header:
+    """Stores of TraceVAE's and of format 1 have only graphs. A file beside one is left from another store."""
     with closing(Database(store_file)) as database:
-        return database.has_errors
+        header = read_header(store_file.parent / ALL_SPANS) if database.has_errors else None
+    header = header or Header({}, only_graphs=True, version=0)
+    return header if header.made_with else replace(header, made_with={"operation_names": "literal"})
 
 
 def knows_errors(store_file: Location) -> bool:
     """A store that was merged from one of format 1 has the table of errors, but not all of them."""
-    spans = store_file.parent / ALL_SPANS
-    return _keeps_errors(store_file) and (not spans.is_file() or has_all_spans(spans))
-
-
-def knows_all_spans(store_file: Location) -> bool:
-    """Stores of TraceVAE's and of format 1 do not. A file beside such a store is left from another one."""
-    return _keeps_errors(store_file) and has_all_spans(store_file.parent / ALL_SPANS)
+    header = header_of(store_file)
+    with closing(Database(store_file)) as database:
+        return database.has_errors and not (header.version and header.only_graphs)
 
 
 def read_spans(store_file: Location, *, only_graphs: bool) -> Iterator[SpanBatch]:
     """Batches of whole traces, or with `only_graphs`, of whole graphs."""
-    if not only_graphs:
-        yield from read_span_file(store_file.parent / ALL_SPANS)
+    name = store_file.parent.name
+    for batch in _read_graphs(store_file) if only_graphs else read_span_file(store_file.parent / ALL_SPANS):
+        if name in TEST_STORES[1:]:  # Older formats record a label only by the store that a trace is in.
+            batch.spans["label"] = TEST_STORES.index(name)
+        yield batch
+
+
+def read_to_rebuild(store_files: Sequence[Location]) -> Iterator[SpanBatch]:
+    """All that one dataset knows of its spans, with their positions, labels and database rows."""
+    position = 0
+    for file in store_files:
+        if header_of(file).version > 1:
+            yield from read_span_file(file.parent / ALL_SPANS, to_rebuild=True)
+            continue
+        for batch, _ in read_older_spans(file):
+            batch.spans["position"] = position + np.arange(len(batch.spans))
+            position += len(batch.spans)
+            yield batch
+
+
+def read_older_spans(store_file: Location) -> Iterator[tuple[SpanBatch, Array]]:
+    """For formats that do not record what became of a span: each batch, and which spans are stored."""
+    if header_of(store_file).only_graphs:
+        for batch in read_spans(store_file, only_graphs=True):
+            yield batch, np.ones(len(batch.spans), bool)
         return
+    keys = (trace_hash(batch.spans) ^ batch.spans["span_id"] for batch in _read_graphs(store_file))
+    stored = np.sort(np.concatenate([np.array([np.iinfo(np.int64).max]), *keys]))
+    for batch in read_spans(store_file, only_graphs=False):
+        own, parents = (trace_hash(batch.spans) ^ batch.spans[field] for field in ("span_id", "parent_id"))
+        is_stored, is_below = (stored[np.searchsorted(stored, wanted)] == wanted for wanted in (own, parents))
+        # A graph has all its spans' children, except those that are never part of one.
+        batch.spans["is_database"] = is_below & ~is_stored
+        yield batch, is_stored
+
+
+def _read_graphs(store_file: Location) -> Iterator[SpanBatch]:
     with closing(Database(store_file)) as database:
         names = StoredNames(database)
         for forest in read_forests(database):

@@ -17,7 +17,7 @@ from tailrace.sdk.summary import format_value
 from tailrace.traces.graphs.linking import link_spans
 from tailrace.traces.graphs.model import TraceGraphNode
 from tailrace.traces.readers.span_ids import format_trace_id, readings_of
-from tailrace.traces.spans import FAILED
+from tailrace.traces.spans import FAILED, NO_START
 from tailrace.traces.store.reader import TraceStore
 from tailrace.traces.store.span_files import find_trace
 
@@ -60,7 +60,8 @@ def set_aside_lines(span_file: Location, trace_id: str | tuple[int, int]) -> Ite
         return
     spans = batch.spans
     rows, parents = link_spans(np.zeros(len(spans), np.int64), spans["span_id"], spans["parent_id"])
-    first = int(spans["start"].min())
+    first = int(spans["start"].min()) if spans["start"].min() < NO_START else 0
+    spans["start"][spans["start"] == NO_START] = first
     name = format_trace_id(*spans[["trace_high", "trace_low"]][0].tolist())
     yield f"trace {name}, set aside, {datetime(1970, 1, 1) + timedelta(microseconds=first)}"
     calls = []

@@ -5,24 +5,24 @@ from __future__ import annotations
 import errno
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import chain
+from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 import cramjam
+import pyarrow as pa
 
-from tailrace.sdk.arrays import windows
+from tailrace.sdk.arrays import Array, windows
 from tailrace.sdk.contract import Json
-from tailrace.sdk.meter import Meter
 from tailrace.sdk.threads import prefetched
 from tailrace.traces.graphs.forest import Forest
 from tailrace.traces.graphs.pickling import pickle_graphs
 from tailrace.traces.ids.maps import Names
-from tailrace.traces.store.graph_rows import error_rows, graph_columns
+from tailrace.traces.store.graph_rows import error_rows, graph_columns, sqlite_rows
 from tailrace.traces.store.queries import APPLICATION_ID, VERSION, commonest_structures
-from tailrace.traces.store.tally import Tally
+from tailrace.traces.store.tally import Tally, operation_rows
 
 #: What `schema.py` defines, as SQL. Importing SQLAlchemy would add a tenth to the time for a million spans.
 SCHEMA_FILE = Path(__file__).with_name("schema.sql")
@@ -41,13 +41,28 @@ _PRAGMAS = {
 }
 
 
+@dataclass(frozen=True)
+class Profile:
+    """What the later steps need of a store."""
+
+    sizes: dict[str, int]
+    structures: list[Json]
+    operations: Array
+    edges: Array
+
+
 def write_store(
-    path: Path, store: str, forests: Iterable[Forest], names: Names, threads: int, meter: Meter
-) -> Json:
-    """Write graphs to a new file as one of STORES, and return its profile: what the summary needs of it."""
+    path: Path,
+    store: str,
+    forests: Iterable[Forest],
+    names: Names,
+    threads: int,
+    on_graphs: Callable[[dict[str, pa.Array]], None] = lambda columns: None,
+) -> Profile:
+    """Write graphs to a new file as one of STORES. `on_graphs` gets the columns of `graphs`."""
     try:
         with closing(sqlite3.connect(path)) as database:
-            return _fill(database, store, forests, names, threads, meter)
+            return _fill(database, store, forests, names, threads, on_graphs)
     except sqlite3.OperationalError as error:
         number = {sqlite3.SQLITE_FULL: errno.ENOSPC}.get(error.sqlite_errorcode, errno.EIO)
         raise OSError(number, f"{os.strerror(number)} (SQLite: {error})", str(path)) from error
@@ -59,33 +74,25 @@ def _fill(
     forests: Iterable[Forest],
     names: Names,
     threads: int,
-    meter: Meter,
-) -> Json:
+    on_graphs: Callable[[dict[str, pa.Array]], None],
+) -> Profile:
     pragmas = "".join(f"PRAGMA {name} = {value};" for name, value in _PRAGMAS.items())
     database.executescript(f"{pragmas} BEGIN; {SCHEMA_FILE.read_text()}")
-    tally, sizes = Tally(names), dict.fromkeys(("graphs", "nodes", "spans"), 0)
+    tally, sizes = Tally(), dict.fromkeys(("graphs", "nodes", "spans"), 0)
     # NumPy and SQLite work without the interpreter lock, beside the compressing, which needs it often.
-    prepared = (_prepare(store, forest, tally) for forest in _even_batches(forests))
-    compressed = (
-        (forest, columns, _compress(pickles)) for forest, columns, pickles in prefetched(prepared, threads)
-    )
+    prepared = prefetched(_prepared(store, forests, tally), threads)
+    compressed = ((forest, columns, _compress(pickles)) for forest, columns, pickles in prepared)
     for forest, columns, values in prefetched(compressed, threads):
-        keys = range(sizes["graphs"], sizes["graphs"] + len(values))
-        _insert(database, "data", list(zip(keys, values, strict=True)))
-        _insert(database, "graphs", list(zip(keys, *columns, strict=True)))
-        _insert(database, "errors", error_rows(forest, keys.start))
+        _insert(database, "data", enumerate(values, sizes["graphs"]))
+        _insert(database, "graphs", sqlite_rows(columns))
+        _insert(database, "errors", error_rows(forest, sizes["graphs"]))
         sizes = {name: size + len(vars(forest)[name]) for name, size in sizes.items()}
-        meter.advance(len(forest.spans))
+        on_graphs(columns)
     operations = tally.operations()
-    edge_rows, service_calls = tally.edges(operations)
-    _insert(database, "operations", [tuple(row.values()) for row in operations])
-    _insert(database, "edges", edge_rows)
+    _insert(database, "operations", operation_rows(operations, names))
+    _insert(database, "edges", tally.edge_rows(names))
     database.commit()
-    return sizes | {
-        "operations": operations,
-        "service_calls": [[*pair, calls] for pair, calls in service_calls.items()],
-        "structures": commonest_structures(database, _PROFILED_STRUCTURES),
-    }
+    return Profile(sizes, commonest_structures(database, _PROFILED_STRUCTURES), operations, tally.edges())
 
 
 def _even_batches(forests: Iterable[Forest]) -> Iterator[Forest]:
@@ -100,8 +107,13 @@ def _even_batches(forests: Iterable[Forest]) -> Iterator[Forest]:
         yield rest
 
 
-def _prepare(store: str, forest: Forest, tally: Tally) -> tuple[Forest, list[list[Any]], Iterator[bytes]]:
-    return forest, graph_columns(forest, tally.add(forest)), pickle_graphs(forest, store)
+def _prepared(
+    store: str, forests: Iterable[Forest], tally: Tally
+) -> Iterator[tuple[Forest, dict[str, pa.Array], Iterator[bytes]]]:
+    key = 0
+    for forest in _even_batches(forests):
+        yield forest, graph_columns(forest, tally.add(forest), key), pickle_graphs(forest, store)
+        key += len(forest.graphs)
 
 
 def _compress(pickles: Iterable[bytes]) -> list[bytearray]:
@@ -114,9 +126,9 @@ def _compress(pickles: Iterable[bytes]) -> list[bytearray]:
     return values
 
 
-def _insert(database: sqlite3.Connection, table: str, rows: Sequence[Sequence[object]]) -> None:
+def _insert(database: sqlite3.Connection, table: str, rows: Iterable[Sequence[object]]) -> None:
     """Many rows to a statement, since each statement gives up the interpreter lock and must win it back."""
-    for start in range(0, len(rows), _ROWS_PER_INSERT):
-        group = rows[start : start + _ROWS_PER_INSERT]
+    rest = iter(rows)
+    while group := list(islice(rest, _ROWS_PER_INSERT)):
         places = ",".join([f"({','.join('?' * len(group[0]))})"] * len(group))
         database.execute(f"INSERT INTO {table} VALUES {places}", list(chain.from_iterable(group)))

@@ -13,7 +13,7 @@ from tailrace.sdk.storage.locations import Location
 MAX_RECORD_BYTES = 128 << 20
 MAX_DEPTH = 400
 
-_RECORD_LIST = re.compile(rb'"(data|resourceSpans|batches|hits)"\s*:\s*\Z')
+_RECORD_LIST = re.compile(rb'"(data|resourceSpans|resource_spans|batches|hits)"\s*:\s*\Z')
 _WRAPPER = re.compile(rb'"(result|trace|hits)"\s*:\s*\{')
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 

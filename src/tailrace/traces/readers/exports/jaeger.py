@@ -5,26 +5,34 @@ from __future__ import annotations
 import re
 from typing import Any
 
-import msgspec
 from msgspec import Raw
 
 from tailrace.sdk.errors import shown
-from tailrace.traces.readers.exports.rows import Duration, Fields, Microseconds, Row
-from tailrace.traces.spans import FAILED
+from tailrace.traces.readers.exports.rows import (
+    Duration,
+    Fields,
+    Microseconds,
+    Row,
+    decode_attributes,
+    route_in,
+)
+from tailrace.traces.spans import FAILED, kind_flag
 
 # Elasticsearch does not allow dots in a field's name, so Jaeger writes @ there.
 _STATUS_KEYS = ("otel.status_code", "otel@status_code")
 _MENTIONS_STATUS = re.compile(rb'"(?:error|otel[.@]status_code)"').search
+_KIND = re.compile(rb'"span[.@]kind"(?:\s*:\s*"(\w+)"|[^{}]{0,80}?"value"\s*:\s*"(\w+)")', re.DOTALL).search
 
 
 def read_tags(tags: Raw) -> dict[str, Any]:
     """A list or a mapping of tags. Most say nothing of errors, and are not decoded but taken as empty."""
-    if not _MENTIONS_STATUS(memoryview(tags)):
-        return {}
-    decoded = msgspec.json.decode(tags)
-    if isinstance(decoded, list):
-        return {str(tag.get("key")): tag.get("value") for tag in decoded if isinstance(tag, dict)}
-    return decoded if isinstance(decoded, dict) else {}
+    return decode_attributes(tags) if _MENTIONS_STATUS(memoryview(tags)) else {}
+
+
+def _kind_in(tags: Raw) -> int:
+    """Most spans have this tag, so it is found without decoding the others."""
+    found = _KIND(memoryview(tags))
+    return kind_flag((found[1] or found[2]).decode()) if found else 0
 
 
 def is_error(tags: dict[str, Any]) -> bool:
@@ -47,7 +55,7 @@ class JaegerSpan(Fields):
     traceID: str
     spanID: str
     startTime: Microseconds
-    duration: Duration
+    duration: Duration | None = None
     operationName: str | None = None
     references: list[Reference] | None = None
     parentSpanID: str | None = None  # Older servers write this in place of a reference.
@@ -74,11 +82,12 @@ class JaegerSpan(Fields):
             self.traceID,
             self.spanID,
             self.parent(),
-            self.startTime,
-            self.duration / 1000,
+            self.startTime or None,
+            None if self.duration is None else self.duration / 1000,
             process.serviceName or "",
             self.operationName or "",
-            FAILED if tags and is_error(tags) else 0,
+            route_in(self.tags, self.operationName) or route_in(self.tag, self.operationName),
+            (FAILED if tags and is_error(tags) else 0) | (_kind_in(self.tags) or _kind_in(self.tag)),
             0,
         )
 

@@ -15,24 +15,27 @@ from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.text import open_utf8
 from tailrace.sdk.threads import map_ordered
 from tailrace.traces.readers.exports.documents import Document, read_documents
+from tailrace.traces.readers.exports.otlp import in_camel_case
 from tailrace.traces.readers.exports.otlp_lines import parse_lines
 from tailrace.traces.readers.exports.records import Export, Record, rows_of
 from tailrace.traces.readers.exports.replies import message_of, without_spans
 from tailrace.traces.readers.exports.rows import Row, in_batches
+from tailrace.traces.readers.exports.vendors import foreign_format
+from tailrace.traces.readers.server_notes import ServerNotes
 from tailrace.traces.spans import SpanBatch
 
 BLOCK_BYTES = 4 << 20
 
 _MAX_PARSERS = 4
-_LOGGED_JSON = re.compile(rb'\{"resource(?:Spans)?": ?[\[{]')
+_LOGGED_JSON = re.compile(rb'\{"resource(?:Spans|_spans)?": ?[\[{]|\{"Name":.{0,999}"SpanContext":')
 # Not strict, because OTLP writes 64-bit numbers as strings.
 _DECODER = msgspec.json.Decoder(Export, strict=False)
 
 
 def read_json(
-    path: Location, encoding: str | None, replies: list[str], threads: int = 1, *, is_log: bool = False
+    path: Location, encoding: str | None, notes: ServerNotes, threads: int = 1, *, is_log: bool = False
 ) -> Iterator[SpanBatch]:
-    """The messages of error replies are added to `replies`."""
+    """What the servers' replies say of missing spans is added to `notes`."""
     with open_utf8(path, encoding=encoding) as stream:
         blocks = _only_json(_whole_lines(stream)) if is_log else _whole_lines(stream)
         first = next(blocks, b"")
@@ -49,7 +52,7 @@ def read_json(
             if batch is None:
                 is_plain[0] = False
                 documents = read_documents(path, chain([block], (later for later, _ in parsed)), line)
-                yield from in_batches(path, decode_documents(path, documents, replies), done)
+                yield from in_batches(path, decode_documents(path, documents, notes), done)
                 return
             batch.spans["position"] += done
             done += len(batch.spans)
@@ -80,29 +83,55 @@ def _only_json(blocks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def decode_documents(
-    path: Location, documents: Iterable[Document], replies: list[str]
+    path: Location, documents: Iterable[Document], notes: ServerNotes
 ) -> Iterator[tuple[list[Row], int]]:
     """Each document's rows, and its size."""
-    listed = 0
+    listed, total_hits = 0, None
     for document in documents:
-        listed = listed if document.continues else 0
+        if not document.continues:
+            listed, total_hits = 0, None
         try:
-            export = _DECODER.decode(document.text)
-            rows = rows_of(export)
+            export, rows = _decode(document.text)
         except (msgspec.DecodeError, ValueError) as error:
             if (message := without_spans(document.text)) is None:
                 raise _explain(path, document, error, listed) from None
-            replies += [message] * bool(message)
+            if message:
+                notes.errors.append(message)
             continue
-        if isinstance(export, Record) and export.errors:
-            replies.append(message_of(export.errors))
+        if isinstance(export, Record):
+            if export.errors:
+                notes.errors.append(message_of(export.errors))
+            if export.hits or export.status:
+                notes.partial += export.why_partial()
+            if total_hits := total_hits or export.total_hits():
+                notes.hits[total_hits] += export.listed()
         listed += export.listed() if isinstance(export, Record) else len(export)
         yield rows, document.end - document.start
 
 
+def _decode(text: memoryview) -> tuple[Export, list[Row]]:
+    """OTLP with snake_case names is rare, so it is looked for only in a document that gives no spans."""
+    try:
+        export = _DECODER.decode(text)
+        if (rows := rows_of(export)) or not (renamed := in_camel_case(text)):
+            return export, rows
+    except (msgspec.DecodeError, ValueError) as error:
+        if _is_bad_syntax(error) or not (renamed := in_camel_case(text)):
+            raise
+    export = _DECODER.decode(renamed)
+    return export, rows_of(export)
+
+
+def _is_bad_syntax(error: Exception) -> bool:
+    is_wrong_shape = isinstance(error, msgspec.ValidationError)
+    return isinstance(error, msgspec.DecodeError | UnicodeDecodeError) and not is_wrong_shape
+
+
 def _explain(path: Location, document: Document, error: Exception, listed: int) -> InputError:
     cause = str(error)
-    if isinstance(error, UnicodeDecodeError):
+    if not _is_bad_syntax(error) and (foreign := foreign_format(document.text)):
+        cause = foreign
+    elif isinstance(error, UnicodeDecodeError):
         cause = "not valid UTF-8. Save the file as UTF-8, or set the option encoding"
     elif "truncated" in cause:
         return InputError(

@@ -2,18 +2,31 @@
 
 from __future__ import annotations
 
+import re
 from typing import Annotated, TypeAlias
 
-from msgspec import Meta
+from msgspec import Meta, Raw
 
-from tailrace.traces.readers.exports.rows import Fields, Row
-from tailrace.traces.spans import FAILED
+from tailrace.traces.readers.exports.rows import Fields, Row, route_in
+from tailrace.traces.spans import FAILED, kind_flag
 
 #: What OpenTelemetry's own SDKs call a service that has no name.
 UNKNOWN_SERVICE = "unknown_service"
 ERROR_CODES = (2, "2", "STATUS_CODE_ERROR", "ERROR", "Error")
 
+_SNAKE_CASE_KEY = re.compile(
+    rb'"(?:(?:resource|scope|instrumentation_library)_spans|(?:trace|span|parent_span)_id'
+    rb'|(?:start|end)_time_unix_nano|string_value)"(?=\s*:)'
+)
 _Nanoseconds: TypeAlias = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+
+
+def in_camel_case(document: memoryview) -> bytes | None:
+    """Protobuf's JSON may also keep the fields' own names. None if this document has none of those."""
+    renamed, count = _SNAKE_CASE_KEY.subn(
+        lambda key: re.sub(rb"_(.)", lambda letter: letter[1].upper(), key[0]), document
+    )
+    return renamed if count else None
 
 
 def span_times(start: int | None, end: int | None) -> tuple[int | None, float | None]:
@@ -34,6 +47,8 @@ class _Span(Fields):
     endTimeUnixNano: _Nanoseconds | None = None
     parentSpanId: str | None = None
     name: str | None = None
+    kind: int | str | None = None
+    attributes: Raw = Raw()
     status: _Status | None = None
 
 
@@ -71,7 +86,8 @@ class ResourceSpans(Fields):
                 *span_times(span.startTimeUnixNano, span.endTimeUnixNano),
                 service,
                 span.name or "",
-                FAILED if span.status and span.status.code in ERROR_CODES else 0,
+                route_in(span.attributes, span.name),
+                (FAILED if span.status and span.status.code in ERROR_CODES else 0) | kind_flag(span.kind),
                 0,
             )
             for scope in self.scopeSpans or self.instrumentationLibrarySpans or ()

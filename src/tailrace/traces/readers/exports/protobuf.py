@@ -15,7 +15,8 @@ from tailrace.traces.readers.exports.documents import MAX_RECORD_BYTES, read_doc
 from tailrace.traces.readers.exports.json_files import decode_documents
 from tailrace.traces.readers.exports.otlp import ERROR_CODES, UNKNOWN_SERVICE, span_times
 from tailrace.traces.readers.exports.rows import Row, in_batches
-from tailrace.traces.spans import FAILED, SpanBatch
+from tailrace.traces.readers.server_notes import ServerNotes
+from tailrace.traces.spans import FAILED, SpanBatch, kind_flag
 
 _TOO_LARGE = f"the message is larger than {format_size(MAX_RECORD_BYTES)}, the limit."
 
@@ -29,11 +30,11 @@ def read_protobuf(path: Location) -> Iterator[SpanBatch]:
     return in_batches(path, [(_decode(path, message, None), len(message))])
 
 
-def read_frames(path: Location, replies: list[str]) -> Iterator[SpanBatch]:
-    return in_batches(path, _framed_rows(path, replies))
+def read_frames(path: Location, notes: ServerNotes) -> Iterator[SpanBatch]:
+    return in_batches(path, _framed_rows(path, notes))
 
 
-def _framed_rows(path: Location, replies: list[str]) -> Iterator[tuple[list[Row], int]]:
+def _framed_rows(path: Location, notes: ServerNotes) -> Iterator[tuple[list[Row], int]]:
     """Each message has four bytes of length before it. It may be compressed, and is JSON or protobuf."""
     stored = expanded = 0
     with open_decompressed(path) as stream:
@@ -56,7 +57,7 @@ def _framed_rows(path: Location, replies: list[str]) -> Iterator[tuple[list[Row]
                 yield _decode(path, message, place), len(message)
                 continue
             try:
-                yield from decode_documents(path, read_documents(path, iter([message])), replies)
+                yield from decode_documents(path, read_documents(path, iter([message])), notes)
             except InputError as error:
                 raise InputError(path, error.cause, place) from None
 
@@ -100,9 +101,12 @@ def _is_timed(span: Any) -> bool:
     return bool(span.start_time_unix_nano or span.end_time_unix_nano)
 
 
+def _attribute(owner: Any, key: str) -> str:
+    return next((pair.value.string_value for pair in owner.attributes if pair.key == key), "")
+
+
 def _rows(batch: Any) -> list[Row]:
-    names = (a.value.string_value for a in batch.resource.attributes if a.key == "service.name")
-    service = next(names, None) or UNKNOWN_SERVICE
+    service = _attribute(batch.resource, "service.name") or UNKNOWN_SERVICE
     return [
         (
             span.trace_id.hex(),
@@ -111,7 +115,8 @@ def _rows(batch: Any) -> list[Row]:
             *span_times(span.start_time_unix_nano, span.end_time_unix_nano),
             service,
             span.name,
-            FAILED if span.status.code in ERROR_CODES else 0,
+            _attribute(span, "http.route") if "/" in span.name else "",
+            (FAILED if span.status.code in ERROR_CODES else 0) | kind_flag(span.kind),
             0,
         )
         for scope in batch.scope_spans

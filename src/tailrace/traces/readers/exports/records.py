@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -10,11 +9,10 @@ import msgspec
 from msgspec import UNSET, Raw, UnsetType, field
 
 from tailrace.traces.readers.exports import jaeger, otlp
-from tailrace.traces.readers.exports.rows import Duration, Fields, Microseconds, Row
-from tailrace.traces.spans import CLIENT, FAILED, NO_SERVICE, SERVER, SHARED, ZIPKIN, pack_endpoint
-
-_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
-_ZIPKIN_KINDS: dict[Any, int] = {"CLIENT": CLIENT, "SERVER": SERVER, "client": CLIENT, "server": SERVER}
+from tailrace.traces.readers.exports.console import PrintedSpan
+from tailrace.traces.readers.exports.rows import Duration, Fields, Microseconds, Row, route_in
+from tailrace.traces.readers.exports.vendors import UNKNOWN_FORMAT
+from tailrace.traces.spans import FAILED, NO_SERVICE, SHARED, ZIPKIN, kind_flag, pack_endpoint
 
 _pack_endpoint = lru_cache(maxsize=4096)(pack_endpoint)
 
@@ -26,26 +24,25 @@ class _Endpoint(Fields):
     port: int | None = None
 
 
-class _Context(Fields):
-    trace_id: str
-    span_id: str
+class _Total(Fields):
+    value: int
+    relation: str = "eq"
 
 
 class _Hits(Fields):
     hits: list[Record]
+    total: _Total | int | None = None
 
 
-class Record(Fields):
-    """An object of any of the formats."""
+class Record(PrintedSpan):
+    """An object of any of the formats. They share the fields `name`, `kind`, `status` and `resource`."""
 
     # A Zipkin span.
     id: str | None = None
     traceId: str = ""
     parentId: str | None = None
-    name: str | None = None
     timestamp: Microseconds | None = None
     duration: Duration | None = None
-    kind: str | int | None = None
     localEndpoint: _Endpoint | None = None
     shared: bool | None = None
     tags: Raw = Raw()
@@ -66,6 +63,9 @@ class Record(Fields):
     tag: Raw = Raw()
     # Elasticsearch's answer to a search, and one hit in it.
     hits: _Hits | None = None
+    timed_out: Any = None
+    terminated_early: Any = None
+    shards: Any = field(default=None, name="_shards")
     source: Record | None = field(default=None, name="_source")
     # An OTLP request: bare, as Tempo 1 names its list, and as Jaeger 3 and Tempo 2 wrap it.
     resourceSpans: list[otlp.ResourceSpans] | UnsetType | None = UNSET
@@ -75,15 +75,8 @@ class Record(Fields):
     resourceMetrics: Raw = Raw()
     resourceLogs: Raw = Raw()
     # One element of an OTLP request's list, as Java's logging exporter writes it.
-    resource: Any = None
     scopeSpans: list[otlp.Scope] | None = None
     instrumentationLibrarySpans: list[otlp.Scope] | None = None
-    # A span from Python's console exporter.
-    context: _Context | None = None
-    parent_id: str | None = None
-    start_time: datetime | None = None
-    end_time: datetime | None = None
-    status: Any = None
 
     def listed(self) -> int:
         """The length of the object's list of records."""
@@ -105,12 +98,12 @@ class Record(Fields):
         if self.hits:
             return [row for hit in self.hits.hits for row in hit.rows()]
         if self.context:
-            return [self._console_row(self.context)]
+            return [self.python_row(self.context)]
+        if self.SpanContext and self.StartTime:
+            return [self.go_row(self.SpanContext)]
         if self.resourceMetrics or self.resourceLogs:
             return []
-        raise ValueError(
-            "not a Jaeger, Zipkin v2 or OTLP export: expected data, spans, resourceSpans, or traceId and id"
-        )
+        raise ValueError(UNKNOWN_FORMAT)
 
     def _resource_spans(self) -> list[otlp.ResourceSpans] | None:
         if self.resourceSpans is not UNSET or self.batches is not None:
@@ -125,7 +118,7 @@ class Record(Fields):
         if self.binaryAnnotations is not None:
             raise ValueError("this is Zipkin's v1 format. Export the traces from /api/v2")
         host, tags = self.localEndpoint or _Endpoint(), jaeger.read_tags(self.tags)
-        flags = ZIPKIN | _ZIPKIN_KINDS.get(self.kind, 0) | (SHARED if self.shared else 0)
+        flags = ZIPKIN | kind_flag(self.kind) | (SHARED if self.shared else 0)
         return (
             self.traceId,
             span_id,
@@ -134,6 +127,7 @@ class Record(Fields):
             None if self.duration is None else self.duration / 1000,
             host.serviceName or NO_SERVICE,
             self.name or "",
+            route_in(self.tags, self.name),
             flags | FAILED if tags and jaeger.is_error(tags) else flags,
             _pack_endpoint(host.ipv4, host.ipv6, host.port),
         )
@@ -145,7 +139,7 @@ class Record(Fields):
             self.traceID,
             self.spanID,
             self.startTime,
-            self.duration or 0.0,
+            self.duration,
             self.operationName,
             self.references,
             self.parentSpanID,
@@ -155,29 +149,21 @@ class Record(Fields):
         )
         return span.row(None)
 
-    def _console_row(self, context: _Context) -> Row:
-        resource = self.resource if isinstance(self.resource, dict) else {}
-        attributes = resource.get("attributes", resource)  # Older SDKs print the attributes alone.
-        service = attributes.get("service.name") if isinstance(attributes, dict) else None
-        start, end = map(_microseconds, (self.start_time, self.end_time))
-        has_failed = isinstance(self.status, dict) and self.status.get("status_code") in otlp.ERROR_CODES
-        return (
-            context.trace_id.removeprefix("0x"),
-            context.span_id.removeprefix("0x"),
-            (self.parent_id or "").removeprefix("0x"),
-            start,
-            None if start is None or end is None else (end - start) / 1000,
-            str(service or otlp.UNKNOWN_SERVICE),
-            self.name or "",
-            FAILED if has_failed else 0,
-            0,
-        )
+    def why_partial(self) -> list[str]:
+        """What a search reply says of spans that it lacks."""
+        shards = self.shards if isinstance(self.shards, dict) else {}
+        reasons = {
+            "the search timed out": self.timed_out,
+            "the search was ended early": self.terminated_early,
+            f"{shards.get('failed')} of {shards.get('total')} shards failed": shards.get("failed"),
+            "the server marks the trace as partial": self.status == "PARTIAL",
+        }
+        return [reason for reason, applies in reasons.items() if applies]
 
-
-def _microseconds(moment: datetime | None) -> int | None:
-    if moment is None:
-        return None
-    return max(0, (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND) or None
+    def total_hits(self) -> float | None:
+        """How many spans the search matched. Half a span is added where it stopped counting."""
+        total = self.hits.total if self.hits else None
+        return total.value + (total.relation == "gte") / 2 if isinstance(total, _Total) else total
 
 
 Export: TypeAlias = Record | list[Record | list[Record]]

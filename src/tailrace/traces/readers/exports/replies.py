@@ -10,7 +10,8 @@ import msgspec
 _OTHER_SIGNALS = {
     *("resourceMetrics", "resourceLogs", "resourceProfiles"),  # The collector.
     *("scopeMetrics", "scopeLogs"),  # Java's logging exporters.
-    *("resource_metrics", "severity_number"),  # Python's console exporters.
+    *("resource_metrics", "resource_logs", "severity_number"),  # Python's console exporters, and snake_case.
+    *("ScopeMetrics", "ObservedTimestamp"),  # Go's stdout exporters.
 }
 _SPAN_KEYS = {"id", "spanId", "spanID", "span_id", "spans", "resourceSpans", "batches", "context", "_source"}
 _ERROR_KEYS = ("errors", "error", "message")

@@ -2,29 +2,53 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct, json
 
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import records
 from tailrace.sdk.storage.locations import Location
 from tailrace.traces.readers.span_ids import SPAN_BYTES, TRACE_BYTES, BadId, parse_ids
-from tailrace.traces.spans import LAST_START, NO_START, SPAN, Name, SpanBatch
+from tailrace.traces.spans import LAST_START, NO_START, SPAN, SpanBatch
 
-#: Trace id, span id, parent id, start (microseconds), duration (ms), service, operation, flags, endpoint.
-Row: TypeAlias = tuple[str, str, str, int | None, float | None, str, str, int, int]
+#: Trace id, span id, parent id, start (µs), duration (ms), service, operation, route, flags, endpoint.
+Row: TypeAlias = tuple[str, str, str, int | None, float | None, str, str, str, int, int]
 
 Microseconds: TypeAlias = Annotated[int, Meta(ge=0, le=LAST_START)]
 Duration: TypeAlias = Annotated[float, Meta(ge=-(2.0**64), le=2.0**64)]
 
 _BATCH_SPANS = 1 << 14
+_MENTIONS_ROUTE = re.compile(rb'"http[.@]route"').search
 
 
 class Fields(Struct, gc=False):
     """The fields that matter in a JSON object. The decoder skips the others."""
+
+
+def route_in(attributes: Raw, operation: str | None) -> str:
+    """The attribute `http.route`, from a list or a mapping of any format. It matters only for a path."""
+    if "/" not in (operation or "") or not _MENTIONS_ROUTE(memoryview(attributes)):
+        return ""
+    decoded = decode_attributes(attributes)
+    route = decoded.get("http.route") or decoded.get("http@route")
+    return route if isinstance(route, str) else ""
+
+
+def decode_attributes(attributes: Raw) -> dict[str, Any]:
+    decoded = json.decode(attributes)
+    if isinstance(decoded, list):
+        pairs = (pair for pair in decoded if isinstance(pair, dict))
+        return {str(p.get("key", p.get("Key"))): _plain(p.get("value", p.get("Value"))) for p in pairs}
+    return decoded if isinstance(decoded, dict) else {}
+
+
+def _plain(value: Any) -> Any:
+    """OTLP and Go wrap a value in an object that gives its type."""
+    return value.get("stringValue", value.get("Value")) if isinstance(value, dict) else value
 
 
 def in_batches(
@@ -44,14 +68,14 @@ def in_batches(
 
 
 def _convert(path: Location, rows: list[Row], done: int, size: int) -> SpanBatch:
-    traces, ids, parents, starts, durations, services, operations, flags, endpoints = zip(*rows, strict=True)
+    traces, ids, parents, starts, durations, *names, flags, endpoints = zip(*rows, strict=True)
     try:
         high, low = parse_ids(traces, TRACE_BYTES).T
         span_id = parse_ids(ids, SPAN_BYTES)[:, 0]
         parent_id = parse_ids(parents, SPAN_BYTES, optional=True)[:, 0]
     except BadId as fault:
         raise InputError(path, str(fault), f"span {done + fault.index + 1}") from None
-    codes: dict[Name, int] = {}
+    codes: dict[tuple[str, ...], int] = {}
     spans = records(
         SPAN,
         len(rows),
@@ -62,8 +86,8 @@ def _convert(path: Location, rows: list[Row], done: int, size: int) -> SpanBatch
         parent_id=parent_id,
         start=[NO_START if start is None else start for start in starts],
         duration=np.array(durations, float),  # None becomes NaN.
-        name=[codes.setdefault(name, len(codes)) for name in zip(services, operations, strict=True)],
+        name=[codes.setdefault(name, len(codes)) for name in zip(*names, strict=True)],
         flags=flags,
         endpoint=endpoints,
     )
-    return SpanBatch(spans, list(codes), size)
+    return SpanBatch(spans, [(name[0], name[1]) for name in codes], size, [name[2] for name in codes])

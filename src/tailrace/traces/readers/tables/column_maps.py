@@ -21,7 +21,11 @@ USUAL_HEADERS = {
     "duration": ("duration", "latency", "elapsed", "elapsedtime", "rt"),
     "end": ("endtime", "endtimeunixnano", "end"),
     "status": ("statuscode", "status", "error"),
+    "kind": ("spankind",),
+    "route": ("httproute",),
 }
+#: The columns that a table of a known layout may lack.
+OPTIONAL = ("status", "kind", "route")
 _CHOICES = {
     "ids": ("hex", "decimal", "text"),
     "time_unit": (*NANOSECONDS, "date"),
@@ -32,7 +36,7 @@ _CHOICES = {
 _FREE_TEXT = ("root", "errors")
 _REQUIRED = ("trace_id", "span_id", "parent_id", "service", "start")
 
-#: A header that has all of a layout's columns, apart from its status, is read with that map.
+#: A header that has all of a layout's columns, apart from the optional ones, is read with that map.
 KNOWN_LAYOUTS: dict[str, dict[str, str]] = {
     "ClickHouse": {
         "trace_id": "TraceId",
@@ -44,6 +48,7 @@ KNOWN_LAYOUTS: dict[str, dict[str, str]] = {
         "duration": "Duration",
         "duration_unit": "ns",
         "status": "StatusCode",
+        "kind": "SpanKind",
         "errors": "otlp",
     },
     "RCAEval": {
@@ -119,8 +124,7 @@ def suggest_map(header: Sequence[str], given: Mapping[str, str]) -> str:
         found = (column for pattern in patterns for column in header if pattern.fullmatch(_letters(column)))
         entries[key] = given[key] if given.get(key) in header else next(found, "?")
     del entries["duration" if entries["duration"] == "?" and entries["end"] != "?" else "end"]
-    if entries["status"] == "?":
-        del entries["status"]
+    entries = {key: column for key, column in entries.items() if key not in OPTIONAL or column != "?"}
     entries |= {"ids": "hex", "time_unit": "?"} | ({"duration_unit": "?"} if "duration" in entries else {})
     entries |= {key: value for key, value in given.items() if key not in USUAL_HEADERS}
     return ",".join(f"{key}={value}" for key, value in entries.items())

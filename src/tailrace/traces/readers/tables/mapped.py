@@ -14,7 +14,7 @@ from tailrace.sdk.arrays import Array, records
 from tailrace.sdk.arrow import to_numpy
 from tailrace.sdk.tables.cells import bare
 from tailrace.sdk.tables.files import Rows
-from tailrace.traces.readers.names import encode_names
+from tailrace.traces.readers.names import encode_names, kind_flags, with_routes
 from tailrace.traces.readers.span_ids import (
     MAX_TEXT_BYTES,
     SPAN_BYTES,
@@ -56,6 +56,9 @@ def convert_mapped(column_map: Mapping[str, str], rows: Rows) -> SpanBatch:
     codes, names = encode_names(services, operations)
     if column_map.get("service_form") == "pod":
         names = [(_POD_SUFFIX.sub("", pod) or pod, operation) for pod, operation in names]
+    routes = None
+    if column_map.get("route"):
+        codes, names, routes = with_routes(codes, names, rows.text(column_map["route"], optional=True))
     form = column_map.get("ids", "hex")
     high, low = read_ids(rows, column_map["trace_id"], form, TRACE_BYTES).T
     root = [bare(column_map.get("root", "")).lower(), *_NO_PARENT]
@@ -76,13 +79,15 @@ def convert_mapped(column_map: Mapping[str, str], rows: Rows) -> SpanBatch:
         name=codes,
         flags=FAILED * read_errors(rows, status, column_map.get("errors")) if status else 0,
     )
+    if column_map.get("kind"):
+        spans["flags"] |= kind_flags(rows.text(column_map["kind"], optional=True))
     # The children of such a span would pass for roots.
     is_root_mark = (
         _is_among(rows.text(column_map["span_id"]), root) if form == "text" else spans["span_id"] == 0
     )
     cause = "is also the parent that marks a root. In column_map, set ids to text, and root to the real mark"
     rows.refuse(is_root_mark, column_map["span_id"], cause)
-    return SpanBatch(spans, names, text_size(rows))
+    return SpanBatch(spans, names, text_size(rows), routes)
 
 
 def read_ids(rows: Rows, column: str, form: str, size: int, zero: Collection[str] = ()) -> Array:

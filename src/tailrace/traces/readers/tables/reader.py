@@ -90,7 +90,9 @@ def _choose_map(table: TableFile, given: Mapping[str, str]) -> dict[str, str] | 
 
 def _known_map(table: TableFile) -> dict[str, str]:
     for name, layout in column_maps.KNOWN_LAYOUTS.items():
-        column_map = {key: value for key, value in layout.items() if key != "status" or table.has(value)}
+        column_map = {
+            key: value for key, value in layout.items() if key not in column_maps.OPTIONAL or table.has(value)
+        }
         mark = column_maps.MARKS.get(name)
         if all(map(table.has, column_maps.columns_of(column_map))) and (mark is None or table.has(mark)):
             return column_map

@@ -20,6 +20,7 @@ from tailrace.traces.spans import (
     MAX_DURATION,
     NO_START,
     SPAN,
+    TRACEVAE,
     SpanBatch,
     to_microseconds,
 )
@@ -67,7 +68,7 @@ def convert_tracevae(rows: Rows) -> SpanBatch:
         duration=duration,
         name=codes,
         label=_labels(rows) if _LABEL_COLUMNS[0] in rows.columns else NORMAL,
-        flags=FAILED * read_errors(rows, _STATUS, "http") if _STATUS in rows.columns else 0,
+        flags=TRACEVAE | (FAILED * read_errors(rows, _STATUS, "http") if _STATUS in rows.columns else 0),
         is_database=to_numpy(rows.ids("DBhash")) != 0,
         **{field: to_numpy(rows.ids(column)) for field, column in ID_COLUMNS.items()},
     )
