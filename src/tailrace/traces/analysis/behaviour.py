@@ -6,6 +6,8 @@ a different mix of requests does not pass for a change in what a service does.
 
 from __future__ import annotations
 
+from copy import copy
+
 import numpy as np
 
 from tailrace.sdk.arrays import NONE, last_by
@@ -48,6 +50,15 @@ class Behaviour:
         self._add_times(calls)
         self._add_errors(calls)
         self._add_calls(calls)
+
+    def thinned(self, traces: int) -> Behaviour:
+        """The same behaviour, as if it had been seen in at most so many traces."""
+        thinned, share = copy(self), min(1, traces / self.traces)
+        vars(thinned).update(
+            {name: v.scaled(share) for name, v in vars(self).items() if isinstance(v, Totals)}
+        )
+        thinned.traces = min(traces, self.traces)
+        return thinned
 
     def _add_times(self, calls: Calls) -> None:
         timed = np.flatnonzero(~np.isnan(calls.own_time))

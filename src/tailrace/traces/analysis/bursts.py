@@ -157,9 +157,16 @@ class Bursts:
         kinds, times, counts = kinds[is_scanned], times[is_scanned], counts[is_scanned]
         places = np.searchsorted(trace_times, times)
         scan = _Scan(kinds, counts, traces_before[places], traces_before[places + 1], int(traces_before[-1]))
-        ratios, firsts, lasts = map(np.concatenate, zip(*map(scan.best_windows, _BREAK_EVENS), strict=True))
+        found = zip(*map(scan.best_windows, _BREAK_EVENS), strict=True)
+        ratios, firsts, ends = map(np.concatenate, found)
         clear = np.flatnonzero(ratios > _MARGIN + math.log(len(kinds)))
-        starts, ends = times[firsts[clear]], times[lasts[clear]] + step
+        starts, lasts = (
+            trace_times[
+                np.clip(np.searchsorted(traces_before, numbers, "right") - 1, 0, len(trace_times) - 1)
+            ]
+            for numbers in (firsts[clear], ends[clear] - 1)
+        )
+        ends = lasts + step
         lacking = np.maximum(_SHORTEST_WINDOW - (ends - starts), 0) // 2
         chosen: list[Window] = []
         for row in np.lexsort((ends, starts, -ratios[clear].round(6))).tolist():
@@ -182,7 +189,7 @@ class _Scan:
         self._totals = np.add.reduceat(counts, self._firsts)
 
     def best_windows(self, break_even: float) -> tuple[Array, Array, Array]:
-        """For each kind: the log likelihood ratio of a window, and its first and last cell."""
+        """For each kind: the log likelihood ratio of a window, and the traces before its start and end."""
         mean = self._totals / self._traces
         inside, outside, _ = self._rates(*self._richest(break_even * mean))
         # With the rates that were found, the edges fall where each of them is as likely as the other.
@@ -190,10 +197,13 @@ class _Scan:
         first, last = self._richest((inside - outside) / np.log(inside / outside))
         inside, outside, events = self._rates(first, last)
         ratios = events * np.log(inside / mean) + (self._totals - events) * np.log(outside / mean)
+        is_burst = (inside >= _LEAST_RATIO * outside) & (events >= _LEAST_EVENTS)
+        # The median number of traces between the change and the first that shows it.
+        unseen = np.floor(math.log(2) * (1 / inside - 1))
         return (
-            np.where((inside >= _LEAST_RATIO * outside) & (events >= _LEAST_EVENTS), ratios, 0),
-            first,
-            last,
+            np.where(is_burst, ratios, 0),
+            self._before_start[first] - unseen,
+            self._before_end[last] + unseen,
         )
 
     def _rates(self, first: Array, last: Array) -> tuple[Array, Array, Array]:

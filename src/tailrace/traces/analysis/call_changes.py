@@ -37,7 +37,7 @@ def error_changes(periods: Periods) -> Iterator[Finding]:
     keys = np.intersect1d(np.union1d(sides[0].errors.keys, sides[1].errors.keys), sides[1].operations.keys)
     spans = [side.operations.at(keys) for side in sides]
     old, new = (
-        side.errors.at(keys)["count"] / np.maximum(n["count"], 1)
+        side.errors.at(keys)["count"] / np.maximum(n["count"], 1e-9)
         for side, n in zip(sides, spans, strict=True)
     )
     # An operation that is new is expected to fail as seldom as one that is well known.

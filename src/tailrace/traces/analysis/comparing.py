@@ -52,6 +52,7 @@ def compare_periods(
     difference, throughout, unmatched = whole, window is None, _unmatched_share(periods)
     found = Window(periods.after.first_start, periods.after.last_start + 10**6)
     if window:
+        difference = whole.by_breadth(periods)
         found = Window(
             found.start if window.start == FIRST_START else window.start,
             found.end if window.end == LAST_START else window.end,

@@ -107,21 +107,19 @@ def find_incident(
         return None
     same_times = behaviours_in(read[0](), operations, [window.holds_on_any_day for window, _, _ in changed])
     for (window, inside, difference), same_time in zip(changed, same_times, strict=True):
-        if same_time.traces:
-            difference = _beyond_the_rhythm(difference, replace(periods, after=inside), same_time)
-        if difference.is_change:
-            return window, difference
+        within = replace(periods, after=inside)
+        usual = _rhythm(difference, within, same_time) if same_time.traces else set()
+        if (beyond := Difference.between(within, usual)).is_change:
+            return window, beyond.by_breadth(within, usual)
     return None
 
 
-def _beyond_the_rhythm(difference: Difference, periods: Periods, same_time: Behaviour) -> Difference:
-    """Leave out what the earlier period also had at that time of day, such as a nightly job."""
+def _rhythm(difference: Difference, periods: Periods, same_time: Behaviour) -> set[str]:
+    """The topics on which the earlier period differed alike at that time of day, as in a nightly job."""
     usual = Difference.between(replace(periods, after=same_time)).sizes()
     beyond = Difference.between(replace(periods, before=same_time)).sizes()
-    return Difference(
-        [
-            f
-            for f in difference.findings
-            if usual.get(f.topic, 0) < f.size / 2 or beyond.get(f.topic, 0) >= f.size / 2
-        ]
-    )
+    return {
+        topic
+        for topic, size in difference.sizes().items()
+        if usual.get(topic, 0) >= size / 2 > beyond.get(topic, 0)
+    }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -88,6 +89,12 @@ class Totals:
         if not len(self._keys):
             return {name: np.zeros(len(keys)) for name in self._sums}
         return {name: sums[rows] * (rows != NONE) for name, sums in self._sums.items()}
+
+    def scaled(self, share: float) -> Totals:
+        """As if only that share of the traces had been seen."""
+        scaled = copy(self)
+        scaled._sums = {name: sums * share for name, sums in self._sums.items()}
+        return scaled
 
     def examples(self, key: int, without_tag: int = 0) -> list[str]:
         """Trace ids, best first, apart from those whose tag has a bit of `without_tag`."""

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from pathlib import PurePosixPath
 
 import numpy as np
 import pyarrow as pa
 
 from tailrace.sdk.arrays import NONE, Array
 from tailrace.sdk.arrow import find_pairs, to_arrow
-from tailrace.sdk.storage.locations import Location
+from tailrace.sdk.storage.locations import Location, list_files
 from tailrace.sdk.tables.files import open_parquet
 from tailrace.traces.ids.vocabulary import Vocabulary
 from tailrace.traces.layout import SET_ASIDE, STORES, TABLES, store_path
@@ -96,8 +97,8 @@ def _write(root: Location, name: str, totals: Array, columns: dict[str, pa.Array
 
 def read_files(dataset: Location, pattern: str) -> pa.Table:
     tables = []
-    for path in sorted(dataset.glob(pattern)):
-        with open_parquet(path) as file:
+    for listed in (file for file in list_files(dataset) if PurePosixPath(file.name).match(pattern)):
+        with open_parquet(listed.path) as file:
             tables.append(file.read())
     return pa.concat_tables(tables)
 

@@ -84,7 +84,8 @@ def _confirm(
         batches = (SpanBatch(spans, operations.names, 0) for spans in read())
         rest, inside = behaviours_in(batches, operations, [partial(_is_outside, window), window.holds])
         if rest.traces >= FEW_TRACES and inside.traces:
-            difference = Difference.between(Periods(rest, inside, operations.names))
+            periods = Periods(rest, inside, operations.names)
+            difference = Difference.between(periods).by_breadth(periods)
             if difference.is_change:
                 services = [service for service, _, _ in difference.ranked[:3]]
                 began, ended = window.as_text()

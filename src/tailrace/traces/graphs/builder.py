@@ -200,15 +200,19 @@ class GraphBuilder:
         built = self._spans.take(rows).view(BUILT_SPAN)
         built["fate"], built["caller"] = self.fates[rows], self._callers[rows]
         built["store"] = np.where(built["fate"] == STORED, self._stores[rows], NO_STORE)
-        built["position"] = lowest_by(self._traces, self._spans["position"], self._trace_count)[
-            self._traces[rows]
-        ]
+        built["position"] = self._trace_positions()[rows]
         built["begins_node"] = self._begins_node[rows]
         built["duration"] = possible_durations(built["duration"])
         self.counts.update(count_damage(built, self._traces[rows], self._trace_count))
         bounds = offsets_of(np.bincount(self._trace_stores[rows]))
         for store in np.flatnonzero(np.diff(bounds)).tolist():
             yield store, built[bounds[store] : bounds[store + 1]]
+
+    def _trace_positions(self) -> Array:
+        """For each span, the position that orders its trace's graphs, or its own if there are none."""
+        positions = self._spans["position"]
+        lowest = self._lowest(positions, ~self._is_dropped)
+        return np.where(lowest == np.iinfo(np.int64).max, positions, lowest)
 
     def _distinct_outside_graphs(self) -> Array:
         """A database row may have the id of another row, so only equal rows are repeats."""

@@ -55,7 +55,7 @@ def words(codes: Array, vocabulary: Sequence[str]) -> pa.Array:
 
 def trace_ids(rows: Array) -> pa.Array:
     digits = np.stack([rows["trace_high"], rows["trace_low"]], axis=1, dtype=">i8").tobytes().hex().encode()
-    bounds = pa.py_buffer(np.arange(0, len(digits) + 1, 32, np.int32))
+    bounds = pa.py_buffer(np.arange(0, len(digits) + 1, 32, dtype=np.int32))
     return pa.Array.from_buffers(pa.string(), len(rows), [None, bounds, pa.py_buffer(digits)])
 
 
