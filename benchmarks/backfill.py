@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks import harness
 from benchmarks.harness import ROOT, TAILRACE, Measurement, check_same, measure, print_table
 from tailrace.airflow.local.server import LocalAirflow
-from tailrace.core.workspace.home import Workspace
+from tailrace.config.workspace import Workspace
 
 PIPELINE = "pods"
 IN_ONE_PROCESS = (

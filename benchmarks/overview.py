@@ -15,8 +15,8 @@ import tailrace
 from benchmarks import harness
 from benchmarks.harness import TAILRACE, check_same
 from tailrace.airflow.local.server import LocalAirflow
-from tailrace.core.workspace.home import Workspace
-from tailrace.scheduling.airflow_home import USERNAME
+from tailrace.airflow.scheduling.airflow_home import USERNAME
+from tailrace.config.workspace import Workspace
 from tailrace.sdk.storage.locations import file_info
 
 FEEDS = [f"feed{number:02}" for number in range(20)]

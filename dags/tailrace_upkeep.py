@@ -1,4 +1,4 @@
-"""Every hour, trigger a run for each recent day that is missing, stale or damaged, and tidy up.
+"""Every hour, ask for a run of each partition whose files came late or have changed, and tidy up.
 
 **If it fails:** a feed has had no data for longer than `max_days_without_data` allows. The log names it.
 Look at whatever fills its landing folder.
@@ -6,11 +6,10 @@ Look at whatever fills its landing folder.
 
 from airflow.sdk import DAG
 
-from tailrace.airflow.arrivals import trigger_runs
 from tailrace.airflow.defaults import dag_defaults
 from tailrace.airflow.upkeep import check_for_absent_data, find_late_days, hourly, tidy_up
 
 with DAG("tailrace_upkeep", schedule=hourly(), doc_md=__doc__, **dag_defaults()):
-    trigger_runs("run_late_day", find_late_days())
+    find_late_days()
     check_for_absent_data()
     tidy_up()

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from tailrace.core.workspace.catalog import Catalog
-from tailrace.core.workspace.home import Workspace
+from tailrace.config.workspace import Workspace
 from tailrace.sdk.storage.locations import Location
+from tailrace.store.catalog import Catalog
 
 
 def create_catalog(workspace: Workspace) -> None:
@@ -20,7 +20,7 @@ def create_catalog(workspace: Workspace) -> None:
             name = engine.dialect.identifier_preparer.quote(str(url.database))
             server.exec_driver_sql(f"CREATE DATABASE {name}")
     for pipeline in workspace.feeds:
-        Catalog(workspace).refresh(pipeline)
+        Catalog(workspace).partitions(pipeline)
 
 
 def create_bucket(location: Location) -> None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import sys
 
-from tailrace.core.workspace.sources import Listing
+from tailrace.plan.listing import Listing
 from tailrace.sdk.errors import InputError, explain
 from tailrace.sdk.storage.atomic import copy_file
 from tailrace.sdk.storage.locations import Location, locate

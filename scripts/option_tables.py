@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from tailrace.core.workspace.feeds import FeedSettings
-from tailrace.core.workspace.settings import Settings, is_set
+from tailrace.config.feed import FeedSettings
+from tailrace.config.settings import Settings, is_set
 from tailrace.sdk.default_doubts import KINDS
 from tailrace.sdk.options import Model, OptionInfo
 from tailrace.sdk.registry import BUILT_IN, BUILT_IN_MODULES, built_in

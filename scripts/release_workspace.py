@@ -10,11 +10,13 @@ from pathlib import Path
 from unittest.mock import patch
 
 import tailrace
-from tailrace.core.workspace.concluding import Held
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.recipes import Request
-from tailrace.core.workspace.runner import Run, new_record
+from tailrace.config.workspace import Workspace
+from tailrace.plan.recipes import Request
+from tailrace.runner.advance import advance
+from tailrace.runner.publish import Held
+from tailrace.runner.run import Run, new_record
 from tailrace.sdk.registry import BUILT_IN
+from tailrace.store.run_records import Process
 
 ROOT = Path(__file__).parent.parent
 DAY, INTERRUPTED_DAY = "2026-01-05", "2026-01-06"
@@ -34,9 +36,10 @@ def write_workspace(home: Path) -> None:
     shutil.copytree(
         samples / "words" / "day-3", home / "landing" / "words" / INTERRUPTED_DAY, ignore=_LEFT_OUT
     )
-    run = Run(Workspace(home), new_record("words", INTERRUPTED_DAY))
-    run.prepare(Request(INTERRUPTED_DAY))
-    run.stages.run_shard("count", run.stages.plan("count")[0])
+    run = Run(Workspace(home), new_record("words", INTERRUPTED_DAY, process=Process.this()))
+    run.request = Request(INTERRUPTED_DAY)
+    advance(run, through="count")
+    run.stages.run_shard("count", 0)
     run.fail("stopped after its first shard.")
     tailrace.status(home=home)
     with closing(sqlite3.connect(home / "catalog.db")) as catalog:

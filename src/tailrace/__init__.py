@@ -6,7 +6,23 @@ from tailrace.sdk.errors import InputError, TailraceError, TransientError, Usage
 from tailrace.sdk.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from tailrace.api import approve, backfill, diff, history, new, path, query, rollback, run, status, verify
+    from tailrace.api import (
+        approve,
+        backfill,
+        diff,
+        erase,
+        history,
+        new,
+        path,
+        problems,
+        query,
+        reject,
+        rename,
+        rollback,
+        run,
+        status,
+        verify,
+    )
 
 __version__ = "1.1.0"
 __all__ = [
@@ -17,10 +33,14 @@ __all__ = [
     "approve",
     "backfill",
     "diff",
+    "erase",
     "history",
     "new",
     "path",
+    "problems",
     "query",
+    "reject",
+    "rename",
     "rollback",
     "run",
     "status",

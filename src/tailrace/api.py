@@ -5,25 +5,29 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
-from tailrace.core.workspace import manifest, scaffolding
-from tailrace.core.workspace.checks import warnings_of
-from tailrace.core.workspace.concluding import run_partition
-from tailrace.core.workspace.fetching import is_due
-from tailrace.core.workspace.history import History
-from tailrace.core.workspace.home import Workspace, open_workspace
-from tailrace.core.workspace.publishing import open_dataset, require_current
-from tailrace.core.workspace.recipes import Request, check_keys, name_for_input
-from tailrace.core.workspace.runner import Run, new_record
-from tailrace.core.workspace.sources import FeedSource
-from tailrace.scheduling.announcing import announce_if_remote
-from tailrace.sdk.errors import InputError, UsageError
+from tailrace.config import scaffolding
+from tailrace.config.workspace import Workspace, open_workspace, this_user
+from tailrace.plan.checks import warnings_of
+from tailrace.plan.decide import Cause
+from tailrace.plan.observe import Survey
+from tailrace.plan.preview import require_input
+from tailrace.plan.recipes import Request, name_for_input
+from tailrace.runner.advance import run_partition
+from tailrace.runner.follow_up import due_rechecks
+from tailrace.runner.history import History
+from tailrace.runner.publish import Held
+from tailrace.sdk.errors import InputError, TailraceError, UsageError, explain
 from tailrace.sdk.meter import Meter
 from tailrace.sdk.partitions import check_partition
 from tailrace.sdk.registry import Registry
 from tailrace.sdk.storage.locations import Location, PathLike, absolute, locate
+from tailrace.store import manifest
+from tailrace.store.partition import open_dataset, require_current
+from tailrace.store.versions import PartitionVersions
 
 if TYPE_CHECKING:
     from datetime import date
@@ -61,19 +65,31 @@ def run(
     workspace = Workspace(home)
     request = make_request(workspace, pipeline, partition, input, options, force, reset_options, refetch)
     feed = workspace.feed(pipeline)
-    if request.input or not feed.fetch or not (refetch or is_due(workspace, feed, request.partition)):
-        # Before the run has a record, so that a slip of the pen leaves no failed partition behind.
-        Run(workspace, new_record(pipeline, request.partition)).require_input(request)
-    try:
-        done = run_partition(workspace, pipeline, request, meter)
-    finally:
-        announce_if_remote(workspace)
-    if done.record.state == "skipped":
-        raise FeedSource(workspace, feed).no_data(request.partition)
+    # Before the run has a record, so that a mistyped name leaves no failed partition behind.
+    require_input(Survey(workspace, feed), request)
+    done = run_partition(workspace, pipeline, request, meter)
+    record = done.record
+    if record.state == "skipped" and record.cause == Cause.NO_DATA.name:
+        raise done.survey().source.no_data(request.partition)
+    if record.state == "skipped":
+        raise TailraceError(f"{pipeline} {request.partition} was not run: {record.message}")
     dataset = require_current(workspace.published, pipeline, request.partition)
-    warnings = warnings_of(feed, dataset.manifest, done.versions.ledger())
-    recomputed = done.record.state == "published" and not done.record.rechecks
+    warnings = warnings_of(done.versions.ledger().versions[dataset.manifest.version], dataset.manifest)
+    if record.state == "published":
+        _check_later_partitions(workspace, pipeline, request.partition)
+    recomputed = record.state == "published" and record.action == "build"
     return RunResult(request.partition, dataset.folder, recomputed, dataset.manifest.model_dump(), warnings)
+
+
+def _check_later_partitions(workspace: Workspace, name: str, partition: str) -> None:
+    """Make the checks again that went by a partition which has changed. With Airflow, its dispatcher does."""
+    feed = workspace.feed(name)
+    for later in () if workspace.has_airflow else due_rechecks(workspace, feed, {partition}):
+        try:
+            with suppress(Held):
+                run_partition(workspace, name, Request(later, is_automatic=True))
+        except (TailraceError, OSError) as error:
+            log.warning("%s %s could not be checked again: %s", name, later, explain(error))
 
 
 def make_request(
@@ -96,9 +112,9 @@ def make_request(
     if refetch and (source or not feed.fetch):
         raise UsageError("only a feed with a fetch command can fetch again, and not beside an input.")
     paths = {info.name for info in feed.pipeline.options.describe() if info.is_path}
-    by_hand = {k: str(absolute(locate(v))) if k in paths and v else v for k, v in (options or {}).items()}
-    request = Request(partition, source, force, by_hand, reset_options, refetch)
-    check_keys(feed, by_hand, request.origin)
+    manual = {k: str(absolute(locate(v))) if k in paths and v else v for k, v in (options or {}).items()}
+    request = Request(partition, source, force, manual, reset_options, refetch)
+    feed.check_keys(manual, request.origin)
     return request
 
 
@@ -107,28 +123,36 @@ def status(pipeline: str | None = None, *, home: Home = None) -> list[dict[str, 
 
     With no name, a pipeline or feed that cannot be used is logged as a warning, and the others are listed.
     """
-    from tailrace.core.workspace.status import partition_states
+    from tailrace.plan.report import survey_workspace
 
-    workspace = open_workspace(home)
-    for fault in () if pipeline else workspace.faults:
-        log.warning("%s", fault.message)
-    names = [pipeline] if pipeline else list(workspace.feeds)
-    return [partition.as_dict() for name in names for partition in partition_states(workspace, name)]
+    found = survey_workspace(open_workspace(home), pipeline)
+    for problem in found.problems:
+        log.warning("%s", problem)
+    return [status.as_dict() for status in found.statuses]
+
+
+def problems(feed: str | None = None, *, home: Home = None) -> list[str]:
+    """A line for each thing that needs a person. `tailrace status --check` fails if there is any."""
+    from tailrace.plan.report import survey_workspace
+
+    return survey_workspace(open_workspace(home), feed).for_a_person()
 
 
 def path(pipeline: str, partition: str, *, home: Home = None) -> Location:
     """The folder of the current version. It does not change, even if the partition is published again."""
     workspace = open_workspace(home)
-    return require_current(
-        workspace.published, workspace.feed(pipeline).name, check_partition(partition)
-    ).folder
+    PartitionVersions(workspace, workspace.feed(pipeline).name, check_partition(partition)).repair()
+    return require_current(workspace.published, pipeline, partition).folder
 
 
-def query(sql: str = "", *, home: Home = None) -> pd.DataFrame:
-    """Run DuckDB's SQL over the current version of every partition. With no SQL, list the tables."""
+def query(sql: str = "", *, partial: bool = False, home: Home = None) -> pd.DataFrame:
+    """Run DuckDB's SQL over the current version of every partition. With no SQL, list the tables.
+
+    Without `partial`, it refuses to leave out a failed or held partition that has no current version.
+    """
     from tailrace.sql.engine import run_query
 
-    with run_query(open_workspace(home), sql) as result:
+    with run_query(open_workspace(home), sql, partial=partial) as result:
         return result.frame()
 
 
@@ -172,8 +196,14 @@ def approve(
 ) -> dict[str, Any]:
     """Make the held version current, and return it as `history` does."""
     workspace = open_workspace(home)
-    versions = History(workspace, feed, partition)
-    return _announced(workspace, versions, versions.approve(by, version).manifest.version)
+    return _made_current(workspace, feed, partition, History(workspace, feed, partition).approve(by, version))
+
+
+def reject(
+    feed: str, partition: str, *, version: str | None = None, by: str | None = None, home: Home = None
+) -> str:
+    """Drop the held version and its options, and return its name."""
+    return History(open_workspace(home), feed, partition).reject(by, version)
 
 
 def rollback(
@@ -181,13 +211,39 @@ def rollback(
 ) -> dict[str, Any]:
     """Make an earlier version current, and return it as `history` does."""
     workspace = open_workspace(home)
-    versions = History(workspace, feed, partition)
-    return _announced(workspace, versions, versions.rollback(to, by).manifest.version)
+    return _made_current(workspace, feed, partition, History(workspace, feed, partition).rollback(to, by))
 
 
-def _announced(workspace: Workspace, versions: History, version: str) -> dict[str, Any]:
-    announce_if_remote(workspace)
-    return next(entry for entry in versions.describe() if entry["version"] == version)
+def _made_current(workspace: Workspace, feed: str, partition: str, version: str) -> dict[str, Any]:
+    described = next(
+        one for one in History(workspace, feed, partition).describe() if one["version"] == version
+    )
+    _check_later_partitions(workspace, feed, partition)
+    return described
+
+
+def erase(
+    feed: str, partition: str | None = None, *, yes: bool = False, by: str | None = None, home: Home = None
+) -> dict[str, Any]:
+    """Remove a partition or a whole feed for good, with all that was made from it. Inputs stay.
+
+    Returns the `partitions` that go, and where the `inputs` are. Without `yes`, it removes nothing.
+    """
+    from tailrace.airflow.local.logs import remove_logs_of
+    from tailrace.runner import erase as erasing
+
+    workspace = open_workspace(home)
+    erasure = erasing.plan_erasure(workspace, feed, partition)
+    if yes:
+        remove_logs_of(workspace, erasing.erase(workspace, erasure, by or this_user()))
+    return asdict(erasure)
+
+
+def rename(old: str, new: str, *, home: Home = None) -> int:
+    """Move a feed's datasets, history and state to another name. Returns how many partitions moved."""
+    from tailrace.runner.rename import rename_feed
+
+    return rename_feed(open_workspace(home), old, new)
 
 
 def backfill(
@@ -200,24 +256,33 @@ def backfill(
     reset_options: bool = False,
     dry_run: bool = False,
     wait: bool = False,
+    undo: bool = False,
     home: Home = None,
 ) -> list[dict[str, Any]]:
     """Have Airflow run the partitions that need it, in this feed and in those chained after it.
 
     Returns `feed`, `partition`, `state` and `detail` for each: why it needs a run, or with `wait`, how
-    that ended. A failed day raises nothing.
+    that ended. A failed day raises nothing. With `undo`, it rolls back what the latest backfill changed.
     """
-    from tailrace.scheduling.backfill_control import start_backfill, wait_for_backfill
-    from tailrace.scheduling.backfill_plan import plan_backfill
-    from tailrace.scheduling.client import AirflowClient
+    from tailrace.airflow.scheduling.dag_runs import require_airflow
+    from tailrace.plan.backfill import plan_backfill
+    from tailrace.runner import backfills
 
     workspace = open_workspace(home)
-    plan = plan_backfill(workspace, feed, first, last, options, force=force, reset_options=reset_options)
-    days: Sequence[Any] = plan.needed
-    if not dry_run and (plan.days if wait else plan.needed):
-        client = AirflowClient.of(workspace)
-        record = start_backfill(client, workspace, plan)
-        days = wait_for_backfill(client, workspace, record).days if wait else days
+    days: Sequence[Any]
+    if undo:
+        if first or last or options or force or reset_options or dry_run or wait:
+            raise UsageError("undo takes a feed, and no range or options.")
+        days = backfills.undo_backfill(
+            workspace, backfills.latest_to_undo(workspace, workspace.feed(feed).name)
+        )
+    else:
+        plan = plan_backfill(workspace, feed, first, last, options, force=force, reset_options=reset_options)
+        days = plan.needed
+        if not dry_run and (plan.days if wait else plan.needed):
+            require_airflow(workspace, feed)
+            record = backfills.start_backfill(workspace, plan)
+            days = backfills.wait_for_backfill(workspace, record).days if wait else days
     return [{key: getattr(day, key) for key in ("feed", "partition", "state", "detail")} for day in days]
 
 

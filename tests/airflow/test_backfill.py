@@ -3,15 +3,11 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 import tailrace
+from tailrace.airflow.scheduling.dag_runs import DagRun
+from tailrace.airflow.scheduling.names import is_catching_up
 from tailrace.airflow.ui.trends import trends_of
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.runner import Run, new_record
-from tailrace.core.workspace.status import partition_states
-from tailrace.scheduling.backfill import longest_stretch
-from tailrace.scheduling.backfill_progress import follow
-from tailrace.scheduling.backfill_record import BackfillDay, BackfillRecord, read_backfill, recent_backfills
-from tailrace.scheduling.dag_runs import DagRun
-from tailrace.scheduling.names import is_catching_up
+from tailrace.config.workspace import Workspace, this_user
+from tailrace.plan.status import partition_states
 from tests import lines
 
 SETTINGS = """
@@ -44,15 +40,6 @@ def planned(home, feed, *span, **choices):
     return [(day["feed"], day["partition"], day["detail"]) for day in days]
 
 
-def january(*days):
-    return [date(2026, 1, day) for day in days]
-
-
-def test_a_stretch_spans_days_that_have_a_run_but_no_others():
-    assert longest_stretch(january(1, 2, 4, 7, 8), taken=january(5, 6)) == january(4, 7, 8)
-    assert longest_stretch([], taken=[]) == []
-
-
 def test_only_backfills_and_old_scheduled_runs_give_way():
     today = date.today()
     late = [f"backfill__{today}", f"catchup__{today}__ab", f"scheduled__{today - timedelta(days=5)}T00:00:00"]
@@ -61,10 +48,11 @@ def test_only_backfills_and_old_scheduled_runs_give_way():
     assert not any(map(is_catching_up, [f"scheduled__{today}T00:00:00", "manual__2020-01-01", "upkeep__x"]))
 
 
-def test_a_runs_day_is_that_of_the_workspaces_time_zone(tmp_path):
+def test_a_scheduled_runs_partition_is_in_the_workspaces_time_zone(tmp_path):
     (tmp_path / "tailrace.yaml").write_text("timezone: Asia/Tokyo")
+    run = DagRun("tailrace_words", "any", "scheduled", "queued", datetime(2026, 1, 4, 15, tzinfo=UTC), {})
 
-    assert Workspace(tmp_path).day_at(datetime(2026, 1, 4, 15, tzinfo=UTC)) == date(2026, 1, 5)
+    assert run.partition(Workspace(tmp_path).feed("words").period) == "2026-01-05"
 
 
 def test_a_plan_leaves_what_a_person_decided_unless_it_is_forced(home):
@@ -81,13 +69,14 @@ def test_a_plan_leaves_what_a_person_decided_unless_it_is_forced(home):
         "2025-01-02",
         "2025-01-03",
     ]
-    assert [day[2] for day in planned(home, "lines", None, "2025-01-02", force=True)] == ["forced"] * 2
+    forced = [day[2] for day in planned(home, "lines", None, "2025-01-02", force=True)]
+    assert forced == [f"forced; this undoes the rollback by {this_user()}", "forced"]
 
 
 def test_options_take_in_the_published_days_that_they_would_change(home):
     land(home, "lines", "2025-01-01", publish=True)
     land(home, "lines", "2025-01-02", publish=True, keep_blank=True)
-    change = "options change: keep_blank"
+    change = "options changed: keep_blank"
 
     assert planned(home, "lines", options={"keep_blank": "yes"}) == [("lines", "2025-01-01", change)]
     assert planned(home, "lines", reset_options=True) == [("lines", "2025-01-02", change)]
@@ -97,11 +86,11 @@ def test_options_take_in_the_published_days_that_they_would_change(home):
 @pytest.mark.parametrize(
     ("feed", "span", "options", "words"),
     [
-        ("lines", ("2025-1-5",), {}, "'2025-1-5', is not a date"),
+        ("lines", ("2025-1-5",), {}, "'2025-1-5' is not a date"),
         ("lines", ("2025-01-06", "2025-01-05"), {}, "is after the last"),
         ("lines", (), {"keep_blanks": "1"}, "Did you mean keep_blank"),
         ("lines", (), {"shards": "0"}, "shards is '0'"),
-        ("fetched", ("0205-01-01",), {}, "The limit is 3,660"),
+        ("fetched", ("1205-01-01",), {}, "over 10,000 days"),
     ],
 )
 def test_a_mistake_is_refused_before_any_run_starts(home, feed, span, options, words):
@@ -119,43 +108,6 @@ def test_a_plan_carries_through_a_chain_and_counts_unfetched_days(home):
         ("counted", "2025-01-02", "follows loud"),
     ]
     assert [day[2] for day in planned(home, "fetched", "2025-01-01", "2025-01-03")] == ["not fetched yet"] * 3
-
-
-def test_a_backfill_ends_with_its_chain_and_then_keeps_its_outcome(home):
-    workspace, day, active = Workspace(home), "2025-01-01", {"tailrace_loud": "first"}
-
-    def note(feed, run_id, state):
-        record = new_record(feed, day, run_id, dag_id=f"tailrace_{feed}", dag_run_id=run_id)
-        Run(workspace, record).set_state(state)
-        return record
-
-    def find_runs(dag_id, states):
-        found = [active[dag_id]] if dag_id in active and "running" in states else []
-        return [DagRun(dag_id, run_id, "manual", "running", None, {}, False) for run_id in found]
-
-    def states():
-        return [
-            day.state for day in follow(workspace, read_backfill(workspace, "b") or record, find_runs).days
-        ]
-
-    before_clearing = note("loud", "first", "failed")
-    days = [BackfillDay(feed="loud", partition=day, dag_run_id="first", since=before_clearing.started)]
-    days += [BackfillDay(feed="counted", partition=day, after="loud")]
-    record = BackfillRecord(id="b", feed="loud", by="ada", days=days, is_submitted=True)
-
-    assert states() == ["queued", "queued"]
-    note("loud", "first", "published")
-    assert states() == ["running", "queued"]
-    active.clear()
-    assert states() == ["done", "queued"]
-    note("counted", "second", "running")
-    assert states() == ["done", "running"]
-    note("counted", "second", "held")
-    assert states() == ["done", "held"]
-    note("counted", "third", "published")
-    (home / "state" / "backfills" / "damaged.json").write_text("{")
-    assert states() == ["done", "held"]
-    assert [(found.id, found.state) for found in recent_backfills(workspace)] == [("b", "held")]
 
 
 def test_a_chart_has_a_gap_for_a_day_without_data_and_shows_the_checks_limit(home):

@@ -5,7 +5,7 @@ import pytest
 from sqlalchemy import make_url
 
 from tailrace.airflow.local.migration import bring_up_to_date
-from tailrace.scheduling.airflow_home import AirflowHome
+from tailrace.airflow.scheduling.airflow_home import AirflowHome
 
 
 def tables(file):

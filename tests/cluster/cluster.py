@@ -13,11 +13,11 @@ import psutil
 from deploy.transfer import transfer
 from tailrace.airflow.local.processes import stop
 from tailrace.airflow.local.server import free_port
-from tailrace.core.workspace.publishing import require_current
-from tailrace.scheduling.client import AirflowClient
-from tailrace.scheduling.names import dag_id_of
+from tailrace.airflow.scheduling.client import AirflowClient
+from tailrace.airflow.scheduling.names import dag_id_of
 from tailrace.sdk.registry import BUILT_IN
 from tailrace.sdk.storage.locations import locate
+from tailrace.store.partition import require_current
 from tests.cluster.servers import wait_for
 from tests.conftest import ROOT
 from tests.e2e import stack

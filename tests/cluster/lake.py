@@ -7,7 +7,7 @@ import pytest
 
 import tailrace
 from deploy.transfer import transfer
-from tailrace.core.workspace.home import Workspace
+from tailrace.config.workspace import Workspace
 from tailrace.sdk.storage.locations import list_files, locate
 from tests.e2e.stack import SAMPLES
 

@@ -8,8 +8,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from tailrace.airflow.local.server import free_port
-from tailrace.core.workspace.catalog import Catalog, schema
-from tailrace.core.workspace.home import Workspace
+from tailrace.config.workspace import Workspace
+from tailrace.store.catalog import Catalog, schema
 from tests.cluster.lake import DAY
 
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 import sqlalchemy as sa
 
-from tailrace.core.workspace.work import Plan
+from tailrace.runner.work import Plan
 from tailrace.sdk.registry import BUILT_IN
 from tailrace.sdk.storage.locations import list_files
 from tests.cluster import servers

@@ -3,9 +3,9 @@
 import pytest
 
 import tailrace as api
-from tailrace.core.workspace import housekeeping
-from tailrace.core.workspace.catalog import Catalog
+from tailrace.runner import housekeeping
 from tailrace.sdk.storage.locations import list_folders
+from tailrace.store.catalog import Catalog
 from tests.cluster.datasets import contents
 from tests.cluster.lake import DAY, kill, on_each_store
 

@@ -9,15 +9,16 @@ import pytest
 
 from benchmarks.generators.genomics import write_reads
 from deploy.transfer import transfer
-from tailrace.core.workspace.recipes import Request
-from tailrace.core.workspace.runner import Run, new_record
+from tailrace.plan.recipes import Request
+from tailrace.runner.run import Run, new_record
 from tests.cluster.lake import DAY
+from tests.core.conftest import prepare
 
 
 def fetched_by_shards(lake, proxy, pipeline, stage):
     """Run up to `stage` in three shards. For each of its shards, the bytes fetched of each landed file."""
     run = Run(lake.workspace, new_record(pipeline, DAY))
-    run.prepare(Request(DAY, options={"shards": 3}))
+    prepare(run, Request(DAY, options={"shards": 3}))
     names = [declared.name for declared in run.feed.pipeline.stages]
     for name in names[: names.index(stage) + 1]:
         shards = []

@@ -7,8 +7,8 @@ import pytest
 
 import tailrace as api
 from deploy.transfer import transfer
-from tailrace.core.workspace.manifest import DamagedDataset
 from tailrace.sdk.registry import BUILT_IN
+from tailrace.store.manifest import DamagedDataset
 from tests.cluster.datasets import contents, file_contents, most_shards
 from tests.cluster.lake import DAY
 from tests.e2e.stack import SAMPLES

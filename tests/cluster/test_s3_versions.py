@@ -6,15 +6,14 @@ import sys
 import pytest
 
 import tailrace
-from tailrace.core.workspace.concluding import publish
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.recipes import Request
-from tailrace.core.workspace.runner import Run, new_record
+from tailrace.config.workspace import Workspace
+from tailrace.plan.recipes import Request
+from tailrace.runner.run import Run, new_record
 from tailrace.sdk.storage.atomic import write_bytes
 from tailrace.sdk.storage.locations import list_files
 from tests import lines
 from tests.cluster.lake import kill, on_each_store
-from tests.core.conftest import DAY
+from tests.core.conftest import DAY, prepare, publish
 from tests.faults.versions import COMMANDS, Scene
 
 LEDGER, POINTER = r"/\.ledgers/", r"\.current\.json$"
@@ -50,7 +49,7 @@ def test_a_kill_before_a_write_leaves_one_whole_current_version(lake, s3, action
 def test_damaged_work_is_made_again_and_a_lost_file_shows(lake):
     scene = scene_in(lake, "rollback")
     run = Run(Workspace(lake.home), new_record("lines", DAY))
-    run.prepare(Request(DAY, force=True))
+    prepare(run, Request(DAY, force=True))
     run.stages.run_all()
     result = run.work.output / "lines.json"
     write_bytes(result, result.read_bytes().replace(b"2", b"7"))

@@ -3,13 +3,26 @@ import json
 import pytest
 
 import tailrace
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.recipes import Request
-from tailrace.core.workspace.runner import Run, new_record
-from tailrace.core.workspace.runs import Process
+from tailrace.config.workspace import Workspace
+from tailrace.plan.recipes import Request
+from tailrace.runner.advance import Done, advance, drive
+from tailrace.runner.run import Run, new_record
+from tailrace.store.run_records import Process
 from tests import lines
 
 DAY = "2026-01-05"
+
+
+def prepare(run, request):
+    """Take a run as far as its first shards."""
+    run.request = request
+    advance(run, through=run.feed.pipeline.stages[0].name)
+    assert run.record.action == "build"
+    return run
+
+
+def publish(run):
+    assert drive(run, patience=600) == Done()
 
 
 class Lab:
@@ -34,8 +47,7 @@ class Lab:
     def begin(self, day=DAY, **request):
         """A run that is prepared, for the test to take step by step."""
         run = Run(Workspace(self.home), new_record("lines", day, process=Process.this()))
-        assert run.prepare(Request(day, **request))
-        return run
+        return prepare(run, Request(day, **request))
 
     def counts(self, day=DAY):
         return json.loads((self.published(day) / "lines.json").read_text())

@@ -5,14 +5,15 @@ import threading
 import pytest
 
 import tailrace
-from tailrace import InputError, TailraceError, UsageError
-from tailrace.core.workspace.concluding import Held, publish
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.status import partition_states
+from tailrace import InputError, UsageError
+from tailrace.config.workspace import Workspace
+from tailrace.plan.status import partition_states
+from tailrace.runner.publish import Held
 from tests import lines
-from tests.core.conftest import DAY
+from tests.core.conftest import DAY, publish
 
 AT_LEAST_THREE = "checks: {lines: [{figure: lines, min: 3}]}"
+AT_ONCE = "keep_replaced_days: 0\n"
 
 
 def held(lab, day=DAY, **arguments):
@@ -28,7 +29,7 @@ def needs_a_run(lab):
 def test_a_failed_check_holds_the_version_and_keeps_the_current_one(lab):
     lab.configure(AT_LEAST_THREE)
     good = lab.run().path
-    lab.land(a="")
+    lab.land(a="\n")
 
     message = held(lab)
 
@@ -46,8 +47,8 @@ def test_the_command_exits_with_1_and_forcing_does_not_get_past_a_check(lab, tai
         result = tailrace("run", "lines", "--partition", DAY, "--home", lab.home, *flags, status=1)
 
         assert "rows_in is 4, above the maximum of 2" in result.stderr and result.stdout == ""
-    assert not lab.published().exists() and len(lab.versions()) == 1
-    assert "held by a check" in tailrace("path", "lines", DAY, "--home", lab.home, status=2).stderr
+    assert not lab.published().exists() and [v["state"] for v in lab.history()] == ["held"]
+    assert "Its only version is held" in tailrace("path", "lines", DAY, "--home", lab.home, status=2).stderr
 
 
 def test_a_held_day_is_left_alone_until_its_files_options_or_checks_change(lab):
@@ -82,9 +83,9 @@ def test_changing_a_check_recomputes_nothing(lab):
 
 
 def test_taking_back_the_bad_file_drops_the_held_version(lab):
-    lab.configure(AT_LEAST_THREE)
+    lab.configure(AT_ONCE + AT_LEAST_THREE)
     good = lab.run().path
-    lab.land(a="")
+    lab.land(a="\n")
     held(lab)
     lab.land(a="one\n\ntwo\n")
 
@@ -104,36 +105,8 @@ def test_a_check_that_warns_publishes_and_shows_everywhere(lab, tailrace):
     assert warning in (lab.published() / "report.html").read_text()
 
 
-def test_with_no_settings_an_empty_result_is_held_only_over_one_with_rows(lab):
-    lab.run()
-    lab.land(a="", b="")
-    lab.land("2026-01-06", a="")
-
-    assert "it has no lines, and the current version has 3" in held(lab)
-    assert lab.run("2026-01-06").manifest["rows_out"] == 0
-
-
-@pytest.mark.parametrize(
-    ("change", "warning"),
-    [
-        (lambda lab: lab.land(c="\n" * 5), "over half was set aside: 6 of 9 lines (6 blank)."),
-        (lambda lab: lab.land(a=""), "this version has 1 line, less than half of the 3"),
-        (
-            lambda lab: (lab.land(c="x\n") / "d.csv").touch(),
-            "1 file was not recognised as input, and not read: d.csv",
-        ),
-    ],
-)
-def test_with_no_settings_a_doubtful_result_gets_a_warning(lab, change, warning):
-    assert lab.run().warnings == []
-    change(lab)
-
-    (given,) = lab.run().warnings
-
-    assert warning in given and lab.warnings() == [given]
-
-
 def test_a_change_is_measured_against_the_median_of_the_last_seven_good_days(lab):
+    lab.configure("lines: {accept: small-input}")
     for day, count in enumerate([1000, 1000, 10, 10, 12, 500, 8, 10, 10], 1):
         lab.land(f"2025-01-0{day}", a="x\n" * count)
         lab.run(f"2025-01-0{day}")
@@ -159,9 +132,9 @@ def test_a_check_waits_for_an_earlier_day_that_is_running(lab):
     lab.configure("checks: {lines: [{figure: lines, max_change: 0.5}]}")
     lab.land("2026-01-04", a="x\n" * 100)
     earlier, outcome = lab.begin("2026-01-04"), []
-    later = threading.Thread(target=lambda: outcome.append(held(lab)))
+    later = threading.Thread(target=lambda: outcome.append(held(lab)), daemon=True)
     later.start()
-    while later.is_alive() and "2026-01-04, which is still running" not in lab.detail(DAY):
+    while later.is_alive() and "2026-01-04 is still running" not in lab.detail(DAY):
         later.join(0.05)
 
     earlier.stages.run_all()
@@ -212,22 +185,24 @@ def test_a_pipeline_may_bring_its_own_checks(lab):
     assert "above the maximum of 2" in held(lab)
 
 
-def test_drift_holds_as_a_check_and_only_warns_as_max_drift(samples, tmp_path):
+@pytest.mark.parametrize(
+    "settings", ["checks: {words: [{figure: drift, max: 0.001}]}", "words: {max_drift: 0.001}"]
+)
+def test_drift_holds_as_a_check_and_as_max_drift(samples, tmp_path, settings):
     def run(day, sample, **options):
         return tailrace.run("words", day, input=samples / "words" / sample, options=options, home=tmp_path)
 
+    (tmp_path / "tailrace.yaml").write_text(settings)
     run("2026-03-01", "day-2")
-    with pytest.raises(TailraceError, match="is published, but its drift check failed"):
-        run("2026-03-02", "day-3", max_drift=0.001)
-    (tmp_path / "tailrace.yaml").write_text("checks: {words: [{figure: drift, max: 0.001}]}")
-    with pytest.raises(Held, match=r"drift is 0\.\d+, above the maximum of 0\.001"):
-        run("2026-03-03", "day-1")
 
-    first, second, third = tailrace.status("words", home=tmp_path)
-    assert (first["state"], second["state"], third["state"]) == ("published", "published", "held")
-    assert any("the drift check failed" in warning for warning in second["warnings"])
+    with pytest.raises(Held, match=r"drift is 0\.\d+, above the maximum of 0\.001"):
+        run("2026-03-02", "day-3")
+
     with pytest.raises(InputError):
-        tailrace.path("words", "2026-03-03", home=tmp_path)
+        tailrace.path("words", "2026-03-02", home=tmp_path)
+    (tmp_path / "tailrace.yaml").write_text("")
+    assert not run("2026-03-02", "day-3", max_drift=0.9).recomputed
+    assert [status["state"] for status in tailrace.status("words", home=tmp_path)] == ["published"] * 2
 
 
 def test_a_check_that_can_no_longer_be_made_does_not_release_a_held_version(lab):

@@ -4,6 +4,7 @@ import json
 import os
 import time
 from datetime import date, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given
@@ -11,12 +12,17 @@ from hypothesis import strategies as st
 
 import tailrace
 from tailrace import InputError, TailraceError, TransientError, UsageError
-from tailrace.core.workspace.concluding import Held
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.lateness import arrivals, late_days, states_with_unfetched
-from tailrace.core.workspace.patterns import Pattern, match_step, partition_of
+from tailrace.config.patterns import Pattern, match_step, partition_of
+from tailrace.config.periods import Period
+from tailrace.config.workspace import Workspace
+from tailrace.plan.status import partition_states
+from tailrace.plan.upkeep import arrived_partitions
+from tailrace.runner.publish import Held
+from tailrace.runner.upkeep import queue_late_partitions
 from tests import lines
 from tests.core.conftest import DAY
+
+DAYS = Period("day", ZoneInfo("UTC"))
 
 
 def write(lab, name, text="x\n"):
@@ -70,7 +76,7 @@ def news_reads(lab, pattern, more=""):
 def test_a_pattern_finds_its_days_and_their_files(lab, pattern, read, left):
     news_reads(lab, pattern)
     for name in read + left:
-        write(lab, name)
+        write(lab, name, name)
     assert states(lab) == {DAY: "missing"}
 
     result = run(lab)
@@ -88,11 +94,11 @@ def test_a_pattern_finds_its_days_and_their_files(lab, pattern, read, left):
 def test_a_day_is_read_back_from_its_path(day, form):
     pattern, fields = Pattern.parse(f"/data/x{{date:{form}}}y"), {}
 
-    for step, name in zip(pattern.steps, pattern.steps_for(str(day)), strict=True):
+    for step, name in zip(pattern.steps, pattern.steps_for(str(day), DAYS), strict=True):
         ((_, found),) = match_step(step, [name])
         fields |= found
 
-    assert partition_of(fields) == str(day)
+    assert partition_of(fields, DAYS) == str(day)
 
 
 def test_finding_days_lists_only_what_the_pattern_names(lab, monkeypatch):
@@ -207,7 +213,7 @@ def test_a_failed_fetch_leaves_no_folder_and_can_be_retried(lab, script, message
     assert list((lab.home / "landing" / "news").iterdir()) == [] and states(lab) == {DAY: "failed"}
 
 
-def test_fetching_never_loses_a_persons_files_or_the_days_only_copy(lab):
+def test_fetching_never_loses_a_persons_files_or_the_days_only_copy(lab, caplog):
     fetches(lab, '[ -e empty ] || echo new > "$2/$(wc -l < calls).txt"')
     write(lab, f"landing/news/{DAY}/mine.txt")
     assert counts(run(lab)) == {"mine.txt": 1}
@@ -215,8 +221,11 @@ def test_fetching_never_loses_a_persons_files_or_the_days_only_copy(lab):
     write(lab, f"landing/news/{DAY}/3.txt", "mine\ntoo\n")
 
     assert counts(run(lab, refetch=True)) == {"2.txt": 1, "3.txt": 2, "mine.txt": 1}
-    with pytest.raises(UsageError, match=r"3\.txt was not fetched"):
-        run(lab, refetch=True)
+    (lab.home / "calls").write_text("1\n2\n")
+    assert counts(run(lab, refetch=True, options={"accept": "fewer-rows"})) == {"3.txt": 2, "mine.txt": 1}
+    assert "these are not as they were fetched, so they stay: 3.txt" in caplog.text
+    (lab.home / "calls").write_text("1\n")
+    run(lab, refetch=True)
     write(lab, "empty")
     with pytest.raises(TailraceError, match="wrote no file this time"):
         run(lab, refetch=True)
@@ -230,11 +239,12 @@ def test_days_that_were_never_fetched_are_missing_for_a_backfill(lab):
         run(lab, day="2026-01-06")
     workspace = Workspace(lab.home)
 
-    found = states_with_unfetched(workspace, workspace.feed("news"), (date(2026, 1, 4), date(2026, 1, 6)))
+    found = partition_states(workspace, "news", (date(2026, 1, 4), date(2026, 1, 6)))
 
     assert [(status.partition, status.needs_a_run) for status in found] == [
         ("2026-01-04", True),
         (DAY, False),
+        ("2026-01-06", True),  # A fetch that wrote nothing is not final.
     ]
 
 
@@ -258,7 +268,8 @@ def test_a_chained_feed_follows_its_sources_current_version_and_never_a_held_one
     write(chain, f"landing/shout/{DAY}/a.txt", "\n")
     with pytest.raises(Held):
         run(chain, "shout")
-    assert states(chain) == {DAY: "published"} and not run(chain).recomputed
+    assert states(chain) == {DAY: "stale"} and not run(chain).recomputed
+    assert tailrace.status("news", home=chain.home)[0]["detail"] == f"its source shout {DAY} is held"
 
     tailrace.approve("shout", DAY, home=chain.home)
     assert states(chain) == {DAY: "stale"}
@@ -291,12 +302,13 @@ def test_named_partitions_are_picked_up_when_complete_and_in_landing_only_if_ask
     news_reads(lab, "in/run_{partition}/*.txt")
     for name in ("in/run_17/a.txt", "in/run_18/a.txt", "in/run_18/b.txt.tmp", "landing/lines/pilot/a.txt"):
         write(lab, name)
-    assert [(day.pipeline, day.partition) for day in late_days(Workspace(lab.home))] == [("news", "17")]
+    workspace = Workspace(lab.home)
+    assert arrived_partitions(workspace, workspace.feed("news")) == ["17"]
 
     lab.configure("pick_up_named_folders: yes")
     workspace = Workspace(lab.home)
 
-    assert [day.partition for day in arrivals(workspace, workspace.feed("lines"))] == ["pilot"]
+    assert arrived_partitions(workspace, workspace.feed("lines")) == ["pilot"]
 
 
 def test_a_late_day_is_found_through_the_pattern(lab):
@@ -304,7 +316,8 @@ def test_a_late_day_is_found_through_the_pattern(lab):
     yesterday = str(Workspace(lab.home).today() - timedelta(days=1))
     write(lab, f"in/{yesterday}/a.txt")
 
-    assert [(day.pipeline, day.partition) for day in late_days(Workspace(lab.home))] == [("news", yesterday)]
+    workspace = Workspace(lab.home)
+    assert queue_late_partitions(workspace, workspace.feed("news")) == [yesterday]
 
 
 def test_a_mistyped_partition_gets_a_suggestion_and_leaves_no_trace(lab):

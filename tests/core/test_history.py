@@ -7,12 +7,13 @@ import pytest
 
 import tailrace
 from tailrace import TailraceError, UsageError
-from tailrace.core.workspace.announcements import pending
-from tailrace.core.workspace.concluding import Held, run_partition
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.housekeeping import find_leftovers
-from tailrace.core.workspace.recipes import Request
-from tailrace.core.workspace.status import partition_states
+from tailrace.config.workspace import Workspace
+from tailrace.plan.recipes import Request
+from tailrace.plan.status import partition_states
+from tailrace.runner.advance import run_partition
+from tailrace.runner.housekeeping import find_leftovers
+from tailrace.runner.publish import Held
+from tailrace.store.outbox import unsent
 from tests import lines
 from tests.core.conftest import DAY
 
@@ -75,7 +76,7 @@ def test_approving_makes_the_held_version_current_and_says_who(lab):
     assert [(change["action"], change["by"]) for change in version["changes"]] == [("approved", "ana")]
     assert "ana approved this version although it failed a check." in lab.warnings()
     assert not lab.run().recomputed
-    assert [change.event["action"] for change in pending(Workspace(lab.home))] == ["approved"]
+    assert [event.change.action for event in unsent(Workspace(lab.home))] == ["published", "approved"]
     with pytest.raises(UsageError, match="no version is held"):
         tailrace.approve("lines", DAY, home=lab.home)
 
@@ -109,7 +110,7 @@ def test_a_rollback_sticks_until_the_files_change_or_a_run_is_forced(lab):
     assert lab.run(force=True).recomputed and lab.counts()["a.txt"] == 3
     tailrace.rollback("lines", DAY, home=lab.home)
     assert lab.published().resolve() == good
-    lab.land(a="mended\n")
+    lab.land(a="all\nfixed\n")
     assert lab.states() == {DAY: "stale"} and scheduled(lab).state == "published"
 
 
@@ -146,7 +147,8 @@ def test_a_rollback_cannot_publish_a_version_that_was_never_current(lab):
         tailrace.rollback("lines", DAY, to="../../x", home=lab.home)
 
 
-def test_pruning_spares_the_current_and_the_held_version_and_does_not_count_the_held_one(lab):
+def test_pruning_spares_the_current_and_the_held_version_and_does_not_count_the_held_one(lab, monkeypatch):
+    monkeypatch.setenv("TAILRACE_KEEP_REPLACED_DAYS", "0")
     _, second, third = publish_each(lab, 2, 3, 4)
     hold(lab)
     held = lab.versions()[-1]
@@ -156,14 +158,14 @@ def test_pruning_spares_the_current_and_the_held_version_and_does_not_count_the_
     for leftover in find_leftovers(Workspace(lab.home), keep=1):
         leftover.remove()
 
-    assert lab.versions() == [second, held]
+    assert lab.versions() == [second, third, held]  # The rollback's pin keeps the third.
 
 
 def test_a_scheduled_run_leaves_a_day_that_was_corrected_by_hand(lab, tmp_path):
     (tmp_path / "right.txt").write_text("right\n")
     lab.run(input=tmp_path / "right.txt")
 
-    assert "named by hand" in scheduled(lab).message
+    assert "is left as it is" in scheduled(lab).message
     assert lab.counts() == {"right.txt": 1}
 
 
@@ -189,7 +191,7 @@ def test_a_rollback_also_refuses_a_held_version_of_the_same_inputs(lab):
 def test_a_correction_by_hand_does_not_lift_a_rollback(lab, tmp_path):
     publish_each(lab, 2, 3)
     tailrace.rollback("lines", DAY, home=lab.home)
-    (tmp_path / "right.txt").write_text("right\n")
+    (tmp_path / "right.txt").write_text("right\n" * 3)
     corrected = lab.run(input=tmp_path / "right.txt").path
 
     assert lab.run().path == corrected

@@ -9,13 +9,13 @@ import pytest
 
 import tailrace
 from tailrace import InputError
-from tailrace.core.workspace.catalog import Catalog
-from tailrace.core.workspace.concluding import publish
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.housekeeping import find_leftovers
-from tailrace.core.workspace.status import partition_states
+from tailrace.airflow.local.logs import excess_logs
+from tailrace.config.workspace import Workspace
+from tailrace.plan.status import partition_states
+from tailrace.runner.housekeeping import find_leftovers
+from tailrace.store.catalog import Catalog
 from tests import lines
-from tests.core.conftest import DAY
+from tests.core.conftest import DAY, publish
 
 RIGHT = {"a.txt": 2, "b.txt": 1}
 OTHER_DAY = "2026-01-06"
@@ -28,7 +28,7 @@ def flip_a_byte(path, chance):
 
 
 def clean(lab, **arguments):
-    found = list(find_leftovers(Workspace(lab.home), **arguments))
+    found = [*find_leftovers(Workspace(lab.home), **arguments), *excess_logs(Workspace(lab.home))]
     for leftover in found:
         leftover.remove()
     return [leftover.kind for leftover in found]
@@ -160,7 +160,7 @@ def test_no_file_is_counted_twice_through_a_link(lab, name, target):
 
 def test_a_file_name_cannot_forge_a_line_of_output(lab, tailrace):
     (lab.land() / "x\nFAKE.doc").touch()
-    said = tailrace("run", "lines", "--partition", DAY, "--home", lab.home).stderr
+    said = tailrace("run", "lines", "--partition", DAY, "--home", lab.home, status=1).stderr
     (lab.land() / "x\nFAKE.txt").write_bytes("é".encode() + b"\xff")
     said += tailrace("run", "lines", "--partition", DAY, "--home", lab.home, status=2).stderr
 

@@ -11,7 +11,7 @@ import pytest
 
 import tailrace
 from tailrace import InputError, TailraceError, TransientError, UsageError, sdk
-from tailrace.core.workspace.home import Workspace
+from tailrace.config.workspace import Workspace
 from tailrace.sdk import Options, option, per_file, testing
 from tailrace.sdk.registry import Registry
 from tests import lines

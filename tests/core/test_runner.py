@@ -7,27 +7,27 @@ import pytest
 
 import tailrace
 from tailrace import InputError, TransientError, UsageError
-from tailrace.core.workspace import runs
-from tailrace.core.workspace.concluding import publish
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.recipes import Request
-from tailrace.core.workspace.runner import Run, new_record
-from tailrace.core.workspace.status import partition_states
-from tailrace.core.workspace.work import WorkLost
+from tailrace.config.workspace import Workspace
+from tailrace.plan.recipes import Request
+from tailrace.plan.status import partition_states
+from tailrace.runner.publish import Overtaken
+from tailrace.runner.run import Run, new_record
+from tailrace.runner.work import WorkLost
 from tailrace.sdk.contract import InputChanged
+from tailrace.store import run_records as runs
 from tests import lines
-from tests.core.conftest import DAY
+from tests.core.conftest import DAY, prepare, publish
 
 
 def test_a_run_publishes_the_result_with_a_manifest_and_a_report(lab):
-    (lab.land() / "notes.docx").write_text("not an input")
+    (lab.land() / "README.md").write_text("not an input")
 
     manifest = lab.run().manifest
 
     assert lab.counts() == {"a.txt": 2, "b.txt": 1}
     assert (manifest["rows_in"], manifest["rows_out"], manifest["set_aside"]) == (4, 3, {"blank": 1})
-    assert manifest["format_version"] == 2
-    assert manifest["not_recognised"] == ["notes.docx"]
+    assert manifest["format_version"] == 3
+    assert manifest["not_recognised"] == ["README.md"]
     assert manifest["inputs"][1]["path"] == f"landing/lines/{DAY}/b.txt"
     assert manifest["inputs"][1]["sha256"] == hashlib.sha256(b"three\n").hexdigest()
     assert [output["path"] for output in manifest["outputs"]] == ["lines.json", "report.html"]
@@ -56,6 +56,7 @@ def test_a_rerun_recomputes_nothing_unless_forced(lab):
     ],
 )
 def test_a_change_makes_the_dataset_stale_and_says_why(lab, change, reason):
+    lab.configure("feeds: {lines: {options: {accept: fewer-rows}}}")
     lab.run()
     change(lab)
 
@@ -157,9 +158,10 @@ def test_two_runs_of_one_partition_do_not_mix(lab):
     assert lab.counts()["a.txt"] == 3
 
     plain.stages.run_all()
-    publish(plain)
+    with pytest.raises(Overtaken, match="got a newer version during the run"):
+        publish(plain)
 
-    assert lab.counts()["a.txt"] == 2
+    assert lab.counts()["a.txt"] == 3
     assert tailrace.verify(lab.published())
 
 
@@ -222,10 +224,12 @@ def test_a_cleared_run_leaves_its_folder_to_the_run_that_resumed_it(lab):
     failed = lab.begin()
     failed.fail("stopped.")
     resumed = lab.begin()
-    cleared = type(failed)(failed.workspace, failed.record.model_copy(update={"state": "running"}))
+    cleared = type(failed)(
+        failed.workspace, failed.record.model_copy(update={"state": "running", "action": "decide"})
+    )
 
     with pytest.raises(TransientError, match="a later run is working here"):
-        cleared.prepare(Request(DAY, options={"keep_blank": True}))
+        prepare(cleared, Request(DAY, options={"keep_blank": True}))
     cleared.fail(InputChanged(lab.land(), "changed"))
 
     assert resumed.work.recipe().options["keep_blank"] is False
@@ -250,13 +254,14 @@ def test_backfill_leaves_a_stale_day_that_was_made_from_an_input_named_by_hand(l
 
 
 def test_a_silent_dag_run_is_queued_unless_a_step_was_cut_short(lab, monkeypatch):
+    lab.configure("quiet_seconds: 0")
     run = Run(Workspace(lab.home), new_record("lines", DAY, dag_id="tailrace_lines"))
-    run.prepare(Request(DAY))
+    prepare(run, Request(DAY))
     run.stages.run_shard("count", run.stages.plan("count")[0])
-    monkeypatch.setattr(runs, "AIRFLOW_SILENCE", -60)
+    monkeypatch.setattr(runs, "SCHEDULED_SILENCE", -60)
     assert lab.states() == {DAY: "running"}
 
-    with suppress(KeyboardInterrupt), runs.beating(run.workspace, run.record, "count", 1, run.meter):
+    with suppress(KeyboardInterrupt), runs.heartbeat(run.workspace, run.record, "count", 1, run.meter):
         raise KeyboardInterrupt
 
     assert lab.states() == {DAY: "failed"}

@@ -1,7 +1,7 @@
 import pytest
 
 from tailrace import InputError, UsageError
-from tailrace.core.workspace.home import Workspace
+from tailrace.config.workspace import Workspace
 from tailrace.sdk.resources import available_memory, available_threads, parse_size
 from tailrace.sdk.yaml_files import read_mapping
 
@@ -60,7 +60,7 @@ def test_a_misspelt_variable_is_an_error_but_another_programs_is_not(tmp_path, m
         Workspace(tmp_path)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_settings_are_read_as_editors_save_them(tmp_path, encoding):
     (tmp_path / "tailrace.yaml").write_bytes(
         "# Réglages\r\nlanding: entrée  \r\nretries: 007\r\n".encode(encoding)

@@ -1,17 +1,15 @@
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
-import sqlalchemy as sa
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 
 import tailrace
 from tailrace import InputError, TailraceError, UsageError
-from tailrace.core.workspace import recipes
-from tailrace.core.workspace.catalog import schema
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.housekeeping import find_leftovers
-from tailrace.core.workspace.status import partition_states
+from tailrace.config.workspace import Workspace
+from tailrace.plan import recipes
+from tailrace.plan.status import partition_states
+from tailrace.runner.housekeeping import find_leftovers
 from tests.core.conftest import DAY, Lab
 
 
@@ -68,14 +66,15 @@ def test_a_deleted_catalog_is_rebuilt(lab):
     assert len(before) == 2
 
 
-def test_the_migrations_build_the_schema_that_the_code_uses(lab):
+@pytest.mark.parametrize("version", ["2", "99"])
+def test_a_catalog_of_another_version_is_rebuilt(lab, version):
+    lab.run()
     lab.states()
+    with closing(sqlite3.connect(lab.home / "catalog.db")) as catalog, catalog:
+        catalog.execute("UPDATE tailrace_version SET version_num = ?", [version])
+        catalog.execute("ALTER TABLE datasets DROP COLUMN ledger")
 
-    with sa.create_engine(
-        sa.URL.create("sqlite", database=str(lab.home / "catalog.db"))
-    ).connect() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
-        assert compare_metadata(context, schema.metadata) == []
+    assert lab.states() == {DAY: "published"}
 
 
 @pytest.mark.parametrize("keep_links", [True, False])
@@ -102,7 +101,7 @@ def test_verify_names_each_damaged_file(lab):
     with pytest.raises(TailraceError) as caught:
         tailrace.verify(lab.published())
 
-    assert sorted(caught.value.faults) == [
+    assert sorted(caught.value.problems) == [
         "extra.txt: not in the manifest",
         "lines.json: the checksum differs",
         "report.html: missing",
@@ -111,16 +110,17 @@ def test_verify_names_each_damaged_file(lab):
 
 def test_a_manifest_from_a_later_release_is_refused_not_replaced(lab):
     manifest = lab.run().path / "manifest.json"
-    manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 3'))
+    manifest.write_text(manifest.read_text().replace('"format_version": 3', '"format_version": 4'))
 
     with pytest.raises(InputError, match="Upgrade Tailrace"):
         lab.run()
 
 
 def test_the_previous_version_is_kept_and_only_our_files_are_removed(lab):
+    lab.configure("keep_replaced_days: 0")
     first = lab.run().path
     (first / "my notes.txt").write_text("keep me")
-    second, third, fourth = (lab.run(force=True).path for _ in range(3))
+    second, third, fourth = (lab.land(c="x\n" * n) and lab.run().path for n in (1, 2, 3))
 
     assert lab.versions() == [first, third, fourth]
     assert not second.exists()
@@ -139,6 +139,7 @@ def test_a_folder_of_the_users_in_the_datasets_place_is_left_alone(lab):
 
 def test_clean_removes_dead_work_and_old_versions_and_nothing_else(lab):
     old, current = lab.run().path, lab.run(force=True).path
+    lab.configure("keep_replaced_days: 0")
     for day in ("2026-01-06", "2026-01-07"):
         lab.land(day, a="x\n")
     dead, live = lab.begin("2026-01-06"), lab.begin("2026-01-07")

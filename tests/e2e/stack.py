@@ -11,8 +11,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from tailrace.airflow.local.server import free_port
-from tailrace.scheduling.airflow_home import AirflowHome
-from tailrace.scheduling.client import AirflowClient, run_path
+from tailrace.airflow.scheduling.airflow_home import AirflowHome
+from tailrace.airflow.scheduling.client import AirflowClient, run_path
 from tests.conftest import ROOT
 
 SAMPLES = ROOT / "include" / "samples"

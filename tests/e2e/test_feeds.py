@@ -256,8 +256,8 @@ def test_a_backfill_fetches_each_day_and_a_failed_fetch_is_retried(stack):
 
 
 def test_clearing_only_the_failed_tasks_starts_afresh_and_keeps_the_failed_attempt(stack):
-    from tailrace.core.workspace.catalog import Catalog
-    from tailrace.core.workspace.home import Workspace
+    from tailrace.config.workspace import Workspace
+    from tailrace.store.catalog import Catalog
 
     folder = stack.home / "landing" / "lines" / "mended"
     write(folder / "a.txt", "fine\n")

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import tailrace
-from tailrace.scheduling.client import Refused
+from tailrace.airflow.scheduling.client import Refused
 from tests.e2e.stack import SAMPLES, YESTERDAY, DagRun, wait_until
 
 

@@ -5,7 +5,7 @@ import time
 import psutil
 import pytest
 
-from tailrace.scheduling.client import Refused
+from tailrace.airflow.scheduling.client import Refused
 from tests.e2e.stack import DagRun, wait_until
 from tests.progress.logs import COMPLETED, FAILED, RUNNING, fan, until
 from tests.progress.test_nextflow import FAN, write_run

@@ -12,8 +12,8 @@ import yaml
 from playwright.sync_api import expect
 
 import tailrace
-from tailrace.core.workspace.home import Workspace
-from tailrace.scheduling.client import Refused
+from tailrace.airflow.scheduling.client import Refused
+from tailrace.config.workspace import Workspace
 from tests import lines
 from tests.e2e import browsing
 from tests.e2e.browsing import day_states, ours, press, press_and_confirm, start_backfill

@@ -14,8 +14,8 @@ import httpx
 import psutil
 import pytest
 
-from tailrace.scheduling.airflow_home import AirflowHome
-from tailrace.scheduling.client import AirflowClient, Refused
+from tailrace.airflow.scheduling.airflow_home import AirflowHome
+from tailrace.airflow.scheduling.client import AirflowClient, Refused
 from tests.conftest import ROOT
 from tests.e2e.stack import Stack, wait_until
 
@@ -55,7 +55,7 @@ def test_the_client_reads_past_a_page_that_airflow_has_cut_short(airflow, monkey
     keys = [f"paged-{number:03}" for number in range(130)]
     create = {"action": "create", "entities": [{"key": key, "value": ""} for key in keys]}
     airflow.api.call("PATCH", "variables", {"actions": [create]})
-    monkeypatch.setattr("tailrace.scheduling.client._PAGE", 1000)
+    monkeypatch.setattr("tailrace.airflow.scheduling.client._PAGE", 1000)
 
     assert len(airflow.api.call("GET", "variables", limit=1000)["variables"]) < len(keys)
     found = airflow.api.list("variables", "variables", variable_key_pattern="paged-", order_by="key")

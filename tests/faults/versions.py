@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 import tailrace
-from tailrace.core.workspace.concluding import Held
+from tailrace.runner.publish import Held
 from tests import lines
 from tests.core.conftest import DAY
 

@@ -5,14 +5,14 @@ from contextlib import suppress
 import pytest
 
 import tailrace
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.runner import new_record
-from tailrace.core.workspace.runs import Heartbeat, Process, RunRecord, StageProgress, save_record
+from tailrace.config.workspace import Workspace
 from tailrace.progress import Counts, PipelineRun, views
 from tailrace.progress.goal import Goal, WorkFailed
 from tailrace.progress.pipeline_run import run_snapshot
+from tailrace.runner.run import new_record
 from tailrace.sdk.errors import InputError, TailraceError, UsageError
 from tailrace.sdk.meter import Meter
+from tailrace.store.run_records import Heartbeat, Process, RunRecord, StageProgress, save_record
 
 GIGABYTE = 1 << 30
 

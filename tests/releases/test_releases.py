@@ -8,10 +8,10 @@ import pytest
 import tailrace
 from scripts.release_workspace import DAY, INTERRUPTED_DAY
 from tailrace import traces, words
-from tailrace.core.workspace.catalog import Catalog
-from tailrace.core.workspace.checks import read_comparison
-from tailrace.core.workspace.home import Workspace
+from tailrace.config.workspace import Workspace
 from tailrace.sdk.registry import built_in
+from tailrace.store.catalog import Catalog
+from tailrace.store.partition import read_comparison
 
 HERE = Path(__file__).parent
 

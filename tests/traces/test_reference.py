@@ -11,9 +11,9 @@ import cramjam
 import pytest
 
 from benchmarks.peers import traces_plain as plain
-from tailrace.core.workspace.concluding import run_partition
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.recipes import Request
+from tailrace.config.workspace import Workspace
+from tailrace.plan.recipes import Request
+from tailrace.runner.advance import run_partition
 from tailrace.traces import TraceOptions, TraceStore, csv_to_db, preprocess
 from tests.traces.helpers import (
     ACCEPTING,

@@ -7,11 +7,11 @@ import pytest
 import tailrace as api
 from benchmarks.generators.words import write_chat_sample, write_sample
 from tailrace import words
-from tailrace.core.workspace.checks import CheckFailed, read_comparison
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.publishing import open_dataset
+from tailrace.config.workspace import Workspace
+from tailrace.plan.checks import CheckFailed
 from tailrace.sdk.report.page import write_report
 from tailrace.sdk.testing import check_pipeline
+from tailrace.store.partition import open_dataset, read_comparison
 from tailrace.words.pipeline import PIPELINE
 from tests.reports import body_of, drawn_charts
 from tests.words.corpus import contents, profile, random_documents, rows, summary, write_parquet

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from airflow.sdk import Asset
 
+from tailrace.airflow.scheduling.names import asset_uri_of, dag_id_of
 from tailrace.airflow.workspace import current_feeds
-from tailrace.scheduling.names import asset_uri_of, dag_id_of
 
 
 def dataset_asset(pipeline: str) -> Asset:

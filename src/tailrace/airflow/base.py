@@ -1,9 +1,8 @@
-"""What every task of a run shares, and how a run starts: choose the data, wait for it, prepare."""
+"""What every task of a run shares, and how the first one turns a DAG run into a request."""
 
 from __future__ import annotations
 
 import sys
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -11,36 +10,27 @@ from typing import Any
 from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowSkipException
 
-from tailrace.airflow.arrivals import arrived_partitions
 from tailrace.airflow.assets import asset_of, dataset_asset
-from tailrace.airflow.choice import default_partition
-from tailrace.airflow.earlier_days import Delay, EarlierDaysTrigger, find_delay
-from tailrace.airflow.faults import reporting_faults
-from tailrace.airflow.forms import read_form
+from tailrace.airflow.choice import read_request
+from tailrace.airflow.earlier_days import EarlierDaysTrigger
+from tailrace.airflow.failures import failing_at_once
 from tailrace.airflow.landing import LandingTrigger
 from tailrace.airflow.links import DatasetLink, ReportLink
 from tailrace.airflow.records import RunKey
 from tailrace.airflow.reporting import Lineage, report_run
 from tailrace.airflow.workspace import open_workspace
-from tailrace.core.workspace import concluding
-from tailrace.core.workspace.announcements import describe_result
-from tailrace.core.workspace.earlier_days import EarlierDays
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.publishing import require_current
-from tailrace.core.workspace.recipes import Request, check_keys, name_for_input
-from tailrace.core.workspace.runner import Run
-from tailrace.core.workspace.runs import keep_attempt
-from tailrace.core.workspace.sources import FeedSource, Listing
-from tailrace.scheduling.names import dag_id_of, is_started_by_tailrace
-from tailrace.sdk.errors import InputError, TailraceError
+from tailrace.plan.decide import Cause
+from tailrace.runner.advance import Done, Shards, Wait, drive
+from tailrace.runner.dispatch import describe_version
+from tailrace.runner.run import Run
+from tailrace.sdk.errors import TailraceError
+from tailrace.store.pending_runs import mark_run
+from tailrace.store.run_records import keep_attempt
 
 LINKS = (ReportLink(), DatasetLink())
 
-#: What `EarlierDaysTrigger` hands to the task that it resumes.
-Waited = dict[str, str | None]
-
 #: Deferring costs a task several seconds, so a shorter wait is done in place.
-_SHORT_WAIT_SECONDS = 6
+_SHORT_WAIT_SECONDS = 10
 
 
 class RunTask(BaseOperator):
@@ -73,59 +63,47 @@ class RunTask(BaseOperator):
             raise TailraceError("this run was never prepared. Clear the whole DAG run.")
         return run
 
-    def wait_briefly(self, earlier: EarlierDays) -> Delay | None:
-        """Returns what is still in the way of the checks after a short wait, if anything."""
-        deadline = time.monotonic() + _SHORT_WAIT_SECONDS
-        while delay := find_delay(earlier.afresh()):
-            if time.monotonic() > deadline:
-                return delay
-            time.sleep(0.3)
-        return None
-
-    def wait_for_earlier_days(
-        self, run: Run, earlier: EarlierDays, waited: Waited | None, resume: str
-    ) -> str | None:
-        """Defer to the method `resume` while earlier days are on their way.
-
-        Returns why they cannot be used.
-        """
-        if waited is not None:
-            return waited["obstacle"]
-        if delay := self.wait_briefly(earlier):
-            until = time.time() + run.workspace.settings.wait_minutes * 60
-            if not run.record.is_over:
-                run.record.wait_until = until
-                run.set_state("waiting", f"the checks need earlier days, and {delay.reason}.")
-            trigger = EarlierDaysTrigger(self.pipeline, earlier.partition, earlier.count, until)
-            self.defer(trigger=trigger, method_name=resume)
-        return None
-
-    def publish(self, run: Run, obstacle: str | None = None) -> None:
+    def drive(self, run: Run, through: str | None = None) -> Shards | Wait | Done:
+        # The Asset is an outlet so that Airflow knows and draws it. Its events come from the dispatcher.
+        self.outlets = [outlet for outlet in self.outlets if outlet != asset_of(self.pipeline)]
+        was_over = run.record.is_over
         try:
-            concluding.publish(run, obstacle)
+            step = drive(run, through, _SHORT_WAIT_SECONDS)
         finally:
             with suppress(TailraceError, OSError):  # A report of the run is not worth failing it for.
-                self._lineage = report_run(run)
+                self._lineage = self._lineage or (None if was_over else report_run(run))
+        if run.record.state == "skipped":
+            self.end_as_skipped(run)
+        return step
+
+    def end_as_skipped(self, run: Run) -> None:
+        raise AirflowSkipException(run.record.message)
+
+    def defer_for(self, run: Run, wait: Wait, resume: str) -> None:
+        record = run.record
+        if wait.earlier:
+            trigger = EarlierDaysTrigger(self.pipeline, record.partition, wait.earlier, wait.until)
+            self.defer(trigger=trigger, method_name=resume)
+        own_files = None if run.request.input else [self.pipeline, record.partition]
+        self.defer(
+            trigger=LandingTrigger(record.id, record.source or "", wait.until, own_files), method_name=resume
+        )
+
+    def finish(self, run: Run, resume: str) -> dict[str, Any] | None:
+        """Do all that is left of the run, deferring to the method `resume`, and return its result."""
+        if isinstance(step := self.drive(run), Wait):
+            self.defer_for(run, step, resume)
+        return self.result(run)
+
+    def result(self, run: Run) -> dict[str, Any] | None:
+        record = run.record
+        self.published_partition, self.published_version = record.partition, record.version
+        action = "published" if record.state == "published" else None
+        return describe_version(run.workspace, self.pipeline, record.partition, record.version or "", action)
 
     def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
         """The OpenLineage provider calls this, if it is installed, when the task has succeeded or failed."""
         return self._lineage.for_provider() if self._lineage else None
-
-    def announce(self, run: Run, context: Context) -> dict[str, Any]:
-        """The run's result. It also goes to the Asset, if a new version became current."""
-        dataset = require_current(run.workspace.published, self.pipeline, run.record.partition)
-        self.published_partition, self.published_version = run.record.partition, dataset.manifest.version
-        is_new = run.record.state == "published"
-        result = describe_result(run.workspace, run.feed, dataset, "published" if is_new else None)
-        if is_new:
-            context["outlet_events"][asset_of(self.pipeline)].extra = result
-        else:
-            self.withhold_asset()
-        return result
-
-    def withhold_asset(self) -> None:
-        """Airflow would announce the Asset whenever the task succeeds."""
-        self.outlets = [outlet for outlet in self.outlets if outlet != asset_of(self.pipeline)]
 
 
 class FirstTask(RunTask):
@@ -147,102 +125,42 @@ class FirstTask(RunTask):
         super().__init__(**kwargs)
         self.partition, self.input, self.options = partition, input, options
         self.force, self.use_form = force, use_form
+        self._is_typed = False
         self.outlets = [*self.outlets, dataset_asset(self.pipeline)]
 
-    def proceed(self, run: Run, has_work: bool, context: Context) -> Any:
-        """Go on with a prepared run. `has_work` says whether its stages must run."""
+    def proceed(self, run: Run, context: Context) -> Any:
         raise NotImplementedError
 
     def execute(self, context: Context) -> Any:
-        return self.start(context)
-
-    def start(self, context: Context, event: None = None, wait_until: float | None = None) -> Any:
-        with reporting_faults():
+        with failing_at_once():
             workspace = open_workspace()
             earlier = self.key.find(workspace, context)
-            chosen = earlier.record.partition if earlier else ""
-            run = self.key.begin(workspace, context, chosen)
+            run = self.key.begin(workspace, context, earlier.record.partition if earlier else "")
+            if not mark_run(workspace, run.record, "begun"):
+                raise AirflowSkipException("its backfill was cancelled.")
             if earlier:
-                # Written at once, so that a refusal below is not hidden by the record of a run that
-                # was cleared.
+                # Written at once, so that a refusal below is not hidden by the record of a cleared run.
                 keep_attempt(workspace, earlier.record)
                 run.record.work = earlier.record.work
                 run.set_state("running")
-            request, is_typed = self._request(workspace, context, chosen)
-            if request.partition != chosen:
+            request, self._is_typed = read_request(self, workspace, context, run.record.partition)
+            if request.partition != run.record.partition:
                 run = self.key.begin(workspace, context, request.partition)
-            request, listing = run.find_input(request)
-            self._wait_for_files(run, listing, wait_until)
-            has_work = run.prepare(request)
-            if run.record.state == "skipped":
-                self._end_without_data(run, is_typed)
-            return self.proceed(run, has_work, context)
+            run.request = request
+            return self.proceed(run, context)
 
-    def _end_without_data(self, run: Run, is_typed: bool) -> None:
-        if not is_typed:
-            raise AirflowSkipException(run.record.message)
-        error = FeedSource(run.workspace, run.feed).no_data(run.record.partition)
-        run.set_state(
-            "skipped", str(error)
-        )  # Not failed, or a slip of the pen would stay listed as a partition.
+    def start(self, context: Context, **_: Any) -> Any:
+        """Where a deferred task goes on."""
+        with failing_at_once():
+            run = self.find_run(context)
+            return self.proceed(run, context) if run.record.request else self.execute(context)
+
+    def end_as_skipped(self, run: Run) -> None:
+        """It stays recorded as skipped, so that a mistyped name does not show as a failed partition."""
+        if not self._is_typed:
+            super().end_as_skipped(run)
+        if run.record.cause != Cause.NO_DATA.name:
+            raise TailraceError(f"{run.versions}: {run.record.message}")
+        error = run.survey().source.no_data(run.record.partition)
+        run.set_state("skipped", str(error))
         raise error
-
-    def _request(self, workspace: Workspace, context: Context, chosen: str) -> tuple[Request, bool]:
-        """Also returns whether a person typed the partition's name into the form."""
-        feed, dag_run = workspace.feed(self.pipeline), context["dag_run"]
-        form = read_form(workspace, feed, context) if self.use_form else {}
-        # Not the data interval's start: that is a day early for a manual run, even after a backfill reran it.
-        day = workspace.day_at(dag_run.logical_date)
-        is_dated = day is not None and dag_run.run_type in ("scheduled", "backfill")
-        is_from_event = dag_run.run_type == "asset_triggered" and dag_run.dag_id == dag_id_of(feed.name)
-        is_automatic = is_dated or is_from_event or is_started_by_tailrace(dag_run.run_id)
-        typed, source = form.pop("partition", None), form.pop("input", None)
-        if is_dated and (typed or source):
-            self.log.warning(
-                "A scheduled or backfilled run takes its own day, not the form's partition or input."
-            )
-            typed = source = None
-        partition, source = typed or self.partition, source or self.input
-        location = workspace.resolve(source) if source else None
-        if partition:
-            why = "as named"
-        elif location:
-            partition, why = name_for_input(workspace, location), "named for the input"
-        elif is_dated:
-            partition, why = str(day), "the day that the run covers"
-        elif is_from_event and (arrived := arrived_partitions(context, feed.name, feed.after)):
-            partition, why = arrived[0], "its input has arrived"
-        elif chosen:
-            partition, why = chosen, "as this run chose before"
-        else:
-            partition, why = default_partition(workspace, feed, day)
-        request = Request(
-            str(partition),
-            location,
-            force=form.pop("force", False) or self.force,
-            reset_options=form.pop("reset_options", False),
-            refetch=form.pop("refetch", False),
-            options={**(self.options or {}), **form},
-            is_automatic=is_automatic and location is None,
-            origin=f"the configuration of DAG run {dag_run.run_id}"
-            if form
-            else f"the options of {self.task_id}",
-        )
-        check_keys(feed, request.options, request.origin)
-        self.log.info("Partition %s: %s.", request.partition, why)
-        return request, bool(typed) and not is_automatic
-
-    def _wait_for_files(self, run: Run, listing: Listing, until: float | None) -> None:
-        workspace, settings = run.workspace, run.workspace.settings
-        reason = listing.unsettled(settings)
-        if not reason or not (listing.files or listing.source.exists()):
-            return
-        source = workspace.portable(listing.source)
-        run.record.source, run.record.listing = source, listing.token()
-        run.record.wait_until = until = until or time.time() + settings.wait_minutes * 60
-        run.set_state("waiting", f"{reason}.")
-        if time.time() >= until:
-            raise InputError(listing, f"{reason}, after {settings.wait_minutes:g} minutes of waiting.")
-        pattern_of = [self.pipeline, run.record.partition] if listing.glob else None
-        trigger = LandingTrigger(run.record.id, source, until, pattern_of)
-        self.defer(trigger=trigger, method_name="start", kwargs={"wait_until": until})

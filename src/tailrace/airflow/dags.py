@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from typing import Any
 
-from airflow.sdk import DAG, AssetOrTimeSchedule, get_parsing_context
+from airflow.sdk import DAG, AssetOrTimeSchedule, CronDataIntervalTimetable, get_parsing_context
 
-from tailrace.airflow.arrivals import arrivals_asset, find_other_partitions, trigger_runs
-from tailrace.airflow.assets import asset_of
-from tailrace.airflow.defaults import dag_defaults, daily
+from tailrace.airflow.alerts import make_notifier
+from tailrace.airflow.arrivals import arrivals_asset
+from tailrace.airflow.defaults import dag_defaults
 from tailrace.airflow.forms import form_params
 from tailrace.airflow.groups import pipeline_tasks
+from tailrace.airflow.scheduling.names import dag_id_of
 from tailrace.airflow.workspace import current_feeds
-from tailrace.core.workspace.feeds import Feed
-from tailrace.core.workspace.settings import Settings
-from tailrace.scheduling.names import dag_id_of
+from tailrace.config.feed import Feed
+from tailrace.config.settings import Settings
 from tailrace.sdk.errors import UsageError, explain
 from tailrace.sdk.registry import BUILT_IN, Fault
 
 _IF_IT_FAILS = """
 
-**If it fails:** the task's log names the file and the cause. Mend it and clear the failed tasks; finished
+**If it fails:** the task's log names the file and the cause. Fix it and clear the failed tasks; finished
 shards are kept. If a check held the result back, the day's page under **Tailrace** shows why, and
 can approve it.
 """
@@ -39,18 +39,18 @@ def feed_dag(name: str, doc: str | None = None) -> DAG:
         **dag_defaults(feed.pipeline.name),
     ) as dag:
         pipeline_tasks(name, use_form=True)
-        if feed.after or feed.picks_up_arrivals(feeds.settings):
-            trigger_runs("run_other_partition", find_other_partitions(name, feed.after))
     return dag
 
 
 def _schedule(feed: Feed, settings: Settings) -> Any:
-    if feed.after:
-        return [asset_of(feed.after)]
+    """The dispatcher starts the runs of a feed that reads others, and of the partitions that arrive."""
+    clock = (
+        CronDataIntervalTimetable(feed.period.cron, timezone=settings.timezone) if feed.is_scheduled else None
+    )
     if not feed.picks_up_arrivals(settings):
-        return daily()
+        return clock
     arrivals = [arrivals_asset(feed.name)]
-    return AssetOrTimeSchedule(timetable=daily(), assets=arrivals) if feed.is_daily else arrivals
+    return AssetOrTimeSchedule(timetable=clock, assets=arrivals) if clock else arrivals
 
 
 def added_dags() -> tuple[list[DAG], list[Fault]]:
@@ -61,6 +61,11 @@ def added_dags() -> tuple[list[DAG], list[Fault]]:
         [wanted.removeprefix(dag_id_of(""))] if wanted else [name for name in feeds if name not in BUILT_IN]
     )
     dags, faults = [], [] if wanted else list(feeds.faults)
+    for path, arguments in () if wanted else feeds.settings.notifiers.items():
+        try:
+            make_notifier(path, arguments)
+        except UsageError as error:
+            faults.append(Fault("notifiers", str(error)))
     for name in names:
         try:
             (dag := feed_dag(name)).validate()
@@ -73,5 +78,7 @@ def added_dags() -> tuple[list[DAG], list[Fault]]:
 def raise_faults() -> None:
     if faults := added_dags()[1]:
         raise UsageError(
-            "\n".join(["These get no DAG. The other feeds are not affected.", *(f.message for f in faults)])
+            "\n".join(
+                ["These cannot be used. The other feeds are not affected.", *(f.message for f in faults)]
+            )
         )

@@ -9,10 +9,10 @@ from typing import Any
 from airflow.sdk import Context, Param
 
 from tailrace.airflow.workspace import current_feeds
-from tailrace.core.workspace.feeds import Feed
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.settings import is_set
-from tailrace.core.workspace.sources import OPTIONS_FILE, Listing
+from tailrace.config.feed import Feed
+from tailrace.config.settings import is_set
+from tailrace.config.workspace import Workspace
+from tailrace.plan.listing import OPTIONS_FILE, Listing
 from tailrace.sdk.contract import Pipeline
 from tailrace.sdk.errors import UsageError
 from tailrace.sdk.options import COMMON_OPTIONS, OptionInfo, unknown_key
@@ -74,7 +74,7 @@ def _params(feed: Feed) -> dict[str, Param]:
             False,
             type="boolean",
             title="Reset options",
-            description="Forget the options that earlier runs of this partition set by hand, so that empty"
+            description="Forget the options that earlier runs of this partition set manually, so that empty"
             " fields follow the settings again.",
         ),
         **({"refetch": refetch} if feed.fetch else {}),

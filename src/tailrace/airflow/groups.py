@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,8 +10,9 @@ from airflow.sdk import BaseOperator, TaskGroup, TriggerRule
 
 from tailrace.airflow.assets import asset_of
 from tailrace.airflow.records import RunKey
-from tailrace.airflow.steps import Check, Plan, Prepare, Publish, Shards
+from tailrace.airflow.steps import Plan, Prepare, Publish, Shards
 from tailrace.airflow.workspace import current_feeds
+from tailrace.sdk.lazy import import_extra
 
 # A stage with no shards is skipped, and must not take the rest with it. A day with no data must.
 _UNLESS_ALL_SKIPPED = TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS
@@ -32,11 +34,12 @@ def pipeline_tasks(
     """
     feeds = current_feeds()
     declared, settings = feeds.require(pipeline).pipeline, feeds.settings
+    sources = [asset_of(source) for source in feeds.require(pipeline).after]
     with TaskGroup(group_id or pipeline, tooltip=declared.description) as group:
         shared = _shared_arguments(pipeline, group, settings.queues.get(pipeline))
-        pool = {"pool": settings.pools[pipeline]} if pipeline in settings.pools else {}
+        pool: dict[str, Any] = {"pool": settings.pools[pipeline]} if pipeline in settings.pools else {}
         chosen: dict[str, Any] = {"partition": partition, "input": input, "options": options, "force": force}
-        prepare = Prepare(task_id="prepare", use_form=use_form, **chosen, **shared)
+        prepare = Prepare(task_id="prepare", use_form=use_form, inlets=sources, **chosen, **shared)
         plan: BaseOperator = prepare
         before: list[Any] = []
         for stage in declared.stages:
@@ -45,15 +48,28 @@ def pipeline_tasks(
                     task_id=f"plan_{stage.name}", stage=stage.name, trigger_rule=_UNLESS_ALL_SKIPPED, **shared
                 )
                 plan.set_upstream(before)
-            mapped = Shards.partial(task_id=stage.name, stage=stage.name, **pool, **shared)
+            configs = settings.executor_config
+            config = configs.get(f"{pipeline}.{stage.name}") or configs.get(pipeline)
+            own = pool | ({"executor_config": _executor_config(config)} if config else {})
+            mapped = Shards.partial(task_id=stage.name, stage=stage.name, **own, **shared)
             before = [mapped.expand(shards=plan.output), plan]
         asset = asset_of(pipeline)
         publish = Publish(task_id="publish", trigger_rule=_UNLESS_ALL_SKIPPED, outlets=[asset], **shared)
         publish.set_upstream([before[0], prepare])
-        if declared.check:
-            check = Check(task_id=f"check_{declared.check.name}", trigger_rule=_UNLESS_ALL_SKIPPED, **shared)
-            check.set_upstream([publish, prepare])
     return group
+
+
+def _executor_config(config: Mapping[str, Any]) -> dict[str, Any]:
+    """KubernetesExecutor takes `pod_override` only as an object, which the settings give as a manifest."""
+    if "pod_override" not in config:
+        return dict(config)
+    client = import_extra("kubernetes.client", "replay", "pod_override in executor_config")
+    return {
+        **config,
+        "pod_override": client.ApiClient().deserialize(
+            json.dumps(config["pod_override"]), "V1Pod", "application/json"
+        ),
+    }
 
 
 def _shared_arguments(pipeline: str, group: TaskGroup, queue: str | None) -> dict[str, Any]:

@@ -6,21 +6,14 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from tailrace.airflow.base import FirstTask, Waited
-from tailrace.airflow.faults import reporting_faults
-from tailrace.core.workspace.concluding import (
-    check_published,
-    days_for_checks,
-    days_for_later_checks,
-)
-from tailrace.core.workspace.runner import Run
+from tailrace.airflow.base import FirstTask
+from tailrace.runner.run import Run
 
 __all__ = ["GenomicsOperator", "PipelineOperator", "PodsOperator", "TracesOperator", "WordsOperator"]
 
 
 class PipelineOperator(FirstTask):
-    """Publish one partition of the feed `pipeline`, and return its name, path, version, row counts
-    and figures.
+    """Publish one partition of the feed `pipeline`, and return its path, version, row counts and figures.
 
     The task is deferred while the files are still arriving, and skipped if there are none. Bad input or a
     failed check fails it without retries. A retry reuses finished shards.
@@ -32,20 +25,10 @@ class PipelineOperator(FirstTask):
     :param use_form: Let the DAG's `form_params` override these.
     """
 
-    def proceed(self, run: Run, has_work: bool, context: Context) -> dict[str, Any]:
-        if has_work:
-            run.stages.run_all()
-        return self.conclude(context, None)
+    def proceed(self, run: Run, context: Context) -> dict[str, Any] | None:
+        return self.finish(run, "start")
 
-    def conclude(self, context: Context, event: Waited | None) -> dict[str, Any]:
-        with reporting_faults():
-            run = self.find_run(context)
-            if not run.record.is_over:
-                self.publish(run, self.wait_for_earlier_days(run, days_for_checks(run), event, "conclude"))
-            check_published(
-                run, self.wait_for_earlier_days(run, days_for_later_checks(run), event, "conclude")
-            )
-            return self.announce(run, context)
+    conclude = FirstTask.start  # Airflow's database may name this for a task that is deferred.
 
 
 class TracesOperator(PipelineOperator):

@@ -5,7 +5,7 @@ import importlib
 # Not TensorFlow: it would hold 600 MiB for good, and only genomics needs it.
 for _module in (
     "tailrace.airflow.dags",
-    "tailrace.core.workspace.lateness",
+    "tailrace.store.catalog",
     "tailrace.sdk.tables.files",
     "numba",
     "pandas",

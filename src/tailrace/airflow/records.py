@@ -9,11 +9,10 @@ from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowFailException
 
 from tailrace.airflow.workspace import open_workspace
-from tailrace.core.workspace.announcements import note_change
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.runner import Run, new_record
-from tailrace.core.workspace.runs import read_record
+from tailrace.config.workspace import Workspace
+from tailrace.runner.run import Run, new_record
 from tailrace.sdk.errors import explain
+from tailrace.store.run_records import read_record
 
 
 @dataclass(frozen=True)
@@ -49,10 +48,6 @@ class RunKey:
 
     def on_retry(self, context: Context) -> None:
         run, ti = self.find(open_workspace(), context), context["ti"]
-        if run and run.record.state == "published" and ti.task_id in (self.owner, f"{self.owner}.prepare"):
-            # Its next try will find the dataset unchanged, and so will send no Asset event.
-            for change in run.versions.ledger().history(run.record.version)[:1]:
-                note_change(run.workspace, self.pipeline, run.record.partition, change)
         if run is None or run.record.is_over:
             return
         cause = _cause(context)
@@ -70,13 +65,3 @@ def _cause(context: Context) -> BaseException | str:
     if isinstance(error, BaseException):
         return error
     return f"the process of task {context['ti'].task_id} was killed, or its worker went away."
-
-
-def fail_dag_run(context: Context) -> None:
-    """Close the records that a failed DAG run left open, as when someone marks one of its tasks."""
-    from tailrace.core.workspace.catalog import Catalog
-
-    workspace = open_workspace()
-    dag_run = (context["dag"].dag_id, context["run_id"])
-    for record in Catalog(workspace).runs(dag_run=dag_run, states=("waiting", "running")):
-        Run(workspace, record).fail("the DAG run failed. Its tasks' logs say why.")

@@ -7,20 +7,20 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from airflow.sdk.observability import stats
 
-from tailrace.core.workspace.earlier_days import EarlierDays
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.ledger import Review
-from tailrace.core.workspace.manifest import Manifest
-from tailrace.core.workspace.publishing import PartitionVersions, list_current
-from tailrace.core.workspace.runner import Run
-from tailrace.sdk.partitions import as_day
+from tailrace.config.feed import Feed
+from tailrace.config.workspace import Workspace
+from tailrace.runner.run import Run
 from tailrace.sdk.storage.locations import Location
+from tailrace.store.ledger import Review
+from tailrace.store.manifest import Manifest
+from tailrace.store.stored_feed import StoredFeed
+from tailrace.store.versions import made_at
 
 
 @dataclass(frozen=True)
@@ -73,35 +73,35 @@ def report_run(run: Run) -> Lineage | None:
     stats.gauge(f"{prefix}.seconds", (record.ended or time.time()) - record.started, tags=tags)
     stats.gauge(f"{prefix}.rows_in", manifest.rows_in, tags=tags)
     stats.gauge(f"{prefix}.rows_out", manifest.rows_out, tags=tags)
-    send_age(workspace, record.pipeline)
+    send_age(workspace, run.feed)
     # A chain's input has the name that its source reports as an output, so that a catalog links the two.
-    after = None if manifest.source_set_by_hand else run.feed.after
-    sources = [workspace.published / after if after else manifest.source]
+    feeds = [] if manifest.source_set_by_hand else list(run.feed.after)
+    sources = [str(workspace.published / feed) for feed in feeds] or [manifest.source]
     sources += [manifest.options[option] for option in manifest.side_inputs]
     return Lineage(
         inputs=[_names(workspace.resolve(source)) for source in sources],
         output=_names(workspace.published / record.pipeline),
         manifest=manifest,
-        review=run.versions.ledger().reviews.get(manifest.version) or Review(),
+        review=run.versions.ledger().versions[manifest.version].review,
         is_current=record.state == "published",
     )
 
 
-def send_age(workspace: Workspace, feed: str) -> None:
-    """The time since the feed's newest good day ended; for named partitions, since the newest was made."""
-    names = list_current(workspace.published / feed)
-    if any(map(as_day, names)):
-        good = EarlierDays(workspace, workspace.feed(feed), date.max.isoformat(), count=1).good
-        if not good:
-            return
-        since = workspace.start_of(date.fromisoformat(good[0].manifest.partition) + timedelta(days=1))
-    elif datasets := list(
-        filter(None, (PartitionVersions(workspace.published, feed, n).current() for n in names))
-    ):
-        since = max(datetime.fromisoformat(dataset.manifest.published_at) for dataset in datasets)
+def send_age(workspace: Workspace, feed: Feed) -> None:
+    """The time since the feed's newest good period ended; for named partitions, since the newest was made."""
+    stored = StoredFeed(workspace, feed.name, feed.period)
+    if newest := next((name for name in reversed(stored.periods) if stored.ledger(name).current), None):
+        since = feed.period.bounds(newest)[1].timestamp()
     else:
-        return
-    stats.gauge(f"tailrace.{feed}.age_seconds", max(0, time.time() - since.timestamp()), tags={"feed": feed})
+        ledgers = (stored.ledger(name) for name in stored.names)
+        since = max(
+            (datetime.fromisoformat(made_at(one.current)).timestamp() for one in ledgers if one.current),
+            default=0,
+        )
+    if since:
+        stats.gauge(
+            f"tailrace.{feed.name}.age_seconds", max(0, time.time() - since), tags={"feed": feed.name}
+        )
 
 
 def _names(location: Location) -> tuple[str, str]:

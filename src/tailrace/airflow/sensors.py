@@ -13,7 +13,7 @@ from airflow.sdk import BaseSensorOperator, Param, PokeReturnValue
 from airflow.sdk.exceptions import AirflowFailException, AirflowSensorTimeout
 
 from tailrace.airflow.deferral import seconds_to_exit
-from tailrace.airflow.faults import reporting_faults
+from tailrace.airflow.failures import failing_at_once
 from tailrace.airflow.forms import refuse_unknown_keys
 from tailrace.airflow.triggers import MEMORY_KEY, ProgressTrigger, Wait
 from tailrace.airflow.workspace import current_feeds, open_workspace
@@ -97,7 +97,7 @@ class ProgressSensor(BaseSensorOperator):
         self._waiter: Waiter | None = None
 
     def execute(self, context: Context) -> Any:
-        with reporting_faults():
+        with failing_at_once():
             try:
                 wait = self._describe(context)
                 self._waiter = wait.waiter(self._memory, self.log)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from tailrace.core.workspace.feeds import Feeds
-from tailrace.core.workspace.home import DEFAULT_HOME, Workspace, find_home
-from tailrace.core.workspace.settings import SETTINGS_FILE, Settings, read_settings
+from tailrace.config.feeds import Feeds
+from tailrace.config.settings import SETTINGS_FILE, Settings, read_settings
+from tailrace.config.workspace import DEFAULT_HOME, Workspace, find_home
 from tailrace.sdk.errors import UsageError
 from tailrace.sdk.storage.object_stores import set_s3_options
 

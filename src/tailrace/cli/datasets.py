@@ -16,7 +16,7 @@ from tailrace.sdk.cli import (
     show_log,
     without_imports,
 )
-from tailrace.sdk.errors import one_line
+from tailrace.sdk.errors import TailraceError, one_line
 
 
 def run(
@@ -33,7 +33,9 @@ def run(
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Recompute even if nothing changed.")] = False,
     refetch: Annotated[bool, typer.Option("--refetch", help="Run the feed's fetch command again.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be read.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only show what would be done and read.")
+    ] = False,
     home: Home = None,
 ) -> None:
     """Publish one partition, without Airflow, and print where its dataset is.
@@ -47,9 +49,9 @@ def run(
     options = parse_settings(settings)
     show_log()
     if dry_run:
-        _print_preview(pipeline, partition, input, options, reset_options, home)
+        _print_preview(pipeline, partition, input, options, (force, reset_options, refetch), home)
         return
-    from tailrace.core.workspace.home import Workspace
+    from tailrace.config.workspace import Workspace
 
     unneeded = Workspace(home).feed(pipeline).pipeline.unneeded_imports
     with without_imports(unneeded), progress_bar(pipeline) as meter:
@@ -72,16 +74,16 @@ def _print_preview(
     partition: str | None,
     input: str | None,
     options: dict[str, str],
-    reset: bool,
+    switches: tuple[bool, bool, bool],
     home: str | None,
 ) -> None:
     from tailrace.api import make_request
-    from tailrace.core.workspace.home import Workspace
-    from tailrace.core.workspace.previews import preview
+    from tailrace.config.workspace import Workspace
+    from tailrace.plan.preview import preview
 
     workspace = Workspace(home)
-    request = make_request(workspace, feed, partition, input, options, reset_options=reset)
-    for number, table in enumerate(preview(workspace, feed, request)):
+    request = make_request(workspace, feed, partition, input, options, *switches)
+    for number, table in enumerate(preview(workspace, workspace.feed(feed), request)):
         print("\n" * bool(number) + table.title)
         print_rows(table.columns, table.rows)
         if table.note:
@@ -91,6 +93,7 @@ def _print_preview(
 def status(
     pipeline: Annotated[str | None, typer.Argument(metavar="FEED", help="Default: all.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Exit with 1 if anything needs a person.")] = False,
     home: Home = None,
 ) -> None:
     """Show whether each partition is published, stale, missing, failed, running, held or damaged.
@@ -99,19 +102,29 @@ def status(
     Example:
       tailrace status words --json
     """
+    from tailrace.config.workspace import open_workspace
+    from tailrace.plan.report import survey_workspace
+
     show_log()
-    partitions = tailrace.status(pipeline, home=home)
+    report = survey_workspace(open_workspace(home), pipeline)
+    for problem in report.problems:
+        say(f"warning: {problem}")
+    partitions = [status.as_dict() for status in report.statuses]
     if as_json:
         for partition in partitions:
             print(json.dumps(partition))
     elif partitions:
         rows = [[p["pipeline"], p["partition"], p["state"], _with_warnings(p)] for p in partitions]
-        print_rows(["pipeline", "partition", "state", "detail"], rows)
+        print_rows(["feed", "partition", "state", "detail"], rows)
     else:
         say(
             "No partitions yet. Put files in landing/<pipeline>/<date>/ in the workspace."
             " For a feed with an input, see `tailrace doctor`."
         )
+    for note in report.notes():
+        say(note)
+    if check and (found := report.for_a_person()):
+        raise TailraceError("\n  ".join(["these need a person:", *found]))
 
 
 def _with_warnings(partition: dict[str, Any]) -> str:

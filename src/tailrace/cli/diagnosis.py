@@ -9,18 +9,19 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from tailrace import __version__
-from tailrace.core.workspace.catalog import Catalog
-from tailrace.core.workspace.feeds import Feed
-from tailrace.core.workspace.home import Workspace, find_home
-from tailrace.core.workspace.recipes import merge_options
-from tailrace.core.workspace.sources import FeedSource
-from tailrace.sdk.errors import explain
+from tailrace.config.feed import Feed
+from tailrace.config.workspace import Workspace, find_home
+from tailrace.plan.gaps import unowned_data
+from tailrace.plan.sources import source_of
+from tailrace.runner.fetching import CANNOT_START
+from tailrace.sdk.errors import TailraceError, explain
 from tailrace.sdk.packaged import packaged
 from tailrace.sdk.registry import Registry
 from tailrace.sdk.resources import available_memory, available_threads, format_size
@@ -29,6 +30,7 @@ from tailrace.sdk.storage.probe import probe_store
 from tailrace.sdk.storage.scratch import scratch_folder
 from tailrace.sdk.summary import counted
 from tailrace.sdk.threads import map_ordered
+from tailrace.store.catalog import Catalog
 
 _REINSTALL = "Install Tailrace again, the way you did before (make install, or pip with --force-reinstall)."
 _LIBRARIES = {
@@ -36,7 +38,7 @@ _LIBRARIES = {
     "TensorFlow": "tensorflow",
     "columns and kernels": "numpy, pandas, pyarrow, numba",
     "reads and compression": "pysam, deflate, isal, zlib_ng, cramjam",
-    "charts": "vl_convert",
+    "charts": "tailrace_charts",
     "SQL": "duckdb",
 }
 _LOW_DISK = 1 << 30
@@ -115,20 +117,22 @@ def _workspace(home: str | None) -> Iterator[Finding]:
     yield _attempt("landing", partial(_listable, workspace.landing), advice)
     for name in ("work", "published", "cache", "state"):
         yield _store(name, getattr(workspace, name), advice)
+    with suppress(TailraceError, OSError):  # The finding for `published` has the cause.
+        yield from (Finding("note", "published", message) for message in unowned_data(workspace))
     yield _attempt(
         "catalog", lambda: f"{sum(len(Catalog(workspace).datasets(f)) for f in workspace.feeds)} datasets"
     )
 
 
 def _options(feed: Feed) -> str:
-    for name, path in merge_options(feed)[0].paths().items():
+    for name, path in feed.options()[0].paths().items():
         if not locate(path).exists():
             raise OSError(f"{name} is {path}, which does not exist. Correct it in the settings.")
     return "valid"
 
 
 def _pattern(workspace: Workspace, feed: Feed) -> str:
-    source = FeedSource(workspace, feed)
+    source = source_of(workspace, feed)
     if isinstance(source.root, Path) and not source.root.is_dir():
         raise OSError(f"{source.root} does not exist.")
     return f"{counted(len(source.partitions()), 'partitions')} under {source.root}"
@@ -138,7 +142,7 @@ def _fetch_command(workspace: Workspace, feed: Feed) -> str:
     program = feed.fetch[0]
     if path := shutil.which(workspace.home / program if "/" in program else program):
         return str(path)
-    raise OSError(f"{program} is not a program that can be run from {workspace.home}.")
+    raise OSError(f"the command cannot be started from {workspace.home}. {CANNOT_START}.")
 
 
 def _store(name: str, folder: Location, advice: str) -> Finding:

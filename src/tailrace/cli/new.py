@@ -20,7 +20,7 @@ def new(
     Example:
       tailrace new shout
     """
-    from tailrace.core.workspace.scaffolding import SAMPLE_PARTITION
+    from tailrace.config.scaffolding import SAMPLE_PARTITION
 
     say(f"Wrote {one_line(tailrace.new(name, home=home))}, and a sample input. Run it with:")
     print(

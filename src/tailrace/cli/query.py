@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from tailrace.sdk.cli import Home, print_rows, say
+from tailrace.sdk.cli import Home, print_rows, say, show_log
 from tailrace.sdk.errors import UsageError
 from tailrace.sdk.storage.atomic import copy_file
 from tailrace.sdk.storage.locations import Location, locate
@@ -32,6 +32,9 @@ def query(
     raw: Annotated[
         bool, typer.Option("--raw", help="In CSV and TSV, leave text that looks like a formula as it is.")
     ] = False,
+    partial: Annotated[
+        bool, typer.Option("--partial", help="Answer even if failed or held partitions are left out.")
+    ] = False,
     home: Home = None,
 ) -> None:
     """Run SQL over the current version of every partition. With no SQL, list the tables.
@@ -42,7 +45,7 @@ def query(
     Example:
       tailrace query "SELECT partition, count FROM words.words WHERE word = 'bridge' ORDER BY 1"
     """
-    from tailrace.core.workspace.home import open_workspace
+    from tailrace.config.workspace import open_workspace
     from tailrace.sql.engine import run_query
 
     workspace, target = open_workspace(home), locate(output) if output else None
@@ -51,7 +54,8 @@ def query(
         raise UsageError(f"{target}: only runs may write in {workspace.published}. Choose another place.")
     if sql == "-":
         sql = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape")
-    with run_query(workspace, sql) as result:
+    show_log()
+    with run_query(workspace, sql, partial=partial) as result:
         if form is None:
             print_rows(result.columns, result.rows_as_text())
             return

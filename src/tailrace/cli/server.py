@@ -11,7 +11,7 @@ from tailrace.sdk.cli import Home, print_rows, say, show_log
 from tailrace.sdk.errors import TailraceError, printable
 
 if TYPE_CHECKING:
-    from tailrace.core.workspace.home import Workspace
+    from tailrace.config.workspace import Workspace
 
 Allow = Annotated[
     list[str] | None,
@@ -31,8 +31,8 @@ def up(
       tailrace up --home ~/etl --allow /data/exports
     """
     from tailrace.airflow.local.server import LocalAirflow
-    from tailrace.core.workspace.home import Workspace
-    from tailrace.scheduling.airflow_home import USERNAME
+    from tailrace.airflow.scheduling.airflow_home import USERNAME
+    from tailrace.config.workspace import Workspace
 
     show_log()
     airflow = LocalAirflow(Workspace(home), port, allow or [])
@@ -68,8 +68,8 @@ def demo(
     """
     from tailrace.airflow.local.demo import QUERY, has_chain, run_dags, set_up
     from tailrace.airflow.local.server import LocalAirflow
-    from tailrace.core.workspace.home import Workspace
-    from tailrace.scheduling.airflow_home import AirflowHome
+    from tailrace.airflow.scheduling.airflow_home import AirflowHome
+    from tailrace.config.workspace import Workspace
 
     show_log()
     AirflowHome(Workspace(home).airflow_home).check_is_free()
@@ -97,7 +97,7 @@ def demo(
 def _print_results(workspace: "Workspace") -> list[str]:
     """Returns a line for each day that is not published."""
     from tailrace.airflow.local.demo import DAYS, demo_feeds
-    from tailrace.core.workspace.status import partition_states
+    from tailrace.plan.status import partition_states
     from tailrace.sdk.summary import format_value, label
 
     days = [
@@ -109,6 +109,6 @@ def _print_results(workspace: "Workspace") -> list[str]:
     for day in days:
         figures = list(day.manifest.figures.items())[:3] if day.manifest else []
         result = ", ".join(f"{label(name)} {format_value(value)}" for name, value in figures)
-        rows.append([day.pipeline, day.partition, day.state, result])
-    print_rows(["pipeline", "partition", "state", "result"], rows)
-    return [f"{day.pipeline} {day.partition}: {day.detail}" for day in days if day.state != "published"]
+        rows.append([day.feed, day.partition, day.state, result])
+    print_rows(["feed", "partition", "state", "result"], rows)
+    return [f"{day.feed} {day.partition}: {day.detail}" for day in days if day.state != "published"]

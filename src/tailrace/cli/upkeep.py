@@ -1,5 +1,6 @@
 """`tailrace clean` and `tailrace doctor`."""
 
+from itertools import chain
 from typing import Annotated
 
 import typer
@@ -19,21 +20,21 @@ def clean(
     ] = None,
     home: Home = None,
 ) -> None:
-    """Remove the work of dead runs and abandoned uploads, and the versions, records, cache and logs
-    past their bounds.
+    """Remove what dead runs left, and the versions, partitions, records, cache and logs past their bounds.
 
-    Never touches landing, a current or held dataset, or a run that is going on.
+    Never touches landing, a held version, or a run that is going on.
 
     \b
     Example:
       tailrace clean --dry-run
     """
-    from tailrace.core.workspace.home import open_workspace
-    from tailrace.core.workspace.housekeeping import find_leftovers
+    from tailrace.airflow.local.logs import excess_logs
+    from tailrace.config.workspace import open_workspace
+    from tailrace.runner.housekeeping import find_leftovers
 
-    found = []
+    workspace, found = open_workspace(home), []
     # Each is removed as it is found, which leaves a run no time to resume it in between.
-    for leftover in find_leftovers(open_workspace(home), keep):
+    for leftover in chain(find_leftovers(workspace, keep), excess_logs(workspace)):
         found.append(leftover)
         if not dry_run:
             leftover.remove()

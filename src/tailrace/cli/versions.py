@@ -1,15 +1,21 @@
-"""`tailrace history`, `diff`, `approve` and `rollback`."""
+"""`tailrace history`, `diff`, `approve`, `reject` and `rollback`."""
 
 import json
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
 import tailrace
 from tailrace.sdk.cli import Home, PipelineName, print_rows, say, show_log
-from tailrace.sdk.errors import one_line
+from tailrace.sdk.errors import TailraceError, UsageError, one_line
 
 Partition = Annotated[str, typer.Argument(metavar="PARTITION", help="A date, or a name.")]
+Partitions = Annotated[list[str], typer.Argument(metavar="PARTITION...", help="Dates, or names.")]
+HeldVersion = Annotated[
+    str | None,
+    typer.Option("--version", metavar="V", help="Only if this is the held version, or starts its name."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 _VERSION_HELP = "A version, the start of its name, current or held."
 
@@ -28,7 +34,7 @@ def history(feed: PipelineName, partition: Partition, as_json: AsJson = False, h
     rows = [
         [
             v["version"],
-            v["state"],
+            ", ".join([v["state"], *(key.replace("_", " ") for key in ("rolled_back", "damaged") if v[key])]),
             _moment(v["published_at"]),
             f"{v['rows_out']:,}",
             len(v["warnings"]),
@@ -85,17 +91,57 @@ def diff(
     print_rows(["what", "name", "before", "after"], rows) if rows else print("They do not differ.")
 
 
-def approve(feed: PipelineName, partition: Partition, home: Home = None) -> None:
-    """Make a partition's held version current, although it failed a check. Prints its folder.
+def approve(
+    feed: PipelineName, partitions: Partitions, version: HeldVersion = None, home: Home = None
+) -> None:
+    """Make each partition's held version current, although it failed a check. Prints its folder.
 
     \b
     Example:
-      tailrace approve words 2026-01-31
+      tailrace approve words 2026-01-31 2026-02-01
     """
+
+    def approve_one(partition: str) -> None:
+        current = tailrace.approve(feed, partition, version=version, home=home)
+        say(f"{feed} {partition}: approved. The current version is now {current['version']}.")
+        print(one_line(current["path"]))
+
+    _for_each(partitions, version, approve_one)
+
+
+def reject(
+    feed: PipelineName, partitions: Partitions, version: HeldVersion = None, home: Home = None
+) -> None:
+    """Drop each partition's held version, and the options that were set for it.
+
+    Only a forced run makes the same version again.
+
+    \b
+    Example:
+      tailrace reject words 2026-01-31
+    """
+
+    def reject_one(partition: str) -> None:
+        say(f"{feed} {partition}: rejected {tailrace.reject(feed, partition, version=version, home=home)}.")
+
+    _for_each(partitions, version, reject_one)
+
+
+def _for_each(partitions: list[str], version: str | None, act: Callable[[str], None]) -> None:
+    """An error in one partition stops no other, and fails the command at its end."""
+    if version and len(partitions) > 1:
+        raise UsageError("--version names the version of one partition, and several are given.")
     show_log()
-    version = tailrace.approve(feed, partition, home=home)
-    say(f"{feed} {partition}: approved. The current version is now {version['version']}.")
-    print(one_line(version["path"]))
+    errors = []
+    for partition in dict.fromkeys(partitions):
+        try:
+            act(partition)
+        except TailraceError as error:
+            errors.append(error)
+    for earlier in errors[:-1]:
+        say(f"tailrace: {earlier}")
+    if errors:
+        raise errors[-1]
 
 
 def rollback(

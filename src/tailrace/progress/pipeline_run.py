@@ -8,10 +8,7 @@ import time
 from collections.abc import Sequence
 from datetime import datetime
 
-from tailrace.core.workspace.catalog import Catalog
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.publishing import PartitionVersions
-from tailrace.core.workspace.runs import RunRecord, StageProgress, read_progress
+from tailrace.config.workspace import Workspace
 from tailrace.progress.runs.history import RECENT_RUNS, expect, working_seconds
 from tailrace.progress.runs.jobs import run_time_left, shard_share, shard_state
 from tailrace.progress.snapshot import (
@@ -28,6 +25,9 @@ from tailrace.progress.snapshot import (
     per_minute,
 )
 from tailrace.sdk.partitions import check_partition
+from tailrace.store.catalog import Catalog
+from tailrace.store.partition import StoredPartition
+from tailrace.store.run_records import RunRecord, StageProgress, read_progress
 
 __all__ = ["PipelineRun", "earlier_runs", "run_snapshot", "shard_share", "shard_states"]
 
@@ -65,13 +65,13 @@ class PipelineRun:
         record = min(records, key=lambda run: (run.is_over, run.state == "skipped"), default=None)
         if record is None:
             return self._without_a_record()
-        if record.state == "held" and record.version and self._versions().current_version() == record.version:
+        if record.state == "held" and record.version and self._versions().ledger().current == record.version:
             record = record.model_copy(update={"state": "published", "message": "held, and then approved."})
         history = [] if record.is_over else earlier_runs(self._workspace, self._pipeline)
         return run_snapshot(record, read_progress(self._workspace, record), history, now, self._memory)
 
-    def _versions(self) -> PartitionVersions:
-        return PartitionVersions(self._workspace.published, self._pipeline, self._partition)
+    def _versions(self) -> StoredPartition:
+        return StoredPartition(self._workspace.published, self._pipeline, self._partition)
 
     def _without_a_record(self) -> Snapshot:
         name = f"{self._pipeline} {self._partition}"
@@ -98,15 +98,14 @@ def run_snapshot(
     now = (record.ended or record.updated) if record.is_over else time.time() if now is None else now
     elapsed = max(now - record.started, 0.0)
     if state == "waiting":
-        message = record.message.removeprefix("waiting: ")  # Version 1.0 stored the state in the message.
         return Snapshot(
-            name, started_at=record.started, elapsed_seconds=elapsed, message=message, kind="tailrace"
+            name, started_at=record.started, elapsed_seconds=elapsed, message=record.message, kind="tailrace"
         )
     stages = [] if record.state == "unchanged" else stages
     shards = [shard for stage in stages for shard in stage.shards]
     states = [shard_states(stage, state, now) for stage in stages]
     categories = [_category(stage, its_states) for stage, its_states in zip(stages, states, strict=True)]
-    shares = [category.share_done for category in categories]
+    shares = [category.share_done or 0.0 for category in categories]
     left = 0.0 if state == "completed" else None
     idle = None
     if state == "running":

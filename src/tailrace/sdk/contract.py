@@ -147,11 +147,7 @@ class Pipeline(Generic[OptionsT]):
     version: int | str | None = None
     #: The number that manifests record. It follows from `version`, or else from the pipeline's source.
     logic_version: int = 0
-    #: Says why a dataset that release 1.0 made would come out differently today, or returns None. It gets the
-    #: manifest as a dict, with the keys `folder` and `home` added. Unlike a new `version`, it
-    #: leaves the other datasets current.
-    outdated: Callable[[Json], str | None] | None = None
-    #: The installed distributions that it imports, with their versions. Set when it is loaded.
+    #: The installed distributions that a user's pipeline imports, with their versions, for the manifest.
     distributions: Mapping[str, str] = field(default_factory=dict)
     options: type[OptionsT] = Options  # type: ignore[assignment]
     #: Whether a file, by its relative name, is an input. The others are a warning, or a doubt.
@@ -178,6 +174,8 @@ class Pipeline(Generic[OptionsT]):
     preview: Callable[[Job[OptionsT]], Sequence[Table]] | None = None
     #: Checks a file of its own formats for `tailrace verify`. Returns what it found, or None for other files.
     verify: Callable[[Location], str | None] | None = None
+    #: After an erasure, removes from `Job.state` what none of the remaining datasets' folders needs.
+    forget: Callable[[Location, Sequence[Location]], None] | None = None
     #: The programs that it may start, each with the advice that `tailrace doctor` gives if it is missing.
     programs: Mapping[str, str] = field(default_factory=dict)
     #: Libraries that it does not use, but that others would import and so slow its commands down.

@@ -70,6 +70,14 @@ def with_default_doubts(pipeline: Pipeline[Any], job: Job[Any], summary: Summary
     return replace(summary, doubts=list(dict.fromkeys(doubts)), warnings=list(dict.fromkeys(warnings)))
 
 
+def too_much_is_unread(
+    pipeline: Pipeline[Any], inputs: Sequence[FileInfo], unread: Sequence[FileInfo]
+) -> bool:
+    """Whether the files that the pipeline does not recognise are enough for a doubt."""
+    data = [file for file in unread if not _is_side_file(pipeline, file.name)]
+    return bool(data) and any(_unread_files(inputs, data, Summary("", 0, 0)))
+
+
 def _is_side_file(pipeline: Pipeline[Any], name: str) -> bool:
     return bool(_SIDE_FILE.fullmatch(name.rpartition("/")[2])) or pipeline.is_side_file(name)
 
@@ -87,7 +95,7 @@ def lost_rows(summary: Summary) -> Iterator[Doubt]:
 
 
 def _unread_files(
-    inputs: Sequence[InputFile], unrecognised: Sequence[FileInfo], summary: Summary
+    inputs: Sequence[FileInfo], unrecognised: Sequence[FileInfo], summary: Summary
 ) -> Iterator[Doubt]:
     skipped = set(summary.details.get("unread_files") or ())
     missed = [*unrecognised, *(file for file in inputs if not file.size or file.name in skipped)]
@@ -124,11 +132,11 @@ def _repeated_files(inputs: Sequence[InputFile]) -> Iterator[Doubt]:
     repeats = [file for group in groups for file in group[1:]]
     is_much = sum(file.size for file in repeats) > _TOLERATED_SHARE * sum(file.size for file in inputs)
     if is_much or any(file.size > _EQUAL_BY_CHANCE_BYTES for file in repeats):
-        first, second = max(groups, key=lambda group: group[0].size)[:2]
+        original, copy = max(groups, key=lambda group: group[0].size)[:2]
         yield Doubt(
             "repeated-files",
-            f"{counted(len(repeats), 'files')} would be counted twice: {one_line(second.name)} has the same"
-            f" content as {one_line(first.name)}. Remove the copies.",
+            f"{counted(len(repeats), 'files')} would be counted twice: {one_line(copy.name)} has the same"
+            f" content as {one_line(original.name)}. Remove the copies.",
         )
 
 

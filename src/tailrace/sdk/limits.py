@@ -11,10 +11,13 @@ from tailrace.sdk.options import Model
 
 class Limit(Model):
     figure: str
+    #: One of the dataset's SQL tables. The figure is then a column, and every row must meet the bounds.
+    table: str | None = None
     min: FiniteFloat | None = None
     max: FiniteFloat | None = None
     #: The largest change against the median of the last seven good days, as a share of that median.
-    max_change: FiniteFloat | None = Field(None, ge=0)
+    max_change: FiniteFloat | None = Field(default=None, ge=0)
+    against: Literal["weekday"] | None = None  #: Take that median over the same day of the week.
     action: Literal["hold", "warn"] = "hold"
 
     @model_validator(mode="after")
@@ -23,4 +26,10 @@ class Limit(Model):
             raise ValueError(f"the check of {self.figure} needs a min, a max or a max_change")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError(f"the check of {self.figure} has a min above its max")
+        if self.against and self.max_change is None:
+            raise ValueError(f"the check of {self.figure} has against, which only a max_change uses")
+        if self.table and self.max_change is not None:
+            raise ValueError(
+                f"the check of {self.figure} names a table, whose rows can have only a min and a max"
+            )
         return self

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from datetime import date
 
 from tailrace.sdk.errors import UsageError, shown
@@ -25,10 +24,3 @@ def as_day(partition: str) -> date | None:
         return date.fromisoformat(partition) if re.fullmatch(r"\d{4}-\d\d-\d\d", partition) else None
     except ValueError:
         return None
-
-
-def choose_partitions(between: tuple[str, str] | None, undated: bool) -> Callable[[str], bool]:
-    """A test for the days `between` two days, for the names that are no days, or else for any name."""
-    if undated:
-        return lambda name: not as_day(name)
-    return lambda name: between is None or (between[0] <= name <= between[1] and bool(as_day(name)))

@@ -105,6 +105,11 @@ def figure_heading(name: str) -> str:
     return heading(_UNIT.sub("", name) or name)
 
 
+def listed(names: Sequence[str], most: int = 10) -> str:
+    """`a, b and 3 more`."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
 def counted(number: int | float, plural_unit: str) -> str:
     """`1,200 documents`, but `1 document`. In a phrase, the first regular plural changes."""
     singular = _PLURAL.sub(lambda ending: "y" if ending[1] else "", plural_unit, count=1)

@@ -11,15 +11,15 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from tailrace.core.workspace.concluding import run_partition
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.publishing import require_current
-from tailrace.core.workspace.recipes import Request
+from tailrace.config.workspace import Workspace
+from tailrace.plan.recipes import Request
+from tailrace.runner.advance import run_partition
 from tailrace.sdk.contract import RESERVED_OUTPUTS, Job, Json, Pipeline, Stage
 from tailrace.sdk.direct import find_inputs, run_direct
 from tailrace.sdk.options import Options
 from tailrace.sdk.storage.locations import PathLike, absolute, locate
 from tailrace.sdk.summary import Summary
+from tailrace.store.partition import require_current
 
 __all__ = ["check_pipeline", "run"]
 
@@ -55,8 +55,7 @@ def check_pipeline(
 
     The pipeline runs on the file or folder `inputs` in temporary workspaces: once for each number of
     `shards`, and once more with a stop and a resume after every shard, each of which also runs twice. Pass
-    `read` to
-    compare files by something other than their bytes.
+    `read` to compare files by something other than their bytes.
     """
     values = _as_values(options)
     ways = {f"with shards={number}": (values | {"shards": number}, False) for number in shards}

@@ -3,34 +3,38 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import duckdb
 
-from tailrace.core.workspace.home import Workspace
+from tailrace.config.workspace import Workspace
 from tailrace.sdk.errors import TailraceError, TransientError, UsageError, shown
+from tailrace.sql.completeness import check_complete, possible_partitions
 from tailrace.sql.database import Database, identifier, open_database
 from tailrace.sql.partitions import scan_partitions
-from tailrace.sql.pruning import PARTITIONS, Pruner
+from tailrace.sql.pruning import Pruner
 from tailrace.sql.results import RESULT, Result
 from tailrace.sql.scans import no_rows, scan
 from tailrace.sql.statement import Statement, TableName
-from tailrace.sql.tables import FeedTables, TableFile, is_parquet
+from tailrace.sql.tables import FeedTables, TableFile
+from tailrace.store.tables import PARTITIONS, is_parquet
 
 _NAMES_IN_MESSAGE = 20
 _UNKNOWN_TABLE = re.compile(r'Catalog Error: Table with name "?(.*?)"? does not exist')
 
 
 @contextmanager
-def run_query(workspace: Workspace, sql: str) -> Iterator[Result]:
+def run_query(workspace: Workspace, sql: str, *, partial: bool = False) -> Iterator[Result]:
     """With no SQL, the result is the list of tables."""
     if re.search("[\0\ud800-\udfff]", sql):
         raise UsageError("the query is not UTF-8 text.")
     with open_database(workspace.settings.timezone) as database:
         query = _Query(database, workspace)
         try:
-            query.run(sql)
+            query.run(sql, partial)
             yield Result(database)
         except duckdb.Error as error:
             raise query.explained(error) from None
@@ -42,7 +46,7 @@ class _Query:
         self._feeds: dict[str, FeedTables] = {}
         self._files: dict[TableName, list[TableFile]] = {}
 
-    def run(self, sql: str) -> None:
+    def run(self, sql: str, partial: bool) -> None:
         statement = Statement(self._database, sql) if sql.strip() else None
         if statement is None or statement.is_show_tables():
             self._list_tables()
@@ -56,6 +60,18 @@ class _Query:
             elif feed and feed.may_have(name.table):
                 feeds[name] = feed
         pruner = Pruner(self._database, statement.tree)
+        selected: dict[str, set[str]] = defaultdict(set)
+        for name, feed in feeds.items():
+            selected[feed.name] |= set(pruner.needed(name, possible_partitions(self._workspace, feed.name)))
+        # The partitions' states are worked out while DuckDB reads.
+        with ThreadPoolExecutor(1) as pool:
+            checked = pool.submit(check_complete, self._workspace, selected, partial)
+            try:
+                self._answer(sql, feeds, pruner)
+            finally:
+                checked.result()
+
+    def _answer(self, sql: str, feeds: dict[TableName, FeedTables], pruner: Pruner) -> None:
         needed = {name: pruner.needed(name, feed.partitions) for name, feed in feeds.items()}
         for name, feed in feeds.items():
             self._files[name] = feed.files(name.table, needed[name])

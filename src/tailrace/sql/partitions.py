@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from tailrace.core.workspace.home import Workspace
+from tailrace.config.workspace import Workspace
 from tailrace.sdk.errors import printable
 from tailrace.sql.database import Database, literal
 
@@ -22,7 +22,7 @@ _COLUMNS = {
 
 
 def scan_partitions(database: Database, workspace: Workspace, feed: str) -> str:
-    from tailrace.core.workspace.status import partition_states
+    from tailrace.plan.status import partition_states
 
     rows, types = [], dict(_COLUMNS)
     figure_columns: dict[str, str] = {}

@@ -17,10 +17,10 @@ import duckdb
 
 from tailrace.sql.database import Database
 from tailrace.sql.statement import Node, TableName, nodes, parse, table_name, tables_in, unparse
+from tailrace.store.tables import PARTITIONS
 
 PARTITION = "partition"
 #: The table that each feed has of its partitions.
-PARTITIONS = "partitions"
 
 _PLAIN = {"BETWEEN", "CASE", "CAST", "COMPARISON", "CONJUNCTION", "CONSTANT", "FUNCTION", "OPERATOR", "TYPE"}
 # The parser takes these for columns.

@@ -10,7 +10,8 @@ from fsspec import AbstractFileSystem
 
 from tailrace.sdk.storage.locations import open_read
 from tailrace.sql.database import Database
-from tailrace.sql.tables import TableFile, is_parquet
+from tailrace.sql.tables import TableFile
+from tailrace.store.tables import is_parquet
 
 
 class _ListedFiles(AbstractFileSystem):  # type: ignore[misc]

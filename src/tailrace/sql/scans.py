@@ -15,7 +15,8 @@ from pathlib import Path
 
 from tailrace.sql.database import Database, identifier, literal
 from tailrace.sql.pruning import PARTITION
-from tailrace.sql.tables import TableFile, is_parquet
+from tailrace.sql.tables import TableFile
+from tailrace.store.tables import is_parquet
 
 _FILE = "__tailrace_file"
 # Types are judged from every row. Nothing else is guessed, since a wrong guess silently drops rows, swaps

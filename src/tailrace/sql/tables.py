@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import codecs
-import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tailrace.core.workspace.feeds import Feed
-from tailrace.core.workspace.manifest import MANIFEST, OutputEntry
-from tailrace.core.workspace.publishing import Dataset, list_current, open_dataset
+from tailrace.config.feed import Feed
 from tailrace.sdk.contract import RESERVED_OUTPUTS
 from tailrace.sdk.errors import InputError, TailraceError, explain
 from tailrace.sdk.resources import available_threads
@@ -23,9 +18,10 @@ from tailrace.sdk.storage.locations import Location, file_info, read_range
 from tailrace.sdk.storage.stored import Damaged
 from tailrace.sdk.threads import map_ordered
 from tailrace.sql.database import Database, literal
-from tailrace.sql.pruning import PARTITIONS
+from tailrace.store.manifest import MANIFEST, Dataset, OutputEntry
+from tailrace.store.partition import list_current, open_dataset
+from tailrace.store.tables import PARTITIONS, is_parquet, table_files, tables_by_file_name
 
-_TABLE_FILE = re.compile(r"(?P<stem>.+)\.(?:parquet|[ct]sv(?:\.gz|\.zst)?)", re.IGNORECASE)
 _REQUESTS_AT_ONCE = 16
 
 
@@ -61,12 +57,14 @@ class FeedTables:
             with suppress(TailraceError):  # A query that needs this partition gets the error.
                 outputs.append(self._dataset(partition).manifest.outputs)
         if self._declared is None:
-            return [*sorted({name for entries in outputs for name in _by_file_name(entries)}), PARTITIONS]
-        paths = {entry.path for entries in outputs for entry in entries}
+            return [
+                *sorted({name for entries in outputs for name in tables_by_file_name(entries)}),
+                PARTITIONS,
+            ]
         found = [
             name
             for name, table in self._declared.items()
-            if callable(table) or any(_matches(path, table) for path in paths)
+            if callable(table) or any(table_files(entries, name, table) for entries in outputs)
         ]
         return [*found, PARTITIONS]
 
@@ -98,10 +96,7 @@ class FeedTables:
         if callable(declared):
             self._checked(partition, [entry for entry in outputs if entry.path not in RESERVED_OUTPUTS])
             return self._through_python(table, partition, declared)
-        if declared is None:
-            entries = _by_file_name(outputs).get(table, [])
-        else:
-            entries = [entry for entry in outputs if _matches(entry.path, declared)]
+        entries = table_files(outputs, table, declared)
         files = self._checked(partition, entries)
         return [file for file in files if is_parquet(file.path.name) or _has_header(file)]
 
@@ -154,23 +149,6 @@ class FeedTables:
         )
 
 
-def _by_file_name(outputs: Sequence[OutputEntry]) -> dict[str, list[OutputEntry]]:
-    """A table for each parquet or CSV file, and one for each top folder of such files."""
-    files: dict[str, list[OutputEntry]] = defaultdict(list)
-    chosen: dict[str, OutputEntry] = {}
-    # `a.csv` beside `a.parquet` most likely holds the same rows, which must not count twice.
-    for entry in sorted(outputs, key=lambda entry: not is_parquet(entry.path)):
-        if match := _TABLE_FILE.fullmatch(entry.path):
-            stem = match["stem"]
-            is_taken = chosen.setdefault(stem, entry) is not entry or stem.lower() == PARTITIONS
-            files[(entry.path if is_taken else stem).lower()].append(entry)
-    folders: dict[str, list[OutputEntry]] = defaultdict(list)
-    for stem, entry in chosen.items():
-        if "/" in stem and (folder := stem.partition("/")[0].lower()) != PARTITIONS:
-            folders[folder].append(entry)
-    return folders | files
-
-
 def _has_header(csv: TableFile) -> bool:
     """False for an empty file, such as pandas writes for a frame with no columns."""
     start = read_range(csv.path, 0, min(csv.size, 16)).removeprefix(codecs.BOM_UTF8)
@@ -179,16 +157,3 @@ def _has_header(csv: TableFile) -> bool:
     if start.startswith((b"\n", b"\r")):  # DuckDB would also take the header for a row.
         raise InputError(csv.path, "the header must come first, and this line is empty.", "line 1")
     return True
-
-
-def is_parquet(name: str) -> bool:
-    return name.lower().endswith((".parquet", ".pq"))
-
-
-def _matches(path: str, pattern: str) -> bool:
-    """As a shell's glob: `*` stays within a folder, and `**` stands for any folders."""
-    name, _, rest = path.partition("/")
-    first, _, later = pattern.partition("/")
-    if first == "**":
-        return not later or _matches(path, later) or bool(rest and _matches(rest, pattern))
-    return fnmatchcase(name, first) and (_matches(rest, later) if rest and later else rest == later)

@@ -13,7 +13,7 @@ from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessE
 from airflow.api_fastapi.core_api.security import GetUserDep, requires_authenticated
 
 from tailrace.airflow.compat.database import team_of
-from tailrace.scheduling.client import UNVERIFIED_TOKEN
+from tailrace.airflow.scheduling.client import UNVERIFIED_TOKEN
 
 __all__ = [
     "COOKIE_NAME_JWT_TOKEN",

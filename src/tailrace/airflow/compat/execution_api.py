@@ -42,14 +42,6 @@ def states_of_run(dag_id: str, run_id: str) -> tuple[str | None, Mapping[str, st
         return state, RuntimeTaskInstance.get_task_states(dag_id, run_ids=[run_id]).get(run_id, {})
 
 
-def count_active_runs(dag_id: str, logical_dates: list[datetime] | None = None) -> int:
-    """How many of a DAG's runs, or of those with one of these dates, are queued or running."""
-    with _server_errors_as_transient():
-        return RuntimeTaskInstance.get_dr_count(
-            dag_id, logical_dates=logical_dates, states=["queued", "running"]
-        )
-
-
 async def pull_xcom(task: Mapping[str, Any], key: str) -> Any:
     """`task` holds a task instance's `dag_id`, `task_id`, `run_id` and `map_index`."""
     with _server_errors_as_transient():

@@ -15,7 +15,7 @@ from airflow.models.taskinstance import TaskInstance
 from airflow.utils.session import create_session
 from sqlalchemy import select
 
-from tailrace.scheduling.dag_runs import DagRun
+from tailrace.airflow.scheduling.dag_runs import DagRun
 
 #: A run's most telling log is that of its latest task in the first of these states that it has.
 _TELLING_STATES = ("failed", "up_for_retry", "running", "deferred", "success", "skipped")

@@ -14,20 +14,17 @@ from airflow.listeners import hookimpl
 @hookimpl
 def on_dag_run_running(dag_run: Any) -> None:
     # Every task loads the plugin, and only the scheduler comes here.
-    from tailrace.airflow.workspace import current_settings
-    from tailrace.scheduling.names import dag_id_of
+    from tailrace.airflow.scheduling.dag_runs import DagRun
+    from tailrace.airflow.scheduling.names import dag_id_of
+    from tailrace.airflow.workspace import current_feeds
 
-    is_a_feed = dag_run.dag_id.startswith(dag_id_of("")) and "partition" in getattr(dag_run.dag, "params", ())
-    if is_a_feed and not dag_run.note and (partition := _partition(dag_run, current_settings().timezone)):
+    prefix = dag_id_of("")
+    if dag_run.note or not (
+        dag_run.dag_id.startswith(prefix) and "partition" in getattr(dag_run.dag, "params", ())
+    ):
+        return
+    run = DagRun(
+        dag_run.dag_id, dag_run.run_id, dag_run.run_type, "running", dag_run.logical_date, dag_run.conf or {}
+    )
+    if partition := run.partition(current_feeds().period_of(dag_run.dag_id.removeprefix(prefix))):
         dag_run.note = f"Partition {partition}"[:1000]
-
-
-def _partition(dag_run: Any, timezone: str) -> str | None:
-    from zoneinfo import ZoneInfo
-
-    if dag_run.run_type in ("scheduled", "backfill") and dag_run.logical_date:
-        return str(dag_run.logical_date.astimezone(ZoneInfo(timezone)).date())
-    if dag_run.run_type == "asset_triggered":
-        extras = (event.extra.get("payload") or event.extra for event in dag_run.consumed_asset_events)
-        return min((str(extra["partition"]) for extra in extras if extra.get("partition")), default=None)
-    return (dag_run.conf or {}).get("partition")

@@ -8,11 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from tailrace.airflow.compat.jobs import request_parsing
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.settings import SETTINGS_FILE
-from tailrace.scheduling.airflow_home import BUNDLE, AirflowHome
-from tailrace.scheduling.announcing import announce
-from tailrace.scheduling.client import AirflowClient
+from tailrace.airflow.scheduling.airflow_home import BUNDLE, AirflowHome
+from tailrace.config.settings import SETTINGS_FILE
+from tailrace.config.workspace import Workspace
 from tailrace.sdk.errors import TailraceError
 from tailrace.sdk.packaged import packaged
 from tailrace.sdk.registry import PIPELINES_FOLDER
@@ -21,19 +19,18 @@ log = logging.getLogger(__name__)
 
 
 class Companion:
-    def __init__(self, workspace: Workspace, client: AirflowClient) -> None:
-        self._home, self._client = workspace.home, client
+    def __init__(self, workspace: Workspace) -> None:
+        self._home = workspace.home
         self._database = AirflowHome(workspace.airflow_home).database
         self._seen = _declarations(self._home)
         self._last_fault = ""
 
     def look(self) -> None:
-        """Have the DAGs parsed again if their sources changed, and announce approvals, rollbacks and runs."""
+        """Have the DAGs parsed again if their sources changed."""
         try:
             if (now := _declarations(self._home)) != self._seen:
                 request_parsing(self._database, BUNDLE, [file.name for file in packaged("dags").glob("*.py")])
                 self._seen = now
-            announce(Workspace(self._home), self._client)
             self._last_fault = ""
         except (TailraceError, OSError, sqlite3.Error) as error:
             if str(error) != self._last_fault:

@@ -12,12 +12,13 @@ from datetime import date
 from pathlib import Path
 
 from tailrace.airflow.local.server import create_workspace
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.settings import SETTINGS_FILE
-from tailrace.core.workspace.status import partition_states
-from tailrace.scheduling.backfill import Backfill
-from tailrace.scheduling.client import AirflowClient, Json
-from tailrace.scheduling.names import dag_id_of
+from tailrace.airflow.scheduling.client import AirflowClient
+from tailrace.airflow.scheduling.dag_runs import ACTIVE, require_unpaused
+from tailrace.airflow.scheduling.names import dag_id_of
+from tailrace.config.settings import SETTINGS_FILE
+from tailrace.config.workspace import Workspace
+from tailrace.plan.backfill import plan_backfill
+from tailrace.runner.backfills import follow, start_backfill
 from tailrace.sdk.errors import TailraceError
 from tailrace.sdk.packaged import packaged
 from tailrace.sdk.registry import BUILT_IN, PIPELINES_FOLDER
@@ -25,6 +26,8 @@ from tailrace.sdk.storage.atomic import atomic_folder, copy_file, write_bytes
 from tailrace.sdk.storage.locations import Location, list_files
 from tailrace.sdk.text import read_text
 from tailrace.sdk.yaml_files import read_mapping
+from tailrace.store.outbox import unsent
+from tailrace.store.pending_runs import read_pending
 
 log = logging.getLogger(__name__)
 
@@ -98,47 +101,38 @@ def _move_spans_to_demo_days(file: Path) -> None:
 
 
 def run_dags(client: AirflowClient, workspace: Workspace, on_poll: Callable[[], None]) -> dict[RunId, str]:
-    """Backfill each pipeline's first days, then trigger its last by hand. Returns each run's state."""
-    chained = client.runs(dag_id_of(_READER), state=["success", "failed"]) if has_chain(workspace) else ()
-    earlier = [(run["dag_id"], run["dag_run_id"]) for run in chained]
-    backfills = {name: Backfill(client, workspace, name) for name in demo_feeds(workspace) if name != _READER}
-    for backfill in backfills.values():
-        # One at a time, so that the first compiles any kernels for the rest.
-        backfill.submit(DAYS[:-1], max_active_runs=1)
-    runs = [(backfill.dag_id, run_id) for backfill in backfills.values() for run_id in backfill.runs.values()]
+    """Backfill each feed's first days, then trigger its last manually. Returns each DAG run's state."""
+    feeds = demo_feeds(workspace)
+    dag_ids = {"tailrace_progress", "tailrace_upkeep", *map(dag_id_of, feeds)}
 
-    def trigger(dag_id: str, conf: Json) -> None:
-        runs.append((dag_id, client.trigger(dag_id, conf)))
+    def runs(*states: str) -> dict[RunId, str]:
+        found = (run for run in client.runs("~", state=states) if run["run_type"] != "scheduled")
+        return {(run["dag_id"], run["dag_run_id"]): run["state"] for run in found if run["dag_id"] in dag_ids}
 
-    trigger("tailrace_progress", {"log": _LOG})
-    trigger("tailrace_upkeep", {})
-    ended: dict[RunId, str] = {}
+    earlier, ended = runs("success", "failed"), dict[RunId, str]()
+    for dag_id in sorted(dag_ids):
+        require_unpaused(client, dag_id)
+    plans = [
+        plan_backfill(workspace, name, DAYS[0], DAYS[-2]) for name in feeds if not workspace.feed(name).after
+    ]
+    backfills = [start_backfill(workspace, plan) for plan in plans]
+    client.trigger("tailrace_progress", {"log": _LOG})
+    client.trigger("tailrace_upkeep", {})
     deadline = time.monotonic() + _TIME_LIMIT
-    while len(ended) < len(runs) or _chain_is_behind(workspace, ended):
+    while True:
+        # In the order in which work is handed on, so that none is missed between two places.
+        is_busy = backfills or runs(*ACTIVE) or any(event.feed in feeds for event in unsent(workspace))
+        is_busy = is_busy or any(read_pending(workspace, name) for name in feeds)
+        for run, state in runs("success", "failed").items():
+            if run not in earlier and run not in ended:
+                ended[run] = state
+                log.info("%s %s: %s", *run, state)
+        if not is_busy:
+            return ended
         if time.monotonic() > deadline:
             raise TailraceError(f"the demo's runs had not ended after {_TIME_LIMIT // 60} minutes.")
         time.sleep(1)
         on_poll()
-        chained = client.runs(dag_id_of(_READER)) if has_chain(workspace) else ()
-        runs += [
-            key for run in chained if (key := (run["dag_id"], run["dag_run_id"])) not in [*runs, *earlier]
-        ]
-        active = {(run["dag_id"], run["dag_run_id"]) for run in client.runs("~", state=["queued", "running"])}
-        for run in [run for run in runs if run not in ended and run not in active]:
-            ended[run] = client.run(*run)["state"]
-            log.info("%s %s: %s", *run, ended[run])
-        for name, backfill in list(backfills.items()):
-            if all((backfill.dag_id, run_id) in ended for run_id in backfill.runs.values()):
-                trigger(dag_id_of(name), {"partition": DAYS[-1].isoformat()})
-                del backfills[name]
-    return ended
-
-
-def _chain_is_behind(workspace: Workspace, ended: dict[RunId, str]) -> bool:
-    """The chained feed's runs start by themselves, a moment after its source has published."""
-    if not has_chain(workspace) or "failed" in ended.values():
-        return False
-    return any(
-        day.state in ("missing", "running")
-        for day in partition_states(workspace, _READER, (DAYS[0], DAYS[-1]))
-    )
+        for record in [record for record in backfills if follow(workspace, record).ended]:
+            client.trigger(dag_id_of(record.feed), {"partition": DAYS[-1].isoformat()})
+            backfills.remove(record)

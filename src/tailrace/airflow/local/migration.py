@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from tailrace.scheduling.airflow_home import AirflowHome, sqlite_url
+from tailrace.airflow.scheduling.airflow_home import AirflowHome, sqlite_url
 from tailrace.sdk.errors import TailraceError, UsageError
 from tailrace.sdk.storage.atomic import write_bytes
 

@@ -19,11 +19,11 @@ from tailrace.airflow.compat.jobs import end_old_jobs
 from tailrace.airflow.local.companion import Companion
 from tailrace.airflow.local.migration import bring_up_to_date
 from tailrace.airflow.local.processes import Child, stop
-from tailrace.core.workspace.home import ALLOWED_BY_FLAG, Workspace
-from tailrace.core.workspace.settings import SETTINGS_FILE
-from tailrace.scheduling.airflow_home import HOST, USERNAME, AirflowHome
-from tailrace.scheduling.client import AirflowClient, Unreachable
-from tailrace.scheduling.names import dag_id_of
+from tailrace.airflow.scheduling.airflow_home import HOST, USERNAME, AirflowHome
+from tailrace.airflow.scheduling.client import AirflowClient, Unreachable
+from tailrace.airflow.scheduling.names import dag_id_of
+from tailrace.config.settings import SETTINGS_FILE
+from tailrace.config.workspace import ALLOWED_BY_FLAG, Workspace
 from tailrace.sdk.errors import TailraceError, UsageError
 from tailrace.sdk.packaged import packaged
 from tailrace.sdk.storage.atomic import write_bytes
@@ -76,9 +76,7 @@ class LocalAirflow:
             self._environment = self._make_environment()
             try:
                 client = self._start()
-                self._companion = Companion(
-                    self.workspace, AirflowClient(self.url, USERNAME, self.home.password())
-                )
+                self._companion = Companion(self.workspace)
                 yield client
             finally:
                 self._stop()

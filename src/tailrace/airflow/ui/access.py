@@ -9,10 +9,10 @@ from airflow.sdk import conf
 from fastapi import Depends, HTTPException, Request
 
 from tailrace.airflow.compat.api_server import DagPart, GetUserDep, is_authorized
+from tailrace.airflow.scheduling.names import dag_id_of
 from tailrace.airflow.workspace import open_workspace
-from tailrace.core.workspace.feeds import Feed
-from tailrace.core.workspace.home import Workspace
-from tailrace.scheduling.names import dag_id_of
+from tailrace.config.feed import Feed
+from tailrace.config.workspace import Workspace
 from tailrace.sdk.errors import UsageError, shown
 from tailrace.sdk.partitions import check_partition
 

@@ -5,15 +5,16 @@ from __future__ import annotations
 import secrets
 import threading
 from collections import defaultdict
-from contextlib import ExitStack, suppress
 from typing import Any
 
 from fastapi import APIRouter, Depends, HTTPException, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from tailrace import api
-from tailrace.airflow.compat.page_actions import audit, send_asset_event
+from tailrace.airflow.compat.page_actions import audit
 from tailrace.airflow.forms import allowed_listing
+from tailrace.airflow.scheduling.dag_runs import require_unpaused, run_from_page
+from tailrace.airflow.scheduling.names import dag_id_of
 from tailrace.airflow.ui.access import (
     CurrentUser,
     CurrentWorkspace,
@@ -22,19 +23,15 @@ from tailrace.airflow.ui.access import (
     refuse_other_sites,
 )
 from tailrace.airflow.ui.airflow_api import UsersClient
-from tailrace.airflow.ui.backfills import require_backfill
+from tailrace.airflow.ui.backfills import read_queues, require_backfill
 from tailrace.airflow.ui.rendering import page, url
-from tailrace.core.workspace.announcements import pending
-from tailrace.core.workspace.feeds import Feed
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.settings import is_set
-from tailrace.scheduling.backfill_control import cancel_backfill, start_backfill
-from tailrace.scheduling.backfill_plan import Plan, plan_backfill
-from tailrace.scheduling.backfill_record import read_backfill
-from tailrace.scheduling.dag_runs import make_conf, run_by_hand
-from tailrace.scheduling.names import asset_uri_of, dag_id_of
+from tailrace.config.feed import Feed
+from tailrace.config.settings import is_set
+from tailrace.config.workspace import Workspace
+from tailrace.plan.backfill import Plan, make_choices, plan_backfill
+from tailrace.runner.backfills import cancel_backfill, start_backfill
 from tailrace.sdk.errors import UsageError
-from tailrace.sdk.storage.atomic import locked
+from tailrace.store.backfill_records import read_backfill
 
 router = APIRouter(dependencies=[Depends(refuse_other_sites)])
 
@@ -83,8 +80,8 @@ def _plan(workspace: Workspace, feed: Feed, user: CurrentUser, body: BackfillBod
     plan = plan_backfill(workspace, feed.name, body.first, body.last, options, **switches)
     # A later feed that this user may not run still follows its source, but is neither started nor shown.
     allowed = {feed.name}
-    for reader in workspace.feeds.readers_of(feed.name):
-        allowed |= {reader.name} if reader.after in allowed and user.may_run(reader.name) else set()
+    for reader in workspace.feeds.downstream_of(feed.name):
+        allowed |= {reader.name} if allowed & reader.after.keys() and user.may_run(reader.name) else set()
     plan.days = [day for day in plan.days if day.feed in allowed]
     plan.left = [day for day in plan.left if day.feed in allowed]
     return plan
@@ -110,7 +107,8 @@ def backfill(
             plan = _plan(workspace, feed, user, body)
             if not plan.days:
                 raise UsageError(f"nothing needs a run. {plan.overview}")
-            record = start_backfill(client, workspace, plan, user.name, body.token)
+            require_unpaused(client, dag_id_of(feed.name))
+            record = start_backfill(workspace, plan, user.name, body.token)
             facts = {"backfill": record.id, "first": body.first, "last": body.last, "days": len(plan.days)}
             audit("tailrace_backfill", user.name, dag_id_of(feed.name), facts | {"conf": plan.choices})
     return {"id": record.id, "page": url("pipelines", feed.name, "backfills", record.id)}
@@ -118,9 +116,9 @@ def backfill(
 
 @router.post("/pipelines/{pipeline}/backfills/{backfill_id}/cancel")
 def cancel(
-    feed: RunnableFeed, backfill_id: str, user: CurrentUser, workspace: CurrentWorkspace, client: UsersClient
+    feed: RunnableFeed, backfill_id: str, user: CurrentUser, workspace: CurrentWorkspace
 ) -> dict[str, str]:
-    record = cancel_backfill(client, workspace, require_backfill(workspace, feed, backfill_id), user.name)
+    record = cancel_backfill(workspace, require_backfill(workspace, feed, backfill_id), user.name)
     if not record.cancelled_by:
         raise HTTPException(409, "This backfill has ended already.")
     audit("tailrace_cancel_backfill", user.name, dag_id_of(feed.name), {"backfill": record.id})
@@ -136,9 +134,10 @@ def run(
         raise UsageError("only a feed with a fetch command can fetch again, and not beside an input.")
     options, source = (_with_allowed_paths(workspace, feed, values) for values in (body.options, source))
     switches = {"force": body.force, "reset_options": body.reset_options, "refetch": body.refetch}
-    choices = make_conf(feed, options, **switches) | source
+    choices = make_choices(feed, options, **switches) | source
     with _one_at_a_time[feed.name]:
-        return {"dag_run_id": run_by_hand(client, workspace, feed.name, partition, choices, body.token)}
+        active = read_queues(workspace, [feed.name])[feed.name].runs_of(partition)
+        return {"dag_run_id": run_from_page(client, feed.name, partition, active, choices, body.token)}
 
 
 @router.post("/datasets/{pipeline}/{partition}/approve")
@@ -151,7 +150,12 @@ def approve(
 ) -> dict[str, Any]:
     with _one_at_a_time[feed.name]:
         current = api.approve(feed.name, partition, version=body.version, by=user.name, home=workspace.home)
-    _tell_airflow("tailrace_approve", workspace, feed, user, partition, current["version"])
+    audit(
+        "tailrace_approve",
+        user.name,
+        dag_id_of(feed.name),
+        {"partition": partition, "version": current["version"]},
+    )
     return current
 
 
@@ -165,19 +169,10 @@ def rollback(
 ) -> dict[str, Any]:
     with _one_at_a_time[feed.name]:
         current = api.rollback(feed.name, partition, body.version, by=user.name, home=workspace.home)
-    _tell_airflow("tailrace_rollback", workspace, feed, user, partition, current["version"])
+    audit(
+        "tailrace_rollback",
+        user.name,
+        dag_id_of(feed.name),
+        {"partition": partition, "version": current["version"]},
+    )
     return current
-
-
-def _tell_airflow(
-    event: str, workspace: Workspace, feed: Feed, user: CurrentUser, partition: str, version: str
-) -> None:
-    audit(event, user.name, dag_id_of(feed.name), {"partition": partition, "version": version})
-    with ExitStack() as stack:
-        with suppress(
-            OSError
-        ):  # The lock keeps `tailrace up` from sending it too. Elsewhere it may be read-only.
-            stack.enter_context(locked(workspace.home / ".announcing.lock"))
-        for change in pending(workspace):
-            if change.feed == feed.name and send_asset_event(asset_uri_of(feed.name), change.event):
-                change.note.unlink(missing_ok=True)

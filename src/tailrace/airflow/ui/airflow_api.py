@@ -12,9 +12,9 @@ import httpx
 from fastapi import Depends, Request
 
 from tailrace.airflow.compat.api_server import COOKIE_NAME_JWT_TOKEN
+from tailrace.airflow.scheduling.client import AirflowClient
 from tailrace.airflow.ui import AIRFLOW_APP, airflow_path
 from tailrace.airflow.ui.access import CurrentUser
-from tailrace.scheduling.client import AirflowClient
 
 _PATIENCE_SECONDS = 15
 

@@ -15,14 +15,13 @@ from typing import get_args
 from tailrace.airflow.ui.caching import folder_stamp, remembered
 from tailrace.airflow.ui.runs import feeds_with_work
 from tailrace.airflow.ui.trends import Trend, trends_of
-from tailrace.core.workspace.feeds import Feed
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.lateness import states_with_unfetched
-from tailrace.core.workspace.publishing import LEDGERS, list_versioned
-from tailrace.core.workspace.runs import records_folder
-from tailrace.core.workspace.sources import FeedSource
-from tailrace.core.workspace.status import PartitionStatus, State, partition_states
+from tailrace.config.feed import Feed
+from tailrace.config.workspace import Workspace
+from tailrace.plan.sources import source_of
+from tailrace.plan.status import PartitionStatus, State, partition_states
 from tailrace.sdk.partitions import as_day
+from tailrace.store.partition import LEDGERS, list_stored
+from tailrace.store.run_records import records_folder
 
 _CARDS_IN_VIEW = 6
 #: A survey makes thousands of quick system calls. Beside another, it waits for Python's lock after each one.
@@ -75,7 +74,7 @@ def recent_calendar(
 ) -> Calendar:
     """What runs and people do shows at once. A change among the input files waits for the next survey."""
     watched = [records_folder(workspace, feed.name)]
-    watched += [workspace.published / name / LEDGERS for name in (feed.name, feed.after) if name]
+    watched += [workspace.published / name / LEDGERS for name in (feed.name, *feed.after)]
     key = ("calendar", feed.name, days, is_card, repr(feed.checks), *map(folder_stamp, watched))
     sharers = _CARDS_IN_VIEW if is_card else 1
 
@@ -87,11 +86,11 @@ def recent_calendar(
 
 
 def _read_calendar(workspace: Workspace, feed: Feed, first: date, last: date, is_card: bool) -> Calendar:
-    dated = states_with_unfetched(workspace, feed, (first, last))
+    dated = partition_states(workspace, feed.name, (first, last))
     by_name = {status.partition: status for status in dated}
     dates = (first + timedelta(days=offset) for offset in range((last - first).days + 1))
     days = [Day(d, ((d - first).days + first.weekday()) // 7, by_name.get(d.isoformat())) for d in dates]
-    names = {*FeedSource(workspace, feed).partitions(), *list_versioned(workspace.published / feed.name)}
+    names = {*source_of(workspace, feed).partitions(), *list_stored(workspace.published / feed.name)}
     all_days = [day for day in map(as_day, names) if day]
     # A second survey costs half as much again. Without it, a card misses only runs that found no files.
     has_named = not is_card or len(all_days) < len(names) or feed.name in feeds_with_work(workspace)

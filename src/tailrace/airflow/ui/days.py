@@ -10,27 +10,25 @@ from typing import Any
 
 from fastapi import HTTPException
 
+from tailrace.airflow.scheduling.dag_runs import DagRun
 from tailrace.airflow.ui.backfills import read_queues
 from tailrace.airflow.ui.calendars import look_of
 from tailrace.airflow.ui.files import find_dataset
 from tailrace.airflow.ui.runs import RunView, view_run
-from tailrace.core.workspace.catalog import Catalog
-from tailrace.core.workspace.checks import read_comparison, review_of, warnings_of
-from tailrace.core.workspace.feeds import Feed
-from tailrace.core.workspace.history import History
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.lateness import states_with_unfetched
-from tailrace.core.workspace.ledger import Comparison, Review
-from tailrace.core.workspace.manifest import Manifest
-from tailrace.core.workspace.publishing import PartitionVersions
-from tailrace.core.workspace.recipes import SET_BY_HAND
-from tailrace.core.workspace.runs import RunRecord
-from tailrace.core.workspace.settings import is_set
-from tailrace.core.workspace.sources import FeedSource
-from tailrace.core.workspace.status import PartitionStatus, partition_states
-from tailrace.scheduling.dag_runs import DagRun
+from tailrace.config.feed import Feed
+from tailrace.config.settings import is_set
+from tailrace.config.workspace import Workspace
+from tailrace.plan.checks import warnings_of
+from tailrace.plan.recipes import SET_MANUALLY
+from tailrace.plan.sources import source_of
+from tailrace.plan.status import PartitionStatus, partition_status
+from tailrace.runner.history import History
 from tailrace.sdk.errors import InputError, TailraceError, shown
-from tailrace.sdk.partitions import as_day
+from tailrace.store.catalog import Catalog
+from tailrace.store.ledger import Comparison, Review
+from tailrace.store.manifest import Manifest
+from tailrace.store.partition import StoredPartition, read_comparison
+from tailrace.store.run_records import RunRecord
 
 
 @dataclass(frozen=True)
@@ -81,19 +79,15 @@ class DayView:
 
 def read_day(workspace: Workspace, feed: Feed, partition: str) -> DayView:
     # Airflow first, so that a run that ends in between is not taken for one that has yet to begin.
-    queue, day = read_queues(workspace, [feed.name])[feed.name], as_day(partition)
-    statuses = (
-        states_with_unfetched(workspace, feed, (day, day))
-        if day
-        else partition_states(workspace, feed.name, undated=True)
-    )
-    status = next((status for status in statuses if status.partition == partition), None)
+    queue = read_queues(workspace, [feed.name])[feed.name]
+    status = partition_status(workspace, feed, partition)
     records = Catalog(workspace).runs(feed.name, partition=partition)
     if not (status or records or queue.runs_of(partition)):
         raise HTTPException(404, f"{feed.name} has no partition {shown(partition, 120)}.")
     run = _telling_run(status, records)
     held = view_version(workspace, feed, partition, status.held) if status and status.held else None
-    current, history = view_version(workspace, feed, partition), History(workspace, feed.name, partition)
+    current = view_version(workspace, feed, partition, review=status.review if status else None)
+    history = History(workspace, feed.name, partition)
     versions, difference = [], None
     with suppress(TailraceError):  # It has no version, or one was replaced just now.
         versions = history.describe()
@@ -115,7 +109,7 @@ def read_day(workspace: Workspace, feed: Feed, partition: str) -> DayView:
 
 def _has_begun(dag_run: DagRun, records: Sequence[RunRecord]) -> bool:
     """The record of a cleared run stays as it ended, until the run's first task starts again."""
-    own = [record for record in records if record.dag_run_id == dag_run.run_id and not record.was_cleared]
+    own = [record for record in records if record.dag_run_id == dag_run.run_id and record.action != "cleared"]
     return dag_run.state == "running" and any(not r.is_over or time.time() - r.updated < 60 for r in own)
 
 
@@ -126,28 +120,31 @@ def _telling_run(status: PartitionStatus | None, records: Sequence[RunRecord]) -
 
 
 def view_version(
-    workspace: Workspace, feed: Feed, partition: str, name: str | None = None
+    workspace: Workspace, feed: Feed, partition: str, name: str | None = None, review: Review | None = None
 ) -> VersionView | None:
+    stored = StoredPartition(workspace.published, feed.name, partition)
     try:
         dataset = find_dataset(workspace, feed.name, partition, name)
-        comparison = read_comparison(workspace, feed.name, dataset.manifest) if dataset else None
+        comparison = read_comparison(workspace.state, stored, dataset.manifest.version) if dataset else None
     except InputError:  # The status says that it is damaged, and how.
         return None
-    if dataset is None:
+    version = stored.ledger().versions.get(dataset.manifest.version) if dataset else None
+    if dataset is None or version is None:
         return None
-    manifest, ledger = dataset.manifest, PartitionVersions(workspace.published, feed.name, partition).ledger()
-    review, warnings = review_of(feed, manifest, ledger), warnings_of(feed, manifest, ledger)
-    return VersionView(manifest, review, comparison, warnings, _options(feed, manifest))
+    manifest, review = dataset.manifest, review or version.review
+    return VersionView(
+        manifest, review, comparison, warnings_of(version, manifest, review), _options(feed, manifest)
+    )
 
 
 def _options(feed: Feed, manifest: Manifest) -> list[tuple[str, Any, str]]:
-    """Those that are set come first. Release 1.0 noted only which were set by hand."""
+    """Those that are set come first. Release 1.0 noted only which were set manually."""
     defaults = {info.name: info.default for info in feed.pipeline.options.describe()}
     rows = []
     for name, value in manifest.options.items():
         source = manifest.option_sources.get(name)
         if name in manifest.options_set_by_hand:
-            source = f"set by hand: {source}" if source and source != SET_BY_HAND else "set by hand"
+            source = f"set manually: {source}" if source and source != SET_MANUALLY else "set manually"
         elif source is None and value != defaults.get(name):
             source = "the settings or options.yaml" if manifest.format_version == 1 else None
         if source or is_set(value):
@@ -163,5 +160,5 @@ def _own_input(
     if latest and latest.manifest.source_set_by_hand:
         with suppress(TailraceError, OSError):
             # With no files of the feed's own, the run finds that input by itself, wherever it lies.
-            return latest.manifest.source if FeedSource(workspace, feed).listing(partition).data else None
+            return latest.manifest.source if source_of(workspace, feed).listing(partition).data else None
     return None

@@ -9,12 +9,12 @@ from urllib.parse import quote
 from fastapi import HTTPException
 from fastapi.responses import FileResponse, Response, StreamingResponse
 
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.manifest import MANIFEST
-from tailrace.core.workspace.publishing import Dataset, PartitionVersions
+from tailrace.config.workspace import Workspace
 from tailrace.sdk.errors import shown
 from tailrace.sdk.report.page import REPORT
 from tailrace.sdk.storage.locations import COPY_BYTES, Location, file_info, open_read
+from tailrace.store.manifest import MANIFEST, Dataset
+from tailrace.store.partition import StoredPartition
 
 _SHOWN_AS = {REPORT: "text/html", MANIFEST: "application/json"}
 # Whoever can write to the store must not thereby act as the viewer. Without `allow-same-origin`, a report's
@@ -29,9 +29,8 @@ def find_dataset(
     workspace: Workspace, feed: str, partition: str, version: str | None = None
 ) -> Dataset | None:
     """A stored version, by default the current one."""
-    versions = PartitionVersions(workspace.published, feed, partition)
-    is_current = version in (None, versions.current_version())
-    dataset = versions.current() if is_current else versions.open(version or "")
+    stored = StoredPartition(workspace.published, feed, partition)
+    dataset = stored.open(version) if version else stored.current()
     return dataset if dataset and _is_inside(dataset.folder, workspace.published / feed) else None
 
 

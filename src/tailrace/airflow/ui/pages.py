@@ -11,23 +11,24 @@ from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import FileResponse, Response
 
 from tailrace.airflow.compat.page_queries import has_deferred_tasks_outside
+from tailrace.airflow.scheduling.names import dag_id_of
 from tailrace.airflow.ui import metadata
 from tailrace.airflow.ui.access import CurrentUser, CurrentWorkspace, Partition, ReadableFeed
-from tailrace.airflow.ui.backfills import Queue, backfills_of, followed, read_queues, require_backfill
+from tailrace.airflow.ui.backfills import Queue, backfills_of, read_queues, require_backfill
 from tailrace.airflow.ui.calendars import last_weeks, look_of, recent_calendar
 from tailrace.airflow.ui.days import VersionView, read_day, view_version
 from tailrace.airflow.ui.files import serve_file
 from tailrace.airflow.ui.rendering import page
 from tailrace.airflow.ui.runs import feeds_with_work, log_addresses, unfinished_runs, view_run
-from tailrace.core.workspace.catalog import Catalog
-from tailrace.core.workspace.history import History
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.runs import RunRecord
-from tailrace.core.workspace.sources import FeedSource
-from tailrace.scheduling.backfill_record import BackfillRecord
-from tailrace.scheduling.names import dag_id_of
+from tailrace.config.workspace import Workspace
+from tailrace.plan.sources import source_of
+from tailrace.runner.backfills import follow
+from tailrace.runner.history import History
 from tailrace.sdk.errors import InputError, UsageError, shown
 from tailrace.sdk.storage.locations import list_folders
+from tailrace.store.backfill_records import BackfillRecord
+from tailrace.store.catalog import Catalog
+from tailrace.store.run_records import RunRecord
 
 router = APIRouter()
 
@@ -77,7 +78,7 @@ def summary(feed: ReadableFeed, workspace: CurrentWorkspace) -> Response:
         "summary.html",
         workspace,
         feed=feed,
-        source=workspace.portable(FeedSource(workspace, feed).root),
+        source=workspace.portable(source_of(workspace, feed).root),
         calendar=recent_calendar(workspace, feed, days, is_card=True),
         queue=read_queues(workspace, [feed.name])[feed.name],
         look_of=look_of,
@@ -96,9 +97,7 @@ def feed_page(
         "pipeline.html",
         workspace,
         feed=feed,
-        readers=[
-            reader.name for reader in workspace.feeds.readers_of(feed.name) if reader.after == feed.name
-        ],
+        readers=[reader.name for reader in workspace.feeds.readers_of(feed.name)],
         may_run=user.may_run(feed.name),
         queue=read_queues(workspace, [feed.name])[feed.name],
         calendar=recent_calendar(workspace, feed, days),
@@ -112,7 +111,7 @@ def feed_page(
 def backfill_page(
     feed: ReadableFeed, backfill_id: str, user: CurrentUser, workspace: CurrentWorkspace
 ) -> Response:
-    record = followed(workspace, require_backfill(workspace, feed, backfill_id))
+    record = follow(workspace, require_backfill(workspace, feed, backfill_id))
     feeds = [name for name in dict.fromkeys(d.feed for d in record.days) if user.may_read(dag_id_of(name))]
     begun = sorted((d for d in record.days if d.state != "queued"), key=lambda day: day.state == "done")
     return page(
@@ -137,7 +136,7 @@ def dag_run_tab(user: CurrentUser, workspace: CurrentWorkspace, dag_id: str, run
     found = [r for name in own or feeds for r in Catalog(workspace).runs(name, dag_run=(dag_id, run_id))]
     if tasks is None and not found:
         raise HTTPException(404, f"{shown(dag_id, 250)} has no run {shown(run_id, 250)}.")
-    records = [record for record in found if not record.was_cleared]
+    records = [record for record in found if record.action != "cleared"]
     queues = read_queues(workspace, own).values()
     return page(
         "dag_run.html",
@@ -148,7 +147,7 @@ def dag_run_tab(user: CurrentUser, workspace: CurrentWorkspace, dag_id: str, run
             (view_run(workspace, record), _version_of(workspace, record)) for record in records[:_MAX_RUNS]
         ],
         more_runs=len(records[_MAX_RUNS:]),
-        attempts=[record for record in found if record.was_cleared],
+        attempts=[record for record in found if record.action == "cleared"],
         stuck=[(q.feed, day) for q in queues for day, run in q.runs if run.run_id == run_id and run.is_stuck],
         sensors=metadata.sensors_of(dag_id, run_id) if user.may_read(dag_id, "XCOM") else [],
         tasks=tasks if user.may_read(dag_id, "TASK_INSTANCE") else None,

@@ -14,7 +14,7 @@ from markupsafe import Markup
 
 from tailrace import __version__
 from tailrace.airflow.ui import ICON, MOUNT, airflow_path
-from tailrace.core.workspace.home import Workspace
+from tailrace.config.workspace import Workspace
 from tailrace.progress import views
 from tailrace.sdk.errors import printable
 from tailrace.sdk.resources import format_size

@@ -11,9 +11,9 @@ from fastapi.responses import JSONResponse, RedirectResponse, Response
 from starlette.exceptions import HTTPException as AnyHTTPException
 
 from tailrace.airflow.compat.api_server import UNVERIFIED_TOKEN, requires_authenticated
+from tailrace.airflow.scheduling.client import Refused
 from tailrace.airflow.ui import MOUNT, actions, airflow_path, pages
 from tailrace.airflow.ui.rendering import render
-from tailrace.scheduling.client import Refused
 from tailrace.sdk.errors import TailraceError, TransientError, explain, printable
 
 

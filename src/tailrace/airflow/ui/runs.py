@@ -9,9 +9,12 @@ from dataclasses import dataclass
 from tailrace.airflow.compat.page_queries import telling_tasks
 from tailrace.airflow.ui.caching import folder_stamp, remembered
 from tailrace.airflow.ui.rendering import airflow_url
-from tailrace.core.workspace.catalog import Catalog
-from tailrace.core.workspace.home import Workspace
-from tailrace.core.workspace.runs import (
+from tailrace.config.workspace import Workspace
+from tailrace.progress import Snapshot
+from tailrace.progress.pipeline_run import earlier_runs, run_snapshot, shard_share, shard_states
+from tailrace.sdk.storage.locations import list_folders
+from tailrace.store.catalog import Catalog
+from tailrace.store.run_records import (
     Heartbeat,
     RunRecord,
     StageProgress,
@@ -21,9 +24,6 @@ from tailrace.core.workspace.runs import (
     records_folder,
     settle,
 )
-from tailrace.progress import Snapshot
-from tailrace.progress.pipeline_run import earlier_runs, run_snapshot, shard_share, shard_states
-from tailrace.sdk.storage.locations import list_folders
 
 _STATE_NAMES = ("waiting", "running", "completed", "failed")
 

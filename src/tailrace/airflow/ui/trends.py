@@ -7,12 +7,10 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import Any
 
-from tailrace.core.workspace.checks import DRIFT, figures_of
-from tailrace.core.workspace.earlier_days import MEDIAN_DAYS
-from tailrace.core.workspace.feeds import Feed
-from tailrace.core.workspace.status import PartitionStatus
+from tailrace.config.feed import Feed
+from tailrace.plan.checks import DRIFT, MEDIAN_OF, limits_of
+from tailrace.plan.status import PartitionStatus
 
 _DATE_TICKS = 4
 
@@ -56,7 +54,9 @@ def trends_of(feed: Feed, dated: Sequence[PartitionStatus]) -> list[Trend]:
     published = [(status, status.manifest) for status in dated if status.manifest]
     if not published:
         return []
-    figures = {date.fromisoformat(s.partition): _drift(s) | figures_of(manifest) for s, manifest in published}
+    figures = {
+        date.fromisoformat(s.partition): _drift(s) | manifest.all_figures() for s, manifest in published
+    }
     latest, span = published[-1][1], (min(figures), max(figures))
     trends = []
     for name in dict.fromkeys([*latest.figures, DRIFT, *(check.figure for check in feed.checks)]):
@@ -64,8 +64,6 @@ def trends_of(feed: Feed, dated: Sequence[PartitionStatus]) -> list[Trend]:
             day: its[name] for day, its in figures.items() if math.isfinite(its.get(name, math.nan))
         }:
             limits = list(_limits(feed, name))
-            if name == DRIFT and (limit := _max_drift(feed, latest.options)) is not None:
-                limits.append(("max_drift", limit))
             trends.append(_trend(name, values, limits, _band(feed, name, values), span))
     return trends
 
@@ -75,17 +73,8 @@ def _drift(status: PartitionStatus) -> dict[str, float]:
     return {DRIFT: found[DRIFT]} if DRIFT in found else {}
 
 
-def _max_drift(feed: Feed, latest_options: dict[str, Any]) -> float | None:
-    """The settings' limit applies also to datasets that were made before it was set."""
-    values = [
-        latest_options.get("max_drift"),
-        *(layer.values.get("max_drift") for layer in feed.option_layers),
-    ]
-    return next((value for value in reversed(values) if isinstance(value, int | float)), None)
-
-
 def _limits(feed: Feed, figure: str) -> Iterator[tuple[str, float]]:
-    for check in (check for check in feed.checks if check.figure == figure):
+    for check in (check for check in limits_of(feed, feed.options()[0]) if check.figure == figure):
         yield from (
             (name, bound) for name, bound in (("min", check.min), ("max", check.max)) if bound is not None
         )
@@ -96,7 +85,7 @@ def _band(feed: Feed, figure: str, values: dict[date, float]) -> list[dict[date,
     changes = [c.max_change for c in feed.checks if c.figure == figure and c.max_change is not None]
     series = list(values.values())
     medians = {
-        day: statistics.median(series[max(n - MEDIAN_DAYS, 0) : n])
+        day: statistics.median(series[max(n - MEDIAN_OF, 0) : n])
         for n, day in enumerate(values)
         if n and changes
     }

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from tailrace.core.workspace.runs import Heartbeat, RunRecord, StageProgress
+from tailrace.store.run_records import Heartbeat, RunRecord, StageProgress
 
 #: How many of the latest published runs to ask the catalog for.
 RECENT_RUNS = 30

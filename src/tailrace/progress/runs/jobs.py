@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tailrace.core.workspace.runs import Heartbeat, RunRecord, StageProgress
 from tailrace.progress.estimate.jobs import Jobs
 from tailrace.progress.estimate.schedule import time_left
 from tailrace.progress.runs.history import Expectation, most_at_once, pauses_in, span, working_seconds
 from tailrace.progress.snapshot import COMPLETE, RUNNING, WAITING
+from tailrace.store.run_records import Heartbeat, RunRecord, StageProgress
 
 #: A shard that has not written for this long is waiting for its retry.
 _SILENT_SECONDS = 60

@@ -18,6 +18,7 @@ from typing import Any, BinaryIO
 from tailrace.sdk.storage.conditional import NoConditionalWrites as NoConditionalWrites
 from tailrace.sdk.storage.conditional import update_object
 from tailrace.sdk.storage.locations import COPY_BYTES, Location, list_files, open_read
+from tailrace.sdk.storage.object_stores import copy_object
 from tailrace.sdk.storage.scratch import remove_local, scratch_folder, temporary_path
 from tailrace.sdk.storage.watching import note_change
 from tailrace.sdk.threads import map_ordered
@@ -187,7 +188,7 @@ def write_json(target: Location, value: Any, *, durable: bool = True) -> None:
 def copy_file(source: Location, target: Location) -> None:
     """Copy a file atomically. Within one object store, the server does the copying."""
     if not isinstance(source, Path) and not isinstance(target, Path) and source.fs is target.fs:
-        source.fs.cp_file(source.path, target.path)
+        copy_object(source, target)
         note_change(target)
         return
     with open_read(source) as reader, atomic_write(target) as writer:

@@ -1,1 +1,0 @@
-"""What every pipeline shares: the contract, storage, settings, publishing and the catalog."""

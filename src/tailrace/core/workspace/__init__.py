@@ -1,1 +1,0 @@
-"""A workspace at work: settings, feeds, runs, checks, publishing and the catalog."""

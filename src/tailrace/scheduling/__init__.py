@@ -1,1 +1,0 @@
-"""Have an Airflow run things, through its REST API. Nothing here imports Airflow."""
