@@ -37,8 +37,12 @@ def rhythmic_day(
         took[service] = own * np.exp(rng.normal(0.4 * load, 0.35))
         took[service] *= np.where((service == "db") & (np.abs(seconds - 3.25 * 3600) < 900), 3, 1)
         took[service] *= np.where(during & (service == victim) & (fault == "slow"), 10, 1)
-        is_called[service] = is_called.get(service, True) & ~(during & (service == victim) & (fault == "missing"))
-    for service in services[:0:-1]:  # A service makes its calls when its own work is done, the last one first.
+        is_called[service] = is_called.get(service, True) & ~(
+            during & (service == victim) & (fault == "missing")
+        )
+    for service in services[
+        :0:-1
+    ]:  # A service makes its calls when its own work is done, the last one first.
         caller = _CALLS[service][0]
         offset[service] = took[caller].copy()
         took[caller] += took[service] * is_called[service]
@@ -63,7 +67,9 @@ def rhythmic_day(
     return pd.concat(frames, ignore_index=True)
 
 
-def spread_over(minute: Path, target: Path, day: int, slots: list[int], slot_seconds: float, seed: int) -> Path:
+def spread_over(
+    minute: Path, target: Path, day: int, slots: list[int], slot_seconds: float, seed: int
+) -> Path:
     """Copy a minute of Nezha's traces into each of some slots of a day, with new ids and random starts."""
     spans, rng = pyarrow.csv.read_csv(minute), np.random.default_rng(seed)
     traces = spans["TraceID"].combine_chunks().dictionary_encode().indices.to_numpy()
