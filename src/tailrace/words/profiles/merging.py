@@ -6,20 +6,23 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from tailrace.sdk import Job, Summary
 from tailrace.sdk.contract import Json
 from tailrace.sdk.doubts import Doubt
 from tailrace.sdk.errors import one_line
+from tailrace.sdk.meter import Meter
 from tailrace.sdk.threads import prefetched
 from tailrace.words.counting.counters import count_nulls
 from tailrace.words.counting.counts import BY_KEY, Counts, SortedCounts
 from tailrace.words.counting.groups import GROUP_FIGURES
 from tailrace.words.counting.lengths import without_measure
-from tailrace.words.counting.sorting import ResourceBudget, sort_counts
+from tailrace.words.counting.sorting import ResourceBudget, Sorter, merge_runs, sort_counts
 from tailrace.words.options import WordsOptions
 from tailrace.words.profiles.bad_records import read_bad_records
 from tailrace.words.profiles.documents import read_documents, renamed, without_columns
@@ -30,6 +33,7 @@ from tailrace.words.profiles.tables import RARER_NGRAMS, read_table
 from tailrace.words.profiles.writing import write_profile
 from tailrace.words.report import summarise
 
+_BYTES_PER_TABLE = 16 << 20  # For each thread, while a table is open for merging.
 #: What a sum has only if all its parts have it alike.
 _OPTIONAL = {
     "ngrams": "phrases are left out: not every profile has phrases of the same size.",
@@ -109,6 +113,10 @@ def merge_profiles(job: Job[WordsOptions], parts: Sequence[Part]) -> Json:
                 yield batch
 
     def counts(name: str) -> SortedCounts:
+        if name == "words" and (
+            threads := min(job.threads, budget.memory // (len(profiles) * _BYTES_PER_TABLE))
+        ):
+            return _summed_words(profiles, replace(budget, threads=threads), job.meter)
         return sort_counts(prefetched(rows(name), job.threads), BY_KEY, budget)
 
     def documents() -> Iterator[pa.RecordBatch]:
@@ -133,6 +141,29 @@ def merge_profiles(job: Job[WordsOptions], parts: Sequence[Part]) -> Json:
         "warnings": [_OPTIONAL[name] for name in lost if any(getattr(p.summary, name) for p in profiles)],
         "doubts": [[doubt.kind, doubt.message] for doubt in doubts_about_tables(profiles)],
     }
+
+
+def _summed_words(profiles: Sequence[Profile], budget: ResourceBudget, meter: Meter) -> SortedCounts:
+    """Most of a table's words were seen once. Those end it in order of their keys, and need only be merged."""
+    others, tails = Sorter(BY_KEY, budget), list[SortedCounts]()
+
+    def metered(profile: Profile) -> Iterator[Counts]:
+        for batch in read_table(profile, "words"):
+            meter.advance(len(batch))
+            yield batch
+
+    def heads() -> Iterator[Counts]:
+        for batches in map(metered, profiles):
+            for batch in batches:
+                cut = int(np.count_nonzero(batch.count > 1))
+                yield batch[:cut]
+                if cut < len(batch):
+                    tails.append(chain([batch[cut:]], batches))
+                    break
+
+    for batch in prefetched(heads(), budget.threads):
+        others.add(batch)
+    return merge_runs([*others.finish(), *tails], BY_KEY, budget)
 
 
 def summarise_merge(job: Job[WordsOptions], result: Json) -> Summary:

@@ -20,10 +20,10 @@ from tailrace.words.text.seeds import (
     PLACE_MASK,
     SEED_BYTES,
     STRIDE,
-    bloom_bits,
     hash_seed,
     index_seeds,
     letters_of,
+    probe,
     slot_of,
 )
 from tailrace.words.text.strings import SLICE_BYTES, Strings, Words, spans
@@ -90,8 +90,9 @@ class Questions:
             )
             own.found, own.bytes_before = np.empty((1024, 5), np.int64), 0
         texts = (letters.data, letters.offsets, self._letters.data, self._letters.offsets)
+        passed = np.empty(size // STRIDE + 1, np.int64)
         while True:
-            count = _search(*texts, *self._index, own.bytes_before, own.hits, own.places, own.found)
+            count = _search(*texts, *self._index, own.bytes_before, own.hits, own.places, passed, own.found)
             own.bytes_before += size
             if count <= len(own.found):
                 break
@@ -119,6 +120,7 @@ def _search(
     bytes_before: int,
     hits: Ints,
     places: Array,
+    passed: Ints,
     found: Ints,
 ) -> int:
     """Returns the number of matches, which may be more than `found` has rows.
@@ -129,11 +131,10 @@ def _search(
     count = 0
     for document in range(len(offsets) - 1):
         start, end = offsets[document], offsets[document + 1]
-        for at in range(start, end - SEED_BYTES + 1, STRIDE):
+        for index in range(probe(text, start, end, bloom, passed)):
+            at = passed[index]
             hashed = hash_seed(text, at)
-            slot, bits = slot_of(hashed, len(bloom)), bloom_bits(hashed)
-            if bloom[slot] & bits != bits:
-                continue
+            slot = slot_of(hashed, len(bloom))
             for seed in range(buckets[slot], buckets[slot + np.uint64(1)]):
                 if seeds[seed] >> PLACE_BITS != hashed >> PLACE_BITS:
                     continue

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tailrace.sdk.arrays import Array, Bytes, Ints
-from tailrace.sdk.compiler.intrinsics import copy, load_eight
+from tailrace.sdk.compiler.intrinsics import WINDOW, bytes_between, copy, load_eight, lowest_bit, store_eight
 from tailrace.sdk.kernels import inline_kernel, lean_kernel
 from tailrace.words.text.strings import PADDING, Strings, Words
 
@@ -45,9 +45,17 @@ def _join_letters(words: Bytes, starts: Ints, stops: Ints, bounds: Ints, data: B
         size = end = offsets[document]
         for word in range(bounds[document], bounds[document + 1]):
             end = copy(words, starts[np.uint64(word)], stops[np.uint64(word)], data, end)
-        for at in range(offsets[document], end):
-            byte = data[np.uint64(size)] = data[np.uint64(at)]
-            size += (byte >= ord("a")) | (np.uint8(byte - ord("0")) < 10)
+        at = size
+        while at < end:
+            is_kept = bytes_between(data, at, ord("a"), 0xFF) | bytes_between(data, at, ord("0"), ord("9"))
+            run = min(lowest_bit(~is_kept), end - at)
+            if run == WINDOW:
+                for index in range(0, WINDOW, 8):
+                    store_eight(data, size + index, load_eight(data, at + index))
+            else:
+                for index in range(run):
+                    data[np.uint64(size + index)] = data[np.uint64(at + index)]
+            at, size = at + run + (run < WINDOW), size + run
         offsets[document + 1] = size
 
 
@@ -62,8 +70,19 @@ def slot_of(hashed: Any, slots: int) -> Any:
     return (hashed >> PLACE_BITS) * np.uint64(slots) >> PLACE_BITS
 
 
+@lean_kernel
+def probe(text: Bytes, start: int, end: int, bloom: Ints, passed: Ints) -> int:
+    """Note the places that pass the filter. With no branch in the loop, its cache misses overlap."""
+    count = 0
+    for at in range(start, end - SEED_BYTES + 1, STRIDE):
+        hashed = hash_seed(text, at)
+        bits, passed[np.uint64(count)] = _bloom_bits(hashed), at
+        count += bloom[slot_of(hashed, len(bloom))] & bits == bits
+    return count
+
+
 @inline_kernel
-def bloom_bits(hashed: Any) -> int:
+def _bloom_bits(hashed: Any) -> int:
     low = np.int64(hashed >> PLACE_BITS)
     return 1 << (low & 63) | 1 << (low >> 6 & 63)  # type: ignore[return-value]
 
@@ -89,7 +108,7 @@ def _list_seeds(text: Bytes, offsets: Ints, questions: Ints, seeds: Array, frequ
     for question in questions:
         start, end = offsets[question], offsets[question + 1]
         # A long question needs fewer. The step is odd, so that some seeds meet the probes at any offset.
-        for at in range(start, end - SEED_BYTES + 1, min(15, (end - start) // 128 | 1)):
+        for at in range(start, end - SEED_BYTES + 1, min(15, (end - start) // 64 | 1)):
             seeds[count], frequencies[at] = hash_seed(text, at) | np.uint64(at), 1
             count += 1
     return count
@@ -143,6 +162,6 @@ def _fill_tables(seeds: Array, frequencies: Array, buckets: Ints, bloom: Ints) -
             seeds[kept] = seed
             kept += 1
             slot = slot_of(seed, len(bloom))
-            bloom[slot] |= bloom_bits(seed)
+            bloom[slot] |= _bloom_bits(seed)
             buckets[slot + np.uint64(1)] += 1
     return kept
