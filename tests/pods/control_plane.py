@@ -46,8 +46,10 @@ class ControlPlane(ExitStack):
         # Nothing of the developer's own, such as a kubeconfig or ETCD_* settings, reaches these programs.
         self._environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "KUBECONFIG": "kubeconfig"}
 
-    def start_api_server(self, *, taints_new_nodes=False):
-        client, peer, api = (f"127.0.0.1:{port}" for port in _free_ports(3))
+    def start_api_server(self, *flags, taints_new_nodes=False):
+        api = f"127.0.0.1:{_free_ports(1)[0]}"
+        # Sockets in the folder, as in the manual. etcd wants a port in their names.
+        client, peer = "unix://etcd.sock:2379", "unix://peer.sock:2380"
         token = secrets.token_hex(16)
         self._write_credentials(api, token)
         self._trusted = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -61,15 +63,15 @@ class ControlPlane(ExitStack):
             "etcd",
             "--data-dir=etcd",
             "--unsafe-no-fsync",
-            f"--listen-client-urls=http://{client}",
-            f"--advertise-client-urls=http://{client}",
-            f"--listen-peer-urls=http://{peer}",
-            f"--initial-advertise-peer-urls=http://{peer}",
-            f"--initial-cluster=default=http://{peer}",
+            f"--listen-client-urls={client}",
+            f"--advertise-client-urls={client}",
+            f"--listen-peer-urls={peer}",
+            f"--initial-advertise-peer-urls={peer}",
+            f"--initial-cluster=default={peer}",
         )
         self.start(
             "kube-apiserver",
-            f"--etcd-servers=http://{client}",
+            f"--etcd-servers={client}",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             f"--secure-port={api.partition(':')[2]}",
@@ -79,6 +81,7 @@ class ControlPlane(ExitStack):
             "--service-account-key-file=accounts.key",
             "--service-account-signing-key-file=accounts.key",
             "--endpoint-reconciler-type=none",
+            *flags,
             # No controller is there to lift the taint that this plugin puts on each new node.
             *([] if taints_new_nodes else ["--disable-admission-plugins=TaintNodesByCondition"]),
         )
@@ -136,6 +139,12 @@ class ControlPlane(ExitStack):
         result = self.run(*arguments, text=text)
         assert result.returncode == 0, result.stderr
         return result.stdout
+
+    def forget_events(self):
+        """Have etcd drop its history, as it does every five minutes."""
+        revision = self._client.get("/api/v1/pods").json()["metadata"]["resourceVersion"]
+        command = ["etcdctl", "--endpoints=unix://etcd.sock:2379", "compact", revision]
+        subprocess.run(command, cwd=self.folder, env=self._environment, capture_output=True, check=True)
 
     def items(self, path):
         return self._client.get(f"/api/v1/{path}").raise_for_status().json()["items"]

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from tailrace import pods
 from tailrace.pods.manifests import rules
 from tailrace.pods.workload.fitting import Fitter
+from tailrace.sdk.doubts import DoubtfulResult
 from tailrace.sdk.errors import InputError, InputErrors, TailraceError
 from tests.pods.lists import (
     AWKWARD,
@@ -131,16 +132,21 @@ def test_a_list_with_no_rows_gives_no_pods_and_a_warning(convert, target):
     assert "pods: the list has no rows." in result.warnings
 
 
-def test_pods_that_fit_no_node_are_written_with_a_warning(convert):
+def test_pods_that_fit_no_node_are_a_doubt(convert):
     rows = "fits,64000,1,8,1000,\nmany,1,1,4,1000,T4\nodd,1,1,1,9,T4 \nfat,1,131073,0,0,\n"
 
-    result = convert(SHORT + rows, NODES)
+    with pytest.raises(DoubtfulResult, match="unfit-pods"):
+        convert(SHORT + rows, NODES)
+    result = convert(SHORT + rows, NODES, accept="unfit-pods")
+    few = convert(SHORT + rows + "".join(f"p{n},1,1,8,1000,\n" for n in range(60)), NODES)
 
     assert len(result.pods) == 4
     assert (
-        "fit no node of nodes: 3, such as 'many' (line 3), 'odd' (line 4), 'fat' (line 5)." in result.warnings
+        "fit no node of nodes: 3 of 4, such as 'many' (line 3), 'odd' (line 4), 'fat' (line 5)."
+        in result.warnings
     )
     assert "no node can have the GPU model 'T4 '" in result.warnings
+    assert "fit no node of nodes: 3 of 64" in few.warnings
 
 
 def _rows(models):
@@ -165,7 +171,7 @@ def test_fitting_agrees_with_trying_every_node(asked, offered):
         has_model = pod[2] is None or node[2] in pod[2].split("|")
         return pod[0] <= node[0] and pod[1] <= node[1] and has_model and pod[3] in (None, node[3])
 
-    unfit = Fitter(frame(offered, "gpu_model"), ["gpus", "cpu"]).fit_no_node(frame(asked, "gpu_models"))
+    unfit = Fitter(frame(offered, "gpu_model"), ["cpu"]).fit_no_node(frame(asked, "gpu_models"))
 
     assert np.array_equal(unfit, [not any(fits(pod, node) for node in offered) for pod in asked])
 
@@ -190,7 +196,11 @@ def test_damaged_lists_give_valid_pods_or_one_of_our_errors(convert, pod_list, n
     for _ in range(30):
         try:
             result = convert(
-                damaged(pod_list), damaged(node_list), target=rng.choice(TARGETS), **rng.choice(choices)
+                damaged(pod_list),
+                damaged(node_list),
+                target=rng.choice(TARGETS),
+                accept="all",
+                **rng.choice(choices),
             )
         except TailraceError:
             continue

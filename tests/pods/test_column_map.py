@@ -157,12 +157,15 @@ def test_a_bad_map_of_version_2_is_explained(convert, old, new, message):
         convert(HEADLESS, column_map=SECOND.replace(old, new))
 
 
-def test_a_map_of_version_1_keeps_its_meaning_but_a_known_layout_is_pointed_out(convert):
-    first = "version: 1\npods:\n  columns: {name: job_id, cpu: cpu_num, gpus: gpu_num, workers: node_num}\n"
-
-    result = convert("".join(HELIOS.splitlines(keepends=True)[:2]), column_map=first)
-
-    assert list(sizes(result.pods).values()) == [(16, 64, None)] * 2
-    assert "a list of Helios jobs, whose amounts are totals" in result.warnings
-    with pytest.raises(InputError, match=r"(?s)header: this is a list of Slurm jobs.*Leave the map out"):
-        convert(SACCT, column_map="pods: {columns: {name: JobID, cpu: NCPUS, memory: ReqMem}}")
+@pytest.mark.parametrize(
+    ("text", "section"),
+    [
+        (HELIOS, "{columns: {name: job_id, cpu: cpu_num, gpus: gpu_num, workers: node_num}}"),
+        (HELIOS, "{columns: {name: job_id, cpu: cpu_num, gpus: gpu_num, workers: node_num}, totals: [cpu]}"),
+        (SACCT, "{columns: {name: JobID, cpu: NCPUS, workers: NNodes}}"),
+    ],
+    ids=range(3),
+)
+def test_a_map_that_takes_a_jobs_totals_for_each_pods_is_refused(convert, text, section):
+    with pytest.raises(InputError, match=r"is a job's total. The column map takes it to be for each pod"):
+        convert(text, column_map=f"version: 1\npods: {section}\n")

@@ -41,7 +41,13 @@ def test_kueue_counts_labelled_pods(convert):
 
 
 def test_gangs_that_cannot_work_are_pointed_out(convert):
-    small = convert(SACCT, cluster="1x gpus=4 cpu=64 memory=1T model=a100", target="kwok", gang="kueue")
+    small = convert(
+        SACCT,
+        cluster="1x gpus=4 cpu=64 memory=1T model=a100",
+        target="kwok",
+        gang="kueue",
+        accept="unfit-pods",
+    )
 
     assert "gangs that need more GPUs than the whole cluster has: 1." in small.warnings
     assert "there are no gangs to write" in convert(PODS, target="kwok", gang="volcano").warnings

@@ -78,7 +78,7 @@ def test_acme_kalos_memory_is_for_each_pod(convert):
 
 
 def test_alibaba_2020_has_no_header_and_counts_in_percent(convert):
-    result = convert(TASKS, "7399a758,T4,96,512,2\n0ada2343,CPU,96,512,0\n", accept="lost-rows")
+    result = convert(TASKS, "7399a758,T4,96,512,2\n0ada2343,CPU,96,512,0\n", accept="lost-rows,unfit-pods")
 
     assert sizes(result.pods) == {
         "0a0a-worker-0": (0.5, 6, 30000),

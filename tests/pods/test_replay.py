@@ -14,7 +14,7 @@ from tailrace import pods
 from tailrace.pods.replaying.timeline import means_between, timeline
 from tailrace.sdk.errors import InputError, TailraceError, UsageError
 from tests.pods.control_plane import ControlPlane, require, wait_for
-from tests.pods.lists import PODS, SACCT, SINFO, name
+from tests.pods.lists import PODS, SACCT, SINFO, SPOT_JOBS, name
 from tests.reports import body_of, drawn_charts
 
 pytest.importorskip("kubernetes", reason="the extra `replay` is not installed")
@@ -28,7 +28,7 @@ FAKE = {"kwok.x-k8s.io/node": "fake"}
 @pytest.fixture
 def manifests(convert, namespace):
     def write(pod_list, node_list=None, **options):
-        options = {"target": "kwok", "times": True, "namespace": namespace} | options
+        options = {"target": "kwok", "times": True, "namespace": namespace, "accept": "unfit-pods"} | options
         return convert(pod_list, node_list, **options).folder / "pods"
 
     return write
@@ -78,7 +78,7 @@ def test_a_pod_waits_until_another_has_run_its_time(cluster, manifests, tmp_path
 
 @pytest.mark.slow
 def test_workers_that_ran_one_after_the_other_are_pointed_out(cluster, manifests, tmp_path):
-    job = "JobID|Start|End|AllocTRES\n7|1767607200|1767607201|cpu=2,gres/gpu=4,node=2\n"
+    job = SPOT_JOBS.splitlines()[0] + "\n7,1,,1,2,2,0,1,HP\n"
 
     summary, _ = replay(cluster, manifests(job, cluster=NODE), tmp_path / "r", speedup=10)
 
@@ -217,22 +217,135 @@ def test_pod_groups_are_created_and_removed(gang_cluster, namespace, manifests, 
 
 
 @pytest.mark.slow
-def test_a_cluster_with_its_stock_admission_and_controllers(manifests, tmp_path):
+def test_a_cluster_with_its_stock_admission_and_controllers(manifests, tmp_path, monkeypatch):
+    """The second pod comes well after the controller would have given up on a silent node."""
+    monkeypatch.setattr("tailrace.pods.replaying.heartbeats.INTERVAL_SECONDS", 1)
+    limits = ["--node-monitor-period=1s", "--node-monitor-grace-period=8s", "--node-startup-grace-period=8s"]
     require("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager")
-    folder = manifests(HEADER + "a,1,1,0,1\n", cluster=NODE)
+    folder = manifests(HEADER + "a,1,1,0,1\nb,1,1,16,17\n", cluster="2x gpus=2 cpu=8 memory=8G")
     with ControlPlane(tmp_path) as cluster:
         cluster.start_api_server(taints_new_nodes=True)
         cluster.start_scheduler()
-        cluster.start_component("kube-controller-manager", "--controllers=namespace,serviceaccount")
+        cluster.start_component(
+            "kube-controller-manager", "--controllers=namespace,serviceaccount,nodelifecycle", *limits
+        )
         wait_for(
             lambda: len(cluster.items("serviceaccounts")) == len(cluster.items("namespaces")), "controllers"
         )
         before = contents(cluster)
 
+        _, result = replay(cluster, folder, tmp_path / "r", patience=30)
+
+        assert [row["outcome"] for row in result.values()] == ["finished"] * 2
+        assert contents(cluster) == before
+
+
+@pytest.mark.slow
+def test_a_watch_that_has_expired_lists_again(manifests, tmp_path, monkeypatch):
+    """The first watch is held back until a pod is bound, and the server has forgotten that event."""
+    from tailrace.pods.replaying.client import Client
+
+    require("etcd", "etcdctl", "kube-apiserver", "kube-scheduler")
+    watch, replies = Client.watch, []
+
+    def late_watch(client, path, **query):
+        if replies:
+            return watch(client, path, **query)
+        wait_for(lambda: any("nodeName" in pod["spec"] for pod in cluster.items("pods")), "the pod")
+        cluster.forget_events()
+        replies.extend(watch(client, path, **query))
+        return replies
+
+    monkeypatch.setattr(Client, "watch", late_watch)
+    folder = manifests(HEADER + "a,1,2,0,1\nb,1,2,0,1\n", cluster=NODE)
+    with ControlPlane(tmp_path) as cluster:
+        cluster.start_api_server("--watch-cache=false")
+        cluster.start_scheduler()
+
         _, result = replay(cluster, folder, tmp_path / "r", patience=60)
 
-        assert result["a"]["outcome"] == "finished"
-        assert contents(cluster) == before
+    assert json.loads(replies[0])["object"]["code"] == 410
+    assert [row["outcome"] for row in result.values()] == ["finished"] * 2
+
+
+@pytest.mark.slow
+def test_a_stopped_replay_removes_the_workloads_that_kueue_made_for_it(
+    cluster, namespace, manifests, tmp_path
+):
+    """The test does what Kueue would: it adds a finalizer to the pod, and a Workload that the pod owns."""
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    versions = [{"name": "v1beta1", "served": True, "storage": True, "schema": schema}]
+    names = {"plural": "workloads", "kind": "Workload"}
+    spec = {"group": "kueue.x-k8s.io", "scope": "Namespaced", "names": names, "versions": versions}
+    definition = {
+        "name": "workloads.kueue.x-k8s.io",
+        "annotations": {"api-approved.kubernetes.io": "unapproved"},
+    }
+    add(cluster, "CustomResourceDefinition", definition, apiVersion="apiextensions.k8s.io/v1", spec=spec)
+    cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    cluster.create("namespaces", "Namespace", namespace)
+    folder = manifests(ENDLESS, cluster=NODE, gang="kueue")
+    command = [sys.executable, "-m", "tailrace", "pods", "replay", folder, "--kubeconfig", cluster.kubeconfig]
+
+    with subprocess.Popen([*command, "-o", tmp_path / "r"]) as process:
+        try:
+            wait_for(lambda: sum("nodeName" in pod["spec"] for pod in cluster.items("pods")) == 2, "two pods")
+            held = json.dumps({"metadata": {"finalizers": ["kueue.x-k8s.io/managed"]}})
+            cluster.kubectl("patch", "pod", "a", "-n", namespace, "-p", held)
+            for owner in ("a", "theirs"):
+                metadata = {
+                    "name": f"pod-{owner}",
+                    "namespace": namespace,
+                    "finalizers": ["kueue.x-k8s.io/resource-in-use"],
+                    "ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": owner, "uid": owner}],
+                }
+                add(cluster, "Workload", metadata, apiVersion="kueue.x-k8s.io/v1beta1")
+        finally:
+            process.send_signal(signal.SIGINT)
+
+    assert cluster.kubectl("get", "workloads", "-n", namespace, "-o=name").split("/")[1:] == ["pod-theirs\n"]
+    assert cluster.items("pods") == []
+
+
+@pytest.mark.slow
+def test_slices_types_and_workers_land_where_they_did_under_slurm(cluster, manifests, tmp_path):
+    nodes = (
+        "NODELIST|CPUS|MEMORY|GRES\nmixed|64|9999|gpu:T4:1,gpu:V100:2\nsliced|64|9999|gpu:h200_1g.18gb:7\n"
+    )
+    requests = ["gres/gpu:t4=1,node=1"] * 2 + [
+        "gres/gpu:v100=2,node=1",
+        "gres/gpu:h200_1g.18gb=7,node=1",
+        "node=2",
+    ]
+    jobs = "JobID|Start|End|AllocTRES\n" + "".join(
+        f"{n}|{1767607200 + n}|Unknown|cpu=2,{request}\n" for n, request in enumerate(requests)
+    )
+    folder = manifests(jobs, nodes)
+
+    summary, result = replay(cluster, folder, tmp_path / "r", speedup=20, patience=3, connections=1)
+
+    assert [row["node"] for row in result.values()][:4] == ["mixed", None, "mixed", "sliced"]
+    assert {result["job-4-0"]["node"], result["job-4-1"]["node"]} == {"mixed", "sliced"}
+    assert summary.figures["peak_gpu_use_share"] == 1
+
+
+@pytest.mark.slow
+def test_a_simulation_starts_pods_when_the_real_scheduler_does(cluster, manifests, tmp_path):
+    """`large` is passed by `small` and `last`. A second of the replay is 100 of the trace."""
+    rows = "first,1,1,0,400\nlarge,1,2,100,300\nsmall,1,1,200,800\nlast,1,1,300,500\n"
+    folder = manifests(HEADER + rows, cluster=NODE)
+    options = pods.PodsOptions(cluster=[NODE], queueing="skip")
+
+    _, real = replay(cluster, folder, tmp_path / "real", speedup=100)
+    pods.simulate(folder.parent.parent / "in", tmp_path / "simulated", ["best-fit"], options)
+
+    simulated = pq.read_table(tmp_path / "simulated/best-fit/pods.parquet").to_pydict()
+    assert simulated["wait_seconds"] == [0, 700, 0, 100]
+    assert [row["wait_seconds"] for row in real.values()] == pytest.approx(simulated["wait_seconds"], abs=300)
+    assert max(real, key=lambda pod: real[pod]["start_seconds"]) == "large"
+    compared = pods.compare_replays([tmp_path / "real", tmp_path / "simulated"], tmp_path / "both.html")
+    assert list(compared.details["figures"]) == ["real", "simulated"]
+    assert not any("differ" in warning or "lacks" in warning for warning in compared.warnings)
 
 
 @pytest.mark.slow

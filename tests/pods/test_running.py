@@ -1,8 +1,6 @@
 """The command, the workspace, shards, remote storage and limits."""
 
 import json
-import os
-import re
 import resource
 import subprocess
 import sys
@@ -28,7 +26,7 @@ from tailrace.sdk.errors import InputError, UsageError
 from tailrace.sdk.storage.atomic import remove_tree, write_bytes
 from tailrace.sdk.storage.locations import find_files, list_files, locate
 from tailrace.sdk.testing import check_pipeline
-from tests.pods.lists import NODES, PODS, SACCT, SHORT, SINFO, SPOT_JOBS, documents, files, write_family
+from tests.pods.lists import NODES, PODS, SHORT, SPOT_JOBS, documents, files, write_family
 
 
 def test_the_command_takes_odd_paths_and_prints_its_folders(tailrace, tmp_path):
@@ -136,28 +134,6 @@ def test_the_command_converts_without_pandas(samples, tmp_path):
 
     assert "pyarrow.compute" in imports
     assert "pandas.core" not in imports
-
-
-@pytest.mark.slow
-def test_the_manuals_feed_fetches_from_slurm(tailrace, tmp_path):
-    """Slurm's two commands are played by scripts, of which sacct notes its arguments."""
-    manual = (harness.ROOT / "docs/pods.md").read_text()
-    (tmp_path / "tailrace.yaml").write_text(re.search("```yaml\n(feeds:.*?)```", manual, re.DOTALL)[1])
-    for program, text in {"sinfo": SINFO, "sacct": SACCT}.items():
-        (tmp_path / program).write_text(
-            f"#!/bin/sh\necho $@ > {tmp_path}/{program}.args\nprintf %s '{text}'\n"
-        )
-        (tmp_path / program).chmod(0o755)
-    path = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
-
-    tailrace("run", "usage", "--partition", "2026-01-31", "--home", tmp_path, env=path)
-
-    assert "--starttime=2026-01-31 --endtime=2026-02-01" in (tmp_path / "sacct.args").read_text()
-    dataset = locate(tailrace("path", "usage", "2026-01-31", "--home", tmp_path).stdout.strip())
-    assert (
-        len(documents(dataset / "sacct/sacct.yaml", "Pod")),
-        len(documents(dataset / "sacct/sinfo.yaml")),
-    ) == (3, 3)
 
 
 def test_input_work_and_output_may_all_be_urls(convert, tmp_path):

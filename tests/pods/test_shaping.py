@@ -35,7 +35,7 @@ def test_a_pod_from_before_the_trace_counts_as_created_at_its_start(convert):
 
 
 def test_a_filter_that_matches_nothing_lists_what_there_is(convert):
-    result = convert(PODS, NODES, qos="Gold")
+    result = convert(PODS, NODES, qos="Gold", accept="no-pods")
 
     assert result.pods == []
     assert "no pod has 'Gold' in qos. There are: 'BE', 'Burstable', 'LS'." in result.warnings
@@ -47,7 +47,7 @@ def test_load_is_met_from_below_to_within_one_pod(convert, tmp_path, load):
     write_pods(tmp_path / "list", 60)
     many_nodes = NODES + "".join(f"n{number},1,1,8,T4\n" for number in range(5))
 
-    result = convert((tmp_path / "list").read_text(), many_nodes, load=load)
+    result = convert((tmp_path / "list").read_text(), many_nodes, load=load, accept="unfit-pods")
 
     gpus = [annotations(pod) for pod in result.pods if annotations(pod)]
     total = sum(int(gpu[A + "gpu-count"]) * int(gpu[A + "gpu-milli"]) for gpu in gpus) / 1000

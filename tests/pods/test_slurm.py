@@ -66,6 +66,11 @@ VARIANTS = {
     "commas in a name": joined(with_column("JobName", "lr=0.1,bs=32,final", 1), ","),
     "a list of nodes": joined(with_column("NodeList", "gpu[01,03-04],fat1", 4), ","),
     "two lists of resources": joined(with_column("ReqTRES", "billing=1,cpu=1,mem=1M,node=1", 11), ","),
+    "its own delimiter": joined(with_column("JobName", "a|b", 1), "^|^"),
+    "a delimiter with no bar": joined(ROWS, "@").replace("\n", "\r\n"),
+    "line breaks in the first cell": joined(with_column("Comment", "a\n\nb|c\n", 0)),
+    "line breaks in a cell": joined(with_column("SubmitLine", "make data &&\n7|sort\n\ndone", 3)),
+    "line breaks in the last cell": joined(with_column("SubmitLine", "make data |\nsort | uniq\n\n3", 99)),
     "two exports in one": SACCT + SACCT,
     "xz": lzma.compress(SACCT.encode()),
     "bzip2": bz2.compress(SACCT.replace("\n", "\r\n").encode()),
@@ -193,9 +198,16 @@ def test_states_filter_and_odd_user_names_become_labels(convert):
         (SACCT.replace("|bob|gpu|RUN", "|bob|x|gpu|RUN"), "line 5: the row has 13 cells"),
         ("JobID    AllocCPUS\n-------- ---------\n7        1\n", "sacct cuts long values off .* --parsable2"),
         ("JobID|State\n7|FAILED\n", "with no AllocTRES or NCPUS"),
-        ('{"meta": {"slurm": {}}, "jobs": []}', "Slurm's JSON is not read"),
+        ('{"meta": {"slurm": {}}, "nodes": []}', "only that of sacct is read"),
+        ('{"jobs": [], "errors": [{"error": "Access denied"}]}', "sacct reported an error"),
+        ('{"jobs": [{"job_id": 7}]}', "job 1: not a job as in sacct --json"),
+        (SACCT.partition("\n")[2], r"no header line \(--noheader\)"),
+        (joined(row[1:] for row in ROWS), "with no column JobID"),
+        (joined(with_column("JobName", "x", 99)) + "104|bob|gp", "line 6: the row has 3 cells"),
+        (joined(with_column("JobName", "x", 99)) + "10", "line 6: the row has 1 cells"),
+        (joined(with_column("JobName", "x", 1)).replace("|64G|", "\n"), "line 2: the row has"),
     ],
-    ids=range(8),
+    ids=range(15),
 )
 def test_bad_exports_are_explained(convert, text, message):
     with pytest.raises(InputError, match=message):
@@ -214,7 +226,9 @@ def test_damaged_exports_give_pods_or_one_of_our_errors(convert):
 
     for _ in range(60):
         try:
-            result = convert(*rng.choice([(damaged(SACCT), SINFO), (SACCT, damaged(SINFO))]), target="kwok")
+            result = convert(
+                *rng.choice([(damaged(SACCT), SINFO), (SACCT, damaged(SINFO))]), target="kwok", accept="all"
+            )
         except TailraceError:
             continue
         converted += 1
@@ -280,10 +294,11 @@ def test_other_listings_give_the_same_nodes(convert, listing):
         (SINFO.replace("gpu:a100:4(S:0-1)", "gpu:nvidia_a100-sxm4"), "line 2, GRES: .* looks cut short"),
         (SINFO.replace("01-02]", "01-"), "is not a list of nodes"),
         (SINFO.replace("[01-02]", "[1-999999][1-999999]"), "names over 1,000,000 nodes"),
+        (SINFO.replace("gpu[01-02]", "n" * 20_000 + "[0-899999]"), "has a name of over 63 characters"),
         (SINFO.replace("|512000", ""), "line 2: the row has 3 cells"),
         (SINFO.replace("512000", "512.000"), "line 2, MEMORY: '512.000' is not a whole number"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_bad_listings_are_explained(convert, listing, message):
     with pytest.raises(InputError, match=message):
@@ -291,11 +306,15 @@ def test_bad_listings_are_explained(convert, listing, message):
 
 
 def test_what_a_listing_leaves_in_doubt_is_pointed_out(convert):
-    mixed = convert(SACCT, "NODELIST CPUS STATE GRES\nn1 8 drained gpu:t4:1,gpu:a100:2\n").warnings
+    mixed = convert(
+        SACCT, "NODELIST CPUS STATE GRES\nn1 8 drained gpu:t4:1,gpu:a100:2\n", accept="all"
+    ).warnings
 
-    assert "several types, all counted as the commonest: 1" in mixed
     assert "down or drained" in mixed and "it states no memory" in mixed
-    assert "no column GRES, so no node has GPUs" in convert(SACCT, "NODELIST CPUS\nn1 8\n").warnings
+    assert (
+        "no column GRES, so no node has GPUs"
+        in convert(SACCT, "NODELIST CPUS\nn1 8\n", accept="all").warnings
+    )
 
 
 def test_host_lists():
@@ -315,11 +334,11 @@ def test_a_described_cluster(convert):
 
 
 def test_a_cluster_without_the_jobs_model_is_pointed_out(convert):
-    cluster = "2x gpus=8 cpu=96 memory=768G model=A100"
+    cluster = "2x gpus=8 cpu=96 memory=768G model=H100"
 
     assert (
-        "no node has the GPU model 'a100'. The nodes' models are: 'A100'"
-        in convert(SACCT, cluster=cluster).warnings
+        "No node has the GPU model 'a100'. The nodes' models are: 'H100'"
+        in convert(SACCT, cluster=cluster, accept="unfit-pods").warnings
     )
     assert convert(SACCT, cluster=cluster, ignore_models=True).warnings == ""
 

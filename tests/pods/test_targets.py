@@ -1,6 +1,7 @@
 import pytest
 
 from tailrace import pods
+from tailrace.sdk.doubts import DoubtfulResult
 from tailrace.sdk.errors import InputError, UsageError
 from tests.pods.lists import (
     DLRM,
@@ -161,16 +162,27 @@ def test_each_pod_list_gets_the_node_list_of_its_trace(tmp_path):
     assert "gpu_node was taken as the cluster. The nodes option chooses another." in summary.warnings
 
 
+def test_a_choice_between_node_lists_is_not_guessed(tmp_path):
+    for stem, text in {"pods": PODS, "old": NODES, "new": NODES + "more,1,1,0,\n"}.items():
+        (tmp_path / f"{stem}.csv").write_text(text)
+
+    with pytest.raises(InputError, match="its nodes could be 'new' or 'old'"):
+        pods.convert(tmp_path, tmp_path / "out")
+
+
 def test_the_nodes_option_chooses_and_an_earlier_choice_is_pointed_out(tmp_path):
     for stem, text in {"pods": PODS, "first": NODES, "second": SPOT_NODES}.items():
         (tmp_path / f"{stem}.csv").write_text(text)
 
     def run(stem):
-        options = pods.PodsOptions(nodes=str(tmp_path / f"{stem}.csv"))
+        options = pods.PodsOptions(nodes=str(tmp_path / f"{stem}.csv"), accept=["unfit-pods"])
         return pods.convert(tmp_path / "pods.csv", tmp_path / "out", options)
 
     run("first")
-    assert "first.yaml is not from this run" in run("second").warnings[-1]
+    with pytest.raises(DoubtfulResult, match=r"first\.yaml is not from this run"):
+        run("second")
+    (tmp_path / "out/pods/first.yaml").unlink()
+    run("second")
     assert list(map(name, documents(tmp_path / "out/pods/second.yaml"))) == ["node-0", "node-1"]
     with pytest.raises(InputError, match="needs a node list, and this is a pod list"):
         run("pods")

@@ -11,6 +11,7 @@ import pytest
 from benchmarks.generators.pods import write_pods
 from benchmarks.pods import PEER
 from tailrace import pods
+from tailrace.sdk.doubts import DoubtfulResult
 from tailrace.sdk.errors import InputError
 from tests.pods.lists import (
     DLRM,
@@ -181,6 +182,5 @@ def test_an_unknown_header_is_explained(convert):
 
 
 def test_a_misspelt_optional_column_is_not_dropped_in_silence(convert):
-    result = convert(SHORT.replace("memory_mib", "memory_mb") + "a,1,1,0,0,\n")
-
-    assert "the column 'memory_mb' is not read. Should it be memory_mib?" in result.warnings
+    with pytest.raises(DoubtfulResult, match=r"the column 'memory_mb' is not read. Should it be memory_mib"):
+        convert(SHORT.replace("memory_mib", "memory_mb") + "a,1,1,0,0,\n")

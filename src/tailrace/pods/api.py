@@ -1,21 +1,28 @@
-"""Convert lists, and replay the result, with no workspace."""
+"""Export, convert, simulate and replay lists of jobs, with no workspace."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
-from tailrace.pods.options import PodsOptions, ReplayOptions
+from tailrace.pods.doubts import LEFTOVER_MANIFESTS
+from tailrace.pods.options import POLICIES, PodsOptions, ReplayOptions
 from tailrace.pods.pipeline import PIPELINE
-from tailrace.sdk import Summary
+from tailrace.pods.simulating.own_policy import ScoringFunction
+from tailrace.sdk import Job, Summary, UsageError
+from tailrace.sdk.contract import Results
 from tailrace.sdk.direct import as_locations, find_inputs, run_direct
+from tailrace.sdk.doubts import Doubt
 from tailrace.sdk.lazy import lazy
 from tailrace.sdk.meter import Meter
 from tailrace.sdk.storage.locations import Location, PathLike, list_files, locate
 
 _YAML = (".yaml", ".yml")
 _run_replay = lazy("tailrace.pods.replaying.running:run_replay")
+_simulate = lazy("tailrace.pods.simulating.command:run_simulation")
+_export = lazy("tailrace.pods.slurm_export:export")
 _compare = lazy("tailrace.pods.replaying.comparing:compare")
 
 
@@ -32,8 +39,46 @@ def convert(
     """
     options = options or PodsOptions()
     files, unread = find_inputs(PIPELINE, inputs)
-    summary = run_direct(PIPELINE, options, files, output, meter, unread=unread)
-    return replace(summary, warnings=[*summary.warnings, *_leftover_warnings(locate(output), summary)])
+
+    def finish(job: Job[PodsOptions], results: Results) -> Summary:
+        summary = PIPELINE.finish(job, results)
+        return replace(summary, doubts=[*summary.doubts, *_leftovers(locate(output), summary)])
+
+    return run_direct(replace(PIPELINE, finish=finish), options, files, output, meter, unread=unread)
+
+
+def simulate(
+    inputs: Iterable[PathLike] | PathLike,
+    output: PathLike,
+    policies: Iterable[str | ScoringFunction] = (),
+    options: PodsOptions | None = None,
+    *,
+    meter: Meter | None = None,
+) -> Summary:
+    """Simulate one pod list under each policy, which is a name or a function that scores a node for a pod.
+
+    `details["simulation"]` has the figures of each policy and cluster, and `output` the tables and a report.
+    """
+    options, policies = options or PodsOptions(), [policies] if isinstance(policies, str) else list(policies)
+    names = [*options.simulate, *(policy for policy in policies if isinstance(policy, str))]
+    own: dict[str, ScoringFunction] = {}
+    for function in (policy for policy in policies if not isinstance(policy, str)):
+        name = getattr(function, "__name__", "")
+        own[name if name.isidentifier() and name not in (*names, *own) else f"policy-{len(own) + 1}"] = (
+            function
+        )
+    if not names and not own:
+        raise UsageError(f"name a policy to simulate: {', '.join(POLICIES)}.")
+    return _simulate(
+        inputs, output, PodsOptions.parse(options.model_dump() | {"simulate": names}), own, meter
+    )
+
+
+def export_slurm(
+    folder: PathLike, start: str | datetime, end: str | datetime, clusters: Sequence[str] = ()
+) -> Summary:
+    """Write sacct.txt, with the jobs that ended from `start` up to but not at `end`, and sinfo.txt."""
+    return _export(locate(folder), start, end, clusters)
 
 
 def replay(
@@ -54,11 +99,11 @@ def replay(
 
 
 def compare_replays(folders: Iterable[PathLike], report: PathLike | None = None) -> Summary:
-    """Set replays side by side: in `details["figures"]` by their folders' names, and in an HTML report."""
+    """Set replays or simulations side by side: in `details["figures"]` by name, and in an HTML report."""
     return _compare(as_locations(folders), locate(report) if report else None)
 
 
-def _leftover_warnings(output: Location, summary: Summary) -> Iterator[str]:
+def _leftovers(output: Location, summary: Summary) -> Iterator[Doubt]:
     """A consumer loads a whole folder, so an earlier run's node list would double the cluster."""
     has_nodes_beside_pods = summary.details["target"] != "kubernetes"
     for record in (*summary.details["pod_lists"], *summary.details["node_lists"]):
@@ -67,4 +112,5 @@ def _leftover_warnings(output: Location, summary: Summary) -> Iterator[str]:
             written.add(f"{record['node_list']}.yaml")
         for file in list_files(output / record["name"]):
             if file.name.endswith(_YAML) and file.name not in written:
-                yield f"{file.path} is not from this run, but would be loaded with its folder."
+                message = f"{file.path} is not from this run, but would be loaded with its folder. Remove it."
+                yield Doubt(LEFTOVER_MANIFESTS, message)

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import ValidationInfo, field_validator, model_validator
 
 from tailrace.pods.manifests import rules
-from tailrace.pods.readers.node_shapes import parse_shapes
+from tailrace.pods.readers.node_shapes import parse_shapes, split_cluster
 from tailrace.sdk import TextOptions, option
 from tailrace.sdk.errors import shown
 from tailrace.sdk.options import Model
@@ -19,6 +19,8 @@ GPU_MILLI = "alibabacloud.com/gpu-milli"
 GPU_MODEL = "alibabacloud.com/gpu-card-model"
 #: What a node gets where its list and the options are silent: enough never to be the limit.
 ASSUMED_SIZES = {"memory": "2T", "disk": "16T"}
+
+POLICIES = ("random", "dot-product", "best-fit", "clustering", "packing", "fgd")
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -50,6 +52,7 @@ _CHECKS: dict[str, Any] = {
     "scheduler_name": rules.NAME.check,
     "queue": rules.QUEUE.check,
     "cluster": parse_shapes,
+    "other_clusters": lambda texts: [parse_shapes(split_cluster(text)[1]) for text in texts],
     "labels": _check_labels,
     "epoch": _unix_seconds,
     "gpu_resource": rules.check_extended_resource,
@@ -114,8 +117,23 @@ class PodsOptions(TextOptions):
         gt=0,
         le=1000,
     )
-    seed: int = option(0, "The seed for choosing those pods.", ge=0)
+    seed: int = option(0, "The seed for choosing those pods, and a simulation's first seed.", ge=0)
     speedup: float = option(1, "Make time pass this many times faster.", ge=1, le=1e9)
+
+    simulate: list[str] = option([], f"Simulate the pods under these policies: {', '.join(POLICIES)}.")
+    queueing: Literal["fifo", "skip", "backfill"] = option(
+        "fifo", "Whether simulated jobs start strictly in order, skip those that do not fit, or backfill."
+    )
+    other_clusters: list[str] = option(
+        [],
+        "More clusters to simulate, with `+` between shapes. `+2x gpus=8 cpu=96` adds to the list's nodes.",
+    )
+    seeds: int | None = option(
+        None, "How many seeds to simulate. Default: 10 with load, and otherwise 1.", ge=1, le=10_000
+    )
+    policy_file: str | None = option(
+        None, "A Python file with scoring functions, which are policies too.", is_path=True, in_form=False
+    )
 
     @field_validator(*_CHECKS)
     @classmethod
@@ -135,6 +153,11 @@ class PodsOptions(TextOptions):
             raise ValueError("the simulator has no gang scheduling. Set target to kwok or kubernetes")
         if self.cluster and self.nodes:
             raise ValueError("cluster and nodes both give the nodes. Set only one of them")
+        for name in self.simulate:
+            if name not in POLICIES and not (self.policy_file and name.isidentifier()):
+                raise ValueError(f"{shown(name)} is no policy. Use {', '.join(POLICIES)}, or set policy_file")
+        if self.simulate and self.pin:
+            raise ValueError("pin leaves a simulated policy nothing to choose. Set only one of them")
         return self
 
     @property

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tailrace.pods.charts import colour_by_series, distribution, quantity, step_lines, time_unit
+from tailrace.pods.simulating.report import sections
 from tailrace.sdk import Chart, Summary, Table
 from tailrace.sdk.contract import Json
 from tailrace.sdk.summary import Section, format_value
@@ -20,6 +21,12 @@ def report(summary: Summary) -> list[Section]:
     records = summary.details["pod_lists"]
     charts = _Charts(records[:MAX_CHARTED_LISTS], summary.chart_data)
     return [
+        *(
+            section
+            for record in records
+            if "simulation" in record
+            for section in sections(record["simulation"], summary.chart_data[record["name"]]["simulation"])
+        ),
         *(chart for name in _RESOURCES for chart in charts.demand(name)),
         *charts.mix("gpu_shares", "GPUs per pod", ""),
         *charts.mix("gpu_models", "GPU models asked for", "A pod counts for each model that it allows."),

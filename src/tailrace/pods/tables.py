@@ -1,4 +1,4 @@
-"""The tables `pods` and `nodes`, for SQL.
+"""The tables `pods`, `nodes` and `simulation`, for SQL.
 
 A dataset holds each list's rows as `X/X.parquet`. Those of release 1.0 hold only YAML, which is read in its
 place: that is slower, and knows only what the manifests say.
@@ -22,6 +22,7 @@ from tailrace.pods.manifests.keys import CREATED, DELETED, GPU_COUNT
 from tailrace.pods.manifests.templating import whole
 from tailrace.pods.options import GPU_MILLI, GPU_MODEL, PodsOptions
 from tailrace.pods.readers.layouts import Kind
+from tailrace.pods.simulating.figures import SCHEMA as SIMULATION_SCHEMA
 from tailrace.sdk import atomic_write
 from tailrace.sdk.arrays import offsets_of
 from tailrace.sdk.contract import Json
@@ -51,6 +52,15 @@ def pods_table(dataset: Location) -> pa.Table:
 
 def nodes_table(dataset: Location) -> pa.Table:
     return _read_table(dataset, "nodes")
+
+
+def simulation_table(dataset: Location) -> pa.Table:
+    tables = [SIMULATION_SCHEMA.empty_table()]
+    for record in json.loads((dataset / "manifest.json").read_bytes())["details"]["pod_lists"]:
+        if "simulation" in record:
+            with open_parquet(dataset / record["name"] / "simulation" / "simulation.parquet") as file:
+                tables.append(file.read())
+    return pa.concat_tables(tables)
 
 
 def write_table(dataset: Location, stem: str, kind: Kind, objects: BatchFile, options: PodsOptions) -> None:

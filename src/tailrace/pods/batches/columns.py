@@ -3,11 +3,14 @@
 A batch has a column for each field that its list has, and always `line`, `name`, `cpu` and `gpus`. Jobs and
 pods also have `gpu_milli`. Numbers are NumPy floats in the units of `readers/units.py`, with NaN for no
 value. Text is an Arrow array. Labels and annotations are columns whose names start with LABEL or ANNOTATION.
+
+A job's `gpus` are whole cards, and its MIG `slices` are counts as in `gpu_types.py`. A node's `gpus` include
+its slices' shares, and it has such counts as `gpu_types` if one model does not describe it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,6 +23,8 @@ Batch: TypeAlias = dict[str, Any]
 LABEL, ANNOTATION = "label:", "annotation:"
 #: Every worker of a job has this label, with the job's name.
 JOB_LABEL = "scheduling.x-k8s.io/pod-group"
+#: Jobs and nodes from Slurm have this label, if their list names their cluster.
+CLUSTER_LABEL = "cluster"
 
 
 def length(batch: Batch) -> int:
@@ -44,6 +49,17 @@ def texts(batch: Batch, name: str) -> pa.Array:
     return batch[name] if name in batch else pa.nulls(length(batch), pa.string())
 
 
+def concatenate(batches: Sequence[Batch]) -> Batch:
+    """Where a batch lacks a column, its rows have no value there."""
+    is_text = {name: isinstance(column, pa.Array) for batch in batches for name, column in batch.items()}
+    return {
+        name: pa.concat_arrays([texts(batch, name) for batch in batches])
+        if is_text[name]
+        else np.concatenate([numbers(batch, name) for batch in batches])
+        for name in is_text
+    }
+
+
 def is_given(column: pa.Array) -> NDArray[np.bool_]:
     return column.is_valid().to_numpy(zero_copy_only=False)
 
@@ -56,6 +72,10 @@ def each_distinct(texts: pa.Array, convert: Callable[[str], Any], kind: pa.DataT
     """Apply a Python function to a column, once for each distinct text. Nulls stay."""
     encoded = texts.dictionary_encode()
     return pa.array(map(convert, encoded.dictionary.to_pylist()), kind).take(encoded.indices)
+
+
+def distinct_texts(column: pa.Array) -> list[str]:
+    return column.unique().drop_null().to_pylist()
 
 
 def mismatches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:

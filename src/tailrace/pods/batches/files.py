@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tailrace.pods.batches.columns import Batch, length, select
+from tailrace.pods.batches.columns import Batch, concatenate, length, select
 from tailrace.sdk import atomic_write
 from tailrace.sdk.storage.locations import Location, read_range
 from tailrace.sdk.work_files import BlockWriter, check_block, read_block, read_index
@@ -56,12 +56,7 @@ class BatchFile:
 
     def whole(self, *names: str) -> Batch:
         """The same as `read`, as one batch."""
-        batches = list(self.read(*names))
-        columns = {name: [batch[name] for batch in batches] for name in batches[0]}
-        return {
-            name: pa.concat_arrays(parts) if isinstance(parts[0], pa.Array) else np.concatenate(parts)
-            for name, parts in columns.items()
-        }
+        return concatenate(list(self.read(*names)))
 
     def rows(self, first: int, end: int, most: int) -> Iterator[Batch]:
         """The rows from `first` up to `end`, in batches of one to `most` rows."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tailrace.pods.batches.columns import JOB_LABEL, LABEL, Batch
-from tailrace.pods.manifests.keys import VOLCANO_GROUP
+from tailrace.pods.manifests.keys import KUEUE_QUEUE, VOLCANO_GROUP
 from tailrace.pods.manifests.templating import quoted, strings, whole
 from tailrace.pods.options import PodsOptions
 
@@ -43,6 +43,6 @@ def join_gang(pods: Batch, metadata: dict[str, Any], spec: dict[str, Any], optio
         lone = {"scheduling.volcano.sh/queue-name": options.queue}
         metadata["annotations"] |= lone if job is None else {VOLCANO_GROUP: job}
     elif options.gang == "kueue":
-        metadata["labels"] |= {f"{_KUEUE}/queue-name": options.queue, f"{_KUEUE}/pod-group-name": job}
+        metadata["labels"] |= {KUEUE_QUEUE: options.queue, f"{_KUEUE}/pod-group-name": job}
         if job is not None:
             metadata["annotations"][f"{_KUEUE}/pod-group-total-count"] = quoted(pods["workers"])

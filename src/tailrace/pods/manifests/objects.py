@@ -8,8 +8,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tailrace.pods.batches.columns import ANNOTATION, LABEL, Batch, is_given, length, numbers, select, texts
-from tailrace.pods.manifests import gangs
+from tailrace.pods.batches.columns import (
+    ANNOTATION,
+    CLUSTER_LABEL,
+    JOB_LABEL,
+    LABEL,
+    Batch,
+    distinct_texts,
+    each_distinct,
+    is_given,
+    length,
+    mismatches,
+    numbers,
+    select,
+    texts,
+)
+from tailrace.pods.gpu_types import parse_counts
+from tailrace.pods.manifests import gangs, rules
 from tailrace.pods.manifests.keys import CREATED, DELETED, GPU_COUNT, KWOK_NODE, KWOK_STAGE, RUNNING_TIME
 from tailrace.pods.manifests.templating import (
     SEPARATOR,
@@ -25,6 +40,7 @@ from tailrace.pods.manifests.templating import (
 )
 from tailrace.pods.manifests.yaml_text import dump
 from tailrace.pods.options import GPU_MILLI, GPU_MODEL, PodsOptions
+from tailrace.pods.workload.workers import slices_as_shares
 
 Template = dict[str, Any]
 
@@ -39,9 +55,38 @@ def _text(batch: Batch, name: str) -> pa.Array | None:
     return strings(batch[name]) if name in batch else None
 
 
-def _keyed(batch: Batch, prefix: str) -> Template:
-    """The labels or the annotations."""
-    return {name.removeprefix(prefix): _text(batch, name) for name in batch if name.startswith(prefix)}
+def _annotations(batch: Batch) -> Template:
+    return {
+        name.removeprefix(ANNOTATION): _text(batch, name) for name in batch if name.startswith(ANNOTATION)
+    }
+
+
+def _labels(batch: Batch) -> tuple[Template, Template]:
+    """The labels, and annotations that keep the text of those that had to be changed to be valid."""
+    labels, originals = {}, {}
+    for name in (name for name in batch if name.startswith(LABEL)):
+        key, values = name.removeprefix(LABEL), batch[name]
+        if key != JOB_LABEL and mismatches(values.unique(), rules.LABEL_VALUE.pattern).any():
+            values = each_distinct(values, rules.as_label, pa.string())
+            is_changed = pc.not_equal(values, batch[name])
+            originals[f"tailrace/label-{key}"] = strings(pc.if_else(is_changed, batch[name], None))
+        labels[key] = strings(values)
+    return labels, originals
+
+
+def _typed_gpus(batch: Batch) -> Template:
+    """The resources for MIG slices, and for types of GPU that share a node with another."""
+    column = texts(batch, "gpu_resources")
+
+    def counts(resource: str) -> Between:
+        return Between(
+            "'", each_distinct(column, lambda text: parse_counts(text).get(resource), pa.int64()), "'"
+        )
+
+    return {
+        name: counts(name)
+        for name in {name for text in distinct_texts(column) for name in parse_counts(text)}
+    }
 
 
 def _resources(batch: Batch, suffix: str = "") -> Template:
@@ -101,11 +146,12 @@ def _pod_template(pods: Batch, options: PodsOptions) -> Template:
     requests = _resources(pods)
     resources = {"requests": requests, "limits": requests | _resources(pods, "_limit")}
     container = {"name": "main", "image": options.image, "imagePullPolicy": "Always", "resources": resources}
+    labels, originals = _labels(pods)
     metadata = {
         "name": valid_names(pods["name"]),
         "namespace": options.namespace,
-        "labels": options.labels | _keyed(pods, LABEL),
-        "annotations": _pod_annotations(pods, options),
+        "labels": options.labels | labels,
+        "annotations": _pod_annotations(slices_as_shares(pods), options) | originals,
     }
     spec: Template = {
         "containers": [container],
@@ -113,10 +159,12 @@ def _pod_template(pods: Batch, options: PodsOptions) -> Template:
         "restartPolicy": "OnFailure",
         "schedulerName": options.scheduler_name,
         "nodeSelector": {"node-ip": _text(pods, "node_ip")},
-        "affinity": {"podAntiAffinity": _one_per_node(pods)},
+        "affinity": {"podAntiAffinity": _one_per_node(pods, labels)},
     }
+    if "cluster_selector" in pods and options.target != "kubernetes":
+        spec["nodeSelector"][CLUSTER_LABEL] = labels[CLUSTER_LABEL]
     if options.target != "simulator":
-        gpus = _gpu_resource(numbers(pods, "gpus"), numbers(pods, "gpu_milli"), options)
+        gpus = _gpu_resource(numbers(pods, "gpus"), numbers(pods, "gpu_milli"), options) | _typed_gpus(pods)
         resources["requests"] |= gpus
         resources["limits"] |= gpus
         spec["affinity"]["nodeAffinity"] = _on_their_models(pods, options)
@@ -132,10 +180,10 @@ def _pod_template(pods: Batch, options: PodsOptions) -> Template:
 
 def _pod_annotations(pods: Batch, options: PodsOptions) -> Template:
     has_gpu = numbers(pods, "gpus") > 0
-    annotations = _keyed(pods, ANNOTATION) | {
+    annotations = _annotations(pods) | {
         GPU_COUNT: Where(has_gpu, quoted(numbers(pods, "gpus"))),
         GPU_MILLI: Where(has_gpu, quoted(numbers(pods, "gpu_milli"))),
-        GPU_MODEL: _text(pods, "gpu_models"),
+        GPU_MODEL: _text(pods, "model_labels"),
         "alibabacloud.com/gpu-index": Where(has_gpu, _text(pods, "gpu_index")),
         "tailrace/max-per-node": quoted(pods["max_per_node"]) if "max_per_node" in pods else None,
     }
@@ -153,16 +201,19 @@ def _gpu_resource(count: Any, milli: Any, options: PodsOptions) -> Template:
 
 
 def _on_their_models(pods: Batch, options: PodsOptions) -> Where:
-    models = sequences(texts(pods, "gpu_models"), "|")
+    models = sequences(texts(pods, "model_labels"), "|")
     term = {"matchExpressions": [{"key": options.model_label, "operator": "In", "values": models}]}
     return Where(is_given(texts(pods, "gpu_models")), {_REQUIRED: {"nodeSelectorTerms": [term]}})
 
 
-def _one_per_node(pods: Batch) -> Where:
-    term = {"labelSelector": {"matchLabels": {"app": _text(pods, f"{LABEL}app")}}, "topologyKey": _HOSTNAME}
-    return Where(
-        (numbers(pods, "max_per_node") == 1) & is_given(texts(pods, f"{LABEL}app")), {_REQUIRED: [term]}
-    )
+def _one_per_node(pods: Batch, labels: Template) -> Template:
+    def apart(mask: Any, key: str) -> Where:
+        return Where(
+            mask, {"labelSelector": {"matchLabels": {key: labels.get(key)}}, "topologyKey": _HOSTNAME}
+        )
+
+    is_limited = (numbers(pods, "max_per_node") == 1) & is_given(texts(pods, f"{LABEL}app"))
+    return {_REQUIRED: [apart(is_limited, "app"), apart(numbers(pods, "needs_own_node", 0) > 0, JOB_LABEL)]}
 
 
 def _let_finish(pods: Batch, metadata: Template) -> None:
@@ -177,22 +228,23 @@ def _let_finish(pods: Batch, metadata: Template) -> None:
 
 
 def _node_template(nodes: Batch, options: PodsOptions) -> Template:
-    name, gpus = _text(nodes, "name"), numbers(nodes, "gpus")
-    labels = _keyed(nodes, LABEL) | {
+    name, gpus = _text(nodes, "name"), np.ceil(nodes["gpus"])
+    labels, originals = _labels(nodes)
+    labels |= {
         "beta.kubernetes.io/os": "linux",
         "kubernetes.io/os": "linux",
         _HOSTNAME: name,
-        GPU_MODEL if options.target == "simulator" else options.model_label: _text(nodes, "gpu_model"),
+        GPU_MODEL if options.target == "simulator" else options.model_label: _text(nodes, "model_labels"),
         "node-ip": _text(nodes, "node_ip"),
     }
-    annotations = _keyed(nodes, ANNOTATION)
+    annotations = _annotations(nodes) | originals
     offered = _resources(nodes) | {"pods": "1001"}
     spec = {}
     if options.target == "simulator":
         offered[GPU_COUNT] = Where(gpus > 0, quoted(gpus))
         offered[GPU_MILLI] = Where(gpus > 0, quoted(gpus * 1000))
     else:
-        offered |= _gpu_resource(gpus, 1000, options)
+        offered |= _gpu_resource(nodes.get("whole_gpus", gpus), 1000, options) | _typed_gpus(nodes)
     if options.target == "kwok":
         labels["type"] = "kwok"
         annotations[KWOK_NODE] = "fake"

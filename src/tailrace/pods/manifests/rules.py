@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from dataclasses import dataclass
 
@@ -45,6 +46,14 @@ QUEUE = Rule("queue name", _DOTTED, 63, NAME.characters)
 JOB_NAME = Rule("job name", _DOTTED, 63, NAME.characters)
 IMAGE = Rule("image", "[!-~]+", 512, "ASCII characters, with no spaces")
 _KEY_NAME = Rule("key", _WORD, 63, f"{LABEL_VALUE.characters}, perhaps after a domain and '/'")
+
+
+def as_label(text: str) -> str:
+    """A valid label value. Where letters are lost, a digest keeps different texts apart."""
+    kept = re.sub("[^-A-Za-z0-9_.]+", "-", text).strip("-_.")
+    if kept and text.isascii() and len(kept) <= LABEL_VALUE.longest:
+        return kept
+    return f"{kept[:50].rstrip('-_.')}-{hashlib.sha256(text.encode()).hexdigest()[:10]}".lstrip("-")
 
 
 def check_key(key: str) -> str:

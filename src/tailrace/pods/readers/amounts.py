@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tailrace.pods.batches.columns import Batch, each_distinct, mismatches
+from tailrace.pods.gpu_types import cards, parse_counts
 from tailrace.pods.manifests import rules
 from tailrace.pods.options import PodsOptions
 from tailrace.pods.readers.fields import MAX_WORKERS, Fields, Numbers
@@ -24,6 +25,10 @@ MAX_MODELS_BYTES = 8192
 def node_columns(fields: Fields, options: PodsOptions) -> Batch:
     columns: Batch = {name: fields.amount(name, name) for name in ("cpu", "memory", "disk") if name in fields}
     columns["gpus"] = fields.count("gpus", 0, MAX_GPUS) if "gpus" in fields else np.zeros(len(fields.rows))
+    if "gpu_types" in fields:
+        counts = columns["gpu_types"] = fields.word("gpu_types")
+        in_cards = each_distinct(counts, lambda text: cards(parse_counts(text)), pa.float64())
+        columns["gpus"] = np.fmax(columns["gpus"], in_cards.to_numpy(zero_copy_only=False))
     if "gpu_model" in fields:
         model = fields.label(fields.layout.columns["gpu_model"])
         columns["gpu_model"] = pc.if_else(columns["gpus"] > 0, model, None)
@@ -108,7 +113,7 @@ def _gpu_models(fields: Fields, has_gpu: Any, options: PodsOptions) -> pa.Array:
 
 
 def _times(fields: Fields, options: PodsOptions) -> Batch:
-    names = (name for name in ("created", "scheduled", "deleted", "duration") if name in fields)
+    names = (name for name in ("created", "scheduled", "deleted", "duration", "time_limit") if name in fields)
     times: dict[str, Numbers] = {name: fields.seconds(name, options.epoch_seconds) for name in names}
     if "created" in times and "deleted" in times and not fields.layout.is_log:
         cause = f"is before the time in {shown(fields.layout.columns['created'])}"

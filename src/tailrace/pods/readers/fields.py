@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tailrace.pods.batches.columns import each_distinct, holds, mismatches
+from tailrace.pods.batches.columns import holds, mismatches
 from tailrace.pods.manifests import rules
 from tailrace.pods.readers.layouts import Layout
 from tailrace.pods.readers.units import DATES, QUANTITY, UNITS, parse_quantity
@@ -37,11 +37,7 @@ def breaks(texts: pa.Array, rule: rules.Rule) -> NDArray[np.bool_]:
     return too_long | mismatches(texts, rule.pattern)
 
 
-def _as_label(text: str) -> str | None:
-    return re.sub("[^-A-Za-z0-9_.]+", "-", text)[: rules.LABEL_VALUE.longest].strip("-_.") or None
-
-
-def _null_if_empty(texts: pa.Array) -> pa.Array:
+def null_if_empty(texts: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(texts, ""), None, texts)
 
 
@@ -153,10 +149,10 @@ class Fields:
         return self._word(self.layout.columns[field])
 
     def label(self, column: str) -> pa.Array:
+        """A log's text is kept as it is, and made valid when the manifests are written."""
         values = self._word(column)
-        if self.layout.is_log:
-            return each_distinct(values, _as_label, pa.string())
-        self.rows.refuse(breaks(values, rules.LABEL_VALUE), column, rules.LABEL_VALUE.cause)
+        if not self.layout.is_log:
+            self.rows.refuse(breaks(values, rules.LABEL_VALUE), column, rules.LABEL_VALUE.cause)
         return values
 
     def annotation(self, column: str) -> pa.Array:
@@ -167,10 +163,10 @@ class Fields:
         longest = _ANNOTATION_BYTES // len(self.layout.annotations)
         cause = f"is longer than {longest:,} bytes, its share of what Kubernetes allows for annotations"
         self.rows.refuse(pc.greater(pc.binary_length(values), longest), column, cause)
-        return _null_if_empty(values)
+        return null_if_empty(values)
 
     def _word(self, column: str) -> pa.Array:
         values = pc.utf8_trim_whitespace(self.rows.text(column, optional=True))
         if column in self.layout.numeric:
             values = pc.replace_substring_regex(values, r"^(\d+)[.,]0+$", r"\1")
-        return _null_if_empty(values)
+        return null_if_empty(values)

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from tailrace.pods.manifests.simulator import CONFIG_SUFFIXES
 from tailrace.pods.options import PodsOptions
+from tailrace.pods.readers.file_names import is_stored_list
 from tailrace.pods.readers.layouts import Layout
 from tailrace.pods.readers.opening import ListFile, described_cluster, open_list
+from tailrace.pods.readers.stored import StoredList, open_stored
 from tailrace.sdk import InputError, Job, UsageError
 from tailrace.sdk.contract import InputFile
 from tailrace.sdk.errors import shown
@@ -23,21 +25,32 @@ class Inputs:
     """A job's lists, by position: its inputs, then any other nodes that an option gives."""
 
     def __init__(self, job: Job[PodsOptions]) -> None:
-        self._options, self._files = job.options, list(job.inputs)
+        self._options, self._files = job.options, [f for f in job.inputs if not is_stored_list(f.name)]
         self._chosen_nodes = len(self._files) if job.options.cluster else None
-        if nodes := _side_input(job, "nodes"):
+        if nodes := side_input(job, "nodes"):
             places = [_identity(file.path) for file in self._files]
             self._chosen_nodes = [*places, _identity(nodes.path)].index(_identity(nodes.path))
             if self._chosen_nodes == len(places):
                 self._files.append(nodes)
         self.sizes = [file.size for file in self._files] + [1] * bool(job.options.cluster)
+        self._stored = self._add_stored([file for file in job.inputs if is_stored_list(file.name)])
         self._mapped: Sequence[Layout] = []
-        if column_map := _side_input(job, "column_map"):
+        if column_map := side_input(job, "column_map"):
             from tailrace.pods.readers.column_map import read_column_map
 
             self._mapped = read_column_map(column_map.path)
 
+    def _add_stored(self, files: Sequence[InputFile]) -> dict[int, StoredList]:
+        sizes, stored = {str(file.path): file.size for file in files}, {}
+        for joined in open_stored([file.path for file in files]):
+            if joined.layout.kind == "pods" or self._chosen_nodes is None:
+                stored[len(self.sizes)] = joined
+                self.sizes.append(sum(sizes[str(part.path)] for part in joined.parts))
+        return stored
+
     def open(self, position: int) -> ListFile:
+        if position in self._stored:
+            return self._stored[position]
         if position == len(self._files):
             return described_cluster(self._options.cluster)
         return open_list(self._files[position].path, self._mapped, self._options.encoding)
@@ -59,6 +72,10 @@ class Inputs:
             if (chosen := lists[self._chosen_nodes]).layout.kind != "nodes":
                 raise InputError(chosen.path, "the nodes option needs a node list, and this is a pod list.")
             return self._chosen_nodes, []
+        if isinstance(pods, StoredList):
+            for position, stored in self._stored.items():
+                if pods.node_list_path in (str(part.path) for part in stored.parts):
+                    return position, []
         candidates = [i for i, file in enumerate(lists) if file.layout.kind == "nodes"]
         related = [i for i in candidates if lists[i].layout.family == pods.layout.family]
         if len(candidates) == 1 or len(related) == 1:
@@ -68,11 +85,14 @@ class Inputs:
         if not related:
             return None, [f"no node list is of the {pods.layout.family} trace. The nodes option chooses one."]
         # The v2023 trace has two, and its published experiments use the one with only the GPU nodes.
-        best = min(related, key=lambda i: ("gpu_node" not in lists[i].stem, lists[i].stem))
+        best, *others = sorted(related, key=lambda i: "gpu_node" not in lists[i].stem)
+        if "gpu_node" not in lists[best].stem:
+            names = " or ".join(shown(lists[i].stem) for i in (best, *others[:3]))
+            raise InputError(pods.path, f"its nodes could be {names}. Choose one with the nodes option.")
         return best, [f"{lists[best].stem} was taken as the cluster. The nodes option chooses another."]
 
 
-def _side_input(job: Job[PodsOptions], name: str) -> InputFile | None:
+def side_input(job: Job[PodsOptions], name: str) -> InputFile | None:
     files = job.side_inputs.get(name)
     if files is not None and len(files) != 1:
         raise UsageError(f"the {name} option must name one file, not {len(files)}.")

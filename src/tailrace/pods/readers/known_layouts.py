@@ -152,6 +152,7 @@ _HELIOS = Layout(
     required=["job_id", "gpu_num", "cpu_num", "node_num", "vc"],
     units={"time": "dates", "memory": "GiB"},
     totals=["cpu", "gpus"],
+    workers_are_nodes=True,
     labels={"user": "user", "vc": "vc"},
     name_prefix="job-",
     tidy_names=True,
@@ -240,9 +241,12 @@ _ALIBABA_2020 = (
 )
 
 # `slurm/jobs.py` reads the fields that are named for their columns.
-_SACCT_AMOUNTS = ("AllocTRES", "ReqTRES", "AllocCPUS", "NCPUS", "ReqCPUS")
-_SACCT_OTHERS = "AllocNodes NNodes ReqNodes ReqMem AllocGRES ReqGRES Elapsed ElapsedRaw NodeList"
-_SACCT = (
+SACCT_AMOUNTS = ("AllocTRES", "ReqTRES", "AllocCPUS", "NCPUS", "ReqCPUS")
+_SACCT_OTHERS = (
+    "AllocNodes NNodes ReqNodes ReqMem AllocGRES ReqGRES NodeList "
+    "Elapsed ElapsedRaw Suspended Timelimit TimelimitRaw"
+)
+SACCT = tuple(
     Layout(
         SLURM,
         "pods",
@@ -253,30 +257,58 @@ _SACCT = (
             "created": "Submit",
             "scheduled": "Start",
             "deleted": "End",
-            **{column: column for column in (*_SACCT_AMOUNTS, *_SACCT_OTHERS.split())},
+            **{column: column for column in (*SACCT_AMOUNTS, *_SACCT_OTHERS.split())},
         },
         required=[name, amount],
         units={"time": "dates"},
         totals=["cpu", "memory", "gpus"],
-        labels={"user": "User", "account": "Account", "partition": "Partition"},
+        workers_are_nodes=True,
+        labels={"user": "User", "account": "Account", "partition": "Partition", "cluster": "Cluster"},
         name_prefix="job-",
         tidy_names=True,
         is_log=True,
     )
     for name in ("JobID", "JobIDRaw")
-    for amount in _SACCT_AMOUNTS
+    for amount in SACCT_AMOUNTS
 )
 
 #: The columns are those that `slurm/nodes.py` makes of each node.
 SLURM_NODES = Layout(
     SLURM,
     "nodes",
-    columns={"name": "node", "cpu": "CPUs", "memory": "memory", "gpus": "GPUs", "gpu_model": "GPU type"},
+    columns={"name": "node", "cpu": "CPUs", "memory": "memory", "gpus": "GPUs", "gpu_model": "GPU type"}
+    | {"gpu_types": "GPU counts"},
     required=[],
+    labels={"cluster": "cluster"},
     tidy_names=True,
     is_log=True,
 )
 DESCRIBED_NODES = replace(SLURM_NODES, family="described", is_log=False)
 
+#: The columns are those that `swf.py` makes of each job.
+SWF = Layout(
+    "SWF",
+    "pods",
+    columns={
+        "name": "job",
+        "cpu": "processors",
+        "memory": "memory",
+        "workers": "nodes",
+        "phase": "status",
+        "created": "submit time",
+        "scheduled": "start time",
+        "deleted": "end time",
+        "time_limit": "requested time",
+    },
+    required=[],
+    totals=["cpu", "memory"],
+    labels={name: name for name in ("user", "group", "queue", "partition")},
+    name_prefix="job-",
+    name_digits=1,
+    is_log=True,
+    skip={"status": ["partial"]},
+    needs={"scheduled": "never_started", "cpu": "no_request"},
+)
+
 #: The layouts that a header tells apart. Where several fit, the first is taken.
-KNOWN = (*_ALIBABA_SINCE_2023, *_ALIBABA_2020, _KALOS, _HELIOS, _SEREN, *_SACCT)
+KNOWN = (*_ALIBABA_SINCE_2023, *_ALIBABA_2020, _KALOS, _HELIOS, _SEREN, *SACCT)

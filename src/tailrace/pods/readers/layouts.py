@@ -31,6 +31,8 @@ class Layout:
     defaults: Mapping[str, str] = field(default_factory=dict)
     #: The fields that hold a job's total, to be divided over its workers. The others are for each worker.
     totals: Sequence[str] = ()
+    #: Whether each worker of a job ran on a node of its own.
+    workers_are_nodes: bool = False
     name_prefix: str = ""
     #: More columns whose text is added to the name, each after a `-`.
     name_suffixes: Sequence[str] = ()
@@ -47,7 +49,7 @@ class Layout:
     header: Sequence[str] = ()
     #: A regular expression for each cell of such a file, which tells it from others of the same width.
     typical_row: Sequence[str] = ()
-    #: Whether a scheduler wrote the list. Its user cannot mend it, so rows that describe no run are set aside
+    #: Whether a scheduler wrote the list. Its user cannot fix it, so rows that describe no run are set aside
     #: and not refused, and labels are made valid.
     is_log: bool = False
     #: For some fields, the reason under which a row that has no value there is set aside.

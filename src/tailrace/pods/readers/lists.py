@@ -11,15 +11,18 @@ import pyarrow as pa
 
 from tailrace.pods.batches.columns import ANNOTATION, LABEL, Batch, numbers, select
 from tailrace.pods.batches.files import BatchFile, Scratch
+from tailrace.pods.doubts import MISSPELT_COLUMNS
 from tailrace.pods.options import PodsOptions
 from tailrace.pods.readers import amounts
 from tailrace.pods.readers.fields import Fields
 from tailrace.pods.readers.known_layouts import SLURM
-from tailrace.pods.readers.names import check_names, check_unique, merge_repeats
+from tailrace.pods.readers.names import check_names, check_unique, merge_repeats, name_by_cluster
 from tailrace.pods.readers.opening import ListFile
 from tailrace.pods.readers.slurm import jobs as slurm_jobs
+from tailrace.pods.readers.stored import StoredList
 from tailrace.pods.readers.tally import Tally
 from tailrace.sdk import InputError
+from tailrace.sdk.doubts import Doubt
 from tailrace.sdk.tables.files import Problems, Rows
 from tailrace.sdk.tables.rows import Source
 
@@ -33,16 +36,18 @@ class CheckedList:
 
 def read_list(file: ListFile, options: PodsOptions, scratch: Scratch, problems: Problems) -> CheckedList:
     """Bad cells go to `problems`, and the result is of use only if there were none."""
-    tally, earlier_problems = Tally(warnings=file.misspelt_columns()), problems.total
-    rows = scratch.store(_checked_batches(file, options, tally, problems))
-    if file.layout.is_log:
+    tally = Tally(doubts=[Doubt(MISSPELT_COLUMNS, message) for message in file.misspelt_columns()])
+    if isinstance(file, StoredList):
+        batches = file.batches(options, tally)
+    else:
+        batches = _checked_batches(file, options, tally, problems)
+    rows = scratch.store(batches)
+    if file.layout.family == SLURM:
+        rows = name_by_cluster(file, rows, scratch, problems)
+    if file.layout.is_log or isinstance(file, StoredList):
         rows = merge_repeats(file, rows, scratch, tally, problems)
     else:
         check_unique(file, rows, scratch, problems)
-    if advice := file.needless_map():
-        tally.warnings.append(advice)
-        if problems.total > earlier_problems:
-            problems.add(InputError(file.path, advice, "header"))
     if not tally.rows:
         tally.warnings.append("the list has no rows.")
     elif not len(rows):

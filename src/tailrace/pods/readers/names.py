@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tailrace.pods.batches.columns import Batch, length, select
+from tailrace.pods.batches.columns import (
+    CLUSTER_LABEL,
+    LABEL,
+    Batch,
+    distinct_texts,
+    each_distinct,
+    length,
+    select,
+    texts,
+)
 from tailrace.pods.batches.files import BatchFile, Scratch
 from tailrace.pods.batches.sorting import possible_repeats
 from tailrace.pods.manifests import rules
@@ -51,6 +62,35 @@ def check_unique(file: ListFile, rows: BatchFile, scratch: Scratch, problems: Pr
                 problems.total += 1
 
 
+def clusters_of(rows: BatchFile) -> set[str]:
+    column = LABEL + CLUSTER_LABEL
+    return {name for batch in rows.read(column) for name in distinct_texts(texts(batch, column))}
+
+
+def _renamed(batch: Batch, *parts: Any) -> Batch:
+    """`id` keeps the name that the list gave, by which a roll-up knows the job again."""
+    names = pc.binary_join_element_wise(*parts, "", null_handling="skip")
+    return {"id": batch["name"]} | batch | {"name": names}
+
+
+def name_by_cluster(file: ListFile, rows: BatchFile, scratch: Scratch, problems: Problems) -> BatchFile:
+    """Ids and node names are unique only within a cluster. With several, each name starts with its own."""
+    if len(clusters_of(rows)) < 2:
+        return rows
+
+    def prefix(cluster: str) -> str:
+        return re.sub("[^a-z0-9]+", "-", rules.as_label(cluster).lower()) + "-"
+
+    def renamed(batch: Batch) -> Batch:
+        batch = _renamed(
+            batch, each_distinct(batch[LABEL + CLUSTER_LABEL], prefix, pa.string()), batch["name"]
+        )
+        check_names(file, batch, problems)
+        return batch
+
+    return scratch.store(map(renamed, rows.read()))
+
+
 def merge_repeats(
     file: ListFile, rows: BatchFile, scratch: Scratch, tally: Tally, problems: Problems
 ) -> BatchFile:
@@ -59,7 +99,7 @@ def merge_repeats(
     Of such rows the last is kept, unless only an earlier one knows the job's end. An id with another start is
     another run, as after a requeue, and gets `-run-2` and so on after its name.
     """
-    outdated, later_runs = _find_repeats(rows, scratch)
+    outdated, later_runs = _find_repeats(rows, scratch, file.layout.is_log)
     if not outdated and not later_runs:
         return rows
     dropped, renamed = np.sort(np.array(outdated, np.int64)), np.array(sorted(later_runs), np.int64)
@@ -72,8 +112,8 @@ def merge_repeats(
             for position in renamed[slice(*renamed.searchsorted(bounds))].tolist():
                 suffixes[position - first] = f"-run-{later_runs[position]}"
             is_dropped[dropped[slice(*dropped.searchsorted(bounds))] - first] = True
-            names = pc.binary_join_element_wise(batch["name"], pa.array(suffixes, pa.string()), "")
-            yield select(batch | {"name": names}, tally.leave_out(is_dropped, "listed_again"))
+            batch = _renamed(batch, batch["name"], pa.array(suffixes, pa.string()))
+            yield select(batch, tally.leave_out(is_dropped, "listed_again"))
             first = bounds[1]
 
     result = scratch.store(merged())
@@ -84,21 +124,21 @@ def merge_repeats(
     return result
 
 
-def _find_repeats(rows: BatchFile, scratch: Scratch) -> tuple[list[int], dict[int, int]]:
+def _find_repeats(rows: BatchFile, scratch: Scratch, is_log: bool) -> tuple[list[int], dict[int, int]]:
     """The positions of the rows to leave out, and the number of each run after a job's first."""
     outdated: list[int] = []
     later_runs: dict[int, int] = {}
-    start_column = "scheduled" if "scheduled" in rows.columns else "created"
+    start_column = "scheduled" if is_log and "scheduled" in rows.columns else "created"
     for group in possible_repeats(rows, [start_column, "deleted"], scratch.most_keys):
-        best_rows: dict[tuple[str, str], tuple[bool, int]] = {}
+        best_rows: dict[tuple[str, float], tuple[bool, int]] = {}
         for position, name, start, end in group:
-            key, row = (name, str(start)), (not math.isnan(end), position)  # As text, NaN equals itself.
+            key, row = (name, -math.inf if math.isnan(start) else start), (not math.isnan(end), position)
             if key in best_rows:
                 (_, worse), row = sorted([best_rows[key], row])
                 outdated.append(worse)
             best_rows[key] = row
         runs: Counter[str] = Counter()
-        for (name, _), (_, position) in best_rows.items():
+        for (name, _), (_, position) in sorted(best_rows.items()):
             runs[name] += 1
             if runs[name] > 1:
                 later_runs[position] = runs[name]

@@ -35,6 +35,12 @@ def parse_shapes(descriptions: list[str]) -> list[NodeShape]:
     return shapes
 
 
+def split_cluster(text: str) -> tuple[bool, list[str]]:
+    """Whether an entry of `other_clusters` adds to the list's own nodes, and its shapes."""
+    is_addition = text.lstrip().startswith("+")
+    return is_addition, re.split("[+,]", text.lstrip().removeprefix("+"))
+
+
 def _parse_shape(text: str) -> NodeShape:
     match = re.fullmatch(r"\s*([1-9]\d{0,8})\s*[x×]((?:\s*\w+=\S+\s)+)\s*", text + " ", re.ASCII)
     if not match:

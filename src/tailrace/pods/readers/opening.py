@@ -8,16 +8,27 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from tailrace.pods.readers.known_layouts import DESCRIBED_NODES, KNOWN, PHILLY, SLURM, SLURM_NODES
+from tailrace.pods.readers.known_layouts import (
+    DESCRIBED_NODES,
+    KNOWN,
+    PHILLY,
+    SACCT,
+    SACCT_AMOUNTS,
+    SLURM,
+    SLURM_NODES,
+    SWF,
+)
 from tailrace.pods.readers.layouts import MAPPED, Layout
 from tailrace.pods.readers.node_shapes import parse_shapes
 from tailrace.pods.readers.records import Record, RecordTable
 from tailrace.pods.readers.slurm.nodes import SINFO_COMMAND, is_node_listing, open_nodes
-from tailrace.pods.readers.slurm.rows import rejoin_cells
+from tailrace.pods.readers.slurm.rows import open_unquoted, rejoin_cells
+from tailrace.pods.readers.swf import is_swf, open_swf
 from tailrace.sdk import InputError
 from tailrace.sdk.compressed import without_compression
 from tailrace.sdk.errors import shown
 from tailrace.sdk.storage.locations import Location
+from tailrace.sdk.tables.csv_layout import column_key
 from tailrace.sdk.tables.files import TableFile, is_parquet, open_table
 from tailrace.sdk.tables.rows import Source
 from tailrace.sdk.text import open_utf8
@@ -26,6 +37,7 @@ DESCRIBED_STEM = "cluster"
 
 _HEAD_BYTES = 8192
 _SACCT_COMMAND = "sacct --parsable2 --format=JobID,State,Submit,Start,End,AllocTRES"
+_SACCT_CELL = re.compile(r"\b(?:cpu=\d|\d+\.(?:batch|extern)\b)|\|(?:COMPLETED|FAILED|TIMEOUT|CANCELLED)\b")
 
 
 @dataclass(frozen=True)
@@ -42,7 +54,7 @@ class ListFile:
         return self.table.path
 
     def misspelt_columns(self) -> list[str]:
-        """A warning for each unused column whose name is close to that of a missing one."""
+        """A message for each unused column whose name is close to that of a missing one."""
         if self.layout.is_log:  # A program wrote its header.
             return []
         known = self.layout.column_names()
@@ -54,17 +66,23 @@ class ListFile:
             if position not in used and (close := difflib.get_close_matches(column.lower(), missing, 1, 0.75))
         ]
 
-    def needless_map(self) -> str | None:
-        """Advice for a list that a column map would misread, because its amounts are totals of whole jobs."""
-        if self.layout.family != MAPPED or self.layout.totals:
-            return None
+    def refuse_misread_totals(self) -> None:
+        """Refuse a column map that takes what a known layout has for a job's total as each pod's amount."""
         known = _fitting(self.table, KNOWN)
-        if not known or not known.totals:
-            return None
-        return (
-            f"this is a list of {known.family} jobs, whose amounts are totals over each job's nodes. "
-            "The column map takes them to be for each pod. Leave the map out, since this layout is known."
-        )
+        if not known:
+            return
+        totals = [known.columns[name] for name in known.totals if name in known.columns]
+        if known.family == SLURM:
+            totals += [*SACCT_AMOUNTS, "ReqMem", "AllocGRES"]
+        for name in ("cpu", "memory", "gpus"):
+            column = self.layout.columns.get(name, "")
+            if name not in self.layout.totals and column_key(column) in map(column_key, totals):
+                cause = (
+                    f"this is a list of {known.family} jobs, whose {shown(column)} is a job's total. "
+                    "The column map takes it to be for each pod. Leave the map out, since this layout is "
+                    f"known, or give the map `workers` and `totals: [{name}]`."
+                )
+                raise InputError(self.path, cause, "header")
 
 
 def open_list(path: Location, mapped: Sequence[Layout], encoding: str | None) -> ListFile:
@@ -72,19 +90,19 @@ def open_list(path: Location, mapped: Sequence[Layout], encoding: str | None) ->
     stem, layouts = PurePosixPath(without_compression(path.name)).stem, [*mapped, *KNOWN]
     head, line_word = ("", "row") if is_parquet(path) else (_head(path, encoding), "line")
     if opening := re.match(r'\s*(?:(\[)\s*[{\]]|\{\s*")', head):
-        if re.search(r'"slurm"\s*:', head, re.IGNORECASE):
-            raise InputError(
-                path, f"Slurm's JSON is not read. Save the output of {_SACCT_COMMAND} or of {SINFO_COMMAND}"
-            )
-        from tailrace.pods.readers.philly import open_philly
-
-        return ListFile(stem, open_philly(path, bool(opening[1]), encoding), PHILLY, "job")
+        return _open_json(path, stem, head, bool(opening[1]), encoding)
+    if is_swf(head):
+        return ListFile(stem, open_swf(path, encoding), SWF)
     expected = {name for layout in layouts for name in layout.required}
-    table = open_table(path, expected, encoding=encoding)
+    unquoted = open_unquoted(path, head, encoding)
+    table = unquoted or open_table(path, expected, encoding=encoding)
     if layout := _fitting(table, layouts):
-        if layout.family == SLURM:
+        if layout.family == SLURM and not unquoted:
             table = open_table(path, expected, encoding=encoding, rejoin=rejoin_cells)
-        return ListFile(stem, table, layout, line_word)
+        file = ListFile(stem, table, layout, line_word)
+        if layout.family == MAPPED:
+            file.refuse_misread_totals()
+        return file
     if is_node_listing(head):
         return ListFile(stem, open_nodes(path, encoding), SLURM_NODES)
     for layout in layouts:
@@ -93,11 +111,24 @@ def open_list(path: Location, mapped: Sequence[Layout], encoding: str | None) ->
     raise InputError(path, _why_unknown(table, layouts, head), "header")
 
 
+def _open_json(path: Location, stem: str, head: str, is_list: bool, encoding: str | None) -> ListFile:
+    if not is_list and re.search(r'"jobs"\s*:\s*\[', head):
+        from tailrace.pods.readers.slurm.json_jobs import open_json_jobs
+
+        return ListFile(stem, open_json_jobs(path, encoding), SACCT[0], "job")
+    if re.search(r'"(?:slurm|nodes|sinfo)"\s*:', head, re.IGNORECASE):
+        cause = f"of Slurm's JSON, only that of sacct is read. For nodes, save the output of: {SINFO_COMMAND}"
+        raise InputError(path, cause)
+    from tailrace.pods.readers.philly import open_philly
+
+    return ListFile(stem, open_philly(path, is_list, encoding), PHILLY, "job")
+
+
 def described_cluster(descriptions: list[str]) -> ListFile:
     """The node list that the `cluster` option stands for."""
     shapes = parse_shapes(descriptions)
     digits = max(4, len(str(sum(shape.count for shape in shapes) - 1)))
-    columns = list(DESCRIBED_NODES.columns.values())
+    columns = list(DESCRIBED_NODES.columns.values())[:-1]  # A shape has one type of GPU.
     if shapes[0].memory_mib is None:
         columns[columns.index("memory")] = "unused"
 
@@ -144,6 +175,12 @@ def _why_unknown(table: TableFile, layouts: Sequence[Layout], head: str) -> str:
         return f"sacct cuts long values off in this layout. Save the output of: {_SACCT_COMMAND}"
     if "JobID" in table.columns:
         return f"this looks like sacct's output, with no AllocTRES or NCPUS. Save that of: {_SACCT_COMMAND}"
+    if sum(map(table.has, SACCT[0].column_names())) >= 3:
+        return f"this looks like sacct's output, with no column JobID. Save that of: {_SACCT_COMMAND}"
+    if _SACCT_CELL.search("|".join(table.columns)):
+        return (
+            f"this looks like sacct's output with no header line (--noheader). Save that of: {_SACCT_COMMAND}"
+        )
     if share_found(closest) >= 0.5:
         cause = f"this looks like a list of {closest.title}, but it has no column {missing}"
     else:

@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-import ijson
 import msgspec
 
-from tailrace.pods.readers.records import Record, RecordTable
-from tailrace.sdk import InputError
+from tailrace.pods.readers.records import Record, RecordTable, json_items
 from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.tables.rows import Source
-from tailrace.sdk.text import open_utf8
 
 _COLUMNS = "jobid status user vc submitted_time start_time end_time servers gpus gpus_by_server"
 _NO_TIME = (None, "", "None")
@@ -41,17 +38,8 @@ def open_philly(path: Location, is_list: bool, encoding: str | None) -> RecordTa
     """The jobs are the items of one list, or else follow one another, as in JSON Lines."""
 
     def records() -> Iterator[Record]:
-        number = 0
-        with open_utf8(path, encoding=encoding) as stream:
-            try:
-                for number, job in enumerate(ijson.items(stream, "item" * is_list, multiple_values=True), 1):
-                    yield number, _cells(msgspec.convert(job, _Job))
-            except (ijson.JSONError, UnicodeError) as error:
-                cause = f"not valid JSON, or cut short ({str(error).splitlines()[0].rstrip('.')})."
-                raise InputError(path, cause, f"job {number + 1}") from None
-            except msgspec.ValidationError as error:
-                cause = f"not a job as in Philly's cluster_job_log, the only JSON that is read ({error})."
-                raise InputError(path, cause, f"job {number}") from None
+        jobs = json_items(path, "item" * is_list, _Job, "Philly's cluster_job_log", encoding)
+        return enumerate(map(_cells, jobs), 1)
 
     return RecordTable(Source(path, "job"), _COLUMNS.split(), records)
 

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
+from tailrace.sdk import InputError
+from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.tables.files import Problems, TableFile
 from tailrace.sdk.tables.rows import Source
+from tailrace.sdk.text import not_utf8, open_utf8
 
 #: The line on which a record starts, and its cells.
 Record = tuple[int, Sequence[str]]
+
+T = TypeVar("T")
 
 _BATCH_ROWS = 16384
 
@@ -31,3 +37,32 @@ class RecordTable(TableFile):
         while batch := list(islice(records, _BATCH_ROWS)):
             arrays = [pa.array([cells[p] for _, cells in batch], pa.string()) for p in positions]
             yield arrays, partial(np.array, [line for line, _ in batch])
+
+
+def numbered_lines(path: Location, encoding: str | None) -> Iterator[tuple[int, str]]:
+    """Each line ends in `\\n`, but for the last one of a file that does not."""
+    with open_utf8(path, encoding=encoding) as stream:
+        # Latin-1 passes every byte, so that a bad one is reported with its line.
+        for number, line in enumerate(io.TextIOWrapper(stream, "latin-1"), 1):
+            try:
+                yield number, line if line.isascii() else line.encode("latin-1").decode()
+            except UnicodeDecodeError:
+                raise not_utf8(path, number) from None
+
+
+def json_items(path: Location, prefix: str, kind: type[T], title: str, encoding: str | None) -> Iterator[T]:
+    """The jobs under an ijson `prefix`. `title` finishes "not a job as in ..."."""
+    import ijson
+    import msgspec
+
+    number = 0
+    with open_utf8(path, encoding=encoding) as stream:
+        try:
+            for item in ijson.items(stream, prefix, multiple_values=True):
+                yield msgspec.convert(item, kind)
+                number += 1
+        except (ijson.JSONError, UnicodeError) as error:
+            cause = f"not valid JSON, or cut short ({str(error).splitlines()[0].rstrip('.')})."
+            raise InputError(path, cause, f"job {number + 1}") from None
+        except msgspec.ValidationError as error:
+            raise InputError(path, f"not a job as in {title} ({error}).", f"job {number + 1}") from None

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tailrace.sdk.doubts import Doubt
+
 
 @dataclass
 class Tally:
@@ -17,6 +19,10 @@ class Tally:
     #: Warnings, each with the count that takes the place of its `{}`.
     counted: Counter[str] = field(default_factory=Counter)
     warnings: list[str] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+    #: Of a Slurm export: whether any job has a count of GPUs, and how many use gres/shard or gres/mps.
+    records_gpus: bool = False
+    gpu_sharers: int = 0
 
     def leave_out(self, mask: Any, reason: str) -> NDArray[np.bool_]:
         """Count the rows of the mask as set aside, and return the mask of the others."""

@@ -42,7 +42,7 @@ class Client:
             kubernetes.config.load_kube_config(
                 str(kubeconfig.absolute()), context, settings, persist_config=False
             )
-        except Exception as error:  # The library lets every kind of fault in the file through as it is.
+        except Exception as error:  # The library lets every kind of error in the file through as it is.
             raise InputError(kubeconfig, f"not a usable kubeconfig ({str(error).rstrip('.')}).") from None
         if not settings.host:
             raise InputError(kubeconfig, "its cluster names no server.")
@@ -77,9 +77,13 @@ class Client:
         self._unless((404,), "PATCH", path, change)
 
     def items(self, path: str, **query: Any) -> Iterator[Json]:
+        for page in self.pages(path, **query):
+            yield from page["items"] or []
+
+    def pages(self, path: str, **query: Any) -> Iterator[Json]:
         while True:
             page = self.request("GET", path, limit=_PAGE_ITEMS, **query)
-            yield from page["items"] or []
+            yield page
             query["continue"] = page["metadata"].get("continue")
             if not query["continue"]:
                 return

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 import msgspec
 
 from tailrace.pods.batches.columns import JOB_LABEL
+from tailrace.pods.gpu_types import MIG_RESOURCE, TYPE_RESOURCE, share_of_card
 from tailrace.pods.manifests import parsing, rules
-from tailrace.pods.manifests.keys import CREATED, DELETED, GPU_COUNT, KWOK_STAGE, VOLCANO_GROUP
+from tailrace.pods.manifests.keys import CREATED, DELETED, GPU_COUNT, KUEUE_QUEUE, KWOK_STAGE, VOLCANO_GROUP
 from tailrace.pods.manifests.simulator import CONFIG_SUFFIXES
 from tailrace.pods.options import GPU_MILLI
 from tailrace.sdk import InputError
@@ -20,6 +22,8 @@ from tailrace.sdk.errors import shown
 from tailrace.sdk.storage.locations import Location, list_files
 
 MAX_PODS = 1_000_000
+
+_USUAL_RESOURCE = "nvidia.com/gpu"
 
 #: A namespace and a name.
 Key = tuple[str, str]
@@ -48,6 +52,7 @@ class Experiment:
     accounts: list[Json] = field(default_factory=list)
     groups: dict[Key, Json] = field(default_factory=dict)
     gpu_resource: str | None = None
+    uses_kueue: bool = False
     schedulers: set[str] = field(default_factory=set)
     #: The node labels that every pod selects.
     selector: dict[str, str] | None = None
@@ -57,8 +62,14 @@ class Experiment:
     def namespaces(self) -> list[str]:
         return sorted({pod.key[0] for pod in self.pods})
 
-    def as_gpus(self, amount: float) -> float:
-        return amount / 1000 if self.gpu_resource == GPU_MILLI else amount
+    def count_gpus(self, resources: Iterable[str], amount: Callable[[str], float]) -> float:
+        """In cards. `amount` says how much of a resource a pod requests, or a node offers."""
+        whole = amount(self.gpu_resource or _USUAL_RESOURCE) / (1000 if self.gpu_resource == GPU_MILLI else 1)
+        slices = (name for name in resources if name.startswith(MIG_RESOURCE))
+        return whole + sum(amount(name) * float(share_of_card(name)) for name in slices)
+
+    def offered_gpus(self, node: Json) -> float:
+        return self.count_gpus(node.get("status", {}).get("capacity", {}), partial(parsing.offered, node))
 
 
 def load_experiment(folder: Location, scheduler_name: str | None) -> Experiment:
@@ -146,6 +157,7 @@ class _Loader:
         arrival, running = parsing.moment(document, CREATED), parsing.running_seconds(document)
         spec["schedulerName"] = self._scheduler_name or spec.get("schedulerName", "default-scheduler")
         experiment.schedulers.add(spec["schedulerName"])
+        experiment.uses_kueue |= KUEUE_QUEUE in metadata["labels"]
         selected = spec.get("nodeSelector", {})
         common = selected if experiment.selector is None else experiment.selector
         experiment.selector = dict(common.items() & selected.items())
@@ -173,10 +185,11 @@ class _Loader:
                     "Convert the list with --target kwok --times"
                 )
             return 0
-        experiment.gpu_resource = experiment.gpu_resource or names[0]
-        gpus = experiment.as_gpus(parsing.requested(document, experiment.gpu_resource))
+        untyped = (name for name in names if not name.startswith((MIG_RESOURCE, TYPE_RESOURCE)))
+        experiment.gpu_resource = experiment.gpu_resource or next(untyped, None)
+        gpus = experiment.count_gpus(set(names), partial(parsing.requested, document))
         if math.isnan(gpus):
-            raise ValueError(f"its {experiment.gpu_resource} is not a number")
+            raise ValueError("its request for GPUs is not a number")
         return gpus
 
     def finished(self) -> Experiment:

@@ -70,6 +70,8 @@ class Player:
         try:
             while (next_step := self._send_what_is_due()) is not None:
                 self._take_news(next_step)
+                if error := self._testbed.heartbeats.error:
+                    raise error
         finally:
             watcher.stop()
             for pool in (self._creators, self._removers):

@@ -10,40 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from tailrace.pods.charts import colour_by_series, distribution, quantity, step_lines, time_unit
+from tailrace.pods.charts import colour_by_series, curves_over_time, quantity, scheduling_charts
 from tailrace.pods.pipeline import PIPELINE
-from tailrace.pods.replaying.results import Results
-from tailrace.pods.replaying.timeline import means_between
+from tailrace.pods.replaying.results import TIME_STEPS, Results
 from tailrace.sdk import Chart, Summary, Table
 from tailrace.sdk.contract import Json
 from tailrace.sdk.report.page import write_report
 from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.summary import Section, figure_heading, format_figure
 
-_TIME_STEPS = 240
 _REASONS_SHOWN = 10
-#: For each column of the timeline, its chart's title and note.
-_OVER_TIME = {
-    "gpus_in_use": ("GPUs in use", "What the placed pods request, as a share of the cluster's GPUs."),
-    "gpus_fragmented": (
-        "Fragmentation",
-        "Free GPUs on nodes that are partly in use, as a share of all GPUs.",
-    ),
-    "gpus_unusable": (
-        "Unusable GPUs",
-        "Free GPUs on nodes with too few left for a pod, over the workload's GPU pods.",
-    ),
-    "pods_waiting": ("Pods waiting", "Pods that have arrived and have no node."),
-}
 
 Replays = Mapping[str, Results]
 
 
 def write_replay_report(target: Location, replays: Replays, summary: Summary) -> list[str]:
     """Returns a warning for each part that could not be drawn."""
-    description = (
-        "What a Kubernetes scheduler did with a workload. Times are the trace's, and lag is real time."
-    )
+    description = "What a scheduler did with a workload. Times are the trace's, and lag is real time."
     page = replace(PIPELINE, name="pods replay", description=description, report=lambda _: _sections(replays))
     return write_report(target, page, summary)
 
@@ -51,55 +34,16 @@ def write_replay_report(target: Location, replays: Replays, summary: Summary) ->
 def _sections(replays: Replays) -> list[Section]:
     colour = colour_by_series(list(replays))
     duration = max(results.duration for results in replays.values())
-    bounds = np.linspace(0, duration, _TIME_STEPS + 1)
+    bounds = np.linspace(0, duration, TIME_STEPS + 1)
+    real = {name: results for name, results in replays.items() if not results.description.is_simulated}
     return [
-        *(chart for measure in _OVER_TIME for chart in _over_time(replays, measure, bounds, colour)),
-        *_waiting_times(replays, colour),
-        _lag(replays, bounds, colour),
+        *scheduling_charts({name: results.chart_points() for name, results in replays.items()}, colour),
+        *([_lag(real, bounds, colour)] if real else []),
         *([_side_by_side(replays)] if len(replays) > 1 else []),
         _waits_by_size(replays),
         *_reasons(replays),
         _settings(replays),
     ]
-
-
-def _curves(
-    curves: Mapping[str, tuple[np.ndarray, np.ndarray]], duration: float, y: Json, colour: Json
-) -> Json:
-    unit, unit_seconds = time_unit(duration)
-    values = [
-        {"series": name, "time": round(second / unit_seconds, 6), "value": round(value, 4)}
-        for name, (seconds, points) in curves.items()
-        for second, value in zip(seconds.tolist(), points.tolist(), strict=True)
-    ]
-    return step_lines(values, f"{unit} since the first arrival", y, colour)
-
-
-def _over_time(replays: Replays, measure: str, bounds: np.ndarray, colour: Json) -> Iterator[Chart]:
-    """Each step shows the mean over its time, and the last point the final state."""
-    is_share, curves = measure.startswith("gpus"), {}
-    for name, results in replays.items():
-        if whole := results.description.gpus if is_share else 1:
-            own = np.append(bounds[bounds < results.duration], results.duration)
-            points = np.append(
-                means_between(results.states, measure, own), results.states[measure][-1].as_py()
-            )
-            curves[name] = own, points / whole
-    title, note = _OVER_TIME[measure]
-    y = quantity("value", "Share of GPUs", axis={"format": "%"}) if is_share else quantity("value", "Pods")
-    if curves:
-        yield Chart(title, _curves(curves, bounds[-1], y, colour), note)
-
-
-def _waiting_times(replays: Replays, colour: Json) -> Iterator[Chart]:
-    waits = {name: results.known("wait_seconds") for name, results in replays.items()}
-    percentiles = {
-        name: np.percentile(w, range(101)).round(3).tolist() for name, w in waits.items() if len(w)
-    }
-    if percentiles:
-        yield Chart(
-            "Waiting time", distribution(percentiles, colour), "From arrival to binding, for placed pods."
-        )
 
 
 def _lag(replays: Replays, bounds: np.ndarray, colour: Json) -> Chart:
@@ -110,8 +54,8 @@ def _lag(replays: Replays, bounds: np.ndarray, colour: Json) -> Chart:
             pods = results.pods.filter(results.pods[lag].is_valid())
             steps = np.searchsorted(bounds, pods[moment].to_numpy(), side="right") - 1
             np.fmax.at(worst, steps, pods[lag].to_numpy())
-        curves[name] = bounds[~np.isnan(worst)], worst[~np.isnan(worst)]
-    chart = _curves(curves, bounds[-1], quantity("value", "Real milliseconds"), colour)
+        curves[name] = bounds[~np.isnan(worst)].tolist(), worst[~np.isnan(worst)].tolist()
+    chart = curves_over_time(curves, quantity("value", "Real milliseconds"), colour)
     chart["mark"] = {"type": "circle", "size": 18, "tooltip": True}
     return Chart("The replay's own lag", chart, "How late the latest request of each step was sent.")
 

@@ -1,9 +1,8 @@
-"""A replay's results: its two tables and `replay.json`."""
+"""The results of a replay or a simulated run: two tables and `replay.json`."""
 
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -13,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from tailrace.pods.replaying.timeline import means_between, timeline
+from tailrace.pods.replaying.timeline import MEASURES, means_between, timeline
 from tailrace.sdk import InputError, atomic_write
 from tailrace.sdk.arrays import Array
 from tailrace.sdk.contract import Json
@@ -27,12 +26,13 @@ if TYPE_CHECKING:
 
 _TEXT, _NUMBER = pa.string(), pa.float64()
 _TIMES = ("arrival", "created", "start", "wait", "running", "end")
-_SCHEMA = pa.schema(
+SCHEMA = pa.schema(
     dict.fromkeys(("name", "namespace", "job"), _TEXT)
     | {"gpus": _NUMBER, "outcome": _TEXT, "node": _TEXT}
     | {f"{name}_seconds": _NUMBER for name in _TIMES}
     | {"was_refused": pa.bool_(), "reason": _TEXT, "creation_lag_ms": _NUMBER, "removal_lag_ms": _NUMBER}
 )
+TIME_STEPS = 240
 #: A delay of this share of the usual running time changes how full the cluster is.
 _TOLERATED_DELAY = 0.05
 
@@ -48,11 +48,16 @@ class Description(Stored):
     is_complete: bool
     nodes: int
     gpus: float
-    #: A checksum of the pods' names, sizes and times, and the nodes' sizes.
-    workload: str
+    is_simulated: bool = False
     outcomes: dict[str, int] = {}  # noqa: RUF012 - pydantic copies mutable defaults.
     figures: dict[str, int | float] = {}  # noqa: RUF012
     warnings: list[str]
+
+
+class Simulations(Stored):
+    """`simulation.json`: each variant's figures, and the folder with the results of its first seed."""
+
+    variants: list[Json]
 
 
 @dataclass
@@ -62,13 +67,11 @@ class Results:
     states: pa.Table
 
     @classmethod
-    def measure(
-        cls, description: Description, records: Sequence[Record], node_gpus: dict[str, float]
-    ) -> Results:
-        speedup = description.options["speedup"]
-        pods = pa.Table.from_pylist([_row(record, speedup) for record in records], _SCHEMA)
+    def measure(cls, description: Description, pods: pa.Table, node_gpus: dict[str, float]) -> Results:
         results = cls(description, pods, timeline(pods, node_gpus))
-        description.outcomes = dict(Counter(pods["outcome"].to_pylist()))
+        description.outcomes = {
+            entry["values"]: entry["counts"] for entry in pods["outcome"].value_counts().to_pylist()
+        }
         description.figures = results._figures()
         description.warnings += results._warnings()
         return results
@@ -78,7 +81,8 @@ class Results:
         description = Description.read(folder / "replay.json")
         if description is None:
             raise InputError(
-                folder, "it has no replay.json. Give a folder that `tailrace pods replay` wrote."
+                folder,
+                "it has no replay.json. Give a folder that `tailrace pods replay` or `simulate` wrote.",
             )
         with (
             open_parquet(folder / "pods.parquet") as pods,
@@ -101,6 +105,30 @@ class Results:
         """The values of these columns of the pods' table, without the nulls."""
         return np.concatenate([self.pods[column].drop_null().to_numpy() for column in columns])
 
+    def has_the_workload_of(self, other: Results) -> bool:
+        if len({(len(r.pods), r.description.nodes, round(r.description.gpus, 3)) for r in (self, other)}) > 1:
+            return False
+        own, others = (results.pods.sort_by("name") for results in (self, other))
+        return own["name"] == others["name"] and all(
+            np.allclose(own[name].to_numpy(), others[name].to_numpy(), rtol=0, atol=0.002, equal_nan=True)
+            for name in ("gpus", "arrival_seconds", "running_seconds")
+        )
+
+    def chart_points(self) -> Json:
+        """Each step of a curve is the mean over its time, and its last point the final state."""
+        bounds, waits = np.linspace(0, self.duration, TIME_STEPS + 1), self.known("wait_seconds")
+        points = {
+            "seconds": bounds.tolist(),
+            "waits": np.percentile(waits, range(101)).round(3).tolist() if len(waits) else [],
+        }
+        for measure in MEASURES:
+            if whole := self.description.gpus if measure.startswith("gpus") else 1:
+                means = np.append(
+                    means_between(self.states, measure, bounds), self.states[measure][-1].as_py()
+                )
+                points[measure] = (means / whole).round(4).tolist()
+        return points
+
     def _figures(self) -> dict[str, int | float]:
         waits, starts = self.known("wait_seconds"), self.known("start_seconds")
         figures = {
@@ -117,7 +145,7 @@ class Results:
                 measured[f"mean_{name}_share"] = means_between(self.states, measure, whole)[0] / gpus
             measured["peak_gpu_use_share"] = self.states["gpus_in_use"].to_numpy().max() / gpus
         measured["duration_seconds"] = self.duration
-        if len(waits):
+        if len(waits) and not self.description.is_simulated:
             measured["p99_lag_ms"] = np.percentile(self.known("creation_lag_ms", "removal_lag_ms"), 99)
             measured["placed_per_real_second"] = (
                 len(starts) * self.description.options["speedup"] / starts.max()
@@ -140,6 +168,8 @@ class Results:
             yield f"pods that were never placed, and have no waiting time: {count:,}. See the column reason."
         if count := outcomes.get("evicted"):
             yield f"pods that someone else ended early: {count:,}. See the column reason."
+        if self.description.is_simulated:
+            return
         if count := self._split_jobs():
             yield f"jobs whose workers never all ran at once: {count:,}. A gang scheduler prevents that."
         running = self.known("running_seconds")
@@ -160,6 +190,10 @@ class Results:
 
 #: The figures that are shares of the cluster's GPUs, each with its column of the timeline.
 SHARES = {"gpu_use": "gpus_in_use", "fragmentation": "gpus_fragmented", "unusable_gpu": "gpus_unusable"}
+
+
+def replayed_pods(records: Sequence[Record], speedup: float) -> pa.Table:
+    return pa.Table.from_pylist([_row(record, speedup) for record in records], SCHEMA)
 
 
 def _row(record: Record, speedup: float) -> Json:

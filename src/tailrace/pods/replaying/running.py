@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import logging
 import math
 import signal
@@ -13,13 +12,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from tailrace import __version__
-from tailrace.pods.manifests import parsing
 from tailrace.pods.options import ReplayOptions
 from tailrace.pods.replaying.client import Client, ClusterError
-from tailrace.pods.replaying.experiment import Experiment, load_experiment
+from tailrace.pods.replaying.experiment import load_experiment
 from tailrace.pods.replaying.player import Player
 from tailrace.pods.replaying.report import write_replay_report
-from tailrace.pods.replaying.results import Description, Results
+from tailrace.pods.replaying.results import Description, Results, replayed_pods
 from tailrace.pods.replaying.testbed import Testbed
 from tailrace.sdk import Summary, UsageError
 from tailrace.sdk.meter import Meter
@@ -35,7 +33,7 @@ def run_replay(
 ) -> Summary:
     if output.is_file():
         raise UsageError(f"{output}: the output must be a folder, and this is a file.")
-    with closing(Client(kubeconfig, options.context, 2 * options.connections + 1)) as client:
+    with closing(Client(kubeconfig, options.context, 2 * options.connections + 5)) as client:
         testbed = Testbed(client, load_experiment(folder, options.scheduler_name), options)
         testbed.check()
         _announce(testbed)
@@ -43,13 +41,13 @@ def run_replay(
         with atomic_folder(output) as temporary:
             player = Player(testbed, meter)
             interruption, failed_removal = _play_and_clear(testbed, player)
-            fault = failed_removal or interruption
-            if fault and not any(record.node for record in player.records):
-                raise fault
+            error = failed_removal or interruption
+            if error and not any(record.node for record in player.records):
+                raise error
             summary = _save(_measure(testbed, player, interruption is None), temporary, output.name)
-    if fault:
+    if error:
         log.warning("the results so far are in %s.", output)
-        raise fault
+        raise error
     return summary
 
 
@@ -87,10 +85,7 @@ def _play_and_clear(testbed: Testbed, player: Player) -> tuple[BaseException | N
 
 def _measure(testbed: Testbed, player: Player, is_complete: bool) -> Results:
     experiment = testbed.experiment
-    node_gpus = {
-        node["metadata"]["name"]: experiment.as_gpus(parsing.offered(node, experiment.gpu_resource or ""))
-        for node in testbed.nodes
-    }
+    node_gpus = {node["metadata"]["name"]: experiment.offered_gpus(node) for node in testbed.nodes}
     stopped = (
         [] if is_complete else ["the replay was stopped early, so these results cover only a part of it."]
     )
@@ -103,15 +98,9 @@ def _measure(testbed: Testbed, player: Player, is_complete: bool) -> Results:
         is_complete=is_complete,
         nodes=len(node_gpus),
         gpus=sum(node_gpus.values()),
-        workload=_checksum(experiment, node_gpus),
         warnings=[*stopped, *experiment.warnings, *testbed.warnings],
     )
-    return Results.measure(description, player.records, node_gpus)
-
-
-def _checksum(experiment: Experiment, node_gpus: dict[str, float]) -> str:
-    pods = [(pod.key[1], pod.gpus, pod.arrival, pod.running) for pod in experiment.pods]
-    return hashlib.sha256(repr((pods, sorted(node_gpus.values()))).encode()).hexdigest()[:16]
+    return Results.measure(description, replayed_pods(player.records, testbed.options.speedup), node_gpus)
 
 
 def _save(results: Results, folder: Location, name: str) -> Summary:
@@ -127,8 +116,8 @@ def _save(results: Results, folder: Location, name: str) -> Summary:
     summary = Summary(
         "pods", len(results.pods), placed, left, about.figures, about.model_dump(), about.warnings
     )
-    faults = write_replay_report(folder / "report.html", {name or "replay": results}, summary)
-    return replace(summary, warnings=[*summary.warnings, *faults])
+    undrawn = write_replay_report(folder / "report.html", {name or "replay": results}, summary)
+    return replace(summary, warnings=[*summary.warnings, *undrawn])
 
 
 @contextmanager

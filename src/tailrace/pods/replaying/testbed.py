@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -13,6 +13,7 @@ from tailrace.pods.manifests.keys import KWOK_NODE
 from tailrace.pods.options import ReplayOptions
 from tailrace.pods.replaying.client import Client, ClusterError
 from tailrace.pods.replaying.experiment import Experiment
+from tailrace.pods.replaying.heartbeats import Heartbeats, ready_conditions
 from tailrace.sdk import UsageError
 from tailrace.sdk.contract import Json
 from tailrace.sdk.errors import shown
@@ -22,6 +23,7 @@ from tailrace.sdk.summary import counted
 OWNER_LABEL = "tailrace/replay"
 
 _NODES, _NAMESPACES = "/api/v1/nodes", "/api/v1/namespaces"
+_KUEUE = "/apis/kueue.x-k8s.io"
 _NOT_READY = "node.kubernetes.io/not-ready"
 #: The scheduler hears of nodes and of pods separately, and must know every node before the first pod.
 _SETTLING_SECONDS = 0.5
@@ -54,6 +56,9 @@ class Testbed:
         self.nodes: list[Json] = []
         self._new_nodes: list[Json] = []
         self._group_paths = sorted(set(map(groups_path, experiment.groups.values())))
+        self._created_nodes: list[str] = []
+        self.heartbeats = Heartbeats(client, self._created_nodes)
+        self._earlier_workloads: set[str] = set()
 
     def owned(self, document: Json) -> Json:
         document["metadata"]["labels"][OWNER_LABEL] = self.owner
@@ -82,6 +87,7 @@ class Testbed:
             )
         self._choose_nodes(present)
         self._check_pods(pods)
+        self._earlier_workloads = {workload["uid"] for _, workload in self._workloads()}
         for path in self._group_paths:
             if self.client.get(f"{path}?limit=1") is None:
                 raise UsageError(
@@ -135,6 +141,7 @@ class Testbed:
         names = self.experiment.namespaces
         self._each(self._add_namespace, ({"metadata": {"name": name, "labels": {}}} for name in names))
         self._each(self._add_account, self.experiment.accounts)
+        self.heartbeats.start()
         self._each(self._add_node, self._new_nodes)
         time.sleep(_SETTLING_SECONDS)
 
@@ -156,18 +163,25 @@ class Testbed:
             self.client.create_if_absent(f"{_NAMESPACES}/{namespace}/serviceaccounts", self.owned(account))
 
     def _add_node(self, node: Json) -> None:
+        node.setdefault("status", {})["conditions"] = ready_conditions()
         taints = self.client.request("POST", _NODES, self.owned(node))["spec"].get("taints", [])
-        # The API server taints each new node, and with no kubelet nothing would ever lift that.
+        self._created_nodes.append(f"{_NODES}/{_name(node)}")
+        # The API server taints each new node, and a bare one has no controller that would lift that.
         kept = [taint for taint in taints if taint["key"] != _NOT_READY]
         if kept != taints:
             self.client.patch(f"{_NODES}/{_name(node)}", {"spec": {"taints": kept}})
 
     def clear(self) -> None:
-        """Remove every object that has this replay's label."""
+        """Remove every object that has this replay's label, and what Kueue made for its pods."""
+        self.heartbeats.stop()
         names = self.experiment.namespaces
         accounts = (f"{_NAMESPACES}/{name}/serviceaccounts" for name in names)
         try:
-            for path in (*map(pods_path, names), *self._group_paths, _NODES, *accounts):
+            for path in map(pods_path, names):
+                self._remove_ours(path)
+            # After the pods, or Kueue would make their Workloads again.
+            self._remove_workloads()
+            for path in (*self._group_paths, _NODES, *accounts):
                 self._remove_ours(path)
             for namespace in self.client.items(_NAMESPACES, labelSelector=self.selector):
                 self._remove_namespace(namespace)
@@ -177,7 +191,37 @@ class Testbed:
 
     def _remove_ours(self, path: str) -> None:
         ours = [item["metadata"] for item in self.client.items(path, labelSelector=self.selector)]
-        self._each(lambda item: self.client.delete(f"{path}/{item['name']}", item["uid"]), ours)
+        self._each(lambda item: self._remove(path, item), ours)
+
+    def _remove(self, path: str, metadata: Json) -> None:
+        self.client.delete(f"{path}/{metadata['name']}", metadata["uid"])
+        # Kueue's would keep a pod of a group that never finished, and with it the namespace.
+        if metadata.get("finalizers"):
+            self.client.patch(
+                f"{path}/{metadata['name']}", {"metadata": {"uid": metadata["uid"], "finalizers": None}}
+            )
+
+    def _workloads(self) -> Iterator[tuple[str, Json]]:
+        """The path and metadata of each of Kueue's Workloads in the pods' namespaces."""
+        if self.experiment.uses_kueue and (group := self.client.get(_KUEUE)):
+            for namespace in self.experiment.namespaces:
+                path = f"{_KUEUE}/{group['preferredVersion']['version']}/namespaces/{namespace}/workloads"
+                yield from ((path, item["metadata"]) for item in self.client.items(path))
+
+    def _remove_workloads(self) -> None:
+        """They lack our label. Kueue names a group's Workload after it, and makes the pods its owners."""
+        pods, groups = {pod.key for pod in self.experiment.pods}, {pod.group for pod in self.experiment.pods}
+
+        def is_ours(workload: Json) -> bool:
+            namespace, owners = workload["namespace"], workload.get("ownerReferences") or []
+            if workload["uid"] in self._earlier_workloads:
+                return False
+            if owners:
+                return all(owner["kind"] == "Pod" and (namespace, owner["name"]) in pods for owner in owners)
+            return (namespace, workload["name"]) in groups
+
+        ours = [(path, workload) for path, workload in self._workloads() if is_ours(workload)]
+        self._each(lambda pair: self._remove(*pair), ours)
 
     def _remove_namespace(self, namespace: Json) -> None:
         path = f"{_NAMESPACES}/{_name(namespace)}"

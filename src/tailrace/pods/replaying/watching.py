@@ -74,10 +74,10 @@ class Watcher:
     def __init__(self, client: Client, selector: str, report: Callable[[Sighting | Exception], None]) -> None:
         self._client, self._selector, self._report = client, selector, report
         self._stopped = threading.Event()
+        self._present: dict[str, PodState] = {}
 
     def start(self) -> None:
-        listing = self._client.request("GET", "/api/v1/pods", labelSelector=self._selector, limit=1)
-        self._version: str = listing["metadata"]["resourceVersion"]
+        self._list()
         # A daemon, because nothing can interrupt its wait for the next event.
         threading.Thread(target=self._run, daemon=True).start()
 
@@ -85,33 +85,55 @@ class Watcher:
         self._stopped.set()
 
     def _run(self) -> None:
-        failures = 0
+        failures, is_expired = 0, False
         while not self._stopped.is_set():
             try:
-                self._watch()
+                if is_expired:
+                    self._list()
+                is_expired = not self._watch()
                 failures = 0
             except Exception as error:
                 failures += 1
-                if failures == _MAX_FAILURES or not isinstance(error, ClusterError) or error.status:
+                status = error.status if isinstance(error, ClusterError) else -1
+                is_expired |= status == _GONE
+                if failures == _MAX_FAILURES or status not in (None, _GONE):
                     self._report(error)
                     return
                 self._stopped.wait(failures / 2)
 
-    def _watch(self) -> None:
-        """Go on from the last event seen, so that none is missed between two watches."""
+    def _see(self, pod: PodState, is_deleted: bool, seen_at: float) -> None:
+        self._present[pod.metadata.uid] = pod
+        if is_deleted:
+            del self._present[pod.metadata.uid]
+        self._report(Sighting(seen_at, pod, is_deleted))
+
+    def _list(self) -> None:
+        """Catch up, when the server no longer has the events since the last one seen."""
+        gone = dict(self._present)
+        for page in self._client.pages("/api/v1/pods", labelSelector=self._selector):
+            self._version: str = page["metadata"]["resourceVersion"]
+            for pod in msgspec.convert(page["items"] or [], list[PodState]):
+                gone.pop(pod.metadata.uid, None)
+                self._see(pod, False, time.monotonic())
+        for pod in gone.values():
+            self._see(pod, True, time.monotonic())
+
+    def _watch(self) -> bool:
+        """Go on from the last event seen, so that none is missed. Returns False if that one has expired."""
         events, pods = msgspec.json.Decoder(_Event), msgspec.json.Decoder(PodState)
         for line in self._client.watch(
             "/api/v1/pods", labelSelector=self._selector, resourceVersion=self._version
         ):
             seen_at, event = time.monotonic(), events.decode(line)
             if self._stopped.is_set():
-                return
+                break
             if event.type == "ERROR":
-                cause = msgspec.json.decode(event.object).get("message")
-                raise ClusterError(
-                    f"the replay lost track of its pods ({cause}). Try a lower speedup.", _GONE
-                )
+                status = msgspec.json.decode(event.object)
+                if status.get("code") == _GONE:
+                    return False
+                raise ClusterError(f"the replay lost track of its pods ({status.get('message')}).")
             pod = pods.decode(event.object)
             self._version = pod.metadata.resource_version
             if event.type != "BOOKMARK":
-                self._report(Sighting(seen_at, pod, event.type == "DELETED"))
+                self._see(pod, event.type == "DELETED", seen_at)
+        return True

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
-
-import numpy as np
 
 from tailrace.pods.batches.columns import Batch, length
 from tailrace.pods.batches.files import BatchFile, Scratch
-from tailrace.pods.options import ASSUMED_SIZES, PodsOptions
+from tailrace.pods.options import PodsOptions
 from tailrace.pods.readers.inputs import Inputs
 from tailrace.pods.readers.layouts import Kind
 from tailrace.pods.readers.lists import CheckedList, read_list
-from tailrace.pods.workload.cautions import Cautions
+from tailrace.pods.readers.names import clusters_of
+from tailrace.pods.readers.stored import store_rows
+from tailrace.pods.workload.cautions import Cautions, UnfitPods, check_slurm_export
 from tailrace.pods.workload.figures import Figures, capacity
-from tailrace.pods.workload.fitting import Fitter
+from tailrace.pods.workload.matching import Matcher, in_their_clusters
+from tailrace.pods.workload.nodes import completed_nodes, simulated_clusters
 from tailrace.pods.workload.shaping import Shaper
 from tailrace.pods.workload.workers import as_pods
 from tailrace.sdk import Job
 from tailrace.sdk.contract import Json
+from tailrace.sdk.doubts import Doubt
 from tailrace.sdk.lazy import lazy
-from tailrace.sdk.resources import parse_size
 from tailrace.sdk.storage.atomic import copy_file
 from tailrace.sdk.storage.scratch import scratch_folder
 from tailrace.sdk.tables.files import Problems
@@ -37,6 +38,7 @@ class _Outcome:
     position: int
     record: Json  #: Its entry in the manifest.
     warnings: list[str]
+    doubts: list[Doubt] = field(default_factory=list)
     files: list[Json] = field(default_factory=list)  #: The YAML files to write in its folder.
     charts: Json | None = None
 
@@ -83,81 +85,84 @@ class _Checker:
         if kind == "pods":
             objects = self._prepare_pods(outcome, own, cluster, scratch)
         else:
-            nodes = self._completed(outcome, own, ["memory"])
+            self._store(own, [completed_nodes(own, [], self.options, [])], None)
+            nodes = completed_nodes(own, ["memory"], self.options, outcome.warnings)
             record |= {"nodes": length(nodes), "capacity": capacity(nodes)}
-            objects = scratch.store([nodes])
+            objects = scratch.store([Matcher(nodes, own.file.layout.is_log).nodes(nodes)])
         if kind == "pods" or own.tally.set_aside:
             record["set_aside"] = dict(own.tally.set_aside)
         outcome.warnings += (f"{stem}: {warning}" for warning in own.tally.all_warnings())
+        outcome.doubts += (Doubt(doubt.kind, f"{stem}: {doubt.message}") for doubt in own.tally.doubts)
         self._leave(outcome, stem, kind, objects, task["pieces"])
         if self.job.partition:  # A direct command has no SQL to serve.
             _write_table(self.job.output, stem, kind, objects, self.options)
         return outcome
+
+    def _store(self, own: CheckedList, rows: Iterable[Batch], cluster: CheckedList | None) -> None:
+        if self.job.partition:  # Only a dataset can be rolled up.
+            store_rows(self.job, own.file, rows, cluster.file.stem if cluster else None)
 
     def _prepare_pods(
         self, outcome: _Outcome, own: CheckedList, cluster: CheckedList | None, scratch: Scratch
     ) -> BatchFile:
         options, warnings = self.options, own.tally.warnings
         sizes = ["memory", "disk"] if "disk" in own.rows.columns else ["memory"]
-        nodes = self._completed(outcome, cluster, sizes) if cluster else None
+        nodes = completed_nodes(cluster, sizes, options, outcome.warnings) if cluster else None
         cluster_gpus = float(nodes["gpus"].sum()) if nodes else 0
+        check_slurm_export(own, cluster)
         shaper = Shaper(own, options, scratch)
-        jobs = shaper.shape(cluster_gpus)
-        fitter = self._fitter(nodes, jobs) if nodes else None
-        figures, cautions = Figures(), Cautions(own.tally, options, fitter)
+        shaper.filter()
+        filtered = shaper.jobs
+        self._store(own, filtered.read(), cluster)
+        shaper.scale(cluster_gpus)
+        jobs = shaper.jobs
+        # A real cluster has nodes of its own, with their own labels.
+        matcher = Matcher(nodes if options.target != "kubernetes" else None, own.file.layout.is_log)
+        unfit = UnfitPods(nodes, jobs.columns) if nodes else None
+        figures, cautions = Figures(), Cautions(own.tally, options)
 
         def measured() -> Iterator[Batch]:
-            for batch in as_pods(jobs, own.file.layout, options):
+            batches = as_pods(jobs, own.file.layout, options)
+            for batch in map(
+                matcher.pods, in_their_clusters(batches, clusters_of(jobs), nodes) if nodes else batches
+            ):
                 figures.add(batch)
                 cautions.add(batch)
+                if unfit:
+                    unfit.add(batch)
                 yield batch
 
         pods = scratch.store(measured())
-        warnings += cautions.warnings(
-            pods.columns, cluster.file.stem if cluster else None, own.file.line_word
-        )
+        warnings += cautions.warnings(pods.columns)
         outcome.record |= {
             "pods": len(pods),
             "rows_copied": shaper.rows_copied,
             "requested": figures.requested(),
         }
         outcome.charts = figures.chart_points(pods, scratch.most_keys, self.job.threads)
-        if cluster and nodes:
+        if cluster and nodes and unfit:
             stem = cluster.file.stem
-            outcome.record |= {
-                "node_list": stem,
-                "capacity": capacity(nodes),
-                "fit_no_node": cautions.unfit_count,
-            }
-            if options.target != "kubernetes":  # A real cluster has nodes of its own.
-                self._leave(outcome, stem, "nodes", scratch.store([nodes]))
+            unfit.report(own, stem)
+            outcome.record |= {"node_list": stem, "capacity": capacity(nodes), "fit_no_node": unfit.count}
+            if options.target != "kubernetes":
+                self._leave(outcome, stem, "nodes", scratch.store([matcher.nodes(nodes)]))
             if options.gang and "workers" in jobs.columns:
-                for batch in jobs.read("gpus", "gpu_milli", "workers"):
+                for batch in jobs.read("gpus", "gpu_milli", "slices", "workers"):
                     too_large = shaper.demand(batch) > cluster_gpus * 1000
                     own.tally.count(too_large, "gangs that need more GPUs than the whole cluster has: {}.")
         elif options.target != "kubernetes":
             warnings.append(
                 "it has no node list, so its folder holds only pods. The cluster option gives it one."
             )
+        if options.simulate and len(filtered):
+            from tailrace.pods.simulating.experiment import named_policies, simulate_list
+
+            clusters = simulated_clusters(own, cluster, options, scratch, outcome.warnings)
+            folder = self.job.output / own.file.stem / "simulation"
+            outcome.record["simulation"], outcome.charts["simulation"] = simulate_list(
+                self.job, own, filtered, clusters, named_policies(self.job), folder
+            )
         return pods
-
-    def _fitter(self, nodes: Batch, jobs: BatchFile) -> Fitter:
-        """The simulator needs a GPU for every pod that names one. Kubernetes counts only the request."""
-        gpus = "gpus" if self.options.target == "simulator" else "gpu_demand"
-        amounts = [gpus, *(name for name in ("cpu", "memory", "disk") if name in jobs.columns)]
-        return Fitter(nodes | {"gpu_demand": nodes["gpus"] * 1000}, amounts)
-
-    def _completed(self, outcome: _Outcome, cluster: CheckedList, needed: list[str]) -> Batch:
-        """The nodes, with the sizes that their list lacks."""
-        nodes = cluster.rows.whole()
-        for name, assumed in ASSUMED_SIZES.items():
-            given = getattr(self.options, f"node_{name}")
-            if name not in nodes and (given or name in needed):
-                nodes[name] = np.full(length(nodes), float(parse_size(given or assumed) >> 20))
-                if not given:
-                    advice = f"so each node gets {assumed}. The node_{name} option sets it."
-                    outcome.warnings.append(f"{cluster.file.stem}: it states no {name}, {advice}")
-        return nodes
 
     def _leave(self, outcome: _Outcome, stem: str, kind: Kind, objects: BatchFile, count: int = 1) -> None:
         """Hand the objects to the next stage, as `count` pieces that can be written apart."""

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import shutil
 from collections import Counter
+from dataclasses import replace
 
 from tailrace.pods.manifests import simulator
 from tailrace.pods.options import PodsOptions
 from tailrace.sdk import Job, Summary, atomic_write
 from tailrace.sdk.contract import Json, Results
+from tailrace.sdk.doubts import Doubt
 from tailrace.sdk.storage.atomic import write_bytes
 from tailrace.sdk.storage.locations import COPY_BYTES, open_read
 
@@ -43,6 +45,11 @@ def _join(job: Job[PodsOptions], file: Json) -> None:
                 shutil.copyfileobj(part, whole, COPY_BYTES)
 
 
+def rows_summary(rows: int, set_aside: Counter[str]) -> Summary:
+    on_purpose = [reason for reason in set_aside if reason not in _LOSSES]
+    return Summary("rows", rows, rows - set_aside.total(), dict(set_aside), on_purpose=on_purpose)
+
+
 def _summary(lists: list[Json], options: PodsOptions) -> Summary:
     records = [outcome["record"] for outcome in lists]
     pod_lists = [record for record in records if "pods" in record]
@@ -50,13 +57,8 @@ def _summary(lists: list[Json], options: PodsOptions) -> Summary:
     set_aside: Counter[str] = Counter()
     for record in records:
         set_aside.update(record.get("set_aside", {}))
-    rows = sum(record["rows"] for record in records)
-    return Summary(
-        unit="rows",
-        rows_in=rows,
-        rows_out=rows - set_aside.total(),
-        set_aside=dict(set_aside),
-        on_purpose=[reason for reason in set_aside if reason not in _LOSSES],
+    return replace(
+        rows_summary(sum(record["rows"] for record in records), set_aside),
         figures={
             "pods": sum(record["pods"] for record in pod_lists),
             "gpus_requested": round(sum(record["requested"]["gpus"] for record in pod_lists), 3),
@@ -71,5 +73,6 @@ def _summary(lists: list[Json], options: PodsOptions) -> Summary:
             "node_lists": node_lists,
         },
         warnings=list(dict.fromkeys(warning for outcome in lists for warning in outcome["warnings"])),
+        doubts=[Doubt(**doubt) for outcome in lists for doubt in outcome["doubts"]],
         chart_data={outcome["record"]["name"]: outcome["charts"] for outcome in lists if outcome["charts"]},
     )

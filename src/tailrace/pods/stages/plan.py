@@ -7,7 +7,7 @@ import math
 from tailrace.pods.options import PodsOptions
 from tailrace.pods.readers.inputs import Inputs
 from tailrace.pods.stages.finish import checked_lists
-from tailrace.sdk import Job
+from tailrace.sdk import InputError, Job
 from tailrace.sdk.contract import Json, Results, share_out
 
 _BYTES_PER_SHARD = 64 << 20
@@ -26,6 +26,15 @@ def plan_check(job: Job[PodsOptions], results: Results) -> list[Json]:
         tasks.append({"position": position, "nodes": nodes, "pieces": pieces, "warnings": warnings})
     groups = share_out(tasks, sizes, job.shard_count(sum(sizes), _BYTES_PER_SHARD))
     return [{"lists": group} for group in groups]
+
+
+def plan_rollup(job: Job[PodsOptions], results: Results) -> list[Json]:
+    having_rows = {tuple(file.name.split("/")[:2]) for file in job.inputs}
+    for source in job.sources:
+        if (source.feed, source.partition) not in having_rows:
+            command = f"tailrace run {source.feed} --partition {source.partition}"
+            raise InputError(source.folder, f"it keeps no rows for a roll-up. Make it again with: {command}")
+    return plan_check(job, results)
 
 
 def plan_write(job: Job[PodsOptions], results: Results) -> list[Json]:

@@ -53,7 +53,12 @@ class Figures:
                 self._totals[name] = self._totals.get(name, 0) + float(np.nansum(pods[column]))
         classes = np.searchsorted(list(_SHARE_CLASSES.values()), pods["gpu_demand"] / 1000)
         self._shares += np.bincount(classes, minlength=len(_SHARE_CLASSES))
-        for entry in texts(pods, "gpu_models").filter(pods["gpus"] > 0).value_counts().to_pylist():
+        for entry in (
+            texts(pods, "gpu_models")
+            .filter((pods["gpus"] > 0) | (pods["gpu_demand"] > 0))
+            .value_counts()
+            .to_pylist()
+        ):
             for model in set((entry["values"] or "any").split("|")):
                 self._models[model[:40]] += entry["counts"]
         for name in ("created", "deleted"):
@@ -115,8 +120,9 @@ def _percentiles(pods: BatchFile, begin: str, end: str, most_keys: int) -> list[
         return []
 
     def durations() -> Iterator[Keyed]:
-        for batch in pods.read(begin, end):
-            seconds = np.maximum(batch[end] - batch[begin], 0)
+        for batch in pods.read(begin, end, "lifetime"):
+            # A lifetime leaves out the time for which a job was suspended.
+            seconds = np.clip(batch[end] - batch[begin], 0, batch["lifetime"] if end == "deleted" else None)
             yield np.unique(seconds[~np.isnan(seconds)], return_counts=True)
 
     total = sum(int(counts.sum()) for _, counts in durations())

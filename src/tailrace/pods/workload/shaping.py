@@ -8,16 +8,18 @@ import numpy as np
 import pyarrow.compute as pc
 
 from tailrace.pods.batches.columns import Batch, holds, is_given, length, select
-from tailrace.pods.batches.files import BatchFile, Scratch
+from tailrace.pods.batches.files import Scratch
 from tailrace.pods.batches.sorting import Keyed, sums_in_order
+from tailrace.pods.doubts import NO_PODS
 from tailrace.pods.options import PodsOptions
 from tailrace.pods.readers.amounts import MAX_PODS
 from tailrace.pods.readers.lists import CheckedList
 from tailrace.pods.readers.names import check_names, check_unique
 from tailrace.pods.readers.units import DATES
-from tailrace.pods.workload.workers import gpu_demand, job_total
+from tailrace.pods.workload.workers import gpu_demand, job_total, slice_demand
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import Array
+from tailrace.sdk.doubts import Doubt
 from tailrace.sdk.errors import shown
 from tailrace.sdk.tables.files import Problems
 
@@ -43,8 +45,9 @@ class Shaper:
         self.file, self.jobs, self.tally = source.file, source.rows, source.tally
         self.options, self.scratch = options, scratch
         self.rows_copied = 0
+        self._unseen: list[str] = []
 
-    def shape(self, cluster_gpus: float) -> BatchFile:
+    def filter(self) -> None:
         self._check_fields()
         had_jobs = len(self.jobs) > 0
         if self.options.start or self.options.end:
@@ -52,16 +55,23 @@ class Shaper:
         for option, name in _FILTERS.items():
             if wanted := getattr(self.options, option):
                 self._keep_values(name, wanted)
+        if had_jobs and not len(self.jobs):
+            message = " ".join(["the options leave no pod. Check the window and the filters.", *self._unseen])
+            self.tally.doubts.append(Doubt(NO_PODS, message))
+        else:
+            self.tally.warnings += self._unseen
+        if not self.options.load:
+            self._check_size(self._pod_count())
+
+    def scale(self, cluster_gpus: float) -> None:
         if self.options.load:
             self.rows_copied = self._scale(self.options.load, cluster_gpus)
-        if had_jobs and not len(self.jobs):
-            self.tally.warnings.append("the options leave no pod.")
-        self._check_size(self._pod_count())
-        return self.jobs
+            self._check_size(self._pod_count())
 
     def demand(self, jobs: Batch) -> Array:
         """The thousandths of a GPU that each job asks of the target's scheduler, over all its workers."""
-        return gpu_demand(job_total(jobs, "gpus", self.file.layout), jobs["gpu_milli"], self.options)
+        whole = gpu_demand(job_total(jobs, "gpus", self.file.layout), jobs["gpu_milli"], self.options)
+        return whole + np.floor(slice_demand(jobs))
 
     def _check_fields(self) -> None:
         for option, names in _FIELDS_NEEDED.items():
@@ -92,9 +102,10 @@ class Shaper:
     def _keep_window(self, start: float, end: float) -> None:
         is_in_first_year = any(0 < bound < _YEAR_SECONDS for bound in (start, end))
         if self.file.layout.unit("time") == DATES and is_in_first_year and not self.options.epoch_seconds:
-            self.tally.warnings.append(
+            cause = (
                 "its times are dates, but start and end count from 1970. Give them as dates, or set epoch."
             )
+            raise InputError(self.file.path, cause)
         times = (np.nan_to_num(batch["created"]) for batch in self.jobs.read("created"))
         self._keep(((start <= created) & (created < end) for created in times), "outside_window")
 
@@ -117,9 +128,7 @@ class Shaper:
         self._keep((holds(cells(batch), has_wanted_value) for batch in batches), f"other_{name}")
         column, others = self.file.layout.columns.get(name, name), ", ".join(map(shown, sorted(examples)))
         for value in unseen:
-            self.tally.warnings.append(
-                f"no pod has {shown(value)} in {column}. There are: {others or 'none'}."
-            )
+            self._unseen.append(f"no pod has {shown(value)} in {column}. There are: {others or 'none'}.")
 
     def _scale(self, load: float, cluster_gpus: float) -> int:
         """Take the list as many whole times as fit under the load, then rows at random while they still fit.
@@ -151,7 +160,7 @@ class Shaper:
         """A random number for each job, the same in every pass, and the job's demand."""
         # NumPy promises the same raw bits in every release. It promises no such thing for its shuffles.
         generator = np.random.PCG64(self.options.seed)
-        for batch in self.jobs.read("gpus", "gpu_milli", "workers"):
+        for batch in self.jobs.read("gpus", "gpu_milli", "slices", "workers"):
             yield generator.random_raw(length(batch)), self.demand(batch)
 
     def _first_lot_over(self, limit: float) -> int:

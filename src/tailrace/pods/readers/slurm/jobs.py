@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tailrace.pods.batches.columns import Batch, holds, is_given, mismatches
-from tailrace.pods.manifests import rules
-from tailrace.pods.readers.fields import MAX_AMOUNT, MAX_WORKERS, Fields, Numbers
+from tailrace.pods.batches.columns import Batch, is_given, mismatches
+from tailrace.pods.gpu_types import format_counts, split_slices
+from tailrace.pods.readers.fields import MAX_AMOUNT, MAX_WORKERS, Fields, Numbers, null_if_empty
 from tailrace.pods.readers.node_shapes import MAX_GPUS
 from tailrace.pods.readers.slurm import values
 from tailrace.pods.readers.tally import Tally
@@ -22,6 +22,7 @@ _JOB_ID = r"\d+(?:[_+]\d+|_\[[^\]]*\]?)?(?:\..*)?"
 _WAITING_STATES = ("PENDING", "PD")
 _UNFINISHED_STATES = ("RUNNING", "R", "SUSPENDED", "S")
 _CLOCK_CHANGE_SECONDS = 3600
+_TEXTS = ("gpu_types", "slices")
 
 
 def started_jobs(fields: Fields, tally: Tally) -> Fields:
@@ -48,6 +49,11 @@ def started_jobs(fields: Fields, tally: Tally) -> Fields:
 
 def job_columns(fields: Fields, epoch: float, tally: Tally) -> Batch:
     columns = _amounts(fields, tally) | _times(fields, epoch)
+    if "Timelimit" in fields or "TimelimitRaw" in fields:
+        minutes = _number(fields, "TimelimitRaw", values.parse_duration)
+        columns["time_limit"] = _first_known(
+            minutes * 60, _number(fields, "Timelimit", values.parse_duration)
+        )
     if "qos" in fields:
         columns["qos"] = fields.word("qos")
     if "phase" in fields:
@@ -82,14 +88,14 @@ def _number(fields: Fields, field: str, parse: Callable[[str], float] = values.p
 def _resources(fields: Fields, field: str, parse: Callable[[str], Any] = values.parse_tres) -> Batch:
     results, codes = _parsed(fields, field, parse, values.Resources())
     columns = zip(values.Resources._fields, zip(*results, strict=True), strict=True)
-    return {
-        name: (pa.array if name == "gpu_types" else np.array)(column).take(codes) for name, column in columns
-    }
+    return {name: (pa.array if name in _TEXTS else np.array)(column).take(codes) for name, column in columns}
 
 
 def _gres_as_resources(text: str) -> values.Resources:
     gpus = values.parse_gres(text)
-    return values.Resources(gpus=sum(gpus.values()), gpu_types="" if "" in gpus else "|".join(gpus))
+    whole, slices = split_slices(gpus)
+    types = "" if "" in gpus else "|".join(gpus)
+    return values.Resources(gpus=sum(whole.values()), slices=format_counts(slices), gpu_types=types)
 
 
 def _first_known(*choices: Numbers) -> Numbers:
@@ -109,24 +115,24 @@ def _amounts(fields: Fields, tally: Tally) -> Batch:
 
     cores = count("cpu", "AllocCPUS", "NCPUS", "ReqCPUS")
     nodes = count("nodes", "AllocNodes", "NNodes", "ReqNodes")
+    if np.isnan(nodes).any():
+        nodes = _first_known(
+            nodes, _number(fields, "NodeList", lambda text: len([*values.expand_hosts(text)]))
+        )
     tally.count(np.isnan(nodes), "jobs taken to use one node, for lack of NNodes or AllocTRES: {}.")
     nodes = np.nan_to_num(nodes, nan=1)
-    gpus, types = _gpus(fields, given, asked, nodes, tally)
-    columns = {"cpu": cores * 1000, "gpus": gpus, "gpu_milli": (gpus > 0) * 1000.0, "workers": nodes}
+    columns = {"cpu": cores * 1000, "workers": nodes} | _gpus(fields, given, asked, nodes, tally)
+    gpus = columns["gpus"]
     if any(field in fields for field in ("AllocTRES", "ReqTRES", "ReqMem")):
         columns["memory"] = _memory(fields, given, asked, cores, nodes)
     fields.refuse(np.isnan(cores), "name", "is a job with no number of CPUs. Export AllocTRES or NCPUS")
     too_large = (nodes > MAX_WORKERS) | (gpus > MAX_GPUS * np.maximum(nodes, 1)) | (cores > MAX_AMOUNT / 1000)
     cause = f"is a job with over {MAX_WORKERS:,} nodes or {MAX_GPUS:,} GPUs on each, or impossibly large"
     fields.refuse(too_large | (columns.get("memory", 0) > MAX_AMOUNT), "name", cause)
-    invalid = holds(types, lambda text: not all(map(rules.LABEL_VALUE.allows, text.split("|"))))
-    fields.refuse(invalid, "name", f"is a job whose type of GPU {rules.LABEL_VALUE.cause}")
-    return columns | {"gpu_models": types}
+    return columns
 
 
-def _gpus(
-    fields: Fields, given: Batch, asked: Batch, nodes: Numbers, tally: Tally
-) -> tuple[Numbers, pa.Array]:
+def _gpus(fields: Fields, given: Batch, asked: Batch, nodes: Numbers, tally: Tally) -> Batch:
     if not any(field in fields for field in ("AllocTRES", "ReqTRES", "AllocGRES", "ReqGRES")):
         tally.warnings.append(
             "it has no column AllocTRES or ReqTRES, so no job has GPUs. Export one of them."
@@ -135,14 +141,18 @@ def _gpus(
         _resources(fields, name, _gres_as_resources) for name in ("AllocGRES", "ReqGRES")
     )
     asked_gres["gpus"] = asked_gres["gpus"] * nodes  # Unlike the others, ReqGRES is for each node.
-    gpus, types = np.full(len(nodes), np.nan), pa.nulls(len(nodes), pa.string())
+    gpus = np.full(len(nodes), np.nan)
+    types = slices = pa.nulls(len(nodes), pa.string())
     for source in (given, given_gres, asked, asked_gres):
+        slices = pc.if_else(np.isnan(gpus), null_if_empty(source["slices"]), slices)
         gpus = _first_known(gpus, source["gpus"])
-        types = pc.coalesce(types, pc.if_else(pc.equal(source["gpu_types"], ""), None, source["gpu_types"]))
+        types = pc.coalesce(types, null_if_empty(source["gpu_types"]))
+    tally.records_gpus |= not np.isnan(gpus).all()
     gpus = np.nan_to_num(gpus)
-    warning = "jobs that share a GPU through gres/shard or gres/mps, and are written with no GPU: {}."
-    tally.count((given["shares_gpu"] | asked["shares_gpu"]) & (gpus == 0), warning)
-    return gpus, pc.if_else(gpus > 0, types, None)
+    has_any = (gpus > 0) | is_given(slices)
+    tally.gpu_sharers += int(((given["shares_gpu"] | asked["shares_gpu"]) & ~has_any).sum())
+    types = pc.if_else(has_any, types, None)
+    return {"gpus": gpus, "gpu_milli": (gpus > 0) * 1000.0, "slices": slices, "gpu_models": types}
 
 
 def _memory(fields: Fields, given: Batch, asked: Batch, cores: Numbers, nodes: Numbers) -> Numbers:
@@ -161,18 +171,22 @@ def _times(fields: Fields, epoch: float) -> Batch:
     began = times["scheduled"]
     # A start before the submission is the clocks going back in between.
     times["created"] = np.fmin(times.get("created", began), began)
-    if "Elapsed" not in fields and "ElapsedRaw" not in fields:
+    if not any(name in fields for name in ("Elapsed", "ElapsedRaw", "Suspended")):
         return times
-    elapsed = _first_known(
-        *(_number(fields, name, values.parse_duration) for name in ("ElapsedRaw", "Elapsed"))
+    *printed, suspended = (
+        _number(fields, name, values.parse_duration) for name in ("ElapsedRaw", "Elapsed", "Suspended")
     )
+    elapsed, suspended = _first_known(*printed), np.nan_to_num(suspended)
+    end = began + elapsed + suspended
     if "deleted" in times:
         # sacct prints local time, which jumps when the clocks change. Elapsed does not.
-        jumped = np.abs(times["deleted"] - began - elapsed) == _CLOCK_CHANGE_SECONDS
-        times["deleted"] = np.where(jumped, began + elapsed, times["deleted"])
+        jumped = (times["deleted"] < end) | (times["deleted"] - end == _CLOCK_CHANGE_SECONDS)
+        times["deleted"] = np.where(jumped, end, times["deleted"])
+        # Elapsed leaves out the time for which a job was suspended.
+        times["running"] = _first_known(elapsed, np.maximum(times["deleted"] - began - suspended, 0))
     elif "phase" in fields:
         unfinished = fields.matches(fields.layout.columns["phase"], _UNFINISHED_STATES)
-        times["deleted"] = np.where(unfinished, np.nan, began + elapsed)
+        times |= {"deleted": np.where(unfinished, np.nan, end), "running": elapsed}
     return times
 
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from tailrace.pods.gpu_types import format_counts, split_slices
 from tailrace.pods.readers.known_layouts import SLURM_NODES
 from tailrace.pods.readers.node_shapes import MAX_NODES
 from tailrace.pods.readers.records import Record, RecordTable
@@ -17,7 +18,7 @@ from tailrace.sdk.notices import warn_about
 from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.tables.rows import Source
 
-SINFO_COMMAND = "sinfo --Node --format='%N|%c|%m|%G'"
+SINFO_COMMAND = "sinfo --all --Node --format='%N|%c|%m|%G'"
 
 _SCONTROL_NODE = re.compile(r"^[ \t]*NodeName=", re.MULTILINE)
 _SINFO_HEADER = re.compile(r"^(?!.*JOBID).*\b(?:NODELIST|HOSTNAMES)\b.*$", re.MULTILINE)
@@ -43,10 +44,8 @@ def open_nodes(path: Location, encoding: str | None) -> RecordTable:
         raise InputError(path, f"it does not give the nodes' CPUs. Save the output of: {SINFO_COMMAND}")
     if entries and keys.isdisjoint(["GRES", "CFGTRES"]):
         warn_about(path, f"it has no column GRES, so no node has GPUs. Save the output of: {SINFO_COMMAND}")
-    has_memory = not keys.isdisjoint(_MEMORY)
-    columns = list(SLURM_NODES.columns.values())
-    if not has_memory:
-        columns[columns.index("memory")] = "unused"
+    unused = {"memory": keys.isdisjoint(_MEMORY), "cluster": "CLUSTER" not in keys}
+    columns = [f"no {name}" if unused.get(name) else name for name in SLURM_NODES.column_names()]
     return RecordTable(Source(path, "line"), columns, lambda: _nodes(path, entries))
 
 
@@ -71,40 +70,45 @@ def _sinfo_entries(path: Location, text: str) -> Iterator[_Entry]:
         return [cell.strip() for cell in cells]
 
     header = split(lines[start])
-    for number, line in enumerate(lines[start + 1 :], start + 2):
-        cells = split(line)
-        if not any(cells) or cells == header or line.startswith("CLUSTER:"):
+    cluster: dict[str, str] = {}
+    for number, line in enumerate(lines, 1):
+        if heading := re.match(r'\W*CLUSTER: *([^\s,;|"]+)', line):
+            cluster = {"CLUSTER": heading[1]}
+        if heading or number <= start or not any(cells := split(line)) or cells == header:
             continue
         if len(cells) < len(header) or (len(cells) > len(header) and header[-1] != "REASON"):
             cause = f"the row has {len(cells)} cells and the header {len(header)}."
             raise InputError(path, f"{cause} Save the output of: {SINFO_COMMAND}", f"line {number}")
-        yield number, dict(zip(header, cells, strict=False))
+        yield number, cluster | {key: cell for key, cell in zip(header, cells, strict=False) if cell != "N/A"}
 
 
 def _nodes(path: Location, entries: list[_Entry]) -> Iterator[Record]:
-    count, mixed, unavailable = 0, set[str](), set[str]()
+    count, unavailable = 0, set[str]()
     for line, entry in entries:
         value = _value_reader(path, line, entry)
         gpus = value(["GRES"], _node_gpus) or value(["CFGTRES"], _configured_gpus) or {}
-        model = max(gpus, key=gpus.__getitem__, default="")
-        cells = [value(_CPUS, _exact) or "", value(_MEMORY, _exact) or "", str(sum(gpus.values())), model]
+        sizes = [value(_CPUS, _exact) or "", value(_MEMORY, _exact) or ""]
+        cells = [*sizes, *_gpu_cells(gpus), entry.get("CLUSTER", "")]
         names = value(_NAME, lambda text: list(values.expand_hosts(text))) or []
         if not names:
             raise InputError(path, "the row names no node.", f"line {line}")
         count += len(names)
         if count > MAX_NODES:
             raise InputError(path, f"it lists over {MAX_NODES:,} nodes.", f"line {line}")
-        if len(gpus) > 1:
-            mixed.update(names)
         if re.search("down|drain|drng|fail|futr|future|maint", entry.get("STATE", "").lower()):
             unavailable.update(names)
         yield from ((line, [name, *cells]) for name in names)
-    if mixed:
-        warn_about(path, f"nodes with GPUs of several types, all counted as the commonest: {len(mixed):,}.")
     if unavailable:
         warn_about(
             path, f"nodes that were down or drained, and are written all the same: {len(unavailable):,}."
         )
+
+
+def _gpu_cells(gpus: dict[str, int]) -> list[str]:
+    """The number of whole GPUs, the types, and each type's count if those two do not say it."""
+    whole, slices = split_slices(gpus)
+    counts = format_counts(dict(sorted(gpus.items()))) if slices or len(whole) > 1 else ""
+    return [str(sum(whole.values())), "|".join(sorted(filter(None, gpus))), counts]
 
 
 def _value_reader(path: Location, line: int, entry: dict[str, str]) -> Callable[..., Any]:
@@ -135,4 +139,6 @@ def _node_gpus(gres: str) -> dict[str, int]:
 
 def _configured_gpus(tres: str) -> dict[str, int]:
     resources = values.parse_tres(tres)
-    return {resources.gpu_types.partition("|")[0]: int(resources.gpus)} if resources.gpus > 0 else {}
+    typed = values.parse_gres(",".join(entry for entry in tres.split(",") if "gres/gpu:" in entry))
+    untyped = resources.gpus - sum(split_slices(typed)[0].values())
+    return typed | ({"": int(untyped)} if untyped > 0 else {})

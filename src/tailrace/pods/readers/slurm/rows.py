@@ -3,6 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+
+from tailrace.pods.readers.records import Record, RecordTable, numbered_lines
+from tailrace.sdk import InputError
+from tailrace.sdk.storage.locations import Location
+from tailrace.sdk.tables.rows import Source
 
 _TRES_ENTRY = re.compile(
     r"(billing|cpu|energy|mem|node|pages|vmem|(?:bb|fs|gres|ic|license)/[^=]+)=[-\d.]+\w?"
@@ -19,14 +25,84 @@ _TYPICAL_CELLS = {
     "reqmem": r"[\d.]*[KMGTP]?[cn?]?",
     "state": r"[A-Z_]*(?: by \d+)?",
 }
-#: The columns whose text may hold a bar or a comma, the likeliest first.
-_FREE_TEXT = ("jobname", "submitline", "comment", "admincomment", "systemcomment", "constraints", "workdir")
+#: The columns whose text may hold a bar, a comma or a line break, the likeliest first.
+_FREE_TEXT = (
+    *("jobname", "submitline", "comment", "admincomment", "systemcomment"),
+    *("constraints", "workdir", "extra"),
+)
 #: Those that may hold a list with commas.
 _LISTS = ("partition", "nodelist", "flags", "reqgres", "allocgres")
+_HEADER = re.compile(r"^[A-Za-z]+([^\w\n\r]+)[A-Za-z]+(?:\1[A-Za-z]+)*\1?(?=[\r\n]|\Z)", re.MULTILINE)
+_MAX_ROW_LINES = 10_000
+
+
+def open_unquoted(path: Location, head: str, encoding: str | None) -> RecordTable | None:
+    """Read an export with its own delimiter, or with text that may have line breaks, which is no CSV.
+
+    Returns None for any other file.
+    """
+    for header in _HEADER.finditer(head):
+        separator = header[1]
+        names = header[0].lower().split(separator)
+        if {"jobid", "jobidraw"}.isdisjoint(names) or separator.strip() in ("", ",", ";"):
+            continue
+        if separator == "|" and set(_FREE_TEXT).isdisjoint(names):
+            return None
+        rows = _RowReader(path, header[0], separator, encoding)
+        return RecordTable(Source(path, "line"), rows.columns, rows.read)
+    return None
+
+
+class _RowReader:
+    def __init__(self, path: Location, header: str, separator: str, encoding: str | None) -> None:
+        self._path, self._header, self._separator, self._encoding = path, header, separator, encoding
+        self.columns = header.split(separator)
+        is_free = [name.lower() in _FREE_TEXT for name in self.columns]
+        self._first_free = [*is_free, True].index(True)
+        self._has_free_text, self._ends_in_free_text = any(is_free), is_free[-1]
+
+    def read(self) -> Iterator[Record]:
+        first, row, is_after_header = 0, list[str](), False
+        for number, line in numbered_lines(self._path, self._encoding):
+            text = line.removesuffix("\n")
+            if text == self._header or not is_after_header:
+                is_after_header |= text == self._header
+                continue
+            cells = text.split(self._separator)
+            is_cut_short = line == text and text.isdigit()  # All that is left of the last job is its id.
+            if row and number - first < _MAX_ROW_LINES and not is_cut_short and self._continues(row, cells):
+                row[-1:] = [f"{row[-1]}\n{cells[0]}", *cells[1:]]
+            elif any(map(str.strip, cells)):
+                if row:
+                    yield first, self._checked(first, row)
+                first, row = number, cells
+        if row:
+            yield first, self._checked(first, row)
+
+    def _continues(self, row: list[str], cells: list[str]) -> bool:
+        """Whether a line goes on with a cell of the row above it."""
+        width = len(self.columns)
+        if not self._has_free_text or (len(cells) == width == len(row)):
+            return False
+        is_like_a_start = len(cells) > 1 and _is_typical(cells[: self._first_free], self.columns)
+        if len(row) >= width and _is_typical(self._rejoined(row), self.columns):
+            return self._ends_in_free_text and not is_like_a_start
+        is_a_row = len(cells) >= width and _is_typical(self._rejoined(cells), self.columns)
+        return not is_a_row or self._first_free == 0
+
+    def _rejoined(self, row: list[str]) -> list[str]:
+        return rejoin_cells(row, self.columns, self._separator) if len(row) > len(self.columns) else row
+
+    def _checked(self, line: int, row: list[str]) -> list[str]:
+        cells = self._rejoined(row)
+        if len(cells) != len(self.columns):
+            cause = f"the row has {len(cells)} cells and the header {len(self.columns)}."
+            raise InputError(self._path, f"{cause} Is it damaged, or cut short?", f"line {line}")
+        return cells
 
 
 def rejoin_cells(cells: list[str], header: list[str], separator: str) -> list[str]:
-    """Mend a row of sacct's that has too many cells. sacct quotes nothing, so a cell may hold the separator.
+    """Fix a row of sacct's that has too many cells. sacct quotes nothing, so a cell may hold the separator.
 
     The row comes back too wide if it cannot be told which cells belong together.
     """
@@ -39,15 +115,17 @@ def rejoin_cells(cells: list[str], header: list[str], separator: str) -> list[st
         return cells
     for position in (names.index(name) for name in _FREE_TEXT + _LISTS * (separator == ",") if name in names):
         end = position + surplus + 1
-        mended = [*cells[:position], separator.join(cells[position:end]), *cells[end:]]
-        if _is_typical(mended, header):
-            return mended
+        rejoined = [*cells[:position], separator.join(cells[position:end]), *cells[end:]]
+        if _is_typical(rejoined, header):
+            return rejoined
     return cells
 
 
 def _is_typical(cells: list[str], header: list[str]) -> bool:
     patterns = (_TYPICAL_CELLS.get(name.lower(), ".*") for name in header)
-    return all(re.fullmatch(pattern, cell.strip()) for pattern, cell in zip(patterns, cells, strict=False))
+    return all(
+        re.fullmatch(pattern, cell.strip(), re.DOTALL) for pattern, cell in zip(patterns, cells, strict=False)
+    )
 
 
 def _rejoin_lists(cells: list[str]) -> list[str]:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tailrace.pods.gpu_types import format_counts, split_slices
 from tailrace.pods.readers.node_shapes import MAX_NODES
 
 _AMOUNT = re.compile(r"(\d{1,15}(?:\.\d+)?)([KMGTP]?)", re.IGNORECASE)
@@ -15,8 +16,9 @@ _DURATION = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d\d)(?:\.\d+)?")
 _TRES_ENTRY = re.compile(r"[a-z][^=\s]*=-?[\d.]+[KMGTP]?", re.IGNORECASE)
 # Old releases print the number that stands for the name `gpu`.
 _GRES_GPU = re.compile(
-    r"(?:PER_NODE:)?(?:gres[/:])?(?:gpu|7696487)(?::(?!\d+K?$)([^:=]+))?(?::no_consume)?(?:[:=](\d+K?))?"
+    r"(?:PER_NODE:)?(?:gres[/:])?(?:gpu|7696487)(?::(?!\d+K?$)([^:=|]+))?(?::no_consume)?(?:[:=](\d+K?))?"
 )
+_LONGEST_HOST = 63
 
 
 class Resources(NamedTuple):
@@ -25,7 +27,8 @@ class Resources(NamedTuple):
     cpu: float = math.nan
     memory_mib: float = math.nan
     nodes: float = math.nan
-    gpus: float = math.nan
+    gpus: float = math.nan  #: Whole ones.
+    slices: str = ""
     gpu_types: str = ""  #: Joined by `|`. Empty unless every GPU has a type.
     shares_gpu: bool = False  #: Whether it has `gres/shard` or `gres/mps`.
 
@@ -68,13 +71,19 @@ def parse_tres(text: str) -> Resources:
     if not all(map(_TRES_ENTRY.fullmatch, entries)):
         raise ValueError("is not a list of resources such as cpu=8,gres/gpu=1,mem=32G,node=1")
     values = dict(entry.split("=") for entry in entries)
-    typed = {key[9:]: parse_count(count) for key, count in values.items() if key.startswith("gres/gpu:")}
+    typed = {
+        key[9:].lower(): int(parse_count(count))
+        for key, count in values.items()
+        if key.startswith("gres/gpu:")
+    }
+    _, slices = split_slices(typed)
     gpus = max(parse_count(values.get("gres/gpu", "0")), sum(typed.values()))
     return Resources(
         cpu=parse_count(values["cpu"]) if "cpu" in values else math.nan,
         memory_mib=parse_mib(values["mem"]) if "mem" in values else math.nan,
         nodes=parse_count(values["node"]) if "node" in values else math.nan,
-        gpus=gpus if typed or "gres/gpu" in values else math.nan,
+        gpus=gpus - sum(slices.values()) if typed or "gres/gpu" in values else math.nan,
+        slices=format_counts(slices),
         gpu_types="|".join(filter(typed.get, typed)) if sum(typed.values()) == gpus else "",
         shares_gpu=any(key.startswith(("gres/shard", "gres/mps")) for key in values),
     )
@@ -85,10 +94,11 @@ def parse_gres(text: str) -> dict[str, int]:
     gpus: dict[str, int] = {}
     for entry in re.sub(r"\([^()]*\)", "", text).split(","):
         if match := _GRES_GPU.fullmatch(entry.strip()):
-            gpus[match[1] or ""] = gpus.get(match[1] or "", 0) + int(parse_count(match[2] or "1"))
+            gpu_type = (match[1] or "").lower()  # As Slurm's accounting spells it.
+            gpus[gpu_type] = gpus.get(gpu_type, 0) + int(parse_count(match[2] or "1"))
         elif re.search(r"\bgpu\b", entry):
             raise ValueError("is not a list of generic resources such as gpu:a100:4")
-    return gpus
+    return {gpu_type: count for gpu_type, count in gpus.items() if count}
 
 
 def expand_hosts(text: str) -> Iterator[str]:
@@ -97,6 +107,9 @@ def expand_hosts(text: str) -> Iterator[str]:
         raise ValueError("is not a list of nodes such as gpu[01-04]")
     room_left = MAX_NODES
     for host in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", text):
+        # Before the ranges are spelled out, since a million long names would not fit in memory.
+        if len(re.sub(r"\[(\d+)[^\]]*\]", r"\1", host)) > _LONGEST_HOST or re.search(r"\d{64}", host):
+            raise ValueError(f"has a name of over {_LONGEST_HOST} characters, the limit for a node")
         choices, room = [], room_left
         for position, part in enumerate(re.split(r"\[(.*?)\]", host)):
             choices.append(_numbers(part, room) if position % 2 else [part])

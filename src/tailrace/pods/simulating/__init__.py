@@ -1,0 +1,1 @@
+"""Scheduling experiments with no cluster: the model, its kernels, and the runs' results."""
