@@ -2,7 +2,7 @@
 FROM python:3.11.14-slim-bookworm
 
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends bwa minimap2 snap-aligner curl fonts-dejavu-core \
+    && apt-get install --yes --no-install-recommends bwa minimap2 snap-aligner fastp curl fonts-dejavu-core \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 50000 --home-dir /var/lib/tailrace --create-home tailrace
 

@@ -1,4 +1,4 @@
-"""Watch makeflow or Snakemake workflows, or one partition of a Tailrace pipeline, until the work has ended.
+"""Watch makeflow, Snakemake or Nextflow workflows, or one partition of a feed, until the work has ended.
 
 Name them in the trigger form. The run's **Progress** tab shows counts, rates and time left.
 

@@ -19,6 +19,8 @@ settings.load_profile("seeded")
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 for name in [name for name in os.environ if name.startswith(("TAILRACE_", "AIRFLOW_"))]:
     del os.environ[name]
+# The samples' spans are of three fixed days, and tests publish them under any date.
+os.environ["TAILRACE_TRACES__ACCEPT"] = "outside-period"
 
 # A shell starts background jobs with SIGINT ignored, and the programs that tests interrupt would inherit it.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -22,6 +22,7 @@ def test_a_pages_examples_run_in_order(page, tmp_path):
     (tmp_path / "include").symlink_to(ROOT / "include")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     environment = os.environ | {"PATH": path, "AIRFLOW_HOME": str(tmp_path / "airflow")}
+    del environment["TAILRACE_TRACES__ACCEPT"]
 
     for language, code in examples(page):
         command = [*INTERPRETERS[language], code]

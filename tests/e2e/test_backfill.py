@@ -38,9 +38,9 @@ def test_backfill_runs_just_the_days_that_need_it(airflow, tailrace):
     assert "All 3 days are published" in backfill(tailrace, airflow, *span, "--wait").stderr
     assert sum("2024-02" in run["dag_run_id"] for run in airflow.api.runs("tailrace_pods")) == 3
 
-    # At once, while Airflow still counts that backfill as active: a stale day, a new one and a bad one.
+    # A stale day, a new one and a bad one.
     before = versions(airflow, "2024-02")
-    (airflow.home / "landing" / "pods" / "2024-02-02" / "inference.csv").unlink()
+    (airflow.home / "landing" / "pods" / "2024-02-02" / "options.yaml").write_text("target: kubernetes\n")
     airflow.land("pods", "2024-02-07")
     (airflow.land("pods", "2024-02-08") / "nodes.csv").write_text("nonsense\n")
     result = backfill(tailrace, airflow, *span, "--wait", status=1)
@@ -49,6 +49,9 @@ def test_backfill_runs_just_the_days_that_need_it(airflow, tailrace):
     assert "1 of 3 days failed" in result.stderr and "nodes.csv" in result.stderr
     after = versions(airflow, "2024-02")
     assert [day for day in after if after[day] != before.get(day)] == ["2024-02-02", "2024-02-07"]
+
+    tailrace("backfill", "pods", "--undo", "--home", airflow.home)
+    assert {day: version for day, version in versions(airflow, "2024-02").items() if version} == before
 
 
 def test_upkeep_runs_a_day_whose_files_came_late(airflow):

@@ -26,7 +26,9 @@ upkeep_days: 3
 checks:
   news: [{figure: letters, min: 5}]
   steady: [{figure: letters, max_change: 0.5}]
+pools: {unpooled: nowhere}
 feeds:
+  unpooled: {pipeline: shout}
   wrong: {pipeline: shout, input: /no/date/here}
   news: {pipeline: shout, input: "crawl/{date:%Y/%m/%d}/news-*.txt"}
   loud: {pipeline: lines, after: news}
@@ -81,7 +83,7 @@ def stack(tmp_path_factory, metrics):
     for name in ("shout", "lines"):
         write(stack.home / "landing" / name / YESTERDAY / "a.txt", "scheduled\n")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(site))
+        patch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
         patch.syspath_prepend(site)
         patch.setenv("AIRFLOW__OPENLINEAGE__TRANSPORT", json.dumps(lineage_transport(stack)))
         for key, value in {"ON": "True", "HOST": "127.0.0.1", "PORT": str(metrics[1])}.items():
@@ -231,7 +233,7 @@ def test_airflows_own_backfill_leaves_a_day_that_was_corrected_by_hand(stack):
 
     between = {"logical_date_gte": dates["from_date"], "logical_date_lte": dates["to_date"]}
     (run,) = wait_until(lambda: list(stack.api.runs("tailrace_shout", **between)))
-    assert "named by hand" in DagRun(stack, "tailrace_shout", run["dag_run_id"]).wait().logs()
+    assert "is left as it is" in DagRun(stack, "tailrace_shout", run["dag_run_id"]).wait().logs()
     assert (stack.published("shout", day) / "a.txt").read_text() == "RIGHT"
 
 
@@ -282,6 +284,16 @@ def test_a_manual_run_of_a_partition_with_no_data_fails_and_suggests_the_day(sta
 
     assert "Did you mean 2025-01-02?" in run.logs()
     assert status(stack, "shout", "2025-1-2")["state"] is None
+
+
+def test_a_run_whose_pool_does_not_exist_says_so_and_can_be_started_again(stack):
+    write(stack.home / "landing" / "unpooled" / "pilot" / "a.txt", "text")
+
+    stack.trigger("tailrace_unpooled", {"partition": "pilot"}).wait("failed")
+    assert "the pool nowhere does not exist" in status(stack, "unpooled", "pilot")["detail"]
+
+    stack.api.call("POST", "pools", {"name": "nowhere", "slots": 1})
+    stack.trigger("tailrace_unpooled", {"partition": "pilot"}).wait()
 
 
 def test_runs_report_their_lineage(stack):

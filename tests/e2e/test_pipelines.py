@@ -42,7 +42,8 @@ def runs(airflow, tmp_path_factory):
             airflow.land(
                 pipeline, "real", gather_real_input(pipeline, tmp_path_factory.mktemp("real") / "in")
             )
-            started[pipeline, "real"] = airflow.trigger(f"tailrace_{pipeline}", {"partition": "real"})
+            conf = {"partition": "real"} | ({"tokenizer": "kit"} if pipeline == "words" else {})
+            started[pipeline, "real"] = airflow.trigger(f"tailrace_{pipeline}", conf)
     return started
 
 
@@ -116,8 +117,11 @@ def test_a_new_dataset_is_announced_once_and_a_rerun_recomputes_nothing(airflow,
     assert {name for name, state in rerun.states().items() if state == "success"} == {
         "traces.prepare",
         "traces.publish",
-        "traces.check_drift",
     }
-    events = airflow.api.list("assets/events", "asset_events", source_dag_id="tailrace_traces")
-    assert [event["extra"] for event in events if event["extra"]["partition"] == "sample"] == [first]
+
+    def events():
+        extras = (event["extra"] for event in airflow.api.list("assets/events", "asset_events"))
+        return [extra for extra in extras if (extra["pipeline"], extra["partition"]) == ("traces", "sample")]
+
+    assert wait_until(events) == [first]
     assert wait_until(lambda: list(airflow.api.runs("own_consumer", state="success")))

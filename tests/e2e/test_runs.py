@@ -129,13 +129,12 @@ def test_the_operator_and_the_group_work_in_a_users_dag(airflow, dag_id):
     assert links["Report"] == f"/tailrace/datasets/pods/{dag_id}/files/report.html?version={version}"
 
 
-def test_drift_past_the_limit_fails_the_check_but_publishes(airflow):
+def test_drift_past_the_limit_holds_the_day(airflow):
     for day, sample in (("2025-05-01", "day-2"), ("2025-05-03", "day-3")):
         airflow.land("words", day, SAMPLES / "words" / sample)
     tailrace.run("words", "2025-05-01", home=airflow.home)
 
     run = airflow.trigger("tailrace_words", {"partition": "2025-05-03", "max_drift": 0.001}).wait("failed")
 
-    assert (run.states()["words.publish"], run.states()["words.check_drift"]) == ("success", "failed")
-    assert "2025-05-01" in run.logs()
-    assert status_of(airflow, "words", "2025-05-03")["state"] == "published"
+    assert run.states()["words.publish"] == "failed" and "above the maximum of 0.001" in run.logs()
+    assert status_of(airflow, "words", "2025-05-03")["state"] == "held"

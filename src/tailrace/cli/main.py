@@ -42,7 +42,7 @@ COMMANDS = {
     "pods": ("pods.cli:app", "GPU cluster traces to Kubernetes YAML."),
     "words": ("words.cli:app", "Exact word profiles of text corpora."),
     "genomics": ("genomics.cli:app", "Align, sort, merge and mark sequencing reads."),
-    "monitor": ("cli.monitor:monitor", "Follow makeflow logs."),
+    "monitor": ("cli.monitor:monitor", "Follow makeflow, Snakemake and Nextflow workflows."),
 }
 
 

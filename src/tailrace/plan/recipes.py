@@ -112,7 +112,7 @@ class InputScan:
         )
 
     def choices_for(self, version: Version) -> dict[str, Any]:
-        """The manual options of a version that is not made again: only those that change no result are new."""
+        """Manual options of a version that is not made again. Only those that change no result are new."""
         free = {info.name for info in self.options.describe() if not info.affects_results}
         return version.manual_options | {
             name: value for name, value in self.manual_options.items() if name in free

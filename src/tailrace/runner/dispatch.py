@@ -170,11 +170,12 @@ def _dispatch_feed(
     if update(trial) or trial != before:  # Most of the time there is nothing to write.
         for run in edit_pending(workspace, name, update):
             scheduler.start(name, run)
-    if feed and (changed := changed | {run.partition for run in ended}):
-        ask_for_runs(
-            workspace, name, [PendingRun(partition=p) for p in due_rechecks(workspace, feed, changed)]
-        )
-    return any(run.not_before <= time.time() and not run.obstacle for run in trial)
+    changed = changed | {run.partition for run in ended}
+    rechecks = (
+        [PendingRun(partition=p) for p in due_rechecks(workspace, feed, changed)] if feed and changed else []
+    )
+    ask_for_runs(workspace, name, rechecks)
+    return any(run.not_before <= time.time() and not run.obstacle for run in [*trial, *rechecks])
 
 
 def _follow_foreign(pending: list[PendingRun], active: Mapping[str, ActiveRun]) -> None:

@@ -62,7 +62,9 @@ def with_default_doubts(pipeline: Pipeline[Any], job: Job[Any], summary: Summary
         file for file in job.unread if str(file.path) not in read and not _is_side_file(pipeline, file.name)
     ]
     about_files = list(_unread_files(job.inputs, unread, summary))
-    doubts = [*summary.doubts, *lost_rows(summary), *about_files, *_repeated_files(job.inputs)]
+    doubts = [*summary.doubts, *lost_rows(summary), *about_files]
+    # Two of another feed's datasets may well have a file in common, and each has passed its own checks.
+    doubts += () if job.sources else _repeated_files(job.inputs)
     warnings = list(summary.warnings)
     if unread and not about_files:
         subject = "1 file was" if len(unread) == 1 else f"{len(unread):,} files were"

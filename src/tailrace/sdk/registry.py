@@ -23,6 +23,7 @@ from tailrace.sdk.imported_code import ImportedCode, code_of_file, code_of_modul
 BUILT_IN = ("genomics", "pods", "traces", "words")
 #: The module of each of Tailrace's own pipelines. Those not in `BUILT_IN` run only in a feed that names them.
 BUILT_IN_MODULES = {name: f"tailrace.{name}.pipeline" for name in BUILT_IN}
+BUILT_IN_MODULES["words_clean"] = "tailrace.words.clean.pipeline"
 ENTRY_POINT_GROUP = "tailrace.pipelines"
 PIPELINES_FOLDER = "pipelines"
 

@@ -52,6 +52,7 @@ def pipeline_to(destination: Destination) -> Pipeline[TraceOptions]:
         version=2,
         options=TraceOptions,
         recognises=recognises,
+        forget=lazy("tailrace.traces.ids.registry:forget"),
         is_side_file=lambda name: True,  # `recognises` rules out only what surely holds no spans.
         expects=EXPECTS,
         stages=[

@@ -37,7 +37,7 @@ _FIRST_DAY_OF_SPANS = date(2026, 1, 1)
 _EPOCH_SECONDS = re.compile(rb'(?:(?<="startTime":)|(?<="timestamp":)|(?<=TimeUnixNano":"))\d{10}')
 _LOG = "samples/nightly.makeflowlog"
 _TIME_LIMIT = 1800
-_SOURCE, _READER, _TREE = "crawl", "long_words", "samples/crawl"
+_SOURCE, _READER, _ROLLUP, _TREE = "crawl", "long_words", "last_three_days", "samples/crawl"
 QUERY = (
     "SELECT partition, count(*) AS words, arg_max(word,"
     f" count) AS commonest FROM {_READER}.long GROUP BY 1 ORDER BY 1"
@@ -73,7 +73,8 @@ def has_chain(workspace: Workspace) -> bool:
 
 
 def demo_feeds(workspace: Workspace) -> list[str]:
-    return [*BUILT_IN, *([_SOURCE, _READER] if has_chain(workspace) else [])]
+    added = [_SOURCE, _READER, _ROLLUP] if has_chain(workspace) else []
+    return [*BUILT_IN, *(name for name in added if name in workspace.feeds)]
 
 
 def _land(source: Path, target: Location, mark_success: bool) -> None:

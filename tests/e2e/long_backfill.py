@@ -1,0 +1,62 @@
+"""A backfill with gaps, a chain and a `max_change`, and the verdicts that running its days one by one gives."""
+
+import os
+import random
+import statistics
+import time
+from datetime import date, timedelta
+
+#: Set LONG_BACKFILL_DAYS=365 for a whole year, which takes some minutes.
+DAYS = int(os.environ.get("LONG_BACKFILL_DAYS", 45))
+SETTINGS = """
+checks: {steady: [{figure: letters, max_change: 0.5}]}
+feeds:
+  steady: {pipeline: shout}
+  counted: {pipeline: lines, after: steady}
+"""
+
+
+def make_days(count=DAYS):
+    """The text of each day that has any."""
+    chance, texts = random.Random(1), {}
+    for number in range(count):
+        if number % 19 not in (7, 8):
+            letters = 400 if number % 11 == 10 else chance.randint(90, 110)
+            texts[str(date(2021, 1, 1) + timedelta(days=number))] = "x" * letters
+    return texts
+
+
+def land(home, texts):
+    for day, text in texts.items():
+        (folder := home / "landing" / "steady" / day).mkdir(parents=True)
+        (folder / "a.txt").write_text(text)
+        os.utime(folder / "a.txt", (time.time() - 3600,) * 2)
+
+
+def verdicts(texts):
+    """What status must say of each day of `steady`."""
+    good, found = [], {}
+    for day, text in texts.items():
+        if not good:
+            found[day] = "published", None
+        else:
+            median = statistics.median(good[-7:])
+            found[day] = (
+                "published" if abs(len(text) - median) <= median / 2 else "held",
+                f"median of {median:g} over",
+            )
+        good += [len(text)] if found[day][0] == "published" else []
+    return found
+
+
+def check_outcome(workspace, texts):
+    from tailrace.plan.status import partition_states
+
+    expected = verdicts(texts)
+    statuses = {status.partition: status for status in partition_states(workspace, "steady")}
+    assert {day: status.state for day, status in statuses.items()} == {d: v[0] for d, v in expected.items()}
+    for day, (state, median) in expected.items():
+        finding = statuses[day].detail if state == "held" else statuses[day].review.results[0].message
+        assert (median or "not checked") in finding and not statuses[day].needs_a_run, day
+    counted = {status.partition: status.state for status in partition_states(workspace, "counted")}
+    assert counted == {day: state for day, (state, _) in expected.items() if state == "published"}
