@@ -81,6 +81,13 @@ def test_a_job_that_can_never_start_holds_up_no_other(simulate, rule):
     assert result["wait_seconds"][-1] == 0
 
 
+def test_waits_that_leave_out_many_pods_are_a_doubt(simulate):
+    with pytest.raises(
+        DoubtfulResult, match="never places on cluster, and that have no waiting time: 1 of 2"
+    ):
+        simulate(sacct((0, None, 1, 4), (1, 5, 1, 1)), "1x gpus=4 cpu=8")
+
+
 def test_shares_do_not_span_gpus_and_count_whole_for_kubernetes(simulate):
     listed = TIMED + "a,1,1,600,0,10\nb,1,1,600,0,20\nc,1,1,400,0,20\nd,1,1,500,0,5\n"
 

@@ -21,7 +21,7 @@ from tailrace.pods.simulating.figures import SCHEMA, summarise
 from tailrace.pods.simulating.model import Model
 from tailrace.pods.simulating.own_policy import ScoringFunction, load_functions
 from tailrace.pods.simulating.runs import Run
-from tailrace.pods.workload.cautions import UnfitPods
+from tailrace.pods.workload.cautions import UnfitPods, check_never_placed
 from tailrace.pods.workload.matching import in_their_clusters
 from tailrace.pods.workload.workers import as_pods
 from tailrace.sdk import InputError, Job, atomic_write
@@ -106,6 +106,8 @@ def simulate_list(
     figures = [
         summarise(rows[group]) | {"folder": v.folder} for group, v in zip(groups, variants, strict=True)
     ]
+    if not options.load:
+        check_never_placed(source.tally, figures)
     Simulations(variants=figures).write(output / "simulation.json")
     if not options.load:
         return figures, [points[group.start] for group in groups]

@@ -16,6 +16,7 @@ from tailrace.pods.readers.names import clusters_of
 from tailrace.pods.readers.tally import Tally
 from tailrace.pods.workload.fitting import Fitter
 from tailrace.pods.workload.matching import allowed_types
+from tailrace.sdk.contract import Json
 from tailrace.sdk.doubts import Doubt
 from tailrace.sdk.errors import shown
 
@@ -54,6 +55,17 @@ def check_slurm_export(jobs: CheckedList, nodes: CheckedList | None) -> None:
             "Export both with: tailrace pods export-slurm --clusters all"
         )
         tally.doubts.append(Doubt(doubts.MIXED_CLUSTERS, message))
+
+
+def check_never_placed(tally: Tally, variants: list[Json]) -> None:
+    """A simulation's waiting times leave these pods out, so they flatter the variant that has the most."""
+    worst = max(variants, key=lambda variant: variant["pods_never_placed"])
+    count, total = worst["pods_never_placed"], worst["pods_never_placed"] + worst["pods_placed"]
+    message = (
+        f"pods that {worst['policy']} never places on {worst['cluster']}, and that have no waiting time: "
+        f"{count:,.0f} of {total:,.0f}. Their jobs are too large, or jobs with no end time hold the nodes."
+    )
+    _report(tally, doubts.UNFIT_PODS, count / total, message)
 
 
 class UnfitPods:
