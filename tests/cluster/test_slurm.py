@@ -1,6 +1,7 @@
 """`tailrace pods export-slurm` on a real Slurm."""
 
 import os
+import re
 import sys
 import tempfile
 from datetime import datetime, timedelta
@@ -9,9 +10,11 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+import tailrace
 from tailrace import pods
 from tailrace.sdk.doubts import DoubtfulResult
 from tests.cluster.slurm import Slurm, require_slurm
+from tests.conftest import ROOT
 from tests.pods.control_plane import wait_for
 from tests.pods.lists import A, annotations, documents, name, sizes
 
@@ -140,6 +143,19 @@ def test_each_job_is_in_exactly_one_day(slurm, tmp_path, zone, day, hours, first
     assert {name(pod): annotations(pod)[A + "deletion-time"] for day_pods in found for pod in day_pods} == {
         f"job-{first_id + number}-0": f"{end:%Y-%m-%dT%H:%M:%SZ}" for number, end in enumerate(ends[1:-1], 1)
     }
+
+
+def test_the_manuals_feed_publishes_each_hour_of_a_day_east_of_utc(slurm, tmp_path):
+    midnight = datetime(2025, 1, 10, tzinfo=ZoneInfo("Asia/Shanghai"))
+    add_history(slurm, 5000, [midnight + timedelta(hours=hour) for hour in range(-1, 25)])
+    feeds = re.search("```yaml\n(feeds:.*?)```", (ROOT / "docs/pods.md").read_text(), re.DOTALL)[1]
+    (tmp_path / "tailrace.yaml").write_text(f"timezone: Asia/Shanghai\n{feeds}")
+
+    run = command(slurm, "-m", "tailrace", "run", "usage", "--partition", "2025-01-10", "--home", tmp_path)
+
+    assert run.returncode == 0, run.stderr
+    rows = tailrace.query("SELECT name, gpus FROM usage.pods ORDER BY deleted", home=tmp_path)
+    assert rows.to_numpy().tolist() == [[f"job-{5001 + hour}-0", 1] for hour in range(24)]
 
 
 def test_a_day_with_only_cpu_jobs_is_no_doubt_if_gpus_are_recorded(slurm, tmp_path):

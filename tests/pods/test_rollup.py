@@ -1,6 +1,7 @@
 """A roll-up of datasets equals one run on all of their rows."""
 
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -13,6 +14,7 @@ from tailrace.sdk.contract import InputFile, SourceDataset
 from tailrace.sdk.direct import direct_job, run_stages
 from tailrace.sdk.errors import InputError
 from tailrace.sdk.storage.locations import list_files
+from tests.conftest import ROOT
 from tests.pods.lists import FULL, HELIOS, NODES, PODS, SACCT, SINFO, documents, files, name
 
 
@@ -104,6 +106,24 @@ def test_lists_with_different_names_stay_apart_and_a_reused_name_is_another_pod(
     summary = roll_up(days, tmp_path / "month")
 
     assert {r["name"]: r["pods"] for r in summary.details["pod_lists"]} == {"serving": 1, "training": 5}
+
+
+def test_the_manuals_monthly_feed_asks_what_eight_more_gpus_would_do(samples, tmp_path):
+    manual = re.search("```yaml\n(feeds:.*?)```", (ROOT / "docs/simulate.md").read_text(), re.DOTALL)[1]
+    (tmp_path / "tailrace.yaml").write_text(manual + "  usage: {pipeline: pods}\n")
+    for day in ("2026-01-05", "2026-01-06"):
+        tailrace.run("usage", day, input=samples / "pods/slurm", home=tmp_path)
+
+    month = tailrace.run("what-if", "2026-01", options={"accept": ["missing-sources"]}, home=tmp_path).path
+
+    rows = tailrace.query("FROM \"what-if\".simulation WHERE policy = 'packing'", home=tmp_path)
+    assert list(rows["gpus"]) == [192, 200]
+    assert rows["mean_wait_seconds"][0] > rows["mean_wait_seconds"][1]
+    for number, lists in enumerate([samples / "pods/slurm", month]):
+        direct = pods.simulate(
+            lists, tmp_path / str(number), "packing", pods.PodsOptions(queueing="backfill")
+        )
+        assert direct.details["simulation"][0]["mean_wait_seconds"] == rows["mean_wait_seconds"][0]
 
 
 def test_sources_that_cannot_be_added_up_are_explained(publish, tmp_path):

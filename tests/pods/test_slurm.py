@@ -71,6 +71,7 @@ VARIANTS = {
     "line breaks in the first cell": joined(with_column("Comment", "a\n\nb|c\n", 0)),
     "line breaks in a cell": joined(with_column("SubmitLine", "make data &&\n7|sort\n\ndone", 3)),
     "line breaks in the last cell": joined(with_column("SubmitLine", "make data |\nsort | uniq\n\n3", 99)),
+    "line breaks and trailing spaces": joined(with_column("JobName", "a\nb", 3)).replace("\n", "  \n"),
     "two exports in one": SACCT + SACCT,
     "xz": lzma.compress(SACCT.encode()),
     "bzip2": bz2.compress(SACCT.replace("\n", "\r\n").encode()),

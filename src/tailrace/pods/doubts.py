@@ -12,7 +12,7 @@ NO_PODS = "no-pods"
 LEFTOVER_MANIFESTS = "leftover-manifests"
 
 KINDS = {
-    UNFIT_PODS: "Over 5 % of the pods, or of the GPUs that they request, do not fit, or never start in a simulation.",
+    UNFIT_PODS: "Over 5 % of the pods, or of their GPUs, do not fit, or never start in a simulation.",
     UNTRACKED_GPUS: "The nodes have GPUs, but Slurm has recorded none for any job.",
     SHARED_GPUS: "Over 5 % of the jobs share GPUs through Slurm's gres/shard or gres/mps, and get none.",
     MIXED_CLUSTERS: "The jobs or the nodes are of several Slurm clusters, and the other list names none.",

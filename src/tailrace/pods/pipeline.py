@@ -11,6 +11,8 @@ from tailrace.sdk import Pipeline, Stage
 from tailrace.sdk.lazy import lazy
 
 _STAGES = "tailrace.pods.stages"
+#: A column map, a policy file, or an earlier result.
+_SIDE_FILES = (".yaml", ".yml", ".py", "manifest.json", "report.html", "simulation.json", "replay.json")
 
 _CONVERSION = Pipeline(
     name="pods",
@@ -18,7 +20,7 @@ _CONVERSION = Pipeline(
     version=2,
     options=PodsOptions,
     recognises=is_list,
-    is_side_file=lambda name: name.endswith((".yaml", ".yml")),  # A column map, or an earlier result.
+    is_side_file=lambda name: name.endswith(_SIDE_FILES),
     expects=EXPECTED,
     stages=[
         Stage("check", lazy(f"{_STAGES}.plan:plan_check"), lazy(f"{_STAGES}.check:check_lists")),

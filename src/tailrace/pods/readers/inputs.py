@@ -25,7 +25,15 @@ class Inputs:
     """A job's lists, by position: its inputs, then any other nodes that an option gives."""
 
     def __init__(self, job: Job[PodsOptions]) -> None:
-        self._options, self._files = job.options, [f for f in job.inputs if not is_stored_list(f.name)]
+        stored = [file for file in job.inputs if is_stored_list(file.name)]
+        # In a dataset, the other parquet files in a list's folder are results.
+        folders = tuple(f"{file.path.parent}/" for file in stored)
+        self._files = [
+            file
+            for file in job.inputs
+            if not (str(file.path).startswith(folders) and file.name.endswith(".parquet"))
+        ]
+        self._options = job.options
         self._chosen_nodes = len(self._files) if job.options.cluster else None
         if nodes := side_input(job, "nodes"):
             places = [_identity(file.path) for file in self._files]
@@ -33,7 +41,7 @@ class Inputs:
             if self._chosen_nodes == len(places):
                 self._files.append(nodes)
         self.sizes = [file.size for file in self._files] + [1] * bool(job.options.cluster)
-        self._stored = self._add_stored([file for file in job.inputs if is_stored_list(file.name)])
+        self._stored = self._add_stored(stored)
         self._mapped: Sequence[Layout] = []
         if column_map := side_input(job, "column_map"):
             from tailrace.pods.readers.column_map import read_column_map

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from tailrace.pods.batches.columns import Batch, length
 from tailrace.pods.batches.files import BatchFile, Scratch
@@ -24,6 +24,7 @@ from tailrace.sdk import Job
 from tailrace.sdk.contract import Json
 from tailrace.sdk.doubts import Doubt
 from tailrace.sdk.lazy import lazy
+from tailrace.sdk.meter import Meter
 from tailrace.sdk.storage.atomic import copy_file
 from tailrace.sdk.storage.scratch import scratch_folder
 from tailrace.sdk.tables.files import Problems
@@ -160,7 +161,7 @@ class _Checker:
             clusters = simulated_clusters(own, cluster, options, scratch, outcome.warnings)
             folder = self.job.output / own.file.stem / "simulation"
             outcome.record["simulation"], outcome.charts["simulation"] = simulate_list(
-                self.job, own, filtered, clusters, named_policies(self.job), folder
+                replace(self.job, meter=Meter()), own, filtered, clusters, named_policies(self.job), folder
             )
         return pods
 

@@ -32,7 +32,9 @@ _FREE_TEXT = (
 )
 #: Those that may hold a list with commas.
 _LISTS = ("partition", "nodelist", "flags", "reqgres", "allocgres")
-_HEADER = re.compile(r"^[A-Za-z]+([^\w\n\r]+)[A-Za-z]+(?:\1[A-Za-z]+)*\1?(?=[\r\n]|\Z)", re.MULTILINE)
+_HEADER = re.compile(
+    r"^[A-Za-z]+([^\w\n\r]+)[A-Za-z]+(?:\1[A-Za-z]+)*\1?(?=[ \t]*(?:[\r\n]|\Z))", re.MULTILINE
+)
 _MAX_ROW_LINES = 10_000
 
 
@@ -65,8 +67,8 @@ class _RowReader:
         first, row, is_after_header = 0, list[str](), False
         for number, line in numbered_lines(self._path, self._encoding):
             text = line.removesuffix("\n")
-            if text == self._header or not is_after_header:
-                is_after_header |= text == self._header
+            if (is_header := text.rstrip() == self._header.rstrip()) or not is_after_header:
+                is_after_header |= is_header
                 continue
             cells = text.split(self._separator)
             is_cut_short = line == text and text.isdigit()  # All that is left of the last job is its id.
