@@ -13,6 +13,7 @@ from isal import igzip
 from benchmarks import harness
 from benchmarks.generators.genomics import write_reads
 from tailrace import genomics
+from tailrace.genomics.measures.flagstat import flagstat_text
 
 USUAL_READS, ALIGNED_READS, SMALL_READS = 6_000_000, 1_000_000, 20_000
 THREADS = 2
@@ -109,6 +110,33 @@ def compare_small_sort(source: Path, out: Path) -> None:
     harness.print_table(f"Sorting {SMALL_READS:,} reads", rows)
 
 
+def compare_small_commands(folder: Path, out: Path) -> None:
+    """On the reads that are aligned too, since CRAM needs their reference."""
+    fasta, bam, cram, threads = folder / "genome.fa", out / "sorted.bam", out / "theirs.cram", ["-@", THREADS]
+    genomics.sort(folder / "truth.bam", bam)
+    pairs = {
+        "Indexing BAM": (["index", bam, "-o", out / "ours.bai"], ["index", *threads, bam]),
+        "BAM to CRAM": (
+            ["convert", bam, "-T", fasta, "-o", out / "ours.cram"],
+            ["view", *threads, "-C", "-T", fasta, "-o", cram, bam],
+        ),
+        "flagstat of CRAM": (["flagstat", cram], ["flagstat", *threads, cram]),
+    }
+    for title, (own, peer) in pairs.items():
+        commands = {
+            "tailrace": [*harness.TAILRACE, "genomics", *own, *threads],
+            "samtools": ["samtools", *peer],
+        }
+        harness.print_table(title, harness.in_turns(2, commands))
+    regions = [
+        pysam.view("-c", "-X", str(bam), str(index), "chr2:100-900")
+        for index in (out / "ours.bai", f"{bam}.bai")
+    ]
+    harness.check_same("the reads in a region", *regions)
+    counts = genomics.flagstat(cram).details["samples"][0]["flagstat"]
+    harness.check_same("the flagstats", flagstat_text(counts), pysam.flagstat(str(out / "ours.cram")))
+
+
 def places_in(path: Path) -> dict[tuple[str, bool], tuple[str | None, bool, int]]:
     with pysam.AlignmentFile(str(path)) as file:
         reads = (read for read in file if not read.flag & 0x904)
@@ -125,10 +153,18 @@ def compare_aligning(folder: Path, out: Path) -> None:
     command += [word for name, value in settings.items() for word in ("--set", f"{name}={value}")]
     (out / "first").mkdir()
     (out / "first" / "read.fq").write_text("@read\nACGT\n+\nIIII\n")
-    harness.measure("building snap's index", [*command, "--partition", "first", "--input", out / "first"])
-    outputs = [out / "home/published/genomics/day/sample.bam", out / "theirs.bam"]
+    harness.measure(
+        "building snap's index",
+        [*command, "--partition", "first", "--input", out / "first", "--set", "accept=all"],
+    )
+    outputs = [
+        *(out / f"home/published/genomics/{name}/sample.bam" for name in ("day", "plain")),
+        out / "theirs.bam",
+    ]
+    plain = ["--set", "check_identity=no", "--set", "trim=no", "--input", mates[0].parent]
     commands = {
         "tailrace run genomics, with snap": [*command, "--partition", "day", "--input", mates[0].parent],
+        "the same, with no identity check": [*command, "--partition", "plain", *plain],
         "bwa mem, piped through samtools": [
             "bash",
             PEERS / "genomics_bwa.sh",
@@ -166,6 +202,7 @@ def run(folder: Path, scale: float) -> None:
         compare_small_sort(folder / "small.bam", out)
         compare_sorts(f"Sorting {reads}", source, out, 3)
         compare_marking(f"Sorting, marking, indexing and counting {reads}", source, out)
+        compare_small_commands(folder, out)
         compare_aligning(folder, out)
 
 

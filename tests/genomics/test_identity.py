@@ -16,7 +16,7 @@ from tailrace.genomics.pipeline import PIPELINE
 from tailrace.genomics.sorter import merging
 from tailrace.sdk.doubts import DoubtfulResult
 from tailrace.sdk.errors import TailraceError
-from tests.genomics.reads import contents, line, write_bam
+from tests.genomics.reads import contents, line, needs, write_bam
 
 
 @pytest.fixture
@@ -139,3 +139,12 @@ def test_real_reads_are_not_held(reference_data, tmp_path, run_pipeline):
     assert set(verdicts(run_pipeline(tmp_path / "in")[0], "contamination").values()) == {"not checked"}
     folder = reference_data / "genomics/ex1"
     assert run_pipeline(folder / "ex1.bam", reference=str(folder / "ex1.fa"))[1].doubts == []
+
+
+@needs("bwa")
+def test_real_raw_reads_raise_no_doubt(reference_data, tmp_path, run_pipeline):
+    folder = reference_data / "genomics/ex1"
+    (tmp_path / "in").mkdir()
+    for mate in (1, 2):
+        shutil.copy(folder / f"reads_{mate}.fq.gz", tmp_path / "in")
+    assert run_pipeline(tmp_path / "in", reference=str(folder / "ex1.fa"))[1].warnings == []

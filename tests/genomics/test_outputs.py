@@ -67,6 +67,34 @@ def test_index_writes_what_samtools_reads_and_refuses_what_it_should(library, tm
     assert sorted(os.listdir(tmp_path)) == ["out.bam", "out.bam.csi"]
 
 
+@pytest.mark.parametrize("csi", [False, True])
+def test_the_index_of_another_tools_file_finds_what_its_own_does(library, tmp_path, csi):
+    pysam.sort("-o", out := str(tmp_path / "out.bam"), str(library / "aligned.bam"))
+    regions = [
+        f"{name}:{start}-{start + 300}"
+        for name in ("chr1", "chr2", "chrX")
+        for start in range(1, 20_000, 900)
+    ]
+
+    def found():
+        return pysam.view(out, *regions, "*"), pysam.idxstats(out)
+
+    pysam.index(out)
+    expected = found()
+    os.remove(f"{out}.bai")
+    genomics.index(out, csi=csi)
+    assert found() == expected
+
+
+def test_flagstat_and_idxstats_of_cram_need_no_reference(library, tmp_path):
+    reference, cram = shutil.copy(library / "genome.fa", tmp_path), str(tmp_path / "in.cram")
+    pysam.sort("-o", bam := str(tmp_path / "in.bam"), str(library / "aligned.bam"))
+    pysam.view("-C", "-T", reference, "-o", cram, bam, catch_stdout=False)
+    os.remove(reference)
+    assert flagstat_text(genomics.flagstat(cram).details["samples"][0]["flagstat"]) == pysam.flagstat(bam)
+    assert genomics.idxstats(cram) == genomics.idxstats(bam)
+
+
 def test_cram_has_the_bam_files_reads_an_index_and_the_same_bytes_for_any_shards(
     library, tmp_path, run_pipeline
 ):

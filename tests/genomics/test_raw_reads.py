@@ -7,6 +7,7 @@ import shutil
 import pysam
 import pytest
 
+from tailrace.genomics.aligner import trimming
 from tailrace.genomics.readers.bed import read_bed
 from tailrace.genomics.sorter import merging
 from tailrace.sdk.errors import InputError, UsageError
@@ -61,7 +62,8 @@ def test_adapters_are_cut_off_and_reads_keep_their_names_and_tags(
 
 @needs("bwa")
 @needs("fastp")
-def test_tails_and_dimers_lose_no_read_in_any_shards(library, tmp_path, run_pipeline):
+def test_tails_and_dimers_lose_no_read_in_any_shards(library, tmp_path, run_pipeline, monkeypatch):
+    monkeypatch.setattr(trimming, "_GROUP_BYTES", 1)
     write_pairs(tmp_path / "in", library / "genome.fa", ("", ""), [0, 70, 300, 300])
     options = {"reference": str(library / "genome.fa"), "batch_bases": 30_000, "chunk_batches": 1}
     whole, summary = run_pipeline(tmp_path / "in", **options)

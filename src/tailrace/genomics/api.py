@@ -334,7 +334,7 @@ def _measure(
 ) -> tuple[Totals, Runtime]:
     with (
         direct_runtime([path], [], options, meter, label) as runtime,
-        open_reads([path], runtime, with_bases=label == "stats") as reads,
+        open_reads([path], runtime, detail="all" if label == "stats" else "flags") as reads,
     ):
         totals = Totals(reads.header, stats=label != "flagstat")
         for found in runtime.map(totals.measure, reads.batches):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -74,15 +74,14 @@ class Aligner:
         """One run of the aligner. `ordinal` counts the reads in the chunks before."""
         goodput, program = self.runtime.goodput, self._program
         goodput.log("align_head", ordinal=ordinal)
-        first, rest = peeked(chunk, None)
-        batches = filter(None, rest)
+        first, batches = peeked(chunk, None)
         is_paired = bool(first and first.fields["flag"][0] & PAIRED)
         group = value_of(self.read_groups[0], "ID") if len(self.read_groups) == 1 else None
         command = program.command(self.indexes.prefix(program), self.runtime.threads, is_paired, group)
         restorer = Restorer(keeps_order=program.keeps_order, read_group=group, drops_comments=self.is_bare)
 
         def texts() -> Iterator[memoryview]:
-            for batch in ready:
+            for batch in self._prepared(source, filter(None, batches)):
                 self._check_lengths(source, batch)
                 text = restorer.as_fastq(batch)
                 totals.update(records=len(batch), bytes=len(text))
@@ -99,24 +98,21 @@ class Aligner:
             goodput.log("pure_align_head", ordinal=ordinal)
         with (
             goodput.step("align") as totals,
-            self._prepared(source, batches, is_paired) if first else nullcontext(batches) as ready,
             through_program(command, texts(), partial(self._check_exit, source)) as sam,
             open_sam(source, sam, self.runtime) as aligned,
         ):
             yield Reads(source, self._header(aligned.header), counted(aligned.batches))
 
-    @contextmanager
-    def _prepared(
-        self, source: object, batches: Iterator[Records], is_paired: bool
-    ) -> Iterator[Iterator[Records]]:
+    def _prepared(self, source: object, batches: Iterator[Records]) -> Iterator[Records]:
         """The reads, trimmed if they need it, and measured."""
-        quality, is_forced = self.quality, self.options.trim == "yes"
-        if not needs_trimming(self.options, self.traits):
-            yield map(quality.add_untrimmed, batches) if quality else batches
-            return
-        raw = map(quality.add_raw, batches) if quality else batches
-        with trimmed(source, raw, self.traits, is_paired=is_paired, is_forced=is_forced) as cut:
-            yield map(quality.add_trimmed, cut) if quality else cut
+        steps: Iterator[tuple[Records, Records]] = ((batch, batch) for batch in batches)
+        if needs_trimming(self.options, self.traits):
+            is_forced = self.options.trim == "yes"
+            steps = trimmed(source, batches, self.traits, self.runtime.threads, is_forced=is_forced)
+        for raw, ready in steps:
+            if self.quality:
+                self.quality.add(raw, ready)
+            yield ready
 
     def _check_lengths(self, source: object, batch: Records) -> None:
         lengths, limit = batch.fields["length"], self._program.longest_read

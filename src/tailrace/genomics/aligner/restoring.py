@@ -37,7 +37,7 @@ _FROM_ALIGNERS = tag_set(
     ]
 )
 # Base modifications count along the whole read, so they are wrong for a record that has only a part of it.
-_MODIFICATIONS = tag_set(["MM", "ML", "MN", "Mm", "Ml"])
+MODIFICATIONS = tag_set(["MM", "ML", "MN", "Mm", "Ml"])
 _SNAP_OWN = tag_set(["PG", "RG", "PL", "PU", "LB", "SM"])
 _DISTANCE = tag_set(["NM"])
 
@@ -89,11 +89,11 @@ class Restorer:
         if not self._keeps_order:
             own, added = without_tags(own, _SNAP_OWN), self._group_tag
             is_unmapped = aligned.fields["flag"] & UNMAPPED > 0  # snap gives these a distance of -1.
-            own = _without_in(is_unmapped, own, _DISTANCE)
+            own = without_in(is_unmapped, own, _DISTANCE)
         carried = without_tags(carried, self._unwanted)
         if carried.sizes.any():
-            carried = _without_in(flags & UNMAPPED == 0, carried, _FROM_ALIGNERS)
-            carried = _without_in(aligned.fields["length"] != lengths, carried, _MODIFICATIONS)
+            carried = without_in(flags & UNMAPPED == 0, carried, _FROM_ALIGNERS)
+            carried = without_in(aligned.fields["length"] != lengths, carried, MODIFICATIONS)
             carried = _without_clashes(carried, own)
         elif self._keeps_order and lengths.all():
             return aligned[:]
@@ -102,7 +102,7 @@ class Restorer:
         )
 
 
-def _without_in(chosen: Array, tags: Column, unwanted: Array) -> Column:
+def without_in(chosen: Array, tags: Column, unwanted: Array) -> Column:
     """`without_tags`, in the chosen rows only."""
     return either(chosen, without_tags(tags.where(chosen), unwanted), tags)
 
@@ -112,7 +112,7 @@ def _without_clashes(carried: Column, own: Column) -> Column:
     for tag in np.flatnonzero(tags_among(carried) & tags_among(own)):
         clash = np.arange(1 << 16) == tag
         has_own = without_tags(own, clash).sizes < own.sizes
-        carried = _without_in(has_own, carried, clash)
+        carried = without_in(has_own, carried, clash)
     return carried
 
 

@@ -38,7 +38,7 @@ _MGI_LANE = re.compile(r"(?P<before>.+)_L0(?P<lane>\d)_(?P<after>.+)")
 # Reads that matched no barcode or failed the sequencer's filter, at Illumina, MGI, nanopore and PacBio.
 _NO_SAMPLES = re.compile(
     r"(^|/)Undetermined(_S0|_L\d|_R[12]|[./])|_L0\d_undecoded[._]"
-    r"|(^|/)((fastq|bam)_(fail|skip)|fail|unclassified)/|(^|[/_])unclassified[._]"
+    r"|(^|/)((fastq|bam)_(fail|skip)|fail|unclassified)/|_pass_unclassified_|(^|/|[0-9a-f]{12}_)unclassified\."
     r"|(^|/)[A-Z0-9]+_(fail|skip)(_[^/]+)?_[0-9a-f]{8}_\d+\.|\.(fail_reads|scraps|unassigned)\."
 )
 # Names that a tool gives to every sample's file.

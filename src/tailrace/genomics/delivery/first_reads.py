@@ -44,7 +44,7 @@ def read_traits(files: Sequence[Location], runtime: Runtime) -> Traits:
     """Of one file, or of two of mates."""
     runtime = replace(runtime, quality_offset="33", reference=None)
     try:
-        with open_reads(files, runtime, with_bases=False) as reads:
+        with open_reads(files, runtime, detail="labels") as reads:
             if reads.header.contigs or kind_of(files[0].name) != "cram":
                 return with_traits(reads).traits
         with open_reads(files, runtime) as reads:  # Unaligned CRAM needs no reference.

@@ -71,8 +71,8 @@ class Index:
         self._counts[found["placed"][:, 0]] += found["placed"][:, 1]
         self._unplaced += int(found["unplaced"])
 
-    def encode(self, blocks: BlockMap) -> tuple[str, bytes]:
-        """The file's suffix and content: BAI, or CSI where positions pass 2**29."""
+    def encode(self, blocks: BlockMap, *, csi: bool = False) -> tuple[str, bytes]:
+        """The file's suffix and content: BAI, or CSI on request and where positions pass 2**29."""
         chunks, reach = _joined(np.concatenate(self._chunks)), _advancing(np.concatenate(self._reach))
         chunks[:, 1:], reach[:, 1] = (
             blocks.virtual_offsets(chunks[:, 1:]),
@@ -82,24 +82,28 @@ class Index:
             (self._longest - 1) >> _WINDOW_BITS, int((reach[:, 0] & _COLUMN_MASK).max(initial=0))
         )
         depth = max(_BAI_DEPTH, -(-last_window.bit_length() // 3))
+        is_bai = depth == _BAI_DEPTH and not csi
         counts = self._counts.reshape(-1, 2).tolist()
         limits = np.arange(len(counts) + 1) << _CONTIG_SHIFT
         chunk_at, reach_at = (np.searchsorted(table[:, 0], limits).tolist() for table in (chunks, reach))
         contigs = (
             _encode_contig(
-                chunks[chunk_at[n] : chunk_at[n + 1]], reach[reach_at[n] : reach_at[n + 1]], counts[n], depth
+                chunks[chunk_at[n] : chunk_at[n + 1]],
+                reach[reach_at[n] : reach_at[n + 1]],
+                counts[n],
+                depth,
+                is_bai,
             )
             for n in range(len(counts))
         )
         body = b"".join([struct.pack("<i", len(counts)), *contigs, struct.pack("<Q", self._unplaced)])
-        if depth == _BAI_DEPTH:
+        if is_bai:
             return ".bai", b"BAI\1" + body
         content = b"CSI\1" + struct.pack("<iii", _WINDOW_BITS, depth, 0) + body
         return ".csi", bgzf.compress_whole(content, _CSI_LEVEL) + bgzf.END_BLOCK
 
 
-def _encode_contig(chunks: Ints, reach: Ints, counts: list[int], depth: int) -> bytes:
-    is_bai = depth == _BAI_DEPTH
+def _encode_contig(chunks: Ints, reach: Ints, counts: list[int], depth: int, is_bai: bool) -> bytes:
     if not len(chunks):
         return bytes(8 if is_bai else 4)
     # For each window, the first record that gets that far.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections import deque
 
 import numpy as np
 
@@ -34,33 +33,21 @@ _IS_GC, _IS_N = (np.isin(np.arange(16), codes).astype(np.int64) for codes in ([2
 
 
 class ReadQuality:
-    """Counts that add up over chunks, lanes and deliveries. Each `add_` method returns its batch."""
+    """Counts that add up over chunks, lanes and deliveries."""
 
     def __init__(self) -> None:
         #: By step, mate, cycle and kind of count.
         self._counts = np.zeros((2, 2, _CYCLES + 1, _READS + 1), np.int64)
         self._trimmed_reads = 0
-        self._raw_lengths: deque[Array] = deque()
 
     @property
     def has_reads(self) -> bool:
         return bool(self._counts.any())
 
-    def add_untrimmed(self, batch: Records) -> Records:
-        self._counts += _counted(batch)
-        return batch
-
-    def add_raw(self, batch: Records) -> Records:
-        if batch:
-            self._counts[0] += _counted(batch)
-            self._raw_lengths.append(batch.fields["length"])
-        return batch
-
-    def add_trimmed(self, batch: Records) -> Records:
-        """Takes the batches of `add_raw` in their order, perhaps on another thread."""
-        self._counts[1] += _counted(batch)
-        self._trimmed_reads += int(np.count_nonzero(batch.fields["length"] < self._raw_lengths.popleft()))
-        return batch
+    def add(self, raw: Records, trimmed: Records) -> None:
+        before = _counted(raw)
+        self._counts += np.stack([before, before if trimmed is raw else _counted(trimmed)])
+        self._trimmed_reads += int(np.count_nonzero(trimmed.fields["length"] < raw.fields["length"]))
 
     def add_file(self, path: Location) -> None:
         """Add what `write` left, if it left anything."""

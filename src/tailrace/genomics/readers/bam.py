@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import struct
-from collections.abc import Iterator
+from array import array
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import BinaryIO
@@ -149,13 +150,33 @@ def _record_after(path: Location, start: int, contigs: int) -> int | None:
 
 @dataclass(frozen=True)
 class BlockMap:
-    """Where each block of records starts in a file that we wrote."""
+    """Where each block starts in a file, and how many bytes of records lie before it."""
 
     starts: Ints
+    places: Ints
 
     def virtual_offsets(self, places: Ints) -> Ints:
         """Turn counts of record bytes into what an index stores."""
-        return self.starts[places // bgzf.BLOCK_BYTES] << 16 | places % bgzf.BLOCK_BYTES
+        blocks = np.searchsorted(self.places, places, side="right") - 1
+        return self.starts[blocks] << 16 | places - self.places[blocks]
+
+
+def read_mapped(path: Location, threads: int) -> tuple[Reads, Callable[[int], BlockMap]]:
+    """The reads, and a function that takes the size of all their records and gives the file's blocks."""
+    reader, starts, sizes = bgzf.BlockReader(path, chunks_of(path)), array("q"), array("q")
+
+    def noted(block: tuple[int, memoryview]) -> tuple[int, memoryview]:
+        starts.append(block[0])
+        sizes.append(int.from_bytes(block[1][-4:], "little"))
+        return block
+
+    def block_map(record_bytes: int) -> BlockMap:
+        places = offsets_of(np.array(sizes))
+        return BlockMap(np.array(starts), places[:-1] - (places[-1] - record_bytes))
+
+    reader.blocks = map(noted, reader.blocks)
+    header = _read_header(path, reader)
+    return Reads(path, header, _read_records(path, reader, header, threads)), block_map
 
 
 class BamWriter(bgzf.BlockWriter):
@@ -168,7 +189,8 @@ class BamWriter(bgzf.BlockWriter):
         self._header_bytes = len(compressed)
 
     def block_map(self) -> BlockMap:
-        return BlockMap(self._header_bytes + offsets_of(np.array(self.sizes, np.int64)))
+        starts = self._header_bytes + offsets_of(np.array(self.sizes, np.int64))
+        return BlockMap(starts, np.arange(len(starts)) * bgzf.BLOCK_BYTES)
 
 
 def _encode_header(header: Header) -> bytes:

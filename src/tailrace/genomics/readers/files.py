@@ -78,20 +78,20 @@ def open_reads(
     *,
     label: str = "",
     parses_comments: bool = True,
-    with_bases: bool = True,
+    detail: htslib.Detail = "all",
 ) -> Iterator[Reads]:
     """One file, or the two FASTQ files of a paired lane.
 
     `label` stands for the file in the names that a CRAM file's nameless reads get. With `parses_comments`,
-    SAM tags in FASTQ comments become tags. Unless `with_bases`, a CRAM file's records come without them.
+    SAM tags in FASTQ comments become tags. `detail` says how much of a CRAM file is decoded.
     """
-    with _open(files, runtime, label or files[0].name, with_bases) as reads:
+    with _open(files, runtime, label or files[0].name, detail) as reads:
         is_parsed = reads.is_bare and parses_comments
         yield replace(reads, batches=map(with_comment_tags, reads.batches)) if is_parsed else reads
 
 
 @contextmanager
-def _open(files: Sequence[Location], runtime: Runtime, label: str, with_bases: bool) -> Iterator[Reads]:
+def _open(files: Sequence[Location], runtime: Runtime, label: str, detail: htslib.Detail) -> Iterator[Reads]:
     path = files[0]
     if len(files) == 1 and is_agd(path):
         yield read_agd(Dataset.open(path), runtime)
@@ -109,7 +109,7 @@ def _open(files: Sequence[Location], runtime: Runtime, label: str, with_bases: b
         opened = (
             htslib.open_sam(path, chunks, runtime)
             if kind == "sam"
-            else htslib.open_binary(path, chunks, runtime, label, with_bases=with_bases)
+            else htslib.open_binary(path, chunks, runtime, label, detail=detail)
         )
         with opened as reads:
             yield reads

@@ -14,6 +14,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 from tailrace.genomics.readers import bgzf
 from tailrace.genomics.readers.bam import read_bam
@@ -39,8 +40,10 @@ _NEEDS_REFERENCE = (
     " Name that file with the option `reference`."
 )
 _CRAM_END_BYTES = 38
-#: htslib's bits for the name, the flag, the place, MAPQ, the mate's contig, and the tags.
-_FIELDS_WITHOUT_BASES = 0x1 | 0x2 | 0x4 | 0x8 | 0x10 | 0x40 | 0x800 | 0x1000
+#: How much of a CRAM file's records is decoded: all; flags and places; or those with names and tags.
+Detail: TypeAlias = Literal["all", "flags", "labels"]
+#: htslib's bits for the flag, the contig, the position, MAPQ and the mate's contig; and for names and tags.
+_FIELDS = {"flags": 0x5E, "labels": 0x5E | 0x1801}
 _LONGEST_LABEL = 200
 _LOGGED = re.compile(r"^\[[EW]::\w+\] (.*)$", re.MULTILINE)
 
@@ -104,20 +107,26 @@ def _tidy_lines(source: object, chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 @contextmanager
 def open_binary(
-    source: Location, chunks: Iterator[bytes], runtime: Runtime, label: str, *, with_bases: bool
+    source: Location, chunks: Iterator[bytes], runtime: Runtime, label: str, *, detail: Detail
 ) -> Iterator[Reads]:
     """CRAM, or anything else that htslib knows by its first bytes. Reads with no name get `label:number`.
 
-    Without their bases and qualities, records are decoded sooner, and need no reference.
+    With less than all `detail`, records are decoded sooner, and need no reference.
     """
+    with_bases = detail == "all"
     with linked_reference(runtime) if with_bases else nullcontext() as fasta:
         if runtime.confined and with_bases:
             _refuse_named_files(source, fasta, runtime)
-        arguments = ["-u", "-@", str(runtime.threads - 1), *(["-T", str(fasta)] if fasta else [])]
+        arguments = [
+            "-u",
+            "-@",
+            str(runtime.threads * (runtime.threads > 1)),
+            *(["-T", str(fasta)] if fasta else []),
+        ]
         prefix = re.sub(r"[^\w.+-]", "_", label, flags=re.ASCII)[-_LONGEST_LABEL:]
         arguments += ["--input-fmt-option", f"name_prefix={prefix}"]
         if not with_bases:
-            arguments += ["--input-fmt-option", f"required_fields={_FIELDS_WITHOUT_BASES}"]
+            arguments += ["--input-fmt-option", f"required_fields={_FIELDS[detail]}"]
             arguments += ["--input-fmt-option", "decode_md=0"]
         with view(source, arguments, checked_cram_end(source, chunks), runtime) as output:
             yield read_bam(source, output, 1)

@@ -22,7 +22,7 @@ from tailrace.genomics.records.batches import (
 )
 from tailrace.genomics.records.header import MAX_CONTIGS
 from tailrace.sdk import InputError
-from tailrace.sdk.arrays import Bytes, Ints
+from tailrace.sdk.arrays import Bytes, Ints, join_records
 from tailrace.sdk.errors import shown
 from tailrace.sdk.kernels import lean_kernel
 
@@ -59,15 +59,15 @@ def checked_order(reads: Reads, order: str, advice: str) -> Iterator[Records]:
     """Refuse records that are out of order. Ties may be in any order, as other tools leave them."""
     done, last = 0, list[Records]()
     for batch in reads.batches:
-        records = Records.join([*last, batch])
         if order == "coordinate":
-            fields = records.fields
+            fields = join_records([records.fields for records in (*last, batch)])
             keys: NDArray[Any] = fields["contig"].astype(np.int64) % (UNPLACED + 1) << 32
             keys += np.where(fields["contig"] < 0, 0, fields["position"].astype(np.int64) + 1)
         else:
-            names = np.ascontiguousarray(_name_bytes(records, order)[0][:, :-1])
+            names = np.ascontiguousarray(_name_bytes(Records.join([*last, batch]), order)[0][:, :-1])
             keys = names.view(f"S{names.shape[1]}").ravel()
         for row in np.flatnonzero(keys[1:] < keys[:-1])[:1].tolist():
+            records = Records.join([*last, batch])
             cause = f"{shown(records.name(row + 1))} belongs before {shown(records.name(row))}"
             place = f"record {done - len(last) + row + 2:,}"
             raise InputError(reads.source, f"not sorted by {_ORDER_WORDS[order]}: {cause}. {advice}", place)

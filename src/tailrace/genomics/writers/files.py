@@ -96,7 +96,7 @@ def _write_cram(file: BinaryIO, reads: Reads, settings: Sequence[str], runtime: 
         reference = ["-T", _lasting_name(linked, runtime)] if linked else []
         chosen = ",".join(["cram", _CRAM_VERSION, *([] if linked else ["no_ref=1"]), *settings])
         # With several threads, htslib's choice of codecs depends on their timing. A run's bytes must not.
-        threads = 0 if runtime.confined else runtime.threads - 1
+        threads = 0 if runtime.confined or runtime.threads == 1 else runtime.threads
         _write_with_htslib(file, reads, ["-O", chosen, *reference, "-@", str(threads)], runtime)
 
 

@@ -1,12 +1,15 @@
-"""Index a finished BAM or CRAM file with htslib. The sort indexes its own BAM files as it writes them."""
+"""Index a finished BAM or CRAM file. The sort indexes its own BAM files as it writes them."""
 
 from __future__ import annotations
 
+from tailrace.genomics.measures.index import Index, measure_index
 from tailrace.genomics.readers import bam, bgzf, htslib
 from tailrace.genomics.readers.files import is_bam
 from tailrace.genomics.readers.streams import FIRST_CHUNK_BYTES, chunks_of
 from tailrace.genomics.runtime import Runtime
-from tailrace.sdk import InputError, atomic_write, local_copy
+from tailrace.genomics.sorter.keys import checked_order
+from tailrace.sdk import InputError, local_copy
+from tailrace.sdk.storage.atomic import write_bytes
 from tailrace.sdk.storage.locations import Location, file_info, read_range
 
 _LONGEST_FOR_BAI = 1 << 29
@@ -40,16 +43,23 @@ def write_index(
     durable: bool = True,
 ) -> Location:
     suffix = index_suffix(path, csi=csi)
+    if suffix == ".crai":
+        with (
+            local_copy(path) as local,
+            htslib.samtools(path, ["index", str(local.absolute())], iter(()), runtime) as index,
+        ):
+            content = b"".join(index)
+    else:
+        suffix, content = _bam_index(path, runtime, csi=csi)
     output = output or path.with_name(path.name + suffix)
-    with local_copy(path) as local, atomic_write(output, durable=durable) as file:
-        arguments = [
-            "index",
-            "-@",
-            str(runtime.threads - 1),
-            *["-c"] * (suffix == ".csi"),
-            str(local.absolute()),
-        ]
-        with htslib.samtools(path, arguments, iter(()), runtime) as index:
-            for chunk in index:
-                file.write(chunk)
+    write_bytes(output, content, durable=durable)
     return output
+
+
+def _bam_index(path: Location, runtime: Runtime, *, csi: bool) -> tuple[str, bytes]:
+    reads, block_map = bam.read_mapped(path, runtime.threads)
+    index, place = Index(reads.header), 0
+    for records in checked_order(reads, "coordinate", "Sort it first."):
+        index.add(measure_index(records, place))
+        place += records.nbytes
+    return index.encode(block_map(place), csi=csi)
