@@ -9,8 +9,10 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+import duckdb
 import pandas as pd
 
+import tailrace
 from benchmarks import harness
 from benchmarks.generators.traces import (
     EXPORTS,
@@ -26,6 +28,9 @@ from tailrace.traces import TraceStore, compare
 USUAL_SPANS = 1_000_000
 # Of Jaeger's and Zipkin's files, the peer holds the whole document as Python objects.
 USUAL_DOCUMENT_SPANS = 100_000
+USUAL_DAY_SPANS = 50_000
+# As in TraceVAE's own data, some of the generated graphs are larger than its model takes.
+ACCEPT = ["--accept", "lost-rows"]
 PEERS = Path(__file__).parent / "peers"
 
 
@@ -80,7 +85,7 @@ def _digest_frames(*frames: pd.DataFrame) -> str:
 
 
 def _convert(folder: Path, out: Path, name: str) -> list[object]:
-    return [*harness.TAILRACE, "traces", "csv-to-db", "-i", folder, "-o", out / name, "-n", name]
+    return [*harness.TAILRACE, "traces", "csv-to-db", "-i", folder, "-o", out / name, "-n", name, *ACCEPT]
 
 
 def _only_read(path: Path) -> list[object]:
@@ -140,7 +145,9 @@ def run_compare(folder: Path, scale: float) -> None:
         datasets = [Path(temporary, day.stem) for day in days]
         command = [*harness.TAILRACE, "traces"]
         first, second = (
-            harness.measure("preprocess", [*command, "csv-to-db", "-i", folder, "-o", out, "-n", day.stem])
+            harness.measure(
+                "preprocess", [*command, "csv-to-db", "-i", folder, "-o", out, "-n", day.stem, *ACCEPT]
+            )
             for day, out in zip(days, datasets, strict=True)
         )
         both = harness.Measurement(
@@ -159,10 +166,61 @@ def run_compare(folder: Path, scale: float) -> None:
     harness.print_table(f"Comparing two days of {round(USUAL_SPANS * scale):,} spans", [*rows, both])
 
 
+def run_days(folder: Path, scale: float) -> None:
+    """Merging 15 published days beside copying them, and a query on 60 beside DuckDB."""
+    spans = max(2000, round(USUAL_DAY_SPANS * scale))
+    with tempfile.TemporaryDirectory(dir=folder) as temporary:
+        home, days = Path(temporary), [str(day.date()) for day in pd.date_range("2022-05-02", periods=60)]
+        frame, options = make_spans(spans), {"max_nodes": 64, "failed_traces": "keep", "accept": ["orphans"]}
+        for number, day in enumerate(days):
+            (landing := home / "landing/traces" / day).mkdir(parents=True)
+            moved = {"startTime": frame["startTime"] + pd.Timedelta(days=number), "traceIdHigh": number + 1}
+            frame.assign(**moved).to_parquet(landing / "spans.parquet")
+            tailrace.run("traces", day, options=options, home=home)
+        published = [tailrace.path("traces", day, home=home) for day in days]
+        merge = [
+            "traces",
+            "merge",
+            "--from",
+            days[0],
+            "--to",
+            days[14],
+            "-o",
+            home / "merged",
+            "--home",
+            home,
+        ]
+        copy = ["sh", "-c", 'mkdir -p "$0"; cp -r "$@" "$0"; sync -f "$0"', home / "copy", *published[:15]]
+        rows = harness.in_turns(
+            2, {"tailrace traces merge": [*harness.TAILRACE, *merge, "--accept", "all"], "Copying": copy}
+        )
+        harness.print_table(f"Merging 15 days of {spans:,} spans", rows)
+
+        sql = "SELECT service, count(*) AS spans, sum(error::int) AS errors FROM {} GROUP BY 1 ORDER BY 1"
+        ours = sql.format("traces.spans")
+        theirs = sql.format(f"read_parquet({[f'{day}/processed/*/all_spans.parquet' for day in published]})")
+        harness.check_same(
+            "the rows",
+            tailrace.query(ours, home=home).values.tolist(),
+            list(map(list, duckdb.sql(theirs).fetchall())),
+        )
+        commands = {
+            "tailrace query": [*harness.TAILRACE, "query", ours, "--home", home],
+            "DuckDB": [
+                sys.executable,
+                "-c",
+                "import duckdb, sys; print(duckdb.sql(sys.argv[1]).fetchall())",
+                theirs,
+            ],
+        }
+        harness.print_table(f"A query on 60 days of {spans:,} spans", harness.in_turns(3, commands))
+
+
 def run(folder: Path, scale: float) -> None:
     run_table(folder, scale)
     run_exports(folder, scale)
     run_compare(folder, scale)
+    run_days(folder, scale)
 
 
 if __name__ == "__main__":

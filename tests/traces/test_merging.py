@@ -186,3 +186,14 @@ def test_forgotten_names_stay_forgotten_and_their_numbers_are_not_reused(tmp_pat
     assert "secret" not in (state / "ids.json").read_text()
     number = before.pop("secret")
     assert IdMaps.read(third / "id_manager").services == before | {f"#{number}": number, "new": 5}
+
+
+def test_a_feed_with_a_window_rolls_the_days_up(one_run, tmp_path):
+    land(tmp_path)
+    (tmp_path / "tailrace.yaml").write_text("feeds: {recent: {pipeline: traces, after: traces, window: 3}}")
+    for day in DAYS:
+        tailrace.run("traces", day, home=tmp_path)
+
+    rolled_up = tailrace.run("recent", DAYS[2], home=tmp_path)
+
+    assert trees(rolled_up.path) == trees(one_run[0])

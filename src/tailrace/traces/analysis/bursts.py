@@ -23,15 +23,16 @@ DAY = 1440 * MINUTE
 TIME_COUNT = np.dtype([("time", "i8"), ("events", "i8")])
 
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
-_TIME_BITS, _FIRST_STEP = 35, MINUTE // 6
+_TIME_BITS, _FIRST_STEP = 39, 10**6
 _MAX_CELLS, _MAX_PENDING = 1 << 21, 1 << 20
-# A pause of a few seconds is ordinary, so a window is at least a minute, in a period of several.
-_SHORTEST_WINDOW, _SHORTEST_PERIOD = MINUTE, 5 * MINUTE
+# A pause of a few seconds is ordinary, so a window is half a minute or more, in a period of several minutes.
+_SHORTEST_WINDOW, _SHORTEST_PERIOD = MINUTE // 2, 5 * MINUTE
 _LEAST_RATIO, _LEAST_EVENTS = 4, 5
 # The scan starts from these multiples of an event's mean rate, to find long and short windows alike.
 _BREAK_EVENS = (1.02, 1.4, 5)
-# Chance gives a log likelihood ratio this far above the logarithm of the places tried in 2 % of periods.
-_MARGIN = 4
+# Chance gives log likelihood ratios up to about 4 above the logarithm of the places tried. Each further
+# unit is nearly three times rarer.
+_MARGIN = 10
 _MAX_WINDOWS = 4
 
 
@@ -77,8 +78,14 @@ def _microseconds(moment: datetime | str | None, default: int) -> int:
     return (parsed.replace(tzinfo=parsed.tzinfo or UTC) - _EPOCH) // _MICROSECOND
 
 
+@dataclass(frozen=True)
+class Burst:
+    core: Window  #: From its first event to its last. No normal traces at the edges dilute these.
+    extent: Window  #: When it likely began and ended.
+
+
 class EventCounts:
-    """Counts by kind of event and step of time. A step is ten seconds, and doubles to bound memory."""
+    """Counts by kind of event and step of time. A step is a second, and doubles to bound memory."""
 
     def __init__(self) -> None:
         self.step = _FIRST_STEP
@@ -86,7 +93,7 @@ class EventCounts:
         self._pending: list[Array] = []
 
     def add(self, kinds: Array | int, times: Array) -> None:
-        """A kind is a number below 2**28."""
+        """A kind is a number below 2**24."""
         self._pending.append((kinds << _TIME_BITS | (times - FIRST_START) // self.step)[times < NO_START])
         if sum(map(len, self._pending)) > _MAX_PENDING:
             self._count_pending()
@@ -135,14 +142,14 @@ class Bursts:
         self._events = EventCounts()  # The kind 0 is the start of any trace.
 
     def add(self, trace_starts: Array, signs: Sequence[tuple[Array, Array]]) -> None:
-        """Each of up to 16 signs is the operations that show it, and their traces. A trace counts once."""
+        """Each of up to 8 signs is the operations that show it, and their traces. A trace counts once."""
         self._events.add(0, trace_starts)
         for number, (operations, traces) in enumerate(signs):
-            pairs = np.sort(traces << 32 | (operations + 1) << 4 | number)
+            pairs = np.sort(traces << 32 | (operations + 1) << 3 | number)
             pairs = pairs[runs(pairs)[0]]
             self._events.add(pairs & 0xFFFFFFFF, trace_starts[pairs >> 32])
 
-    def windows(self) -> list[Window]:
+    def clearest(self) -> list[Burst]:
         """A few that differ from each other, the clearest first."""
         period, step = self._events.period(), self._events.step
         if period is None or period.end - period.start < _SHORTEST_PERIOD:
@@ -158,21 +165,23 @@ class Bursts:
         places = np.searchsorted(trace_times, times)
         scan = _Scan(kinds, counts, traces_before[places], traces_before[places + 1], int(traces_before[-1]))
         found = zip(*map(scan.best_windows, _BREAK_EVENS), strict=True)
-        ratios, firsts, ends = map(np.concatenate, found)
+        ratios, firsts, ends, unseen = map(np.concatenate, found)
+
+        def window(first: int, end: int) -> Window:
+            """Of the traces with these numbers, in order of time."""
+            places = np.searchsorted(traces_before, [first, end - 1], "right") - 1
+            start, last = trace_times[np.clip(places, 0, len(trace_times) - 1)].tolist()
+            lacking = max(_SHORTEST_WINDOW - (last + step - start), 0) // 2
+            return Window(start - lacking, last + step + lacking)
+
         clear = np.flatnonzero(ratios > _MARGIN + math.log(len(kinds)))
-        starts, lasts = (
-            trace_times[
-                np.clip(np.searchsorted(traces_before, numbers, "right") - 1, 0, len(trace_times) - 1)
-            ]
-            for numbers in (firsts[clear], ends[clear] - 1)
-        )
-        ends = lasts + step
-        lacking = np.maximum(_SHORTEST_WINDOW - (ends - starts), 0) // 2
-        chosen: list[Window] = []
-        for row in np.lexsort((ends, starts, -ratios[clear].round(6))).tolist():
-            window = Window(int(starts[row] - lacking[row]), int(ends[row] + lacking[row]))
-            if len(chosen) < _MAX_WINDOWS and not any(map(window.is_like, chosen)):
-                chosen.append(window)
+        chosen: list[Burst] = []
+        for row in clear[np.lexsort((ends[clear], firsts[clear], -ratios[clear].round(6)))].tolist():
+            core = window(firsts[row], ends[row])
+            if not any(core.is_like(burst.core) for burst in chosen):
+                chosen.append(Burst(core, window(firsts[row] - unseen[row], ends[row] + unseen[row])))
+            if len(chosen) == _MAX_WINDOWS:
+                break
         return chosen
 
 
@@ -188,8 +197,11 @@ class _Scan:
         self._events_before = offsets_of(counts)
         self._totals = np.add.reduceat(counts, self._firsts)
 
-    def best_windows(self, break_even: float) -> tuple[Array, Array, Array]:
-        """For each kind: the log likelihood ratio of a window, and the traces before its start and end."""
+    def best_windows(self, break_even: float) -> tuple[Array, Array, Array, Array]:
+        """For each kind, a window's log likelihood ratio and the traces before its start and its end.
+
+        Also the median number of traces between a change and the first that shows it.
+        """
         mean = self._totals / self._traces
         inside, outside, _ = self._rates(*self._richest(break_even * mean))
         # With the rates that were found, the edges fall where each of them is as likely as the other.
@@ -198,13 +210,8 @@ class _Scan:
         inside, outside, events = self._rates(first, last)
         ratios = events * np.log(inside / mean) + (self._totals - events) * np.log(outside / mean)
         is_burst = (inside >= _LEAST_RATIO * outside) & (events >= _LEAST_EVENTS)
-        # The median number of traces between the change and the first that shows it.
         unseen = np.floor(math.log(2) * (1 / inside - 1))
-        return (
-            np.where(is_burst, ratios, 0),
-            self._before_start[first] - unseen,
-            self._before_end[last] + unseen,
-        )
+        return np.where(is_burst, ratios, 0), self._before_start[first], self._before_end[last], unseen
 
     def _rates(self, first: Array, last: Array) -> tuple[Array, Array, Array]:
         events = self._events_before[last + 1] - self._events_before[first]

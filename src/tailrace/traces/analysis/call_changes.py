@@ -14,7 +14,7 @@ from tailrace.traces.analysis.behaviour import Behaviour
 from tailrace.traces.analysis.calls import tag_of
 from tailrace.traces.analysis.findings import BENIGN, MIN_Z, Finding, Periods, percent, suspects
 from tailrace.traces.analysis.significance import compare_logs, compare_shares, likely_rise
-from tailrace.traces.analysis.totals import pack, unpack, without_last
+from tailrace.traces.analysis.totals import last_of, pack, unpack, without_last
 
 # How well the other end of a call explains what is seen at one end.
 _OTHER_END = 0.5
@@ -44,7 +44,7 @@ def error_changes(periods: Periods) -> Iterator[Finding]:
     z = compare_shares(
         old, np.where(spans[0]["traces"], spans[0]["traces"], spans[1]["traces"]), new, spans[1]["traces"]
     )
-    servers = _usual_servers(periods)
+    servers = _usual_servers(periods, keys[z >= MIN_Z])
     for row in np.flatnonzero(z >= MIN_Z).tolist():
         (operation,), rise = unpack(int(keys[row]), 1), float(new[row] - old[row])
         text = f"errors that begin in {periods.name(operation)} {_from_to(old[row], new[row])} of its spans"
@@ -70,9 +70,10 @@ def _clients(period: Behaviour) -> dict[int, list[int]]:
     return clients
 
 
-def _usual_servers(periods: Periods) -> dict[int, str]:
-    """For each operation whose spans nearly all were calls to one other service, that service."""
+def _usual_servers(periods: Periods, operations: Array) -> dict[int, str]:
+    """For each of these operations whose spans nearly all were calls to one other service, that service."""
     keys = periods.before.times.keys
+    keys = keys[np.isin(without_last(keys), operations)]
     counts: dict[int, Counter[str | None]] = defaultdict(Counter)
     for key, count in zip(keys.tolist(), periods.before.times.at(keys)["count"].tolist(), strict=True):
         client, server = unpack(key, 2)
@@ -172,7 +173,9 @@ def _changed_endings(periods: Periods) -> Iterator[Finding]:
     z = compare_shares(old, callers[0]["traces"], new, callers[1]["traces"])
     rises = likely_rise(old, callers[0]["traces"], new, callers[1]["traces"])
     below: dict[tuple[int, int], set[str]] = defaultdict(set)
-    for caller, handler, callee in (unpack(key, 3) for key in sides[1].calls.keys.tolist()):
+    contexts = pack(last_of(without_last(keys)), last_of(keys))[z >= MIN_Z]
+    onward = sides[1].calls.keys[np.isin(without_last(sides[1].calls.keys), contexts)]
+    for caller, handler, callee in (unpack(key, 3) for key in onward.tolist()):
         below[caller, handler].add(periods.service(callee))
     for row in np.flatnonzero(z >= MIN_Z).tolist():
         (caller, handler, callee), rise = unpack(int(keys[row]), 3), float(rises[row])

@@ -46,8 +46,8 @@ def compare_periods(
             periods.after.add(calls)
             watch.add(calls)
         whole = Difference.between(periods)
-        windows = [] if window else watch.bursts.windows()
-        incident = find_incident(periods, windows, operations, earlier.batches, later.batches)
+        bursts = [] if window else watch.bursts.clearest()
+        incident = find_incident(periods, bursts, operations, earlier.batches, later.batches)
 
     difference, throughout, unmatched = whole, window is None, _unmatched_share(periods)
     found = Window(periods.after.first_start, periods.after.last_start + 10**6)

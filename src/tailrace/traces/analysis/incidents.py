@@ -13,7 +13,7 @@ import numpy as np
 
 from tailrace.sdk.arrays import Array, lowest_by
 from tailrace.traces.analysis.behaviour import QUEUE_FLOOR_MS, TIME_FLOOR_MS, Behaviour
-from tailrace.traces.analysis.bursts import Bursts, Window
+from tailrace.traces.analysis.bursts import Burst, Bursts, Window
 from tailrace.traces.analysis.calls import Calls, Operations, tag_of
 from tailrace.traces.analysis.differences import Difference
 from tailrace.traces.analysis.findings import Periods
@@ -92,25 +92,27 @@ def behaviours_in(
 
 
 def find_incident(
-    periods: Periods, windows: list[Window], operations: Operations, *read: Callable[[], Iterable[SpanBatch]]
+    periods: Periods, bursts: list[Burst], operations: Operations, *read: Callable[[], Iterable[SpanBatch]]
 ) -> tuple[Window, Difference] | None:
-    """The first of the windows that shows a change. `read` gives the earlier and the later period's spans."""
-    if not windows:
+    """The first of the bursts that shows a change. `read` gives the earlier and the later period's spans."""
+    if not bursts:
         return None
-    insides = behaviours_in(read[1](), operations, [window.holds for window in windows])
+    insides = behaviours_in(read[1](), operations, [burst.core.holds for burst in bursts])
     changed = [
-        (window, inside, difference)
-        for window, inside in zip(windows, insides, strict=True)
+        (burst, inside, difference)
+        for burst, inside in zip(bursts, insides, strict=True)
         if inside.traces and (difference := Difference.between(replace(periods, after=inside))).is_change
     ]
     if not changed:
         return None
-    same_times = behaviours_in(read[0](), operations, [window.holds_on_any_day for window, _, _ in changed])
-    for (window, inside, difference), same_time in zip(changed, same_times, strict=True):
+    same_times = behaviours_in(
+        read[0](), operations, [burst.core.holds_on_any_day for burst, _, _ in changed]
+    )
+    for (burst, inside, difference), same_time in zip(changed, same_times, strict=True):
         within = replace(periods, after=inside)
         usual = _rhythm(difference, within, same_time) if same_time.traces else set()
         if (beyond := Difference.between(within, usual)).is_change:
-            return window, beyond.by_breadth(within, usual)
+            return burst.extent, beyond.by_breadth(within, usual)
     return None
 
 

@@ -80,12 +80,16 @@ class Totals:
         return np.sort(self._keys)
 
     @cached_property
-    def _rows(self) -> dict[int, int]:
-        return {key: row for row, key in enumerate(self._keys.tolist())}
+    def _order(self) -> Array:
+        return np.append(np.argsort(self._keys), NONE)
+
+    def _rows(self, keys: Array) -> Array:
+        places = np.searchsorted(self.keys, keys)
+        return np.where(np.append(self.keys, 0)[places] == keys, self._order[places], NONE)
 
     def at(self, keys: Array) -> dict[str, Array]:
         """The sums for each of `keys`, which are 0 for a key that never came."""
-        rows = np.array([self._rows.get(key, NONE) for key in keys.tolist()], np.int64)
+        rows = self._rows(keys)
         if not len(self._keys):
             return {name: np.zeros(len(keys)) for name in self._sums}
         return {name: sums[rows] * (rows != NONE) for name, sums in self._sums.items()}
@@ -98,7 +102,7 @@ class Totals:
 
     def examples(self, key: int, without_tag: int = 0) -> list[str]:
         """Trace ids, best first, apart from those whose tag has a bit of `without_tag`."""
-        row = self._rows.get(key, NONE)
+        row = int(self._rows(np.array([key]))[0])
         found = self._examples[slice(*np.searchsorted(self._examples["row"], [row, row + 1]))]
         listed = found[found["tag"] & without_tag == 0][["high", "low"]].tolist()
         return list(dict.fromkeys(format_trace_id(*halves) for halves in listed))

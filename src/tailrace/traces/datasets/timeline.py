@@ -9,7 +9,7 @@ import numpy as np
 
 from tailrace.sdk.arrays import NONE, Array, lowest_by, owners
 from tailrace.sdk.contract import Json
-from tailrace.traces.analysis.bursts import MINUTE, Bursts, Window
+from tailrace.traces.analysis.bursts import MINUTE, Burst, Bursts, Window
 from tailrace.traces.analysis.calls import Operations
 from tailrace.traces.analysis.differences import Difference
 from tailrace.traces.analysis.findings import Periods
@@ -23,7 +23,7 @@ _MAX_POINTS = 150
 _STEPS = [MINUTE // 6, *(MINUTE * minutes for minutes in (1, 2, 5, 10, 30, 60, 180, 360, 1440))]
 # A host with a wrong clock must not stretch the axis.
 _STRAY_SHARE = 0.001
-_CHECKED_WINDOWS = 2
+_CHECKED_BURSTS = 2
 
 
 def make_timeline(traffic: Traffic, read: Callable[[], Iterator[Array]]) -> Json | None:
@@ -47,7 +47,7 @@ def make_timeline(traffic: Traffic, read: Callable[[], Iterator[Array]]) -> Json
         points.add("latency", cells, np.where(is_timed, spans["duration"][rows], 0))
         points.add("errors", cells, failed[rows])
 
-    incident = _confirm(bursts.windows(), read, operations)
+    incident = _confirm(bursts.clearest(), read, operations)
     return {
         "step_seconds": step // 10**6,
         "incident": incident,
@@ -76,19 +76,19 @@ def _watch(bursts: Bursts, spans: Array, limits: list[Array]) -> None:
     )
 
 
-def _confirm(
-    windows: list[Window], read: Callable[[], Iterator[Array]], operations: Operations
-) -> Json | None:
-    """The first window that `compare` finds changed beside the rest of the period."""
-    for window in windows[:_CHECKED_WINDOWS]:
+def _confirm(bursts: list[Burst], read: Callable[[], Iterator[Array]], operations: Operations) -> Json | None:
+    """The first burst that `compare` finds changed beside the rest of the period."""
+    for burst in bursts[:_CHECKED_BURSTS]:
         batches = (SpanBatch(spans, operations.names, 0) for spans in read())
-        rest, inside = behaviours_in(batches, operations, [partial(_is_outside, window), window.holds])
+        rest, inside = behaviours_in(
+            batches, operations, [partial(_is_outside, burst.extent), burst.core.holds]
+        )
         if rest.traces >= FEW_TRACES and inside.traces:
             periods = Periods(rest, inside, operations.names)
             difference = Difference.between(periods).by_breadth(periods)
             if difference.is_change:
                 services = [service for service, _, _ in difference.ranked[:3]]
-                began, ended = window.as_text()
+                began, ended = burst.extent.as_text()
                 return {"began": began, "ended": ended, "cause": difference.cause, "suspects": services}
     return None
 

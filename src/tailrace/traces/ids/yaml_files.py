@@ -12,7 +12,7 @@ import yaml
 
 from tailrace.sdk import InputError
 from tailrace.sdk.errors import shown
-from tailrace.sdk.storage.atomic import write_bytes
+from tailrace.sdk.storage.atomic import atomic_write, write_bytes
 from tailrace.sdk.storage.locations import Location, checksum
 from tailrace.sdk.yaml_files import read_mapping
 
@@ -84,9 +84,10 @@ def are_placeholders(ranges: Ranges) -> bool:
 def write_ranges(path: Location, ranges: Ranges) -> None:
     lines = (
         f"{operation}:\n" + "".join(f"  {name}: {_yaml_float(value)}\n" for name, value in entry.items())
-        for operation, entry in sorted(ranges.items())
+        for operation, entry in ((operation, ranges[operation]) for operation in sorted(ranges))
     )
-    write_bytes(path, ("".join(lines) or "{}\n").encode(), durable=False)
+    with atomic_write(path, durable=False) as file:
+        file.writelines(map(str.encode, lines if ranges else ["{}\n"]))
 
 
 def _yaml_float(value: float) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import pyarrow as pa
 
 from tailrace.sdk import InputError, Job
 from tailrace.sdk.arrays import Array, join_records, offsets_of
@@ -107,6 +108,7 @@ class SpanSorter:
         index = write_records(
             self._job, "index", {"names": self._codes.names, "chunks": self._chunks}, **arrays
         )
+        pa.default_memory_pool().release_unused()  # The later stages allocate elsewhere.
         return {"index": index, "spans": self.span_count, "found": self._found}
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -27,13 +28,15 @@ from tailrace.traces.store.parquet import NameColumns
 from tailrace.traces.store.span_files import write_span_file
 from tailrace.traces.store.writer import Profile, write_store
 
-_MEMORY_PER_SPAN = 1000
+_MEMORY_PER_SPAN, _MEMORY_PER_NAME = 1000, 2000
 _SMALL_ROUND, _SPANS_PER_READ = 1 << 17, 1 << 13
 
 
 def write_stores(job: Job[TraceOptions], shard: Json) -> Json:
     numbering = Numbering.load(job, shard["numbering"])
     job.meter.start(sum(task["spans"] for task in shard["tasks"] if task["store"] != TABLES), "spans")
+    # The totals of each operation are held by every step that runs at once.
+    job = replace(job, threads=1) if len(numbering.names) * _MEMORY_PER_NAME > job.memory else job
     ids, names = Names(numbering.ids), NameColumns(numbering.names)
     results: Json = {}
 

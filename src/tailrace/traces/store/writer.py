@@ -28,6 +28,8 @@ from tailrace.traces.store.tally import Tally, operation_rows
 SCHEMA_FILE = Path(__file__).with_name("schema.sql")
 
 _BATCH_SPANS = 1 << 15
+# A graph's pickle and rows take as much memory as several spans do.
+_SPANS_PER_GRAPH = 6
 _ROWS_PER_INSERT = 256
 _PROFILED_STRUCTURES = 12
 _PRAGMAS = {
@@ -100,7 +102,7 @@ def _even_batches(forests: Iterable[Forest]) -> Iterator[Forest]:
     rest = None
     for forest in forests:
         rest = Forest.join([rest, forest]) if rest else forest
-        *full, last = windows(rest.graphs["span_count"], _BATCH_SPANS)
+        *full, last = windows(rest.graphs["span_count"] + _SPANS_PER_GRAPH, _BATCH_SPANS)
         yield from (rest.between(*window) for window in full)
         rest = rest.between(*last)
     if rest:
