@@ -30,10 +30,25 @@ def prepare(folder: Path, scale: float) -> None:
             )
 
 
-def _new_home(folder: Path, name: str, settings: str = "") -> Path:
+def _with_gaps(folder: Path, days: list[str]) -> Path:
+    """The same days with a gap after every ten, and a check against the days before."""
+    shutil.rmtree(folder / "gaps", ignore_errors=True)
+    (folder / "gaps" / PIPELINE).mkdir(parents=True)
+    for day, spread in zip(days, _spread(days), strict=True):
+        (folder / "gaps" / PIPELINE / spread).symlink_to(folder.resolve() / "landing" / PIPELINE / day)
+    return _new_home(
+        folder, "checked", f"checks: {{{PIPELINE}: [{{figure: rows_out, max_change: 0.5}}]}}", "gaps"
+    )
+
+
+def _spread(days: list[str]) -> list[str]:
+    return [str(date.fromisoformat(day) + timedelta(days=2 * (n // 10))) for n, day in enumerate(days)]
+
+
+def _new_home(folder: Path, name: str, settings: str = "", landing: str = "landing") -> Path:
     shutil.rmtree(folder / name, ignore_errors=True)
     (folder / name).mkdir()
-    (folder / name / "tailrace.yaml").write_text(f"landing: ../landing\nquiet_seconds: 0\n{settings}")
+    (folder / name / "tailrace.yaml").write_text(f"landing: ../{landing}\nquiet_seconds: 0\n{settings}")
     return folder / name
 
 
@@ -58,6 +73,9 @@ def run(folder: Path, scale: float) -> None:
         _backfill("`tailrace backfill --wait`", homes[0], days),
         measure("`tailrace.run` in one process, no Airflow", alone),
     ]
+    checked = _with_gaps(folder, days)
+    rows.append(_backfill("With gaps and a `max_change` check", checked, _spread(days)))
+    check_same("The datasets", _results(homes[0], days), _results(checked, _spread(days)))
     if scale <= 1:
         homes.append(_new_home(folder, "staged", "one_task_below: 0"))
         rows.append(_backfill("With a task for each stage (`one_task_below: 0`)", homes[2], days))

@@ -36,7 +36,8 @@ def test_no_file_of_the_workspace_has_an_erased_name(tmp_path):
     home, inputs = tmp_path / "home", tmp_path / "in"
     home.mkdir()
     (home / "tailrace.yaml").write_text(
-        f"feeds: {{words: {{input: '{inputs}/{{date}}'}}, recent: {{pipeline: words, after: words, window: 2}}}}"
+        "feeds:"
+        f" {{words: {{input: '{inputs}/{{date}}'}}, recent: {{pipeline: words, after: words, window: 2}}}}"
     )
     for day, text in zip(DAYS, ["the river", f"the {NAME} {NAME}", "the mill"], strict=True):
         (inputs / day).mkdir(parents=True)

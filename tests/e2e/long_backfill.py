@@ -1,4 +1,4 @@
-"""A backfill with gaps, a chain and a `max_change`, and the verdicts that running its days one by one gives."""
+"""A backfill with gaps, a chain and a `max_change`, and the verdicts of running its days one by one."""
 
 import os
 import random
@@ -41,10 +41,8 @@ def verdicts(texts):
             found[day] = "published", None
         else:
             median = statistics.median(good[-7:])
-            found[day] = (
-                "published" if abs(len(text) - median) <= median / 2 else "held",
-                f"median of {median:g} over",
-            )
+            is_met = abs(len(text) - median) <= median / 2
+            found[day] = "published" if is_met else "held", f"median of {median:,.4g} over"
         good += [len(text)] if found[day][0] == "published" else []
     return found
 

@@ -1,9 +1,11 @@
-"""An Airflow of its own, east of UTC and with failures sent by mail, and a browser west of UTC."""
+"""An Airflow of its own, east of UTC, that sends mail and calls a webhook; and a browser west of UTC."""
 
 import email
 import email.policy
 import json
 import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from aiosmtpd.controller import Controller
@@ -23,6 +25,7 @@ SETTINGS = "timezone: Asia/Tokyo\nquiet_seconds: 0\nchecks: {lines: [{figure: li
 NOTIFIERS = re.search(
     r"```yaml\n(notifiers:.*?)```", (ROOT / "docs" / "operating.md").read_text(), re.DOTALL
 )[1]
+WEBHOOK = "  airflow.providers.http.notifications.http.HttpNotifier: {http_conn_id: hook, endpoint: alerts}\n"
 
 
 class Mailbox(list):
@@ -42,10 +45,29 @@ def mailbox(monkeypatch):
     server.stop()
 
 
-def test_the_chosen_days_run_in_any_time_zone_and_the_held_one_is_mailed(tmp_path, mailbox):
+@pytest.fixture
+def posts(monkeypatch):
+    received = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        monkeypatch.setenv("AIRFLOW_CONN_HOOK", f"http://127.0.0.1:{server.server_port}")
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield received
+        server.shutdown()
+
+
+def test_the_chosen_days_run_in_any_time_zone_and_alerts_say_what_happened(
+    tmp_path, mailbox, posts, tailrace
+):
     stack = Stack(tmp_path / "home")
     lines.install(stack.home)
-    (stack.home / "tailrace.yaml").write_text(SETTINGS + NOTIFIERS)
+    (stack.home / "tailrace.yaml").write_text(SETTINGS + NOTIFIERS + WEBHOOK)
     days = [f"2024-03-{day}" for day in (13, 14, 15, 16)]
     for day in days:
         (stack.home / "landing" / "lines" / day).mkdir(parents=True)
@@ -61,9 +83,32 @@ def test_the_chosen_days_run_in_any_time_zone_and_the_held_one_is_mailed(tmp_pat
             page.get_by_label("To", exact=True).fill(days[2])
             start_backfill(page, runs=2)
             expect(day_states(page, "lines")).to_have_text(["done", "held"])
-        (mail,) = wait_until(lambda: mailbox)
-        notes = [run["note"] for run in stack.api.runs("tailrace_lines", run_type="backfill")]
+        (summary,) = wait_until(lambda: mailbox)
+        notes = [run["note"] for run in stack.api.runs("tailrace_lines") if "catchup" in run["dag_run_id"]]
+
+        for name, text in (("<b>{{ ds }}", b"one\n"), ("bad", "é".encode() + b"\xff")):
+            (stack.home / "landing" / "lines" / name).mkdir()
+            (stack.home / "landing" / "lines" / name / "a.txt").write_bytes(text)
+            stack.trigger("tailrace_lines", {"partition": name})
+        wait_until(lambda: len(mailbox) == len(posts) == 3)
+        doctor = tailrace("doctor", "--test-alert", "--home", stack.home).stdout
 
     assert [stack.published("lines", day).exists() for day in days] == [False, True, False, False]
     assert notes == [f"Partition {day}" for day in days[1:3]]
-    assert (mail["To"], mail["Subject"]) == ("data-team@example.org", "tailrace_lines failed")
+    assert (summary["To"], summary["Subject"]) == (
+        "data-team@example.org",
+        "The backfill of lines has ended: 1 done, 1 held",
+    )
+    assert f"lines {days[2]}, held: lines is 1, below the minimum of 2." in summary.get_body().get_content()
+    mails = {mail["Subject"]: mail.get_body().get_content() for mail in mailbox[1:]}
+    assert "below the minimum of 2" in mails["lines <b>{{ ds }} is held"]
+    assert "a.txt, line 1: not valid UTF-8" in mails["lines bad failed"]
+    assert f":{stack.port}/tailrace/datasets/lines/bad" in mails["lines bad failed"]
+    assert {post["partition"] for post in posts} == {"", "bad", "<b>{{ ds }}"}
+    assert "sent through every notifier" in doctor and "A test of Tailrace's alerts" in mails
+
+
+def test_doctor_names_a_notifier_that_cannot_be_imported(tmp_path, tailrace):
+    (tmp_path / "tailrace.yaml").write_text(NOTIFIERS.replace("SmtpNotifier", "SmtpNotifer"))
+
+    assert "SmtpNotifer, which cannot be used" in tailrace("doctor", "--home", tmp_path, status=1).stdout

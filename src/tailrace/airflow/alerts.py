@@ -12,10 +12,10 @@ from urllib.parse import quote
 
 from airflow.sdk import Context, conf, get_current_context, task
 
-from tailrace.airflow.scheduling.names import CATCH_UP, dag_id_of
+from tailrace.airflow.scheduling.names import ALERTS_DAG, CATCH_UP, dag_id_of
 from tailrace.airflow.workspace import current_settings, open_workspace
 from tailrace.runner.run import Run
-from tailrace.sdk.errors import UsageError, one_line
+from tailrace.sdk.errors import TailraceError, UsageError, one_line
 from tailrace.sdk.summary import counted
 from tailrace.store.backfill_records import read_backfill
 
@@ -61,11 +61,16 @@ def make_notifier(path: str, arguments: Mapping[str, Any] | None) -> Any:
 
 
 def send(alert: Alert, context: Mapping[str, Any]) -> None:
+    """Raises only after every notifier has been tried, so that one which fails silences no other."""
+    failures = []
     for path, arguments in current_settings().notifiers.items():
         try:
             make_notifier(path, arguments)({**context, "tailrace": asdict(alert)})
-        except Exception:  # One that fails must not silence the others.
+        except Exception as error:
             log.exception("%s could not send the alert.", path)
+            failures.append(f"{path} could not send the alert: {error}")
+    if failures:
+        raise TailraceError("\n".join(failures))
 
 
 def _link(*steps: str) -> str:
@@ -82,7 +87,7 @@ def on_dag_failure(context: Context) -> None:
     records = [r for r in Catalog(workspace).runs(dag_run=(dag_id, run_id)) if r.action != "cleared"]
     for record in records:
         Run(workspace, record).fail("the DAG run failed. Its tasks' logs say why.")
-    if run_id.startswith(CATCH_UP):  # Its backfill sends one summary.
+    if run_id.startswith(CATCH_UP) or dag_id == ALERTS_DAG:  # A backfill sends one summary.
         return
     run_page = _link("dags", dag_id, "runs", run_id)
     failed = [record for record in records if record.state in ("failed", "held")]
@@ -107,11 +112,15 @@ def alert_of_silence(context: Context, feed: str, silence: str) -> None:
     )
 
 
-@task
-def summarise_backfill() -> None:
+@task(retries=0)  # Another try would repeat it through the notifiers that work.
+def send_alert() -> None:
+    """The summary of the backfill that the run's configuration names, or else a test."""
     context = get_current_context()
     record = read_backfill(open_workspace(), str((context["dag_run"].conf or {}).get("backfill")))
     if record is None:
+        send(
+            Alert("", "", "A test of Tailrace's alerts", "Nothing is wrong.", _link("tailrace", "")), context
+        )
         return
     counts = ", ".join(f"{count:,} {state}" for state, count in record.counts.items())
     problems = [day for day in record.days if day.state in ("failed", "held")]

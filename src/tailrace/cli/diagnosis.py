@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ from tailrace.config.workspace import Workspace, find_home
 from tailrace.plan.gaps import unowned_data
 from tailrace.plan.sources import source_of
 from tailrace.runner.fetching import CANNOT_START
-from tailrace.sdk.errors import TailraceError, explain
+from tailrace.sdk.errors import TailraceError, UsageError, explain
 from tailrace.sdk.packaged import packaged
 from tailrace.sdk.registry import Registry
 from tailrace.sdk.resources import available_memory, available_threads, format_size
@@ -41,6 +42,11 @@ _LIBRARIES = {
     "charts": "tailrace_charts",
     "SQL": "duckdb",
 }
+_MAKE_NOTIFIER = (
+    "import sys; from tailrace.airflow.alerts import current_settings, make_notifier;"
+    " make_notifier(sys.argv[1], current_settings().notifiers[sys.argv[1]])"
+)
+_ALERT_SECONDS = 180
 _LOW_DISK = 1 << 30
 
 
@@ -61,16 +67,47 @@ def diagnose(home: str | None) -> Iterator[Finding]:
     yield from _workspace(home)
 
 
-def _imports(subject: str) -> Finding:
-    # In a child, since a library built for another processor ends the process that imports it.
+def _error_in_child(code: str, *arguments: str, **variables: str) -> str | None:
+    """In a child, since a library built for another processor ends the process that imports it."""
     with scratch_folder() as scratch:
-        command = [sys.executable, "-P", "-c", f"import {_LIBRARIES[subject]}"]
-        environment = os.environ | {"AIRFLOW_HOME": str(scratch)}
+        command = [sys.executable, "-P", "-c", code, *arguments]
+        environment = os.environ | {"AIRFLOW_HOME": str(scratch)} | variables
         child = subprocess.run(command, capture_output=True, text=True, errors="replace", env=environment)
-    if child.returncode == 0:
-        return Finding("ok", subject, f"{_LIBRARIES[subject]} can be imported")
-    cause = (child.stderr.strip().splitlines() or [f"the import ended with status {child.returncode}"])[-1]
-    return Finding("broken", subject, f"{cause}. {_REINSTALL}")
+    lines = child.stderr.strip().splitlines() or [f"the import ended with status {child.returncode}"]
+    return lines[-1] if child.returncode else None
+
+
+def _imports(subject: str) -> Finding:
+    if cause := _error_in_child(f"import {_LIBRARIES[subject]}"):
+        return Finding("broken", subject, f"{cause}. {_REINSTALL}")
+    return Finding("ok", subject, f"{_LIBRARIES[subject]} can be imported")
+
+
+def _notifier(workspace: Workspace, path: str) -> Finding:
+    if cause := _error_in_child(_MAKE_NOTIFIER, path, TAILRACE_HOME=str(workspace.home)):
+        return Finding("broken", "notifier", cause.partition("UsageError: ")[2] or cause)
+    return Finding("ok", "notifier", path)
+
+
+def send_test_alert(home: str | None) -> Finding:
+    """Through the running Airflow, which has the connections that the notifiers use."""
+    from tailrace.airflow.scheduling.client import AirflowClient
+    from tailrace.airflow.scheduling.dag_runs import ACTIVE, require_unpaused
+    from tailrace.airflow.scheduling.names import ALERTS_DAG
+
+    def send() -> str:
+        workspace = Workspace(home)
+        if not workspace.settings.notifiers:
+            raise UsageError("the settings name no notifiers.")
+        require_unpaused(client := AirflowClient.of(workspace), ALERTS_DAG)
+        run_id, deadline = client.trigger(ALERTS_DAG, {}), time.monotonic() + _ALERT_SECONDS
+        while (state := client.run(ALERTS_DAG, run_id)["state"]) in ACTIVE and time.monotonic() < deadline:
+            time.sleep(1)
+        if state != "success":
+            raise TailraceError(f"the run {run_id} of {ALERTS_DAG} is {state}. Its task's log says why.")
+        return "sent through every notifier"
+
+    return _attempt("test alert", send)
 
 
 def _programs(registry: Registry) -> Iterator[Finding]:
@@ -107,6 +144,7 @@ def _workspace(home: str | None) -> Iterator[Finding]:
         return
     yield Finding("ok", "workspace", str(workspace.home))
     yield from (Finding("broken", fault.name, fault.message) for fault in workspace.faults)
+    yield from (_notifier(workspace, path) for path in workspace.settings.notifiers)
     advice = "Check its permissions or credentials, or change the setting."
     for feed in workspace.feeds.values():
         yield _attempt(f"{feed.name} options", partial(_options, feed))

@@ -48,7 +48,12 @@ def clean(
     )
 
 
-def doctor(home: Home = None) -> None:
+def doctor(
+    test_alert: Annotated[
+        bool, typer.Option("--test-alert", help="Also have Airflow send a test through each notifier.")
+    ] = False,
+    home: Home = None,
+) -> None:
     """Check the installation and the workspace, and say how to fix what is wrong.
 
     Exits with 1 if something is broken. A missing optional part is only noted.
@@ -57,10 +62,10 @@ def doctor(home: Home = None) -> None:
     Example:
       tailrace doctor --home ~/etl
     """
-    from tailrace.cli.diagnosis import diagnose
+    from tailrace.cli.diagnosis import diagnose, send_test_alert
 
     is_well = True
-    for finding in diagnose(home):
+    for finding in chain(diagnose(home), map(send_test_alert, [home] if test_alert else [])):
         print(printable(f"{finding.level:<7} {finding.subject}: {finding.text}"), flush=True)
         is_well &= finding.level != "broken"
     raise typer.Exit(0 if is_well else 1)
