@@ -14,14 +14,16 @@ from pathlib import Path
 
 from tailrace.sdk.errors import TailraceError, one_line
 from tailrace.sdk.storage.atomic import copy_file, sync
-from tailrace.sdk.storage.locations import Location, checksum, file_info, list_files
+from tailrace.sdk.storage.locations import Location, checksum, file_info, is_hidden, list_files
 from tailrace.sdk.storage.stored import Damaged
 from tailrace.sdk.summary import listed
 from tailrace.store.fetch_marks import FETCHED_FILE, FETCHING_FILE, FetchMark
 
 log = logging.getLogger(__name__)
 
-_MARKS = (FETCHED_FILE, FETCHING_FILE)
+#: Without a mark, the files of the last fetch would pass for a person's, and be read beside the new ones.
+_COPY_FILE = f"{FETCHED_FILE}.copy"
+_MARKS = (FETCHED_FILE, _COPY_FILE, FETCHING_FILE)
 
 
 def move_in(folder: Path, target: Location, started: str) -> None:
@@ -29,7 +31,7 @@ def move_in(folder: Path, target: Location, started: str) -> None:
     names = _entries(folder) if is_local else (file.name for file in list_files(folder))
     new = {name: _content(folder / name, is_local) for name in names if name not in _MARKS}
     recorded = _recorded(target)
-    if not new:  # With no mark, the partition is fetched again.
+    if all(map(is_hidden, new)):  # With no mark, the partition is fetched again.
         if recorded:
             raise TailraceError(
                 f"{target}: the fetch command wrote no file this time, so the earlier files stay."
@@ -40,7 +42,7 @@ def move_in(folder: Path, target: Location, started: str) -> None:
         if not (folder / name).is_symlink():
             sync(folder / name)
     if isinstance(target, Path) and not os.path.lexists(target):
-        mark.write(folder / FETCHED_FILE)
+        _write_marks(mark, folder)
         folder.rename(target)
         return
     now = {name: _content(target / name, is_local) for name in {*recorded, *new}}
@@ -54,18 +56,24 @@ def move_in(folder: Path, target: Location, started: str) -> None:
             "%s: these are not as they were fetched, so they stay: %s", target, one_line(listed(kept))
         )
     both = {name: [*recorded.get(name, ()), *mark.files.get(name, ())] for name in now}
+    both = {name: contents for name, contents in both.items() if contents}  # No checksum means any.
     FetchMark(started=None, files=both).write(target / FETCHING_FILE)
     for name in sorted(recorded.keys() - new.keys() - theirs):
         (target / name).unlink(missing_ok=True)
     for name in sorted(new.keys() - theirs):
         if now[name] != new[name]:
             _replace(folder / name, target / name)
-    mark.write(target / FETCHED_FILE)
+    _write_marks(mark, target)
     (target / FETCHING_FILE).unlink()
 
 
+def _write_marks(mark: FetchMark, folder: Location) -> None:
+    for name in (_COPY_FILE, FETCHED_FILE):
+        mark.write(folder / name)
+
+
 def _recorded(target: Location) -> dict[str, list[str]]:
-    """What earlier fetches wrote. After damage to the mark, only a file that is fetched alike counts so."""
+    """What earlier fetches wrote. With no intact mark, only a file that is fetched alike counts so."""
     found: dict[str, list[str]] = {}
     for path in (target / name for name in _MARKS):
         with suppress(Damaged):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,8 @@ from tailrace.sdk.partitions import check_partition
 from tailrace.store.ledger import Change, Ledger, Version
 from tailrace.store.manifest import MANIFEST, DamagedDataset, Dataset, Manifest, missing_outputs, verify
 from tailrace.store.versions import PartitionVersions, made_at
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -99,11 +102,10 @@ class History:
             raise UsageError(
                 f"{self._versions} has only one version, so there is nothing to compare it with."
             )
-        if before is None:
-            before, after = ledger.named("current", "held", "replaced", "rolled back")[1::-1]
-            before, after = (
-                (ledger.current, ledger.held) if ledger.current and ledger.held else (before, after)
-            )
+        if before is None and ledger.current and ledger.held:
+            before, after = ledger.current, ledger.held
+        elif before is None:
+            after, before, *_ = [*ledger.named("current", "held"), *ledger.named("replaced", "rolled back")]
         old, new = (
             self._open(self._find(stored, name).name).manifest for name in (before, after or "current")
         )
@@ -120,12 +122,17 @@ class History:
 
     def approve(self, by: str | None = None, version: str | None = None) -> str:
         """Make the held version current. Given the start of a `version`, only if that is the held one."""
-        name = self._require_held(self._versions.repair(), version, "approved")
-        self._verify(name)
+        seen = self._versions.repair()
+        name = self._require_held(seen, version, "approved")
+        manifest = self._verify(name).manifest
+        if seen.pin and seen.pin.covers_inputs_of(manifest):
+            log.warning("%s: approving it undoes the rollback by %s.", self._versions, seen.pin.by)
         change = Change(action="approved", version=name, by=by or this_user())
 
         def commit(ledger: Ledger) -> None:
             self._require_held(ledger, name, "approved")
+            if ledger.pin != seen.pin:
+                raise UsageError(f"{self._versions} has just been rolled back, so nothing was approved.")
             ledger.versions[name].approved_by, ledger.versions[name].is_uncertain = change.by, False
             ledger.make_current(change)
 
@@ -180,10 +187,8 @@ class History:
 
     def _version_before(self, ledger: Ledger, stored: list[_Listed]) -> _Listed:
         """The one that the current version replaced. A damaged one or a double is the last resort."""
-        current, by_name = (
-            ledger.versions.get(ledger.current or ""),
-            {listed.name: listed for listed in stored},
-        )
+        current = ledger.versions.get(ledger.current or "")
+        by_name = {listed.name: listed for listed in stored}
         earlier = [by_name[name] for name in ledger.named("replaced") if name < (ledger.current or "~")]
         if not earlier:
             raise UsageError(
@@ -194,9 +199,10 @@ class History:
             earlier, key=lambda one: (bool(one.problems), bool(current and one.version.is_double_of(current)))
         )
 
-    def _verify(self, name: str) -> None:
+    def _verify(self, name: str) -> Dataset:
         dataset = self._open(name)
         verify(dataset.folder, dataset.manifest, allow_strays=True)
+        return dataset
 
     def _deciding_options(self, manifest: Manifest) -> dict[str, Any]:
         defaults = {info.name: info.default for info in self._feed.pipeline.options.describe()}

@@ -10,6 +10,7 @@ from typing import NoReturn
 from tailrace.config.workspace import this_user
 from tailrace.plan.checks import Checker, warnings_of
 from tailrace.plan.decide import Cause
+from tailrace.plan.observe import rollback_against
 from tailrace.plan.recipes import InputScan
 from tailrace.plan.size_doubts import FEWER_ROWS, SMALL_INPUT, fewer_rows, small_input
 from tailrace.runner.run import Run
@@ -55,23 +56,25 @@ def _scan_today(run: Run) -> InputScan:
 def publish(run: Run, checker: Checker, obstacle: str | None) -> None:
     """End a run whose stages are done. `obstacle` says why earlier partitions cannot be relied on, if so."""
     record = run.record
-    name = _committed_before(run)
-    if name is None:
-        with heartbeat(run.workspace, record, "publish", 0, run.meter):
-            try:
+    try:
+        if (name := _committed_before(run)) is None:
+            with heartbeat(run.workspace, record, "publish", 0, run.meter):
                 name = (_recheck if record.action == "recheck" else _store_and_commit)(run, checker, obstacle)
-            except Overtaken as error:
-                # A person must not take someone else's result for the one that was asked for.
-                if not run.request.is_automatic:
-                    raise
-                record.version = run.versions.ledger().current
-                name, why = None, str(error)
-    if name is None:
-        run.end("unchanged" if record.version else "skipped", why)
+        ledger = run.versions.ledger()
+        if name not in ledger.named("current", "held", "replaced", "rolled back"):
+            raise Overtaken(f"{run.versions}: its new version was dropped or removed before the run ended.")
+    except Overtaken as error:
+        # A person must not take someone else's result for the one that was asked for.
+        if not run.request.is_automatic:
+            raise
+        record.version = run.versions.ledger().current
+        run.end("unchanged" if record.version else "skipped", str(error))
         return
-    ledger = run.versions.ledger()
-    version, dataset = ledger.versions.get(name), run.versions.open_readable(name)
-    assert version is not None
+    _end(run, name, ledger)
+
+
+def _end(run: Run, name: str, ledger: Ledger) -> None:
+    record, version, dataset = run.record, ledger.versions[name], run.versions.open_readable(name)
     record.version, record.stages = name, read_progress(run.workspace, record)
     warnings = warnings_of(version, dataset.manifest if dataset else None)
     record.warnings = [w for w in warnings if version.state != "held" or w not in version.review.failures]
@@ -163,11 +166,17 @@ def _check_not_overtaken(run: Run, ledger: Ledger, manifest: Manifest) -> str | 
         raise Overtaken(
             f"{pin.by} rolled back the version of these inputs during the run, so nothing was published."
         )
-    if (rejection := ledger.rejection) and manifest.fingerprint in rejection.refused and not request.force:
+    is_wanted_anyway = request.force or record.cause == Cause.DAMAGED.name
+    if (rejection := ledger.rejection) and manifest.fingerprint in rejection.refused and not is_wanted_anyway:
         raise Overtaken(f"{rejection.by} rejected the version of these inputs, so nothing was published.")
+    newer = Overtaken(
+        f"{run.versions} got a newer version during the run, or its held one was rejected,"
+        " so nothing was published. Run it again."
+    )
+    # The versions that have changed their state since the run looked.
+    moved = {name: one for name, one in ledger.versions.items() if one.since >= record.decided_at}
     for name in ledger.named("current", "held"):
-        other = ledger.versions[name]
-        if other.since < record.decided_at:  # The run knew of it.
+        if (other := moved.get(name)) is None:
             continue
         if (other.fingerprint, other.manual_input) == (own.fingerprint, own.manual_input):
             dataset = None if request.force else run.versions.open_readable(name)
@@ -180,9 +189,12 @@ def _check_not_overtaken(run: Run, ledger: Ledger, manifest: Manifest) -> str | 
             or other.decided_at > record.decided_at
             or (has_choices and request.is_automatic)
         ):
-            raise Overtaken(
-                f"{run.versions} got a newer version during the run, so nothing was published. Run it again."
-            )
+            raise newer
+    # A run that sets no options has taken over those of the latest version, which may be another one now.
+    has_moved = any(one.state in ("current", "held", "dropped") for one in moved.values())
+    latest_options = ledger.latest.manual_options if ledger.latest else {}
+    if has_moved and not (request.options or request.reset_options) and own.manual_options != latest_options:
+        raise newer
     return None
 
 
@@ -219,21 +231,24 @@ def _recheck(run: Run, checker: Checker, obstacle: str | None) -> str:
     review = checker.review(dataset, version, doubts, obstacle, compare=False)
     if version.state == "held" and not review.failures:
         verify(dataset.folder, dataset.manifest, allow_strays=True)  # It may have lain there for days.
-    change, manual_options = (
-        Change(action="published", version=name, by=_author(run)),
-        _scan_today(run).choices_for(version),
-    )
+    change = Change(action="published", version=name, by=_author(run))
+    manual_options = _scan_today(run).choices_for(version)
 
     def commit(ledger: Ledger) -> str:
-        if (ledger.current, ledger.held, ledger.pin) != (seen.current, seen.held, seen.pin) or name not in (
-            ledger.current,
-            ledger.held,
-        ):
+        is_as_seen = (ledger.current, ledger.held) == (seen.current, seen.held)
+        if not is_as_seen or name not in (ledger.current, ledger.held):
             raise Overtaken(f"{run.versions} changed while it was checked. Run it again.")
         ledger.versions[name].review, ledger.versions[name].manual_options = review, manual_options
         if name == ledger.current and run.record.cause == Cause.HELD_WITHDRAWN.name:
-            ledger.move(ledger.held, "dropped")
+            if ledger.held and ledger.versions[ledger.held].since < run.record.decided_at:
+                ledger.move(ledger.held, "dropped")
         elif name == ledger.held and not review.failures:
+            rollback = rollback_against(ledger, dataset.manifest)
+            if rollback and rollback.stands_against(run.request):
+                raise Overtaken(
+                    f"{rollback.by} rolled back the version of these inputs, so {run.versions} stays held."
+                    " Approve it or reject it."
+                )
             ledger.make_current(change)
         return name
 

@@ -172,8 +172,8 @@ class Ledger(Stored):
         new, old = self.versions[change.version], self.versions.get(self.current or "")
         is_repair = old is not None and old.fingerprint == new.fingerprint
         if not (new.manual_input or is_repair):
-            self.pin = None
-        self.rejection = self.removal = None
+            self.pin = self.rejection = None
+        self.removal = None
         self.record(change.model_copy(update={"replaced": self.current}))
         self.move(self.held, "dropped")
         self.move(self.current, "replaced")

@@ -75,7 +75,13 @@ class StoredPartition:
     def recover(self, content: bytes | None) -> Ledger:
         """The ledger, given its file's content. Failing that its copy, or what the versions on disk show."""
         ledger = self.parse(content) or self.parse(read_or_none(self.copy_path))
-        return ledger or self._rebuild(content)
+        ledger = ledger or self._rebuild(content)
+        # A rebuilt ledger learns the rest from each manifest, as soon as that can be read.
+        for name, version in ledger.versions.items():
+            is_unknown = not version.fingerprint and version.state != "removing"
+            if is_unknown and (dataset := self.open_readable(name)):
+                ledger.versions[name] = version.model_copy(update=Version.facts_of(dataset.manifest))
+        return ledger
 
     def parse(self, content: bytes | None) -> Ledger | None:
         """None unless it is an intact ledger with a checksum. One from a later release is an error."""
@@ -89,19 +95,13 @@ class StoredPartition:
         linked = linked if linked and _VERSION.fullmatch(linked) else None
         names = {*filter(_VERSION.fullmatch, list_folders(self.versions_folder)), *filter(None, [linked])}
         datasets = {name: self.open_readable(name) for name in sorted(names) if not name.endswith("-copy")}
-        manifests = {name: dataset.manifest for name, dataset in datasets.items() if dataset}
-        formats = {name: manifest.format_version for name, manifest in manifests.items()}
+        formats = {name: dataset.manifest.format_version for name, dataset in datasets.items() if dataset}
         old, ledger = _as_object(content), None
         if content is None or (old and old.get("format_version") == 1 and "changes" in old):
             with suppress(ValidationError, KeyError, TypeError, ValueError, AttributeError):  # It is damaged.
                 values = upgrade.ledger(old, linked, formats)
                 ledger = Ledger.model_validate(values) if values else None
-        ledger = ledger or _guess(list(manifests), linked)
-        for name, version in ledger.versions.items():
-            if name in manifests:
-                facts = Version.facts_of(manifests[name])
-                ledger.versions[name] = version.model_copy(update=facts)
-        return ledger
+        return ledger or _guess(list(formats), linked)
 
 
 def _guess(names: list[str], linked: str | None) -> Ledger:

@@ -42,6 +42,10 @@ class Link:
                 return copy.version
         return None
 
+    def revision(self) -> int:
+        """A link has none, since only the holder of the lock writes it."""
+        return 0
+
     def check_free(self) -> None:
         if not self.path.is_symlink() and self.path.exists() and self.read() is None:
             raise TailraceError(
@@ -80,10 +84,16 @@ class Pointer:
         }
 
     def read(self) -> str | None:
+        return self._content().version
+
+    def revision(self) -> int:
+        return self._content().revision
+
+    def _content(self) -> _PointerFile:
         with suppress(Damaged):
             if pointer := _PointerFile.read(self.path):
-                return pointer.version
-        return None
+                return pointer
+        return _PointerFile(version=None)
 
     def check_free(self) -> None:
         """Nothing else has a name that ends like a pointer's."""

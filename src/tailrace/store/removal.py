@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cache
 
@@ -20,42 +20,32 @@ _DAY = 24 * 3600
 
 def removable(versions: PartitionVersions, ledger: Ledger, keep: int) -> list[str]:
     """The versions that can go, by a ledger that `versions.repair` returned."""
-    if versions.was_repaired:
-        return []
     unfinished = [n for n in ledger.named("unfinished") if not may_continue(versions.workspace, run_of(n))]
-    return [*ledger.named("removing"), *unfinished, *_replaced_long_ago(versions, ledger, keep)]
-
-
-def _replaced_long_ago(versions: PartitionVersions, ledger: Ledger, keep: int) -> list[str]:
-    earlier, limit = (
-        ledger.named("replaced"),
-        time.time() - versions.workspace.settings.keep_replaced_days * _DAY,
-    )
-    # While a pin is in force, the version that it refuses is what shows the rollback if the ledger is lost.
-    undone = [] if ledger.pin else ledger.named("rolled back")
-    old = [n for n in [*earlier, *undone, *ledger.named("dropped")] if ledger.versions[n].since <= limit]
-    if not ledger.current or not old:
+    leftovers = [*ledger.named("removing"), *unfinished]
+    old = _replaced_long_ago(ledger, versions.workspace.settings.keep_replaced_days)
+    if versions.was_repaired or not (leftovers or old):
         return []
     listed = ledger.named("current", "held", "replaced", "rolled back", "dropped")
     datasets = {name: versions.open_readable(name) for name in listed}
     if any(not dataset and list_files(versions.folder(name)) for name, dataset in datasets.items()):
         return []
-    # Every byte is read only if a version would go otherwise.
-    if set(old) <= _kept(versions, ledger, datasets, keep, listed):
+    # Every byte is read only if a version would go even with all of them intact.
+    if not old or set(old) <= _kept(versions, ledger, datasets, keep, lambda name: True):
+        return leftovers
+    is_intact = cache(lambda name: _is_intact(datasets[name]))
+    if not is_intact(ledger.current):
+        return leftovers
+    kept = _kept(versions, ledger, datasets, keep, is_intact)
+    return [*leftovers, *(name for name in old if name not in kept)]
+
+
+def _replaced_long_ago(ledger: Ledger, days: float) -> list[str]:
+    if not ledger.current:
         return []
-    intact = _Intact(datasets)
-    if ledger.current not in intact:
-        return []
-    kept = _kept(versions, ledger, datasets, keep, intact)
-    return [name for name in old if name not in kept]
-
-
-class _Intact:
-    def __init__(self, datasets: dict[str, Dataset | None]) -> None:
-        self._check = cache(lambda name: _is_intact(datasets[name]))
-
-    def __contains__(self, name: object) -> bool:
-        return self._check(name)
+    # While a pin is in force, the version that it refuses is what shows the rollback if the ledger is lost.
+    once_current = ledger.named("replaced") if ledger.pin else ledger.named("replaced", "rolled back")
+    names = [*(name for name in once_current if name < ledger.current), *ledger.named("dropped")]
+    return [name for name in names if ledger.versions[name].since <= time.time() - days * _DAY]
 
 
 def _kept(
@@ -63,23 +53,21 @@ def _kept(
     ledger: Ledger,
     datasets: dict[str, Dataset | None],
     keep: int,
-    intact: Collection[str] | _Intact,
+    is_intact: Callable[[str], bool],
 ) -> set[str]:
     """The newest `keep` that are intact and no doubles, and the last one whose inputs are gone."""
     assert ledger.current is not None
-    kept, current = [ledger.current], ledger.versions[ledger.current]
+    kept, current = {ledger.current}, ledger.versions[ledger.current]
     for name in ledger.named("replaced"):
         is_double = any(ledger.versions[name].is_double_of(ledger.versions[other]) for other in kept)
-        if len(kept) < keep and not is_double and name in intact:
-            kept.append(name)
+        if len(kept) < keep and not is_double and is_intact(name):
+            kept.add(name)
     for name in ledger.named("replaced"):
-        dataset, has_other_inputs = (
-            datasets[name],
-            ledger.versions[name].input_digests != current.input_digests,
-        )
-        if dataset and has_other_inputs and _inputs_are_gone(versions, dataset) and name in intact:
+        dataset = datasets[name]
+        has_other_inputs = ledger.versions[name].input_digests != current.input_digests
+        if dataset and has_other_inputs and _inputs_are_gone(versions, dataset) and is_intact(name):
             return {*kept, name}
-    return set(kept)
+    return kept
 
 
 def _is_intact(dataset: Dataset | None) -> bool:

@@ -62,9 +62,12 @@ class PartitionVersions(StoredPartition):
             self.was_repaired |= bool(ledger.versions and not is_in_order)
             outcomes.append((ledger, edit(ledger)))
             if ledger.sealed() != before or not ledger.revision:
-                ledger.revision += 1
+                # A rebuilt ledger counts on from the pointer, which follows no lower revision.
+                ledger.revision = (ledger.revision or self.pointer.revision()) + 1
             return ledger.sealed()
 
+        if event:
+            self.pointer.check_free()
         note = outbox.add(self.workspace, self.feed, self.partition, event) if event else None
         with unless_conditional(self.workspace, self.versions_folder / ".lock"):
             update_file(self.ledger_path, apply, required=False)
@@ -79,7 +82,7 @@ class PartitionVersions(StoredPartition):
 
         def newer(content: bytes | None) -> bytes:
             copy = self.parse(content)
-            return content if content and copy and copy.revision >= ledger.revision else ledger.sealed()
+            return content if content and copy and copy.revision > ledger.revision else ledger.sealed()
 
         if isinstance(self.ledger_path, Path):
             sync(self.ledger_path.parent)
