@@ -68,7 +68,7 @@ def s3(request, store, compose, proxy, monkeypatch):
     if store == "ceph":
         monkeypatch.setattr(proxy, "store_port", request.getfixturevalue("ceph"))
     bare, stack = bare_environment(), compose.environment("cli")
-    for name in os.environ.keys() - bare.keys() - {"PYTEST_CURRENT_TEST"}:
+    for name in os.environ.keys() - bare.keys() - {"PYTEST_CURRENT_TEST", "TAILRACE_TRACES__ACCEPT"}:
         monkeypatch.delenv(name)
     for name in [name for name in stack if name.startswith("AWS_")]:
         monkeypatch.setenv(name, stack[name])

@@ -26,6 +26,10 @@ class Lake:
         self.workspace = Workspace(home)
         self.children = []
 
+    def configure(self, text):
+        with (self.home / "tailrace.yaml").open("a") as settings:
+            settings.write(text)
+
     def land(self, pipeline, partition=DAY, sample="day-1"):
         folder = self.workspace.landing / pipeline / partition
         transfer(SAMPLES / pipeline / sample, folder)

@@ -4,21 +4,27 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import sqlalchemy as sa
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 
 from tailrace.airflow.local.server import free_port
 from tailrace.config.workspace import Workspace
-from tailrace.store.catalog import Catalog, schema
+from tailrace.sdk.storage.atomic import remove_tree
+from tailrace.store import database
+from tailrace.store.catalog import Catalog
 from tests.cluster.lake import DAY
 
 
-def test_the_migrations_make_the_declared_tables(lake, catalog_url):
-    Catalog(lake.workspace).refresh("pods")
+def test_a_catalog_of_another_version_is_rebuilt_and_other_tables_stay(lake, catalog_url):
+    lake.land("pods")
+    lake.run("pods")
+    engine = sa.create_engine(catalog_url, poolclass=sa.NullPool)
+    with engine.begin() as connection:
+        connection.exec_driver_sql(
+            "UPDATE tailrace_version SET version_num = '0002'; ALTER TABLE datasets DROP COLUMN ledger;"
+            " CREATE TABLE ledgers (feed text); CREATE TABLE theirs (name text)"
+        )
 
-    with sa.create_engine(catalog_url, poolclass=sa.NullPool).connect() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
-        assert compare_metadata(context, schema.metadata) == []
+    assert lake.states() == {("pods", DAY): "published"}
+    assert set(sa.inspect(engine).get_table_names()) == {*database.metadata.tables, "theirs"}
 
 
 def test_an_empty_catalog_is_rebuilt_by_many_at_once(lake, catalog_url):
@@ -38,17 +44,20 @@ def test_an_empty_catalog_is_rebuilt_by_many_at_once(lake, catalog_url):
         assert list(pool.map(read, range(4))) == [expected] * 4
 
     catalog = Catalog(lake.workspace)
-    assert list(catalog.datasets("pods", ("2026-02-01", "2026-03-30"))) == [DAY]
-    assert {"by hand"} <= catalog.datasets("pods", undated=True).keys() <= {"by hand", "2026-03-31"}
+    assert list(catalog.partitions("pods", lambda name: name <= "2026-03-30")) == [DAY]
+    assert expected.keys() == {DAY, "2026-03-31", "by hand"}
     assert [run.partition for run in catalog.runs("pods", limit=2)] == ["by hand", "2026-03-31"]
 
 
-def test_a_removed_dataset_leaves_the_catalog(lake):
+def test_a_lost_pointer_is_written_again_and_a_removed_dataset_leaves_the_catalog(lake):
     lake.land("pods")
     lake.run("pods")
+    pointer = lake.workspace.published / "pods" / f"{DAY}.current.json"
 
-    (lake.workspace.published / "pods" / f"{DAY}.current.json").unlink()
+    pointer.unlink()
+    assert lake.states() == {("pods", DAY): "published"} and pointer.exists()
 
+    remove_tree(pointer.parent)
     assert lake.states() == {("pods", DAY): "missing"}
 
 

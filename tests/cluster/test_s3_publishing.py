@@ -9,7 +9,9 @@ from tailrace.store.catalog import Catalog
 from tests.cluster.datasets import contents
 from tests.cluster.lake import DAY, kill, on_each_store
 
-POINTER = r"\.current\.json$"
+MANIFEST = r"/\.versions/.*/manifest\.json$"
+#: The note for the outbox is the last write before the commit.
+NOTE = "/announcements/"
 
 
 def versions(lake):
@@ -25,11 +27,18 @@ def start_upload(lake, key):
     ("method", "key", "visible"),
     [
         ("PUT", r"/\.versions/.*/training\.yaml$", "day-1"),
-        ("PUT", r"/\.versions/.*/manifest\.json$", "day-1"),
-        ("PUT", POINTER, "day-1"),
+        ("PUT", MANIFEST, "day-1"),
+        ("PUT", NOTE, "day-1"),
+        ("PUT", f"/{DAY}/ledger.json$", "day-1"),
         ("DELETE", r"/work/.*/training\.yaml$", "day-2"),
     ],
-    ids=["among the files", "before the manifest", "before the pointer", "while tidying up"],
+    ids=[
+        "among the files",
+        "before the manifest",
+        "before the commit",
+        "before the copy",
+        "while tidying up",
+    ],
 )
 def test_a_killed_run_leaves_one_whole_dataset(lake, s3, on_disk, method, key, visible):
     lake.land("pods")
@@ -50,6 +59,7 @@ def test_a_killed_run_leaves_one_whole_dataset(lake, s3, on_disk, method, key, v
     assert contents(lake.current("pods")) == on_disk("pods", "day-2")
     assert not [request for request in requests if request.matches("PUT", "/results/")]
     assert lake.keys("work") == set()
+    lake.run("pods", shards=2)  # The run that repairs a ledger's copy removes no version.
     assert len(versions(lake)) == 2
 
 
@@ -70,14 +80,17 @@ def test_two_runs_at_once_do_not_mix(lake, s3, on_disk):
     lake.land("pods")
     targets = ["kwok", "kubernetes"]
 
-    with s3.holding(lambda request: request.matches("PUT", POINTER), count=2) as hold:
+    with s3.holding(lambda request: request.matches("PUT", NOTE), count=2) as hold:
         children = [lake.start("pods", "--set", f"target={target}") for target in targets]
         hold.wait()
     messages = [child.communicate()[1] for child in children]
 
-    assert [child.returncode for child in children] == [0, 0], messages
-    assert contents(lake.current("pods")) in [on_disk("pods", target=target) for target in targets]
+    # The one that decided first gives way if it commits second, and says so.
+    winners = [target for target, child in zip(targets, children, strict=True) if child.returncode == 0]
+    assert len(winners) + sum("got a newer version" in message for message in messages) == 2, messages
+    assert contents(lake.current("pods")) in [on_disk("pods", target=target) for target in winners]
     assert api.verify(lake.current("pods"))
+    lake.run("pods")
     assert lake.keys("work") == set()
 
 
@@ -101,8 +114,9 @@ def test_clean_takes_what_is_dead_and_nothing_else(lake, s3, tailrace):
         lake.land("pods", partition)
     lake.run("pods")
     current = lake.run("pods", force=True).path
+    lake.configure("keep_replaced_days: 0\n")
 
-    with s3.holding(lambda request: request.matches("PUT", POINTER), count=2, passes=False) as hold:
+    with s3.holding(lambda request: request.matches("PUT", NOTE), count=2, passes=False) as hold:
         live, dead = (lake.start("pods", "--force", partition=partition) for partition in ("live", DAY))
         hold.wait()
         kill(dead)

@@ -67,7 +67,10 @@ def test_path_and_verify(lake, tailrace):
     (folder / "nodes" / "nodes.yaml").unlink()
     with pytest.raises(DamagedDataset) as error:
         api.verify(str(folder))
-    assert error.value.faults == ["nodes/nodes.yaml: missing", "training/training.yaml: the checksum differs"]
+    assert error.value.problems == [
+        "nodes/nodes.yaml: missing",
+        "training/training.yaml: the checksum differs",
+    ]
 
 
 def test_one_object_can_be_the_input(lake):

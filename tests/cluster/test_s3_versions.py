@@ -1,5 +1,6 @@
 """Holding, approving and rolling back on an object store, also when they are cut short."""
 
+import itertools
 import subprocess
 import sys
 
@@ -15,6 +16,7 @@ from tests import lines
 from tests.cluster.lake import kill, on_each_store
 from tests.core.conftest import DAY, prepare, publish
 from tests.faults.versions import COMMANDS, Scene
+from tests.store.machine import hold_against_the_model
 
 LEDGER, POINTER = r"/\.ledgers/", r"\.current\.json$"
 
@@ -26,8 +28,7 @@ def scene_in(lake, action):
 
 def configure(lake, text):
     lines.install(lake.home)
-    with (lake.home / "tailrace.yaml").open("a") as settings:
-        settings.write(text)
+    lake.configure(text)
 
 
 @on_each_store
@@ -50,7 +51,9 @@ def test_damaged_work_is_made_again_and_a_lost_file_shows(lake):
     scene = scene_in(lake, "rollback")
     run = Run(Workspace(lake.home), new_record("lines", DAY))
     prepare(run, Request(DAY, force=True))
-    run.stages.run_all()
+    for stage in run.stages.names:
+        for number in run.stages.plan(stage):
+            run.stages.run_shard(stage, number)
     result = run.work.output / "lines.json"
     write_bytes(result, result.read_bytes().replace(b"2", b"7"))
 
@@ -86,4 +89,11 @@ def test_a_fetched_day_is_uploaded_and_replaced_whole(lake):
     lake.run("lines", DAY)
 
     assert tailrace.run("lines", DAY, refetch=True, home=lake.home).manifest["figures"] == {"lines": 2}
-    assert [file.name for file in list_files(lake.workspace.landing / "lines" / DAY)] == [".fetched", "2.txt"]
+    files = list_files(lake.workspace.landing / "lines" / DAY)
+    assert [file.name for file in files] == [".fetched", ".fetched.copy", "2.txt"]
+
+
+def test_the_store_keeps_to_the_model(lake):
+    numbers = itertools.count()
+
+    hold_against_the_model(lambda home: f"s3://{lake.bucket}/{next(numbers)}", examples=4, steps=20)

@@ -23,8 +23,7 @@ def current_sample(lake, on_disk):
 
 
 def hold_the_second_sample(lake):
-    with (lake.home / "tailrace.yaml").open("a") as settings:
-        settings.write("checks: {pods: [{figure: pods, max: 1200}]}\n")
+    lake.configure("checks: {pods: [{figure: pods, max: 1200}]}\n")
     lake.land("pods")
     lake.run("pods")
     lake.land("pods", sample="day-2")

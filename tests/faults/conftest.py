@@ -20,6 +20,12 @@ class Partition:
         self.landing = home / "landing" / pipeline / DAY
         self.dataset = home / "published" / pipeline / DAY
         self.results = {}
+        # The two samples differ in size, and the stored versions are counted.
+        options = "{accept: [fewer-rows, outside-period]}"
+        home.mkdir(exist_ok=True)
+        (home / "tailrace.yaml").write_text(
+            f"keep_replaced_days: 0\nfeeds: {{{pipeline}: {{options: {options}}}}}\n"
+        )
         for sample in (2, 1):
             self.land(sample)
             self.run()
@@ -32,7 +38,7 @@ class Partition:
         if self.pipeline == "lines":
             self.landing.mkdir(parents=True)
             for name in "ab":
-                (self.landing / f"{name}.txt").write_text("line\n" * sample)
+                (self.landing / f"{name}.txt").write_text(f"{name}\n" * sample)
         else:
             shutil.copytree(ROOT / "include" / "samples" / self.pipeline / f"day-{sample}", self.landing)
 
@@ -56,6 +62,7 @@ class Partition:
         assert self.state() != "running"
         self.run()
         assert (self.result(), self.state()) == (self.results[self.sample], "published")
+        self.run()  # The run that repairs a link or a ledger's copy removes no version.
         assert list((self.home / "work").iterdir()) == []
         assert len(list((self.dataset.parent / ".versions" / DAY).glob("2*"))) == 2
         assert [path for path in self.home.rglob("*tailrace-*") if "cache" not in path.parts] == []

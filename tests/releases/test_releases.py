@@ -11,7 +11,7 @@ from tailrace import traces, words
 from tailrace.config.workspace import Workspace
 from tailrace.sdk.registry import built_in
 from tailrace.store.catalog import Catalog
-from tailrace.store.partition import read_comparison
+from tailrace.store.partition import StoredPartition, read_comparison
 
 HERE = Path(__file__).parent
 
@@ -51,7 +51,8 @@ def test_the_parts_read_what_they_stored(home):
     assert sum(len(list(traces.TraceStore(store))) for store in stores) == figures["traces"]["graphs"]
     assert words.top(tailrace.path("words", DAY, home=home))[0].count > 100
     manifest = Catalog(Workspace(home)).datasets("words")[DAY]
-    assert read_comparison(Workspace(home), "words", manifest).verdict.passed
+    stored = StoredPartition(home / "published", "words", DAY)
+    assert read_comparison(home / "state", stored, manifest.version).verdict.passed
     assert all(map(tailrace.verify, bams := list(home.glob(f"published/genomics/{DAY}/*.bam")))) and bams
 
 
@@ -62,7 +63,7 @@ def test_work_goes_on_from_the_stored_state(home):
     before = operations()
 
     assert tailrace.run("words", INTERRUPTED_DAY, home=home).recomputed
-    assert tailrace.run("traces", DAY, force=True, home=home).recomputed
+    assert tailrace.run("traces", DAY, force=True, options={"accept": ["all"]}, home=home).recomputed
     assert operations() == before
     assert list((home / "work").iterdir()) == []
 
