@@ -5,6 +5,7 @@ import tarfile
 from dataclasses import replace
 from itertools import chain
 
+import pandas as pd
 import pytest
 
 import tailrace
@@ -90,7 +91,9 @@ def test_a_roll_up_of_roll_ups_equals_one_run(home, one_run, tmp_path):
 
     assert trees(tmp_path / "all") == trees(one_run[0])
     assert summary.figures == one_run[1].figures
-    assert len(PIPELINE.tables["spans"](tmp_path / "all")) == summary.figures["spans"]
+    assert (
+        pd.read_parquet(tmp_path / "all/tables/operations.parquet")["spans"].sum() == summary.figures["spans"]
+    )
 
 
 def test_a_trace_that_reaches_into_the_scored_day_is_not_trained_on(home, tmp_path):
