@@ -3,13 +3,21 @@ from dataclasses import replace
 
 import pytest
 
+import tailrace
 from tailrace import InputError, words
 from tailrace.sdk.contract import SourceDataset
 from tailrace.sdk.direct import direct_job, run_stages
 from tailrace.sdk.doubts import DoubtfulResult
+from tailrace.sdk.registry import BUILT_IN_MODULES
 from tailrace.words.pipeline import PIPELINE
-from tests.words.corpus import contents, profile, published, saved
+from tests.words.corpus import contents, profile, published, rows, saved
 
+FEEDS = """
+feeds:
+  news: {pipeline: words, input: "crawl/{date}/*", options: {near_duplicates: 0.8}}
+  recent: {pipeline: words, after: news, window: 3}
+  fresh: {pipeline: words_clean, after: news, window: 2}
+"""
 OPTIONS = {"group_column": "language", "ngrams": 3, "top_ngrams": 1000, "near_duplicates": 0.8}
 
 
@@ -48,3 +56,21 @@ def test_days_that_do_not_add_up_are_refused(tmp_path):
         rolled_up([first, second], tmp_path / "out")
     with pytest.raises(DoubtfulResult, match="counted twice"):
         rolled_up([rolled_up([first], tmp_path / "window"), first], tmp_path / "out")
+
+
+def test_feeds_add_up_a_window_and_clean_each_day_against_it_in_any_order(tmp_path, monkeypatch):
+    monkeypatch.setitem(BUILT_IN_MODULES, "words_clean", "tailrace.words.clean.pipeline")
+    saved(tmp_path, "tailrace.yaml", FEEDS)
+    days = {"2026-03-01": "one\nboth\n", "2026-03-02": "both\nnew\n", "2026-03-03": "one\nnew\nlast\n"}
+    for day, text in days.items():
+        saved(tmp_path, f"crawl/{day}/a.txt", text)
+        tailrace.run("news", day, home=tmp_path)
+
+    third = tailrace.run("fresh", "2026-03-03", home=tmp_path).path
+    second = tailrace.run("fresh", "2026-03-02", home=tmp_path).path
+    recent = tailrace.run("recent", "2026-03-03", home=tmp_path).path
+
+    assert [(day / "clean/a.txt").read_text() for day in (second, third)] == ["new\n", "one\nlast\n"]
+    assert rows(third, "removed") == [("a.txt", 2, "duplicate", "news/2026-03-02/a.txt", 2)]
+    assert contents(recent) == contents(profile(tmp_path / "crawl", tmp_path / "all", near_duplicates=0.8))
+    assert len(words.find(recent, "one").documents) == 2

@@ -106,3 +106,10 @@ def test_the_kits_files_imply_the_kits_words(tmp_path):
     out = profile(saved(tmp_path, "a.txt", "3.14"), tmp_path / "out", kit_output=True)
 
     assert rows(out) == [("314", 1, 1)]
+
+
+def test_an_unspaced_phrase_is_found_however_its_neighbours_change_its_words(tmp_path):
+    lines = ["河水", "今天河水上涨了"]
+    out = profile(saved(tmp_path, "a.txt", "\n".join(lines)), tmp_path / "out")
+
+    assert [document.row for document in words.find(out, "天河水上").documents] == [2]

@@ -14,12 +14,14 @@ from tailrace.sdk.errors import shown
 from tailrace.words.finding.rereading import ReadBlock, Rereader
 from tailrace.words.finding.results import Matches
 from tailrace.words.profiles.queries import words_of
-from tailrace.words.text.search import first_matches
+from tailrace.words.text.search import first_letter_matches, first_matches
 from tailrace.words.text.strings import SLICE_BYTES, Strings, spans
 from tailrace.words.text.tokenizer import tokenize
 
 _PIECE = re.compile(r"\S+")
 _PIECES_AT_ONCE = 4096
+#: Thai, Lao, Burmese, Khmer, kana and ideographs.
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
 
 def find_phrase(reader: Rereader, phrase: str, limit: int | None, accept: Collection[str]) -> Matches:
@@ -29,12 +31,15 @@ def find_phrase(reader: Rereader, phrase: str, limit: int | None, accept: Collec
     if not wanted:
         raise UsageError(f"the {tokenizer} tokenizer finds no word in {shown(phrase)}.")
     reader.require_sources()
+    # A dictionary may cut a phrase at other places once it has neighbours, so then only its letters count.
+    is_unspaced = len(wanted) > 1 and _UNSPACED.search(phrase)
+    matches = first_letter_matches if is_unspaced else first_matches
 
     def search(block: ReadBlock) -> Ints:
         texts = block.documents.texts
         firsts = np.full(len(texts), -1)
         for rows in spans(texts.lengths, SLICE_BYTES):
-            firsts[rows] = first_matches(tokenize(texts[rows], tokenizer), wanted)
+            firsts[rows] = matches(tokenize(texts[rows], tokenizer), wanted)
         return firsts
 
     hits = (

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
 
 from tailrace.sdk.arrays import Bytes, Ints
@@ -13,6 +15,16 @@ def first_matches(words: Words, phrase: Strings) -> Ints:
     """For each document, the number of the word at which the phrase first starts, or -1."""
     firsts = np.full(len(words.bounds) - 1, -1)
     _find_first(*words.frozen(), phrase.data, phrase.offsets, firsts)
+    return firsts
+
+
+def first_letter_matches(words: Words, phrase: Strings) -> Ints:
+    """As `first_matches`, wherever the words of either begin and end."""
+    strings, firsts = words.strings(), np.full(len(words.bounds) - 1, -1)
+    text, wanted, ends = strings.content.tobytes(), phrase.content.tobytes(), strings.offsets[words.bounds]
+    for document, (start, end) in enumerate(pairwise(ends.tolist())):
+        if (at := text.find(wanted, start, end)) >= 0:
+            firsts[document] = np.searchsorted(strings.offsets, at, "right") - 1 - words.bounds[document]
     return firsts
 
 
