@@ -125,19 +125,13 @@ def _changes(counts: Counts, totals: NDArray[Any]) -> list[Change]:
 
 
 def check_drift(options: WordsOptions, folder: Location, earlier: tuple[str, Location]) -> Verdict:
-    day, limit = earlier[0], options.max_drift
+    day = earlier[0]
     before, after = open_profile(earlier[1]), open_profile(folder)
     if before.summary.rules != after.summary.rules:
-        return Verdict(
-            limit is None, f"{day} was counted with another tokenizer, so drift cannot be measured."
-        )
+        return Verdict(True, f"{day} was counted with another tokenizer, so drift cannot be measured.")
     # An upgrade of ICU changes few words. The message says so, and the day is still compared.
     found = compare_profiles(
         before, after, _CHECK_ROWS, options.model_copy(update={"accept": ["all"]}), Meter()
-    )
-    passed = limit is None or found.divergence <= limit
-    bound = (
-        "no limit is set" if limit is None else f"{'within' if passed else 'above'} the limit of {limit:g}"
     )
     figures = {
         "drift": found.divergence,
@@ -151,7 +145,7 @@ def check_drift(options: WordsOptions, folder: Location, earlier: tuple[str, Loc
         for title, changes in (("Most shifted", found.shifted), ("New", found.new), ("Lost", found.lost))
         if changes
     ]
-    message = f"the Jensen-Shannon divergence from {day} is {found.divergence:.4f} ({bound})."
+    message = f"the Jensen-Shannon divergence from {day} is {found.divergence:.4f}."
     if found.groups:
         vanished = [group_name(drift.group) for drift in found.groups if not drift.documents_after]
         figures["lost_groups"] = len(vanished)
@@ -169,4 +163,4 @@ def check_drift(options: WordsOptions, folder: Location, earlier: tuple[str, Loc
         message += (
             f" That day used {before.summary.unicode_version}, so a few words may differ for that reason."
         )
-    return Verdict(passed, message, figures, tables)
+    return Verdict(True, message, figures, tables)
