@@ -8,7 +8,6 @@ from tailrace import InputError, words
 from tailrace.sdk.contract import SourceDataset
 from tailrace.sdk.direct import direct_job, run_stages
 from tailrace.sdk.doubts import DoubtfulResult
-from tailrace.sdk.registry import BUILT_IN_MODULES
 from tailrace.words.pipeline import PIPELINE
 from tests.words.corpus import contents, profile, published, rows, saved
 
@@ -58,10 +57,13 @@ def test_days_that_do_not_add_up_are_refused(tmp_path):
         rolled_up([rolled_up([first], tmp_path / "window"), first], tmp_path / "out")
 
 
-def test_feeds_add_up_a_window_and_clean_each_day_against_it_in_any_order(tmp_path, monkeypatch):
-    monkeypatch.setitem(BUILT_IN_MODULES, "words_clean", "tailrace.words.clean.pipeline")
+def test_feeds_add_up_a_window_and_clean_each_day_against_it_in_any_order(tmp_path):
     saved(tmp_path, "tailrace.yaml", FEEDS)
-    days = {"2026-03-01": "one\nboth\n", "2026-03-02": "both\nnew\n", "2026-03-03": "one\nnew\nlast\n"}
+    days = {
+        "2026-03-01": "one\nboth\nmore words\n",
+        "2026-03-02": "both\nnew\n",
+        "2026-03-03": "one\nnew\nlast\n",
+    }
     for day, text in days.items():
         saved(tmp_path, f"crawl/{day}/a.txt", text)
         tailrace.run("news", day, home=tmp_path)

@@ -60,16 +60,16 @@ def test_drift_is_checked_against_the_latest_earlier_day_and_is_no_part_of_the_d
         source = samples / f"words/day-{sample}"
         return api.run("words", f"2026-03-0{day}", input=source, options=options, home=tmp_path)
 
-    first = run(5, 3, max_drift=0.05).path
-    alone, earlier = contents(first), run(1, 1)
-    verdict = check_drift(words.WordsOptions(), first, ("2026-03-01", earlier.path))
-    run(2, 2, max_drift=0.05)
+    run(1, 1)
+    earlier = run(2, 2, max_drift=0.05).path
 
     with pytest.raises(Held, match=r"drift is 0\.07.*0\.05"):
-        run(5, 3)
-    assert "flood" in [row[0] for table in verdict.tables if table.title == "New" for row in table.rows]
+        run(5, 3, max_drift=0.05)
     relaxed = run(5, 3, max_drift=0.1)
-    assert (relaxed.recomputed, contents(relaxed.path)) == (False, alone)
+    alone = profile(samples / "words/day-3", tmp_path / "alone", **SAMPLE_OPTIONS)
+    assert (relaxed.recomputed, contents(relaxed.path)) == (False, contents(alone))
+    verdict = check_drift(words.WordsOptions(), relaxed.path, ("2026-03-02", earlier))
+    assert "flood" in [row[0] for table in verdict.tables if table.title == "New" for row in table.rows]
     assert words.top(tmp_path / "published/words/2026-03-05", 1)[0].word == "the"
 
 

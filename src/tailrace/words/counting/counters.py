@@ -26,7 +26,7 @@ _WEIGHTS = {
     "words": 16,
     "ngrams": 32,
     "group_words": 16,
-    "documents": 16,
+    "documents": 2,
     "fingerprints": 2,
     "groups": 1,
     "group_tokens": 1,

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tailrace.sdk.arrays import Array, Bytes, Ints
-from tailrace.sdk.compiler.intrinsics import leading_zeros, load_eight
+from tailrace.sdk.compiler.intrinsics import leading_zeros, load_eight, prefetch
 from tailrace.sdk.kernels import inline_kernel, lean_kernel
 from tailrace.words.text.measures import fingerprints, halves
 from tailrace.words.text.seeds import (
@@ -70,7 +70,8 @@ class Questions:
     def find(self, words: Words) -> tuple[Ints, Ints]:
         """Each document that holds a question, and that question, as sorted pairs."""
         letters = letters_of(words)
-        pairs = np.unique(np.concatenate([self._inside(letters), self._whole(letters)]))
+        pairs = np.concatenate([self._inside(letters), self._whole(letters)])
+        pairs = np.unique(pairs) if len(pairs) > 1 else pairs
         return pairs >> 32, pairs & 0xFFFFFFFF
 
     def _whole(self, letters: Strings) -> Ints:
@@ -131,7 +132,10 @@ def _search(
     count = 0
     for document in range(len(offsets) - 1):
         start, end = offsets[document], offsets[document + 1]
-        for index in range(probe(text, start, end, bloom, passed)):
+        candidates = probe(text, start, end, bloom, passed)
+        for index in range(candidates):
+            prefetch(seeds, buckets[slot_of(hash_seed(text, passed[index]), len(bloom))])
+        for index in range(candidates):
             at = passed[index]
             hashed = hash_seed(text, at)
             slot = slot_of(hashed, len(bloom))

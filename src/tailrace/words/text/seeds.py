@@ -72,19 +72,23 @@ def slot_of(hashed: Any, slots: int) -> Any:
 
 @lean_kernel
 def probe(text: Bytes, start: int, end: int, bloom: Ints, passed: Ints) -> int:
-    """Note the places that pass the filter. With no branch in the loop, its cache misses overlap."""
+    """Note the places that pass the filter. With no branch or store among them, cache misses overlap."""
     count = 0
-    for at in range(start, end - SEED_BYTES + 1, STRIDE):
-        hashed = hash_seed(text, at)
-        bits, passed[np.uint64(count)] = _bloom_bits(hashed), at
-        count += bloom[slot_of(hashed, len(bloom))] & bits == bits
+    for first in range(start, end - SEED_BYTES + 1, 64 * STRIDE):
+        passes = 0
+        for number in range(min(64, (end - SEED_BYTES - first) // STRIDE + 1)):
+            hashed = hash_seed(text, first + number * STRIDE)
+            passes |= (~bloom[slot_of(hashed, len(bloom))] & _bloom_bits(hashed) == 0) << number
+        while passes:
+            passed[count] = first + lowest_bit(passes) * STRIDE
+            passes, count = passes & passes - 1, count + 1
     return count
 
 
 @inline_kernel
 def _bloom_bits(hashed: Any) -> int:
     low = np.int64(hashed >> PLACE_BITS)
-    return 1 << (low & 63) | 1 << (low >> 6 & 63)  # type: ignore[return-value]
+    return 1 << (low & 63) | 1 << (low >> 5 & 63) | 1 << (low >> 10 & 63)  # type: ignore[return-value]
 
 
 def index_seeds(letters: Strings, questions: Ints) -> SeedIndex:
