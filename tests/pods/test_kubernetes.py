@@ -137,7 +137,7 @@ def test_kwok_pods_land_only_on_nodes_with_their_gpu_model_and_count(cluster, na
     with (tmp_path / "pods.csv").open("a") as file:
         file.write("no-such-model,1,1,1,1000,H100,LS,Running,0,1,0\n")
         file.write("too-many,1,1,16,1000,,LS,Running,0,1,0\n")
-    options = pods.PodsOptions(target="kwok", namespace=namespace, gpu_resource=resource)
+    options = pods.PodsOptions(accept="unfit-pods", target="kwok", namespace=namespace, gpu_resource=resource)
     summary = pods.convert(tmp_path, tmp_path / "out", options)
 
     placed = schedule(cluster, namespace, tmp_path / "out")

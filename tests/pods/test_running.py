@@ -179,6 +179,7 @@ def test_a_million_pods_convert_in_under_a_gibibyte(tmp_path):
     write_pods(tmp_path / "some", 10_000)
     write_nodes(tmp_path / "nodes.csv", 1000)
     header, rows = (tmp_path / "some").read_text().split("\n", 1)
+    (tmp_path / "some").unlink()
     (tmp_path / "pods.csv").write_text(
         f"{header}\n" + "".join(rows.replace("pod-", f"p{n}-") for n in range(100))
     )
