@@ -144,7 +144,7 @@ def merge_profiles(job: Job[WordsOptions], parts: Sequence[Part]) -> Json:
 
 
 def _summed_words(profiles: Sequence[Profile], budget: ResourceBudget, meter: Meter) -> SortedCounts:
-    """Most of a table's words were seen once. Those end it in order of their keys, and need only be merged."""
+    """Most words were seen once. Those end each table in order of their keys, and need only be merged."""
     others, tails = Sorter(BY_KEY, budget), list[SortedCounts]()
 
     def metered(profile: Profile) -> Iterator[Counts]:
