@@ -124,6 +124,13 @@ def erase(workspace: Workspace, erasure: Erasure, by: str) -> list[RunRecord]:
     return records
 
 
+def forget_runs(workspace: Workspace, feed: str, partition: str) -> list[RunRecord]:
+    """Remove the runs of a partition that has no version, such as a mistyped one. It can still be run."""
+    if list_folders(StoredPartition(workspace.published, feed, partition).versions_folder):
+        raise UsageError(f"{feed} {partition} has a stored version, so it can only be erased.")
+    return _remove_runs(workspace, Catalog(workspace), feed, {partition})
+
+
 def _clear(workspace: Workspace, feed: str, partition: str, change: Change | None) -> None:
     versions = PartitionVersions(workspace, feed, partition)
     versions.change(lambda ledger: ledger.clear(change))
