@@ -5,9 +5,7 @@ import pytest
 import tailrace
 from tailrace.airflow.scheduling.dag_runs import DagRun
 from tailrace.airflow.scheduling.names import is_catching_up
-from tailrace.airflow.ui.trends import trends_of
 from tailrace.config.workspace import Workspace, this_user
-from tailrace.plan.status import partition_states
 from tests import lines
 
 SETTINGS = """
@@ -108,19 +106,3 @@ def test_a_plan_carries_through_a_chain_and_counts_unfetched_days(home):
         ("counted", "2025-01-02", "follows loud"),
     ]
     assert [day[2] for day in planned(home, "fetched", "2025-01-01", "2025-01-03")] == ["not fetched yet"] * 3
-
-
-def test_a_chart_has_a_gap_for_a_day_without_data_and_shows_the_checks_limit(home):
-    for day, count in {"2025-01-01": 3, "2025-01-02": 8, "2025-01-05": 4}.items():
-        land(home, "lines", day, "line\n" * count, publish=True)
-    workspace = Workspace(home)
-
-    (trend,) = trends_of(workspace.feed("lines"), partition_states(workspace, "lines"))
-
-    assert [[(p.x, p.y) for p in stretch] for stretch in trend.stretches] == [
-        [(0, 62.5), (25, 0)],
-        [(100, 50)],
-    ]
-    assert [tick.value for tick in trend.ticks] == [0, 2, 4, 6, 8]
-    assert [(limit.name, limit.y) for limit in trend.limits] == [("min", 75)]
-    assert trend.band[1] == [(25, 53.1), (100, 14.1)]  # A quarter above the medians 3 and 5.5.

@@ -80,9 +80,9 @@ def test_days_are_backfilled_run_again_and_rolled_back_from_the_page(cluster, pa
     expect(page.locator("#history .pill")).to_have_text(["current", "earlier"], timeout=600_000)
     press_and_confirm(page, "Roll back")
 
-    expect(page.locator("#history .pill")).to_have_text(["earlier", "current"])
+    expect(page.locator("#history .pill")).to_have_text(["rolled back", "current"])
     assert cluster.current("pods", DAYS[0]) == first
-    # This account may not create Asset events, and no `tailrace up` is there to send them.
+    # This account may not create Asset events. The dispatcher sends them.
     events = {"path": "assets/events", "key": "asset_events"}
     wait_until(
         lambda: "rolled back" in [event["extra"]["action"] for event in cluster.api.list(**events)], 20

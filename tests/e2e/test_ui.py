@@ -45,7 +45,6 @@ def test_a_run_is_triggered_from_the_form_watched_and_its_report_opened(airflow,
     upload.touch()  # Holds the run back until the tab is open.
     open_form(page, "tailrace_pods")
     page.locator("[name=element_partition]").fill("from the form")
-    page.get_by_role("button", name="Resources").click()
     page.locator("input[name=element_shards]").fill("2")
     submit_form(page)
     page.get_by_role("link", name="Progress").click()
@@ -118,7 +117,7 @@ def test_a_makeflow_log_is_shown_live_as_text_and_in_airflows_theme(airflow, pag
 
 
 @pytest.mark.slow
-def test_the_tab_says_why_a_run_failed_or_was_skipped(airflow, page):
+def test_the_tab_says_why_a_run_failed(airflow, page):
     with (airflow.land("pods", "ui bad") / "training.csv").open("a") as file:
         file.write("greedy,<b>lots</b>,9456,1,810,,LS,Running,763,2507,793\n")
     forms = {
@@ -131,3 +130,4 @@ def test_the_tab_says_why_a_run_failed_or_was_skipped(airflow, page):
 
     for words, run in runs.items():
         expect(open_tab(page, run).locator(".run .note")).to_contain_text(words)
+        expect(ours(page).locator(".run .pill")).to_have_text("failed")

@@ -4,8 +4,6 @@ import json
 import os
 import re
 import time
-from datetime import date
-from urllib.parse import unquote
 
 import pytest
 import yaml
@@ -14,13 +12,19 @@ from playwright.sync_api import expect
 import tailrace
 from tailrace.airflow.scheduling.client import Refused
 from tailrace.config.workspace import Workspace
+from tailrace.store.pending_runs import read_pending
 from tests import lines
 from tests.e2e import browsing
 from tests.e2e.browsing import day_states, ours, press, press_and_confirm, start_backfill
-from tests.e2e.stack import DagRun, wait_until
+from tests.e2e.stack import wait_until
 
 YEAR = 2021
-FEEDS = {"notes": {"pipeline": "ui_lines"}, "notes_read": {"pipeline": "ui_json", "after": "notes"}}
+# The tests' days are a few lines each, so one line less is a large change.
+OPTIONS = {"accept": ["fewer-rows", "small-input", "unread-files"]}
+FEEDS = {
+    "notes": {"pipeline": "ui_lines", "options": OPTIONS},
+    "notes_read": {"pipeline": "ui_json", "after": "notes", "options": OPTIONS},
+}
 READER = lines.SHOUT.replace('"*.txt"', '"*.json", name="ui_json"')
 
 
@@ -56,7 +60,7 @@ def operator(browser, stack):
 
 @pytest.fixture
 def page(operator, stack):
-    with browsing.watched_page(operator, stack.url, refusals=[400, 410]) as page:
+    with browsing.watched_page(operator, stack.url, refusals=[400, 409, 410]) as page:
         yield page
 
 
@@ -87,6 +91,27 @@ def audited(stack, event):
     return [(entry["owner"], json.loads(entry["extra"])) for entry in entries]
 
 
+def events_of(stack, day):
+    events = [event["extra"] for event in stack.api.list("assets/events", "asset_events")]
+    return sorted(e["action"] for e in events if (e.get("pipeline"), e.get("partition")) == ("notes", day))
+
+
+def versions(stack, feed, days):
+    return [stack.manifest(feed, day)["version"] for day in days]
+
+
+def force_backfill(page, days, runs):
+    page.goto(f"/tailrace/pipelines/notes?year={YEAR}")
+    press(page, "Backfill…")
+    page.get_by_label("From", exact=True).fill(days[0])
+    page.get_by_label("To", exact=True).fill(days[-1])
+    page.locator("[name=force]").check()
+    page.get_by_text("Options", exact=True).click()
+    page.locator("[name='option:keep_blank']").select_option("Yes")
+    expect(page.locator("#preview")).to_contain_text("keep_blank=true")
+    start_backfill(page, runs)
+
+
 def state(page):
     return page.locator("header.top .pill")
 
@@ -107,6 +132,10 @@ def test_a_range_is_chosen_on_the_calendar_and_followed_through_the_chain(stack,
     expect(page.locator("#backfill [role=alert]")).to_contain_text("shards is 'many'")
     page.locator("[name='option:shards']").fill("")
     page.locator("[name='option:keep_blank']").select_option("Yes")
+    expect(page.get_by_role("button", name="Start backfill")).to_be_enabled()
+    page.locator("[name='option:shards']").press("Enter")  # It only lists them again.
+    expect(page.get_by_role("button", name="Start backfill")).to_be_enabled()
+    assert not audited(stack, "tailrace_backfill")
 
     start_backfill(page, runs=4)
 
@@ -124,6 +153,7 @@ def test_a_range_is_chosen_on_the_calendar_and_followed_through_the_chain(stack,
         days[1],
     )
     page.goto(f"/tailrace/pipelines/notes?year={YEAR}")
+    expect(page.locator("#backfills")).to_contain_text(f"{days[1]} to {days[2]}, keep_blank=true")
     cells = page.locator(f".calendar a[data-day^='{YEAR}-03']")
     expect(cells).to_have_class(["missing", "published", "held", "missing"])
     cells.first.focus()
@@ -153,9 +183,13 @@ def test_a_held_day_is_compared_approved_and_rolled_back(stack, page):
     )
     for event, version in {"tailrace_approve": held, "tailrace_rollback": good}.items():
         assert audited(stack, event)[-1] == ("admin", {"partition": day, "version": version})
-    events = [e["extra"] for e in stack.api.list("assets/events", "asset_events", order_by="timestamp")]
-    sent = [e["action"] for e in events if (e.get("pipeline"), e.get("partition")) == ("notes", day)]
-    assert sorted(sent) == ["approved", "published", "rolled back"]
+    expect(page.locator("#history .pill")).to_have_text(["rolled back", "current"])
+    wait_until(lambda: len(events_of(stack, day)) >= 3)
+    assert events_of(stack, day) == ["approved", "published", "rolled back"]
+    press_and_confirm(page, "Run again")
+    expect(page.locator("#question")).to_contain_text("undoes the rollback by admin")
+    press(page, "Not now")
+    assert not runs_of(stack, day)
     press(page, "Show the difference")
     expect(page.locator("#difference")).to_contain_text("a.txt changed")
 
@@ -173,7 +207,7 @@ def test_a_missing_day_is_run_once_by_a_double_click_and_links_to_its_log(stack,
     tab.get_by_role("button", name="Run", exact=True).dblclick()
 
     expect(state(tab)).to_have_text("published with warnings")
-    expect(tab.locator(".note.warnings")).to_contain_text("not read: beside.csv")
+    expect(tab.locator(".note.warnings").first).to_contain_text("beside.csv")
     (run,) = runs_of(stack, day)
     assert run["triggering_user_name"] == "admin"
     tab.locator("#runs").get_by_role("link", name="Log").click()
@@ -189,6 +223,8 @@ def test_a_viewer_sees_no_buttons_and_another_site_cannot_press_them(browser, st
     backfills = "/tailrace/pipelines/notes/backfills"
     posts = {f"{here}/approve": {"version": held}, f"{here}/rollback": {"version": held}, f"{here}/run": {}}
     posts |= {backfills: {}, f"{backfills}/preview": {}, f"{backfills}/notes-1/cancel": {}}
+    posts |= {f"{backfills}/notes-1/undo": {}, f"{here}/reject": {"version": held}, f"{here}/remove": {}}
+    posts |= {f"{here}/erase": {"seen": 9}, "/tailrace/run": {"feed": "notes", "input": "landing"}}
 
     with browsing.watched_page(viewer, stack.url) as page:
         for address, words in {
@@ -213,7 +249,7 @@ def test_a_viewer_sees_no_buttons_and_another_site_cannot_press_them(browser, st
 
 
 @pytest.mark.slow
-def test_options_are_set_shown_with_their_source_and_reset(stack, page):
+def test_options_are_set_shown_with_their_source_and_reset_and_the_day_is_erased(stack, page):
     day = f"{YEAR}-07-01"
     first = publish(stack, day, "one\n\ntwo\n")
     page.goto(f"/tailrace/datasets/notes/{day}")
@@ -226,7 +262,9 @@ def test_options_are_set_shown_with_their_source_and_reset(stack, page):
 
     press(page, "Start run")
 
-    expect(page.locator("#options")).to_contain_text(re.compile(r"keep_blank\s*true\s*set by hand: .*page__"))
+    expect(page.locator("#options")).to_contain_text(
+        re.compile(r"keep_blank\s*true\s*set manually: .*page__")
+    )
     assert stack.manifest("notes", day)["figures"] == {"lines": 3}
     report = f"/tailrace/datasets/notes/{day}/files/report.html?version={first}"
     assert (
@@ -238,38 +276,98 @@ def test_options_are_set_shown_with_their_source_and_reset(stack, page):
     before = stack.manifest("notes", day)["version"]
     press_and_confirm(page, "Run again")
     wait_until(lambda: stack.manifest("notes", day)["version"] != before)
-    wait_until(lambda: page.request.get(report).status == 410)
+    page.get_by_role("link", name="Erase…").click()
+    expect(page.locator("#erasure")).to_contain_text(re.compile(f"notes {day}.*4 versions", re.DOTALL))
+    wait_until(lambda: not any(read_pending(Workspace(stack.home), feed) for feed in FEEDS))
+    page.reload()
+    press_and_confirm(page, "Erase")
+    expect(state(page)).to_have_text("erased")
+    assert not stack.published("notes", day).exists() and not stack.published("notes_read", day).exists()
     page.goto(report)
     expect(page.locator("#message")).to_contain_text("is gone")
 
 
+def test_a_held_version_is_rejected_and_a_damaged_current_one_shows_beside_it(stack, page):
+    day = f"{YEAR}-04-20"
+    good = publish(stack, day, "one\ntwo\n")
+    publish(stack, day, "alone\n")
+    (stack.published("notes", day) / "report.html").unlink()
+    page.goto(f"/tailrace/datasets/notes/{day}")
+    expect(state(page)).to_have_text(["held", "damaged"])
+
+    press_and_confirm(page, "Reject")
+
+    expect(page.locator("#history .pill")).to_have_text(["current", "damaged"])
+    expect(page.locator("#advice")).to_contain_text("No run can make this version again")
+    assert versions(stack, "notes", [day]) == [good] and audited(stack, "tailrace_reject")
+
+
+def test_run_again_keeps_the_options_of_the_run_that_failed(stack, page):
+    name = "for kwok"
+    nodes = stack.land("pods", name) / "nodes.csv"
+    good = nodes.read_bytes()
+    nodes.write_text("nonsense\n")
+    page.goto(f"/tailrace/datasets/pods/{name}")
+    press(page, "Run with options…")
+    page.locator("[name='option:target']").select_option("kwok")
+    press(page, "Start run")
+    expect(state(page)).to_have_text("failed")
+    nodes.write_bytes(good)
+    expect(state(page)).to_have_text("missing")
+    press(page, "Run with options…")
+    expect(page.locator("[name='option:target']")).to_have_value("kwok")
+    press(page, "Close")
+
+    press(page, "Run again")
+
+    expect(state(page)).to_contain_text("published")
+    assert stack.manifest("pods", name)["options_set_by_hand"] == {"target": "kwok"}
+
+
 @pytest.mark.slow
-def test_a_backfill_is_cancelled_and_a_day_cleared_afterwards_is_mended(stack, page):
-    days = [f"{YEAR}-08-{day:02}" for day in range(1, 25)]
+def test_a_folder_is_run_from_the_overview_and_a_mistyped_input_is_removed(stack, page):
+    (stack.allowed / "own notes").mkdir()
+    (stack.allowed / "own notes" / "a.txt").write_text("one\ntwo\n")
+    stack.trigger("tailrace_notes", {"input": str(stack.allowed / "onw notes")}).wait("failed")
+    page.goto("/tailrace/")
+    press(page, "Run a folder…")
+    page.locator("[name=feed]").select_option("notes")
+    page.locator("[name=input]").fill(str(stack.allowed / "own notes"))
+    press(page, "Start run")
+    expect(state(page)).to_have_text("published")
+    page.goto("/tailrace/pipelines/notes")
+    expect(page.locator("#named a").first).to_contain_text("input-own-notes")
+    page.locator("#named").get_by_role("link", name="input-onw-notes").click()
+
+    press_and_confirm(page, "Remove")
+
+    expect(page.get_by_role("heading", level=1)).to_have_text("notes")
+    expect(page.locator("#named")).not_to_contain_text("input-onw-notes")
+
+
+@pytest.mark.slow
+def test_cancelling_spares_days_that_ran_before_and_undo_puts_back_the_others(stack, page):
+    days = [f"{YEAR}-08-{day:02}" for day in range(1, 15)]
     for day in days:
-        land(stack, day)
-    backfills = {"path": "backfills", "key": "backfills", "dag_id": "tailrace_notes"}
-    wait_until(lambda: all(backfill["completed_at"] for backfill in stack.api.list(**backfills)))
-    page.goto(f"/tailrace/pipelines/notes?year={YEAR}")
-    press(page, "Backfill…")
-    page.get_by_label("From", exact=True).fill(days[0])
-    page.get_by_label("To", exact=True).fill(days[-1])
-    start_backfill(page, runs=48)
+        publish(stack, day, "one\n\ntwo\n")
+    wait_until(lambda: all(stack.published("notes_read", day).exists() for day in days))
+    before = versions(stack, "notes", days)
+    force_backfill(page, days, runs=28)
+    expect(day_states(page, "notes").first).not_to_have_text("queued")
 
     press_and_confirm(page, "Cancel backfill")
 
     expect(state(page)).to_have_text("cancelled")
-    assert set(day_states(page, "notes").all_inner_texts()) <= {"done", "cancelled"}
-    expect(day_states(page, "notes").last).to_have_text("cancelled")
-    assert not stack.published("notes", days[-1]).exists()
-    link = page.locator(f"#days-notes [data-day='{days[-1]}']").get_by_role("link", name="Airflow run")
-    stuck = DagRun(stack, "tailrace_notes", unquote(link.get_attribute("href").rpartition("/")[2]))
-    stack.api.call("POST", f"{stuck.path}/clear", {"dry_run": False})
-    page.goto(f"/tailrace/datasets/notes/{days[-1]}")
-    expect(page.locator(".stuck")).to_contain_text("a backfill that was cancelled")
-    press(page, "Run")
-    expect(state(page)).to_have_text("published")
-    assert stuck.state() == "failed"
+    shown = day_states(page, "notes").all_inner_texts()
+    changed = [old != new for old, new in zip(before, versions(stack, "notes", days), strict=True)]
+    assert shown == ["done" if is_changed else "cancelled" for is_changed in changed]
+    assert changed[0] and not changed[-1]
+
+    press_and_confirm(page, "Undo")
+
+    expect(day_states(page, "notes")).to_have_text([text.replace("done", "undone") for text in shown])
+    assert versions(stack, "notes", days) == before and audited(stack, "tailrace_undo_backfill")
+    expect(page.get_by_role("button", name="Undo", exact=True)).to_have_count(0)
 
 
 @pytest.mark.slow
@@ -278,7 +376,7 @@ def test_all_that_need_it_uses_the_settings_and_starts_a_reader_whose_source_is_
     land(stack, failed)
     backfills = {"path": "backfills", "key": "backfills", "dag_id": "tailrace_notes"}
     wait_until(lambda: all(backfill["completed_at"] for backfill in stack.api.list(**backfills)))
-    start = Workspace(stack.home).start_of(date.fromisoformat(failed)).isoformat()
+    start = Workspace(stack.home).feed("notes").period.bounds(failed)[0].isoformat()
     body = {"from_date": start, "to_date": start, "dag_run_conf": {"encoding": "nonsense"}}
     stack.api.call("POST", "backfills", {"dag_id": "tailrace_notes", **body})
     publish(stack, unread, "one\ntwo\n")
@@ -310,7 +408,6 @@ def test_airflows_form_shows_a_yes_or_no_choice_and_programs_may_still_send_bool
     page.goto("/dags/tailrace_notes")
     page.get_by_role("button", name="Trigger").first.click()
     page.locator("[name=element_partition]").fill(f"typed {YEAR}")
-    page.get_by_role("button", name="Options (an empty one keeps").click()
     page.locator("#element_keep_blank").click()
     page.get_by_role("option", name="Yes").click()
     expect(page.locator("#element_keep_blank")).to_contain_text("Yes")

@@ -18,6 +18,8 @@ ROUTES = [
     "/tailrace/",
     "/tailrace/pipelines/pods",
     "/tailrace/pipelines/pods/summary",
+    "/tailrace/pipelines/pods/values",
+    "/tailrace/pipelines/pods/values.csv",
     "/tailrace/static/style.css",
     DATASET,
     f"{DATASET}/files/report.html",
@@ -116,7 +118,7 @@ def test_the_dataset_page_shows_drift_and_why_a_day_is_stale(airflow, viewer):
         folder = airflow.land("words", day, SAMPLES / "words" / sample)
         tailrace.run("words", day, home=airflow.home)
     ledger = json.loads((airflow.home / "published" / "words" / ".ledgers" / f"{day}.json").read_text())
-    (check,) = (review["comparison"] for review in ledger["reviews"].values())
+    (check,) = (version["review"]["comparison"] for version in ledger["versions"].values())
     (folder / "late.txt").write_text("one more document")
 
     page = viewer.get(f"/tailrace/datasets/words/{day}").text
@@ -126,7 +128,8 @@ def test_the_dataset_page_shows_drift_and_why_a_day_is_stale(airflow, viewer):
     assert "<b>Stale:</b> late.txt is new" in page
     year = viewer.get("/tailrace/pipelines/words?year=2019").text
     assert 'class="published" data-day="2019-05-01"' in year and f'class="stale" data-day="{day}"' in year
-    assert f'aria-label="Drift from {day} to {day}"' in year
+    assert f'aria-label="Drift from {day} to {day}.' in year
+    assert 'class="pill passed"' not in page  # It has no limit to pass.
 
 
 @pytest.mark.slow

@@ -94,7 +94,7 @@ def _field(info: OptionInfo) -> Param:
     return Param(
         None,
         title=heading(info.name),
-        description=info.description + default,
+        description=info.description.replace("`", "") + default,  # Airflow's form shows it as plain text.
         section="Resources" if info.name in COMMON_OPTIONS - {"accept"} else _OPTIONS_SECTION,
         **schema,
     )

@@ -27,7 +27,9 @@ __all__ = [
 DagPart = Literal["RUN", "TASK_INSTANCE", "XCOM"]
 
 
-def is_authorized(user: Any, method: Literal["GET", "POST"], dag_id: str, part: DagPart | None) -> bool:
+def is_authorized(
+    user: Any, method: Literal["GET", "POST", "DELETE"], dag_id: str, part: DagPart | None
+) -> bool:
     return get_auth_manager().is_authorized_dag(
         method=method,
         access_entity=DagAccessEntity[part] if part else None,

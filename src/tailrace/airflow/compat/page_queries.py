@@ -37,11 +37,17 @@ def runs_in(dag_ids: Collection[str], states: Sequence[str]) -> list[DagRun]:
         ]
 
 
-def paused_dags(dag_ids: Collection[str]) -> set[str]:
+def dags(dag_ids: Collection[str]) -> dict[str, bool]:
+    """Those of these DAGs that Airflow has, each with whether it is paused."""
+    query = select(DagModel.dag_id, DagModel.is_paused).where(
+        DagModel.dag_id.in_(dag_ids), ~DagModel.is_stale
+    )
     with create_session(scoped=False) as session:
-        return set(
-            session.scalars(select(DagModel.dag_id).where(DagModel.dag_id.in_(dag_ids), DagModel.is_paused))
-        )
+        return {dag_id: bool(is_paused) for dag_id, is_paused in session.execute(query)}
+
+
+def paused_dags(dag_ids: Collection[str]) -> set[str]:
+    return {dag_id for dag_id, is_paused in dags(dag_ids).items() if is_paused}
 
 
 def has_deferred_tasks_outside(dag_ids: Collection[str]) -> bool:
@@ -52,8 +58,8 @@ def has_deferred_tasks_outside(dag_ids: Collection[str]) -> bool:
         return session.scalar(others.limit(1)) is not None
 
 
-def telling_tasks(runs: Collection[tuple[str, str]]) -> dict[tuple[str, str], tuple[str, int]]:
-    """For each of these DAG runs that has a log, the id and map index of the task to read first."""
+def telling_tasks(runs: Collection[tuple[str, str]]) -> dict[tuple[str, str], tuple[str, int, str]]:
+    """For each of these DAG runs that has a log, the id, map index and state of the task to read first."""
     task = TaskInstance
     query = (
         select(task.dag_id, task.run_id, task.task_id, task.map_index, task.state)
@@ -63,4 +69,4 @@ def telling_tasks(runs: Collection[tuple[str, str]]) -> dict[tuple[str, str], tu
     )
     with create_session(scoped=False) as session:
         rows = sorted(session.execute(query), key=lambda row: -_TELLING_STATES.index(row.state))
-    return {(row.dag_id, row.run_id): (row.task_id, row.map_index) for row in rows}
+    return {(row.dag_id, row.run_id): (row.task_id, row.map_index, row.state) for row in rows}

@@ -29,6 +29,16 @@ class User:
     def may_run(self, feed: str) -> bool:
         return is_authorized(self._user, "POST", dag_id_of(feed), "RUN")
 
+    def may_erase(self, feed: str) -> bool:
+        return self.may_run(feed) and is_authorized(self._user, "DELETE", dag_id_of(feed), "RUN")
+
+    def require_erasing(self, feed: str) -> None:
+        if not self.may_erase(feed):
+            dag_id = shown(dag_id_of(feed))
+            raise HTTPException(
+                403, f"This needs permission to trigger the DAG {dag_id} and delete its runs."
+            )
+
     def require_reading(self, dag_id: str) -> None:
         if not self.may_read(dag_id):
             raise HTTPException(403, f"This page needs permission to read the DAG {shown(dag_id)}.")

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import re
+from calendar import month_abbr
 from datetime import datetime
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -10,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 import jinja2
 from fastapi.responses import HTMLResponse
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from tailrace import __version__
 from tailrace.airflow.ui import ICON, MOUNT, airflow_path
@@ -34,7 +36,18 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 #: The ids that the overview and its scripts use, which a feed could also be called.
-_IDS_IN_USE = ("running", "offline", "tip", "message", "backfill")
+_IDS_IN_USE = (
+    "running",
+    "offline",
+    "tip",
+    "message",
+    "backfill",
+    "feeds",
+    "start",
+    "confirm",
+    "refusal",
+    "question",
+)
 
 
 def render(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
@@ -42,7 +55,7 @@ def render(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
 
 
 def page(template: str, workspace: Workspace, /, **values: Any) -> HTMLResponse:
-    return render(template, timezone=workspace.settings.timezone, today=workspace.today(), **values)
+    return render(template, timezone=workspace.settings.timezone, **values)
 
 
 def _quoted(name: object) -> str:
@@ -80,6 +93,18 @@ def _axis_mark(value: float, figure: str) -> str:
 
 def _setting(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _with_code(text: str) -> Markup:
+    """Help and messages put commands and names between backticks."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(_as_text(text)))))
+
+
+def _field_text(value: Any) -> str:
+    """An option's value as a form's field takes it."""
+    if isinstance(value, dict):
+        value = [f"{key}={_setting(item)}" for key, item in value.items()]
+    return "\n".join(map(_setting, value)) if isinstance(value, list) else _setting(value)
 
 
 def _as_text(value: Any) -> Any:
@@ -120,6 +145,10 @@ _environment.filters.update(
     moment=_moment,
     amount=_amount,
     setting=_setting,
+    field_text=_field_text,
+    split_at_slash=lambda name: name.split("/", 1),
+    with_code=_with_code,
+    month_name=month_abbr.__getitem__,
     percent=lambda share: f"{int(100 * share + 1e-9)} %",
     sentence=lambda text: text[:1].upper() + text[1:],
 )

@@ -1,4 +1,4 @@
-"""The app under `/tailrace/`: its routes, all of which need a login, and how it answers a fault."""
+"""The app under `/tailrace/`: its routes, all of which need a login, and how it answers an error."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException as AnyHTTPException
 
 from tailrace.airflow.compat.api_server import UNVERIFIED_TOKEN, requires_authenticated
 from tailrace.airflow.scheduling.client import Refused
-from tailrace.airflow.ui import MOUNT, actions, airflow_path, pages
+from tailrace.airflow.ui import MOUNT, actions, airflow_path, overview, pages
 from tailrace.airflow.ui.rendering import render
 from tailrace.sdk.errors import TailraceError, TransientError, explain, printable
 
@@ -33,6 +33,7 @@ app = FastAPI(
     dependencies=[Depends(requires_authenticated()), Depends(_explaining_faults, scope="function")],
     openapi_url=None,
 )
+app.include_router(overview.router)
 app.include_router(pages.router)
 app.include_router(actions.router)
 

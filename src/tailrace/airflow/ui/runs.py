@@ -25,6 +25,8 @@ from tailrace.store.run_records import (
     settle,
 )
 
+#: How many runs a page shows with their bars.
+MAX_RUNS = 12
 _STATE_NAMES = ("waiting", "running", "completed", "failed")
 
 
@@ -83,12 +85,17 @@ def unfinished_runs(workspace: Workspace, feeds: Iterable[str]) -> list[RunRecor
     return sorted((run for run in found if not run.is_over), key=lambda r: (r.state == "waiting", r.started))
 
 
-def log_addresses(runs: Iterable[tuple[str | None, str | None]]) -> dict[tuple[str, str], str]:
-    """By DAG and run, the page in Airflow that shows the log of the run's most telling task."""
+@dataclass(frozen=True)
+class TaskLog:
+    address: str  #: Of the page in Airflow that shows it.
+    has_failed: bool
+
+
+def task_logs(runs: Iterable[tuple[str | None, str | None]]) -> dict[tuple[str, str], TaskLog]:
+    """By DAG and run, the log of the run's most telling task."""
     tasks = telling_tasks([(dag_id, run_id) for dag_id, run_id in runs if dag_id and run_id])
-    return {
-        (dag_id, run_id): airflow_url(
-            "dags", dag_id, "runs", run_id, "tasks", task_id, *(["mapped", index] if index >= 0 else [])
-        )
-        for (dag_id, run_id), (task_id, index) in tasks.items()
-    }
+    logs = {}
+    for (dag_id, run_id), (task_id, index, state) in tasks.items():
+        steps = ["dags", dag_id, "runs", run_id, "tasks", task_id, *(["mapped", index] if index >= 0 else [])]
+        logs[dag_id, run_id] = TaskLog(airflow_url(*steps), state == "failed")
+    return logs

@@ -4,14 +4,20 @@
 const newToken = () => Array.from(crypto.getRandomValues(new Uint32Array(2)), (part) => part.toString(36)).join("");
 // Sent with a request that starts something, so that a repeat of it starts nothing. It changes after each success.
 let token = newToken();
-addEventListener("pageshow", ({ persisted }) => persisted && (token = newToken())); // When the Back button restores the page.
+// When the Back button restores the page, its forms must not keep what was ticked for the last request.
+addEventListener("pageshow", ({ persisted }) => {
+  if (!persisted) return;
+  token = newToken();
+  document.querySelectorAll("form[data-post]").forEach(closeForm);
+});
 
 async function post(address, body) {
   const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(address, request).catch(() => Promise.reject(new Error("Airflow does not answer.")));
+  const response = await fetch(address, request).catch(() => Promise.reject(new Error(NO_ANSWER)));
   if (response.ok) return response;
-  const { detail } = await response.json().catch(() => ({}));
-  throw new Error(response.status === 401 ? "You are no longer logged in. Load this page again." : (detail ?? `The server answered ${response.status}.`));
+  const { detail, confirm_with: confirmWith } = await response.json().catch(() => ({}));
+  const cause = response.status === 401 ? "You are no longer logged in. Load this page again." : detail;
+  throw Object.assign(new Error(cause ?? `The server answered ${response.status}.`), { confirmWith });
 }
 
 function showFault(place, error) {
@@ -26,14 +32,19 @@ async function act(button, address, body, placeForFaults) {
   showFault(placeForFaults);
   try {
     const startsRuns = /\/(run|backfills)$/.test(address);
-    const answer = await (await post(address, startsRuns ? { ...body, token } : body)).json();
+    const send = (more) => post(address, { ...body, ...(startsRuns && { token }), ...more });
+    const response = await send().catch(async (error) => {
+      if (!error.confirmWith) throw error;
+      return (await ask(error.message, "Undo the rollback")) && send({ [error.confirmWith]: true });
+    });
+    if (!response) return false;
+    const answer = await response.json();
     if (answer.page) return void location.assign(answer.page);
     await refresh(document.getElementById("page"));
     token = newToken();
     return true;
   } catch (error) {
     showFault(placeForFaults, error);
-    if (address.endsWith("/backfills")) token = newToken(); // The attempt may have left a record under this one.
     return false;
   } finally {
     button.removeAttribute("aria-busy");
@@ -78,7 +89,7 @@ async function preview() {
   const { first = "", last = "9" } = values;
   for (const cell of document.querySelectorAll(".calendar [data-day]")) {
     const { day } = cell.dataset;
-    cell.toggleAttribute("data-chosen", Boolean(values.first || values.last) && first <= day && day <= last);
+    cell.toggleAttribute("data-chosen", Boolean(values.first || values.last) && first <= day && day.slice(0, last.length) <= last);
   }
   if (!form) return;
   const [number, start, list, alert] = [++latestPreview, ...[".primary", "#preview", "[role=alert]"].map((part) => form.querySelector(part))];
@@ -91,6 +102,21 @@ async function preview() {
   showFault(alert, hasFailed ? answer : undefined);
   list.innerHTML = hasFailed ? "" : answer;
   start.disabled = hasFailed || list.firstElementChild.dataset.runs === "0";
+}
+
+// Only a press of its own button starts a backfill, and only of the list that is shown.
+async function startBackfill(button) {
+  const form = button.form;
+  const seen = Number(form.querySelector("[data-runs]").dataset.runs);
+  await act(button, form.dataset.post, { ...valuesOf(form), seen }, form.querySelector("[role=alert]"));
+}
+
+function closeForm(form) {
+  form.closest("dialog") ? form.closest("dialog").close() : (form.hidden = true);
+  form.reset();
+  showFault(form.querySelector("[role=alert]"));
+  rangeStart = undefined;
+  preview();
 }
 
 let rangeStart;
@@ -110,14 +136,15 @@ document.addEventListener("click", (event) => {
     chooseDay(cell.dataset.day);
   } else if (button?.dataset.post) {
     if (event.detail < 2) press(button); // After the first click of two, another button may stand here.
+  } else if (button?.hasAttribute("data-starts")) {
+    startBackfill(button);
   } else if (button?.dataset.opens) {
     const form = document.getElementById(button.dataset.opens);
+    form.querySelector("form")?.reset(); // The Escape key closes a dialog with its fields as they were.
     form.showModal ? form.showModal() : (form.hidden = false);
     preview();
   } else if (button?.hasAttribute("data-closes")) {
-    button.closest("dialog") ? button.closest("dialog").close() : (button.form.hidden = true);
-    rangeStart = undefined;
-    preview();
+    closeForm(button.form);
   } else if (button?.hasAttribute("data-whole-range")) {
     button.form.first.value = button.form.last.value = "";
     rangeStart = undefined;
@@ -127,10 +154,13 @@ document.addEventListener("click", (event) => {
 
 document.addEventListener("input", ({ target }) => target.form?.id === "backfill" && preview());
 
+document.addEventListener("keydown", ({ key, target }) => key === "Enter" && target.matches("#backfill input") && preview());
+
 document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (!form.dataset.post) return;
   event.preventDefault();
+  if (form.dataset.preview) return;
   const isDone = await act(form.querySelector(".primary"), form.dataset.post, valuesOf(form), form.querySelector("[role=alert]"));
-  if (isDone) form.closest("dialog")?.close();
+  if (isDone) closeForm(form);
 });

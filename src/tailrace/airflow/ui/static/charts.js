@@ -1,7 +1,5 @@
-// The calendar by keyboard, and the values that a calendar or a chart shows under the pointer.
+// The values that a calendar or a chart shows under the pointer, at a tap and by keyboard.
 "use strict";
-
-const DAY_STEPS = { ArrowUp: -1, ArrowDown: 1, ArrowLeft: -7, ArrowRight: 7 };
 
 function showTip(text, x, y, { isOnPoint = false } = {}) {
   const tip = document.getElementById("tip");
@@ -19,33 +17,63 @@ function describeDay(cell) {
   showTip(cell.getAttribute("aria-label") ?? `${cell.dataset.day}: no data`, left + width / 2, top + 4);
 }
 
-function nearestPoint(plot, clientX) {
+function pointsOf(plot) {
   // Not the bounding box, which may include the labels that overflow it.
   const { e: left, f: top } = plot.getScreenCTM();
-  const points = plot.dataset.points.split(";").map((text) => {
+  return plot.dataset.points.split(";").map((text) => {
     const [x, y, day, value] = text.split("|");
     return { x: left + (x * plot.clientWidth) / 100, y: top + (y * plot.clientHeight) / 100, day, value };
   });
-  return points.reduce((best, point) => (Math.abs(point.x - clientX) < Math.abs(best.x - clientX) ? point : best));
 }
 
-document.addEventListener("pointermove", ({ target, clientX }) => {
-  const [cell, plot] = [".calendar [data-day]", ".plot"].map((kind) => target.closest?.(kind));
-  if (cell) return describeDay(cell);
-  const point = plot && nearestPoint(plot, clientX);
+const nearestPoint = (plot, x) => pointsOf(plot).reduce((best, point) => (Math.abs(point.x - x) < Math.abs(best.x - x) ? point : best));
+const openPoint = (plot, point) => location.assign(`${plot.dataset.href}/${point.day}`);
+const partsAt = (target) => [".calendar [data-day]", ".plot"].map((kind) => target.closest?.(kind));
+let shownDay, tappedDay, isTouch;
+
+function describePoint(point) {
+  shownDay = point?.day;
   showTip(point && `${point.day}: ${point.value}`, point?.x, point?.y, { isOnPoint: true });
+}
+
+function describeAt({ target, clientX }) {
+  const [cell, plot] = partsAt(target);
+  cell ? describeDay(cell) : describePoint(plot && nearestPoint(plot, clientX));
+}
+
+document.addEventListener("pointermove", describeAt);
+document.addEventListener("pointerdown", ({ pointerType }) => (isTouch = pointerType === "touch"));
+
+// A finger cannot hover, so its first tap shows the value, and a second one opens the day.
+document.addEventListener("click", (event) => {
+  const [cell, plot] = partsAt(event.target);
+  const point = plot && nearestPoint(plot, event.clientX);
+  const day = cell?.dataset.day ?? point?.day;
+  const isFirstTap = isTouch && event.detail > 0 && day !== tappedDay;
+  tappedDay = day;
+  describeAt(event);
+  if (day && isFirstTap) event.preventDefault();
+  else if (point) openPoint(plot, point);
 });
 
-document.addEventListener("click", ({ target, clientX }) => {
-  const plot = target.closest(".plot");
-  if (plot) location.assign(`${plot.dataset.href}/${nearestPoint(plot, clientX).day}`);
+document.addEventListener("keydown", (event) => {
+  const plot = event.target.closest(".plot");
+  if (!plot || event.altKey || event.metaKey) return;
+  const points = pointsOf(plot);
+  const here = points.findLastIndex((point) => point.day <= (shownDay ?? point.day));
+  const next = { ArrowLeft: here - 1, ArrowRight: here + 1, Home: 0, End: points.length - 1 }[event.key];
+  if (event.key === "Enter") openPoint(plot, points.at(here));
+  if (next === undefined) return;
+  event.preventDefault();
+  describePoint(points[next] ?? points.at(here));
 });
 
 document.addEventListener("keydown", (event) => {
   const cell = event.target.closest(".calendar [data-day]");
   if (!cell || event.altKey || event.metaKey) return;
   const cells = [...cell.parentNode.querySelectorAll("[data-day]")];
-  const [here, step] = [cells.indexOf(cell), DAY_STEPS[event.key]];
+  const [right, down] = cell.parentNode.dataset.steps.split(" ").map(Number);
+  const [here, step] = [cells.indexOf(cell), { ArrowUp: -down, ArrowDown: down, ArrowLeft: -right, ArrowRight: right }[event.key]];
   const links = (some) => some.filter((other) => other.matches("a"));
   let next = { Home: links(cells)[0], End: links(cells).at(-1) }[event.key];
   if (step) {
@@ -59,4 +87,7 @@ document.addEventListener("keydown", (event) => {
 });
 
 // An SVG element with a focus listener of its own would become a stop for the Tab key.
-addEventListener("focusin", ({ target }) => (target.matches?.(".calendar a") ? describeDay(target) : showTip()));
+addEventListener("focusin", ({ target }) => {
+  if (target.matches?.(".calendar a")) describeDay(target);
+  else describePoint(target.matches?.(".plot:focus-visible") ? pointsOf(target).at(-1) : undefined);
+});
