@@ -20,7 +20,6 @@ from tailrace.airflow.ui.runs import MAX_RUNS, feeds_with_work, unfinished_runs,
 from tailrace.config.workspace import Workspace
 from tailrace.plan.sources import source_of
 from tailrace.sdk.errors import UsageError
-from tailrace.sdk.registry import BUILT_IN
 from tailrace.sdk.storage.locations import list_folders
 from tailrace.store.backfill_records import BackfillRecord
 from tailrace.store.catalog import Catalog
@@ -61,10 +60,10 @@ def overview(user: CurrentUser, workspace: CurrentWorkspace) -> Response:
 
 
 def _never_used(workspace: Workspace) -> set[str]:
-    """The built-in feeds with no settings, files, datasets or runs. A skipped run is only the schedule's."""
+    """The pipelines' own feeds with no settings, files, datasets or runs. A skipped run is only the schedule's."""
     return {
         name
-        for name in set(BUILT_IN) - {*workspace.settings.feeds, *list_folders(workspace.published)}
+        for name in set(workspace.feeds) - {*workspace.settings.feeds, *list_folders(workspace.published)}
         if not list_folders(workspace.landing / name)
         and not any(
             run.source for run in Catalog(workspace).runs(name, states=["running", "failed"], limit=1)
