@@ -60,7 +60,7 @@ def overview(user: CurrentUser, workspace: CurrentWorkspace) -> Response:
 
 
 def _never_used(workspace: Workspace) -> set[str]:
-    """The pipelines' own feeds with no settings, files, datasets or runs. A skipped run is only the schedule's."""
+    """The feeds with no settings, files, datasets or runs, other than those that the schedule skipped."""
     return {
         name
         for name in set(workspace.feeds) - {*workspace.settings.feeds, *list_folders(workspace.published)}
