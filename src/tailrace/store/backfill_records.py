@@ -84,7 +84,9 @@ class BackfillRecord(Stored):
         return next((state for state in worst if state in self.counts), "done")
 
     def seconds_left(self) -> float | None:
-        """At the pace of the latest days. None until one has ended."""
+        """At the pace of the latest days. None until one has ended, and while some cannot start."""
+        if any(day.state == "queued" and day.detail for day in self.days):
+            return None
         ends = [self.started, *sorted(day.ended for day in self.days if day.ended)][-_RECENT_DAYS - 1 :]
         if len(ends) < 2:
             return None
