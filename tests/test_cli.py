@@ -87,7 +87,8 @@ def test_doctor_says_what_is_broken_and_how_to_fix_it(tailrace, tmp_path):
     assert [line.split()[1] for line in lines if not line.startswith("ok")] == [
         "bwa:",
         "minimap2:",
-        "snap-aligner:", "fastp:",
+        "snap-aligner:",
+        "fastp:",
         "genomics",
         "catalog:",
     ]

@@ -18,15 +18,17 @@ from tailrace.airflow.scheduling.names import dag_id_of
 from tailrace.sdk.registry import BUILT_IN
 from tailrace.sdk.storage.locations import locate
 from tailrace.store.partition import require_current
+from tests import lines
 from tests.cluster.servers import wait_for
 from tests.conftest import ROOT
-from tests.e2e import stack
+from tests.e2e import long_backfill, stack
 from tests.e2e.stack import SAMPLES
 
 WORKERS = {"127.0.0.2": "worker-1", "127.0.0.3": "worker-2"}
 #: These take their keys from an Airflow connection; the others from the AWS settings.
 USE_CONNECTION = ("worker-2", "api-server", "triggerer")
 _SETTINGS = "quiet_seconds: 0\nretry_seconds: 1\nqueues: {genomics: genomics}\npools: {traces: heavy}\n"
+_SETTINGS += "traces: {accept: [outside-period]}\n" + long_backfill.SETTINGS
 # A test should not wait minutes for a lost worker to be noticed. A live one beats every second.
 _SOONER = {
     "AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT": "30",
@@ -45,6 +47,8 @@ class Cluster:
         shutil.copytree(ROOT / "deploy" / "workspace", self.home)
         with (self.home / "tailrace.yaml").open("a") as settings:
             settings.write(_SETTINGS)
+        lines.install(self.home)
+        lines.install(self.home, "shout", lines.SHOUT)
 
     @property
     def bucket(self):

@@ -16,6 +16,7 @@ from tailrace.sdk.storage.locations import list_files
 from tests.cluster import servers
 from tests.cluster.cluster import WORKERS, Cluster
 from tests.cluster.datasets import contents
+from tests.e2e import long_backfill
 from tests.e2e.stack import wait_until
 
 pytestmark = [pytest.mark.usefixtures("s3"), pytest.mark.timeout(1500)]
@@ -134,13 +135,26 @@ def test_a_backfill_runs_days_side_by_side(cluster, on_disk):
         servers.wait_for(backfill, lambda: len(hold.seen) > 1)
 
     assert backfill.process.wait(600) == 0, backfill.log.read_text()
-    runs = list(cluster.api.runs("tailrace_pods", run_type="backfill"))
+    runs = [run for run in cluster.api.runs("tailrace_pods") if run["dag_run_id"].startswith("catchup__")]
     starts, ends = (
         sorted(datetime.fromisoformat(run[k]) for run in runs) for k in ("start_date", "end_date")
     )
     assert len(runs) == 3 and starts[1] < ends[0]
     for day, sample in days.items():
         assert contents(cluster.current("pods", day)) == on_disk("pods", sample)
+
+
+@pytest.mark.timeout(3600)
+def test_a_backfill_with_gaps_a_chain_and_a_check_has_the_verdicts_of_its_days_one_by_one(cluster):
+    texts = long_backfill.make_days(max(12, long_backfill.DAYS - 45))
+    for day, text in texts.items():
+        (cluster.bucket / "landing" / "steady" / day / "a.txt").write_bytes(text.encode())
+    command = ["tailrace", "backfill", "steady", "--wait"]
+
+    backfill = cluster.children["long"] = cluster.compose.start("long", command, cluster.environment("cli"))
+
+    assert backfill.process.wait(3000) == 1, backfill.log.read_text()
+    long_backfill.check_outcome(lambda feed: cluster.run("cli", "tailrace", "status", feed, "--json"), texts)
 
 
 def test_the_ui_follows_a_run_with_no_shared_disk(cluster):

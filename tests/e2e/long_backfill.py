@@ -1,5 +1,6 @@
 """A backfill with gaps, a chain and a `max_change`, and the verdicts of running its days one by one."""
 
+import json
 import os
 import random
 import statistics
@@ -47,14 +48,23 @@ def verdicts(texts):
     return found
 
 
-def check_outcome(workspace, texts):
-    from tailrace.plan.status import partition_states
-
+def check_outcome(print_status, texts):
+    """`print_status` gives what `tailrace status --json` prints for a feed."""
     expected = verdicts(texts)
-    statuses = {status.partition: status for status in partition_states(workspace, "steady")}
-    assert {day: status.state for day, status in statuses.items()} == {d: v[0] for d, v in expected.items()}
+    steady, counted = (
+        {
+            one["partition"]: one
+            for one in (json.loads(line) for line in printed.splitlines() if line[:1] == "{")
+        }
+        for printed in map(print_status, ("steady", "counted"))
+    )
+    assert {day: one["state"] for day, one in steady.items()} == {
+        day: one[0] for day, one in expected.items()
+    }
     for day, (state, median) in expected.items():
-        finding = statuses[day].detail if state == "held" else statuses[day].review.results[0].message
-        assert (median or "not checked") in finding and not statuses[day].needs_a_run, day
-    counted = {status.partition: status.state for status in partition_states(workspace, "counted")}
-    assert counted == {day: state for day, (state, _) in expected.items() if state == "published"}
+        # A published day whose checks went by other days than the right ones would be due for them again.
+        assert median in steady[day]["detail"] if state == "held" else steady[day]["detail"] == "1 file"
+        assert len(steady[day]["warnings"]) == (median is None)
+    assert {day: one["state"] for day, one in counted.items()} == {
+        day: state for day, (state, _) in expected.items() if state == "published"
+    }

@@ -49,7 +49,7 @@ def stack(tmp_path):
     return stack
 
 
-def test_a_long_backfill_ends_with_the_right_verdicts_through_two_restarts(stack):
+def test_a_long_backfill_ends_with_the_right_verdicts_through_two_restarts(stack, tailrace):
     (stack.home / "tailrace.yaml").write_text("retry_seconds: 1\n" + long_backfill.SETTINGS)
     long_backfill.land(stack.home, texts := long_backfill.make_days())
     workspace, patience = Workspace(stack.home), 30 * long_backfill.DAYS
@@ -74,7 +74,9 @@ def test_a_long_backfill_ends_with_the_right_verdicts_through_two_restarts(stack
     finally:
         waiting.kill()
 
-    long_backfill.check_outcome(workspace, texts)
+    long_backfill.check_outcome(
+        lambda feed: tailrace("status", feed, "--json", "--home", stack.home).stdout, texts
+    )
     published = [day for day, (state, _) in long_backfill.verdicts(texts).items() if state == "published"]
     assert sent == {(feed, day) for feed in ("steady", "counted") for day in published}
     counts = [int(line.split()[0]) for line in said.splitlines() if line.endswith("%)")]

@@ -14,7 +14,7 @@ from tailrace.sdk.direct import direct_job, run_stages
 from tailrace.sdk.doubts import DoubtfulResult
 from tailrace.traces import TraceOptions, TraceStore, merge, merge_days, preprocess
 from tailrace.traces.ids.maps import IdMaps
-from tailrace.traces.ids.registry import forget, lists_forgotten_names
+from tailrace.traces.ids.registry import lists_forgotten_names
 from tailrace.traces.pipeline import PIPELINE
 from tests.conftest import ROOT
 from tests.traces.helpers import ACCEPTING, STORES, by_name, request, trace_numbers, write_zipkin, zipkin_span
@@ -177,8 +177,9 @@ def test_forgotten_names_stay_forgotten_and_their_numbers_are_not_reused(tmp_pat
     _, second = (tailrace.run("traces", day, home=tmp_path).path for day in DAYS[:2])
     before = json.loads((state / "ids.json").read_text())["services"]
 
-    forget(state, [second])
-    was_listed = lists_forgotten_names(state, second)
+    was_listed = tailrace.erase("traces", DAYS[0], yes=True, home=tmp_path)["to_run_again"] == [
+        f"traces/{DAYS[1]}"
+    ]
     second = tailrace.run("traces", DAYS[1], force=True, home=tmp_path).path
     write_zipkin(
         tmp_path / "landing/traces" / DAYS[2] / "new.json", [request(5000, 2 * DAY, callee="new/get")]

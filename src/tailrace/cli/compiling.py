@@ -59,7 +59,7 @@ REHEARSALS = {
         "run traces --input samples/day-2",
         "run traces --input samples/day-3",
     ],
-    "pods": ["run pods --input samples/day-1"],
+    "pods": ["run pods --input samples/day-1", "pods simulate samples/slurm --policy fgd -o simulated"],
 }
 _TAGGED_FASTQ = "@read RX:Z:ACGT\tXF:f:1.5\nACGT\n+\nIIII\n"
 

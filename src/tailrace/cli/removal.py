@@ -6,7 +6,7 @@ import typer
 
 import tailrace
 from tailrace.sdk.cli import Home, PipelineName, print_rows, say, show_log
-from tailrace.sdk.errors import UsageError
+from tailrace.sdk.errors import TailraceError, UsageError
 from tailrace.sdk.resources import format_size
 
 
@@ -44,6 +44,11 @@ def erase(
             "nothing was erased. To erase these, with their runs and the feeds' caches, add --yes."
         )
     say(f"Erased {counted(len(rows), 'partitions')}.")
+    if copies := erasure["to_run_again"]:
+        raise TailraceError(
+            f"these still list names that only the erased data had: {', '.join(copies)}. Run each again with"
+            " --force. The names are gone once its earlier versions have been removed."
+        )
 
 
 def rename(

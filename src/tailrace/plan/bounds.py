@@ -91,10 +91,12 @@ def _table(pipeline: Pipeline[Any], dataset: Dataset, name: str, database: Any, 
             f"a check names the table {shown(name)}. The tables are: {', '.join(known) or 'none'}."
         )
     if callable(table := declared.get(name.lower())):
-        import pyarrow as pa
-
         rows = table(dataset.folder)
-        return database.from_arrow(pa.table(rows)) if rows is not None and len(rows) else None
+        if not isinstance(rows, str):
+            import pyarrow as pa
+
+            return database.from_arrow(pa.table(rows)) if rows is not None and len(rows) else None
+        table = rows
     entries = [entry for entry in table_files(outputs, name.lower(), table) if entry.size]
     paths = [str(copies.enter_context(local_copy(dataset.folder / entry.path))) for entry in entries]
     literal = [re.sub(r"[*?\[]", r"[\g<0>]", path) for path in paths]  # DuckDB takes each for a glob.

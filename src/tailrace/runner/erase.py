@@ -41,6 +41,8 @@ class Erased:
 class Erasure:
     partitions: list[Erased] = field(default_factory=list)
     inputs: list[str] = field(default_factory=list)  #: Where the inputs are, which stay.
+    #: Other partitions with a copy of the feed's state from before, such as trace ids. Known once it is done.
+    to_run_again: list[str] = field(default_factory=list)
 
 
 def plan_erasure(workspace: Workspace, name: str, partition: str | None) -> Erasure:
@@ -115,7 +117,7 @@ def erase(workspace: Workspace, erasure: Erasure, by: str) -> list[RunRecord]:
         records += _remove_runs(workspace, catalog, name, partitions)
         _remove_quotes(workspace, name, partitions)
         remove_tree(workspace.cache / name)
-        _forget_state(workspace, name)
+        erasure.to_run_again += _forget_state(workspace, name)
     catalog.forget({one.feed for one in erasure.partitions})
     for one in erasure.partitions:
         feed = workspace.feeds.get(one.feed)
@@ -186,16 +188,17 @@ def _remove_quotes(workspace: Workspace, feed: str, partitions: set[str]) -> Non
     remove_tree(workspace.state / "checks" / feed)  # The comparisons of release 1.0.
 
 
-def _forget_state(workspace: Workspace, name: str) -> None:
+def _forget_state(workspace: Workspace, name: str) -> list[str]:
     state, feed = workspace.state_of(name), workspace.feeds.get(name)
-    remaining = []
+    remaining = {}
     for partition in list_stored(workspace.published / name):
         stored = StoredPartition(workspace.published, name, partition)
-        remaining += [stored.folder(version) for version in list_folders(stored.versions_folder)]
+        remaining |= {stored.folder(version): str(stored) for version in list_folders(stored.versions_folder)}
     if not remaining:
         remove_tree(state)
     elif feed and feed.pipeline.forget:
-        feed.pipeline.forget(state, remaining)
+        return sorted({remaining[folder] for folder in feed.pipeline.forget(state, list(remaining))})
+    return []
 
 
 def expired_partitions(workspace: Workspace, feed: Feed) -> Iterator[str]:

@@ -72,7 +72,7 @@ def _joined(value: Any) -> Any:
 
 def _as_parameter(info: OptionInfo) -> inspect.Parameter:
     flag = info.name.replace("_", "-")
-    names = f"--{flag}/--no-{flag}" if info.kind is bool and info.default else f"--{flag}"
+    names = f"--{flag}/--no-{flag}" if info.kind is bool and info.default is not False else f"--{flag}"
     kind = {list: list[str], dict: list[str], bool: bool}.get(info.kind, str)
     metavar = {int: "N", float: "NUMBER", list: "A,B", dict: "KEY=VALUE"}.get(info.kind, "TEXT")
     metavar = "|".join(map(str, info.choices)) or ("PATH" if info.is_path else metavar)

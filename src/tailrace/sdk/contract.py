@@ -168,14 +168,15 @@ class Pipeline(Generic[OptionsT]):
     #: Takes its place in a feed that gathers several of its own datasets, which are then `Job.sources`.
     rollup: Pipeline[OptionsT] | None = None
     #: The tables for SQL. Each is a glob of a dataset's parquet or CSV files, or a function that gives an
-    #: Arrow table for a dataset's folder. Default: all parquet and CSV files, by their names.
+    #: Arrow table or such a glob for a dataset's folder. Default: all parquet and CSV files, by their names.
     tables: Mapping[str, str | Callable[[Location], Any]] | None = None
     #: Describes what a run would do, for `tailrace run --dry-run`. It is quick, and writes nothing.
     preview: Callable[[Job[OptionsT]], Sequence[Table]] | None = None
     #: Checks a file of its own formats for `tailrace verify`. Returns what it found, or None for other files.
     verify: Callable[[Location], str | None] | None = None
     #: After an erasure, removes from `Job.state` what none of the remaining datasets' folders needs.
-    forget: Callable[[Location, Sequence[Location]], None] | None = None
+    #: It returns those of the folders that have a copy of what it removed.
+    forget: Callable[[Location, Sequence[Location]], Sequence[Location]] | None = None
     #: The programs that it may start, each with the advice that `tailrace doctor` gives if it is missing.
     programs: Mapping[str, str] = field(default_factory=dict)
     #: Libraries that it does not use, but that others would import and so slow its commands down.

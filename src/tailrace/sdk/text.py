@@ -22,9 +22,7 @@ _SAMPLE_BYTES = 4096
 
 
 @contextmanager
-def open_utf8(
-    path: Location, *, encoding: str | None = None, legacy: bool = False
-) -> Iterator[io.BufferedReader]:
+def open_utf8(path: Location, *, encoding: str | None = None) -> Iterator[io.BufferedReader]:
     """Open a text file, which may be compressed, as UTF-8 with no byte-order mark.
 
     Without an `encoding`, it may be UTF-8, UTF-16 or UTF-32. Which legacy encoding a file has cannot be told,

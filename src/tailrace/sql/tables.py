@@ -124,11 +124,15 @@ class FeedTables:
 
     def _through_python(self, table: str, partition: str, read: Callable[[Location], Any]) -> list[TableFile]:
         """Kept as parquet, so that a year of partitions need not fit in memory."""
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
         try:
             rows = read(self._dataset(partition).folder)
+            if isinstance(rows, str):  # A glob of files, which are read in place.
+                return self._checked(
+                    partition, table_files(self._dataset(partition).manifest.outputs, table, rows)
+                )
+            import pyarrow as pa
+            import pyarrow.parquet as pq
+
             if rows is None or not (rows := pa.table(rows)).num_columns:
                 return []
         except InputError as error:

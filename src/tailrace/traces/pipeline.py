@@ -36,9 +36,9 @@ _DOUBTS = {
 
 
 def _table(name: str, dataset: Location) -> Any:
-    """From the table's parquet files, which an older dataset lacks."""
+    """The glob of the table's files, which are read in place, or else its rows from an older dataset."""
     if (dataset / _TABLE_FILES["operations"]).is_file():
-        return lazy("tailrace.traces.datasets.tables:read_files")(dataset, _TABLE_FILES[name])
+        return _TABLE_FILES[name]
     return lazy("tailrace.traces.datasets.tables:read_older_table")(name, dataset)
 
 

@@ -129,7 +129,7 @@ def _lane_prefixes(path: Location, known: Sequence[str], runtime: Runtime) -> li
                     return []
         return list(found)
     # Searching the text is many times as fast as parsing it.
-    with open_utf8(path, encoding=runtime.encoding, legacy=False) as text:
+    with open_utf8(path, encoding=runtime.encoding) as text:
         while block := text.read(COPY_BYTES):
             block = b"\n" + block + text.readline(COPY_BYTES)
             unknown = re.compile(rb"\n@(?!%s)(\S+)" % b"|".join(re.escape(key.encode()) for key in found))

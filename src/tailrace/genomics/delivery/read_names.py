@@ -80,7 +80,7 @@ class Head:
     def read(cls, file: FileInfo, encoding: str | None) -> Head:
         """Stops at anything that is not FASTQ. The reader will say what is wrong, and where."""
         titles, bases = list[str](), list[str]()
-        with open_utf8(file.path, encoding=encoding, legacy=False) as text:
+        with open_utf8(file.path, encoding=encoding) as text:
             lines = (line.rstrip(b"\r\n") for line in iter(lambda: text.readline(_LONGEST_LINE), b""))
             while len(titles) < _HEAD_READS and (title := next(filter(None, lines), b"")).startswith(b"@"):
                 titles.append(title[1:1000].decode(errors="replace"))

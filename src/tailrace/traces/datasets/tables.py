@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from pathlib import PurePosixPath
 
 import numpy as np
 import pyarrow as pa
 
 from tailrace.sdk.arrays import NONE, Array
 from tailrace.sdk.arrow import find_pairs, to_arrow
-from tailrace.sdk.storage.locations import Location, list_files
-from tailrace.sdk.tables.files import open_parquet
+from tailrace.sdk.storage.locations import Location
 from tailrace.traces.ids.vocabulary import Vocabulary
 from tailrace.traces.layout import SET_ASIDE, STORES, TABLES, store_path
 from tailrace.traces.spans import BUILT_SPAN, NO_STORE, REASONS, STORED, possible_durations
@@ -93,14 +91,6 @@ def _write(root: Location, name: str, totals: Array, columns: dict[str, pa.Array
     table = pa.table(columns | {"errors": to_arrow(totals["errors"])}, metadata=_METADATA)
     with parquet.parquet_writer(root / TABLES / f"{name}.parquet", table.schema) as write:
         write(table)
-
-
-def read_files(dataset: Location, pattern: str) -> pa.Table:
-    tables = []
-    for listed in (file for file in list_files(dataset) if PurePosixPath(file.name).match(pattern)):
-        with open_parquet(listed.path) as file:
-            tables.append(file.read())
-    return pa.concat_tables(tables)
 
 
 def read_older_table(name: str, dataset: Location) -> pa.Table:

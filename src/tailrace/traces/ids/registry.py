@@ -68,11 +68,11 @@ def register_names(
     return outcome
 
 
-def forget(state: Location, remaining: Sequence[Location]) -> None:
-    """Blank the names that none of the `remaining` datasets uses. Their numbers are never given out again."""
+def forget(state: Location, remaining: Sequence[Location]) -> list[Location]:
+    """Blank the names that no remaining dataset uses, for good. Returns the datasets that still list one."""
     path = state / REGISTRY
     if not path.is_file():
-        return
+        return []
     used = {name for dataset in remaining for name in _names_used(dataset)}
     kept = {"", *(service for service, _ in used)}, {"", *map(operation_key, used)}
 
@@ -87,6 +87,7 @@ def forget(state: Location, remaining: Sequence[Location]) -> None:
         )
 
     update_file(path, change)
+    return [dataset for dataset in remaining if lists_forgotten_names(state, dataset)]
 
 
 def lists_forgotten_names(state: Location, dataset: Location) -> bool:

@@ -44,7 +44,7 @@ def detect_format(file: FileInfo, encoding: str | None, *, has_column_map: bool 
         return "frames"
     if start[:1] == b"\n" and (b"\n\x0cservice.name\x12" in start or name.endswith((".pb", ".binpb"))):
         return "protobuf"
-    with open_utf8(file.path, encoding=encoding, legacy=False) as stream:
+    with open_utf8(file.path, encoding=encoding) as stream:
         head = stream.read(_HEAD_BYTES).decode(errors="replace")
     is_spans = is_named_as_spans(file.name) or _SPAN_WORDS.search(head)
     if _JSON_START.match(head):
