@@ -21,7 +21,7 @@ class Partition:
         self.dataset = home / "published" / pipeline / DAY
         self.results = {}
         # The two samples differ in size, and the stored versions are counted.
-        options = "{accept: [fewer-rows, outside-period]}"
+        options = "{accept: [all]}"
         home.mkdir(exist_ok=True)
         (home / "tailrace.yaml").write_text(
             f"keep_replaced_days: 0\nfeeds: {{{pipeline}: {{options: {options}}}}}\n"
@@ -66,6 +66,11 @@ class Partition:
         assert list((self.home / "work").iterdir()) == []
         assert len(list((self.dataset.parent / ".versions" / DAY).glob("2*"))) == 2
         assert [path for path in self.home.rglob("*tailrace-*") if "cache" not in path.parts] == []
+
+
+@pytest.fixture(autouse=True)
+def _accept_by_the_settings(monkeypatch):
+    monkeypatch.delenv("TAILRACE_TRACES__ACCEPT")  # It would override them.
 
 
 @pytest.fixture
