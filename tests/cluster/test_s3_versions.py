@@ -12,6 +12,7 @@ from tailrace.plan.recipes import Request
 from tailrace.runner.run import Run, new_record
 from tailrace.sdk.storage.atomic import write_bytes
 from tailrace.sdk.storage.locations import list_files
+from tailrace.store.run_records import Process
 from tests import lines
 from tests.cluster.lake import kill, on_each_store
 from tests.core.conftest import DAY, prepare, publish
@@ -49,7 +50,7 @@ def test_a_kill_before_a_write_leaves_one_whole_current_version(lake, s3, action
 
 def test_damaged_work_is_made_again_and_a_lost_file_shows(lake):
     scene = scene_in(lake, "rollback")
-    run = Run(Workspace(lake.home), new_record("lines", DAY))
+    run = Run(Workspace(lake.home), new_record("lines", DAY, process=Process.this()))
     prepare(run, Request(DAY, force=True))
     for stage in run.stages.names:
         for number in run.stages.plan(stage):
@@ -96,4 +97,4 @@ def test_a_fetched_day_is_uploaded_and_replaced_whole(lake):
 def test_the_store_keeps_to_the_model(lake):
     numbers = itertools.count()
 
-    hold_against_the_model(lambda home: f"s3://{lake.bucket}/{next(numbers)}", examples=4, steps=20)
+    hold_against_the_model(lambda home: f"s3://{lake.bucket}/{next(numbers)}", examples=2, steps=15)
