@@ -14,7 +14,8 @@ from benchmarks.generators.genomics_people import Mixture, Population, alone
 from tailrace.genomics.identity.agreement import DIFFERENT, SAME
 from tailrace.genomics.identity.findings import compare_files, doubts_about, examine
 
-DELIVERIES = 100
+#: The thresholds were chosen on lower seeds.
+DELIVERIES, FIRST_SEED = 100, 2000
 #: Windows and sites. The first is as varied as people are, in a tenth of the bases that a real run counts.
 GENOMES = [(400, 700), (100, 500)]
 LANE_DEPTH, CONTAMINATION, CONTAMINATED_DEPTH = 5, 0.05, 20
@@ -44,18 +45,16 @@ def trials(folder: Path, number: int) -> Iterator[tuple[str, bool]]:
 
     sound, lanes = sound_samples(people, number), int(people.rng.choice([2, 4, 8]))
     samples = {name: counted(name, [mixture] * lanes) for name, mixture in sound.items()}
-    is_one = number % 5 in (1, 4)
-    earlier = counted("earlier", [sound["b" if is_one else "a"]] * 2)
+    # A tumour follows its normal under one name. All others follow themselves.
+    earlier = counted("earlier", [sound["b" if number % 5 == 1 else "a"]] * 2)
     is_held = (
         doubts(samples, fasta if number % 3 else None)
         or compare_files(samples["a"], earlier).verdict == DIFFERENT
     )
     yield "Sound deliveries that pass", not is_held
-    if is_one:
-        yield (
-            "Tumours and their other tissue, reported as one",
-            compare_files(samples["a"], samples["b"]).verdict == SAME,
-        )
+    if number % 5 in (1, 4):
+        pair = "A tumour and its normal" if number % 5 == 1 else "Two tumours that lost different regions"
+        yield f"{pair}, taken for one individual", compare_files(samples["a"], samples["b"]).verdict == SAME
     one, sibling, stranger = map(alone, [*people.siblings(), people.person()])
     for kind, other in (("siblings", sibling), ("strangers", stranger)):
         yield (
@@ -76,7 +75,7 @@ def trials(folder: Path, number: int) -> Iterator[tuple[str, bool]]:
 def run(folder: Path, scale: float) -> None:
     right, total = Counter[str](), Counter[str]()
     for number in range(int(np.ceil(DELIVERIES * scale))):
-        for kind, is_right in trials(folder, number):
+        for kind, is_right in trials(folder, FIRST_SEED + number):
             right[kind], total[kind] = right[kind] + is_right, total[kind] + 1
     print("| Trial | Right | Of |\n|---|--:|--:|")
     for kind, count in total.items():

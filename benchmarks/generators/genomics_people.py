@@ -74,9 +74,9 @@ class Population:
         A stretch is as rich in sites as a chromosome arm is in the windows of a real run.
         """
         copies = normal.copy()
-        for arm in np.array_split(copies, max(1, len(self.sites) // SITES_IN_AN_ARM), axis=1):
-            if self.rng.random() < lost:
-                arm[:] = arm[self.rng.integers(2)].copy()
+        arms = np.array_split(copies, max(1, len(self.sites) // SITES_IN_AN_ARM), axis=1)
+        for number in self.rng.choice(len(arms), round(lost * len(arms)), replace=False):
+            arms[number][:] = arms[number][self.rng.integers(2)].copy()
         new = self.rng.choice(len(self.bases), len(self.sites) // 100)
         copies[0, new] = (copies[0, new] + 1) % 4
         return [(copies, purity), (normal, 1 - purity)]

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+import tailrace
 from tailrace.genomics import GenomicsOptions
 from tailrace.genomics.pipeline import PIPELINE
 from tailrace.sdk.contract import SourceDataset
@@ -61,3 +62,15 @@ def test_a_barcode_is_someone_else_in_each_delivery(tmp_path, run_pipeline):
     days = [run_pipeline(case / "in", reference=str(case / "ref.fa"))[0] for case in cases]
     names = [sample["name"] for sample in roll_up(days, tmp_path / "joined")[1].details["samples"]]
     assert names == ["output-0_barcode01", "output-0_barcode02", "output-1_barcode01"]
+
+
+def test_a_feed_with_a_window_of_all_joins_top_ups(samples, tmp_path):
+    (tmp_path / "tailrace.yaml").write_text(
+        "feeds: {joined: {pipeline: genomics, after: genomics, window: all}}"
+    )
+    lanes = sorted((samples / "genomics/day-1").glob("*tumour*"))
+    for name, lane in zip(("run-a", "run-b"), lanes, strict=True):
+        tailrace.run("genomics", name, input=lane, home=tmp_path)
+    tailrace.run("joined", "run-b", home=tmp_path)
+    joined = tmp_path / "published/joined/run-b/p01-tumour.bam"
+    assert len(raw_records(joined)) == sum(len(raw_records(lane)) for lane in lanes)

@@ -19,11 +19,15 @@ CLEAN, CONTAMINATED = "clean", "contaminated"
 
 #: The share and the log-likelihood ratio from which a sample counts as contaminated.
 _DOUBTED_SHARE, _CONVINCING = 0.025, 8
+#: A larger share can mimic a tumour's uneven alleles. A true one shows clearly, so more is asked of it.
+_LARGE_SHARE, _EVIDENCE_A_READ = 0.08, 0.004
+#: Below this depth, a mixture of inbred lines with more than this share looks like a diploid.
+_CLEAR_DEPTH, _CLEAR_SHARE = 20, 0.2
 _SHARES = np.concatenate([np.arange(0, 0.06, 0.005), np.arange(0.06, 0.2, 0.01), np.arange(0.2, 0.51, 0.025)])
 #: The states: the rarer allele's share at a region's heterozygous sites.
 _BALANCES = np.array([0.5, 0.4, 0.33, 0.25, 0.2, 0.15, 0.1, 0.06, 0.03, 0])
 _IS_SOUND = (_BALANCES > 0.3) | (_BALANCES == 0)
-_HETEROZYGOUS_SHARES = (0.2, 0.45, 0.7, 0.97)
+_HETEROZYGOUS_SHARES, _TILTED_SHARES = (0.2, 0.45, 0.7, 0.97), (0.75, 0.95)
 _SITES_A_STEP, _SWITCHES = 2, np.array([0.01, 0.15])
 #: Paralogues and misalignments give some sites any share of reads. Some errors are likelier than others.
 _OUTLIERS, _ERROR_MARGIN = 0.03, 1.5
@@ -103,8 +107,9 @@ def _estimate(counts: Array, known: Array, frequencies: Array, errors: float) ->
     (reads, depths), frequencies = scaled(reads[used], depths[used], _DEPTH), frequencies[used]
     likelihoods = _log_likelihoods(reads, depths, frequencies, _ERROR_MARGIN * errors / 3)
     share = float(_SHARES[likelihoods.argmax()])
+    needed = _EVIDENCE_A_READ * np.minimum(depths, 2 * _CLEAR_DEPTH).sum() * (share > _LARGE_SHARE)
     is_much = round(share, 3) >= _DOUBTED_SHARE
-    if is_much and likelihoods.max() - likelihoods[0] >= _CONVINCING:
+    if is_much and likelihoods.max() - likelihoods[0] >= max(_CONVINCING, needed):
         return Contamination(CONTAMINATED, len(used), round(100 * share, 1))
     if (depths * frequencies)[4 * reads <= depths].sum() < _FEWEST_TELLING_READS or is_much:
         return Contamination(NOT_CHECKED, len(used), None)
@@ -127,6 +132,8 @@ def _log_likelihoods(reads: Array, depths: Array, frequencies: Array, error: flo
         (1 - q) * absent + q * full,
     )
     steps, outliers = np.arange(0, len(reads), _SITES_A_STEP), _OUTLIERS * 2 / (depths + 1)
+    # Where a relative has the second allele, the sample is likelier to have it too.
+    tilted = [np.where(q > q.min() + 0.01, share, 1 - share) for share in _TILTED_SHARES]
     # By fit, share of contamination, state and step.
     emissions = np.stack(
         [
@@ -134,14 +141,16 @@ def _log_likelihoods(reads: Array, depths: Array, frequencies: Array, error: flo
                 (1 - _OUTLIERS) * (h * heterozygous + (1 - h) * homozygous[:, None]) + outliers, steps, -1
             )
             for homozygous in (outbred, inbred)
-            for h in _HETEROZYGOUS_SHARES
+            for h in (*_HETEROZYGOUS_SHARES, *tilted)
         ]
     )
     diploid = _forward(emissions)
     inbreds = np.log((1 - _OUTLIERS) * np.stack([outbred, inbred]) + outliers).sum(axis=2).max(axis=0)
     # If no region is balanced or free of second alleles, this is no tumour but a mixture of inbred lines.
     has_sound_regions = diploid[0] - _forward(emissions[:, :1, ~_IS_SOUND])[0] > _CONVINCING
-    return diploid if has_sound_regions or inbreds.max() < diploid.max() - _CONVINCING / 2 else inbreds
+    is_clear = _SHARES[inbreds.argmax()] < _CLEAR_SHARE + 0.01 or np.median(depths) >= _CLEAR_DEPTH
+    fits = is_clear and inbreds.max() >= diploid.max() - _CONVINCING / 2
+    return inbreds if fits and not has_sound_regions else diploid
 
 
 def _forward(emissions: Array) -> Array:
