@@ -169,8 +169,12 @@ def run_compare(folder: Path, scale: float) -> None:
 def run_days(folder: Path, scale: float) -> None:
     """Merging 15 published days beside copying them, and a query on 60 beside DuckDB."""
     spans = max(2000, round(USUAL_DAY_SPANS * scale))
+    queried, merged = (60, 15) if scale >= 0.1 else (3, 2)
     with tempfile.TemporaryDirectory(dir=folder) as temporary:
-        home, days = Path(temporary), [str(day.date()) for day in pd.date_range("2022-05-02", periods=60)]
+        home, days = (
+            Path(temporary),
+            [str(day.date()) for day in pd.date_range("2022-05-02", periods=queried)],
+        )
         frame, options = make_spans(spans), {"max_nodes": 64, "failed_traces": "keep", "accept": ["orphans"]}
         for number, day in enumerate(days):
             (landing := home / "landing/traces" / day).mkdir(parents=True)
@@ -184,17 +188,23 @@ def run_days(folder: Path, scale: float) -> None:
             "--from",
             days[0],
             "--to",
-            days[14],
+            days[merged - 1],
             "-o",
             home / "merged",
             "--home",
             home,
         ]
-        copy = ["sh", "-c", 'mkdir -p "$0"; cp -r "$@" "$0"; sync -f "$0"', home / "copy", *published[:15]]
+        copy = [
+            "sh",
+            "-c",
+            'mkdir -p "$0"; cp -r "$@" "$0"; sync -f "$0"',
+            home / "copy",
+            *published[:merged],
+        ]
         rows = harness.in_turns(
             2, {"tailrace traces merge": [*harness.TAILRACE, *merge, "--accept", "all"], "Copying": copy}
         )
-        harness.print_table(f"Merging 15 days of {spans:,} spans", rows)
+        harness.print_table(f"Merging {merged} days of {spans:,} spans", rows)
 
         sql = "SELECT service, count(*) AS spans, sum(error::int) AS errors FROM {} GROUP BY 1 ORDER BY 1"
         ours = sql.format("traces.spans")
@@ -213,7 +223,7 @@ def run_days(folder: Path, scale: float) -> None:
                 theirs,
             ],
         }
-        harness.print_table(f"A query on 60 days of {spans:,} spans", harness.in_turns(3, commands))
+        harness.print_table(f"A query on {queried} days of {spans:,} spans", harness.in_turns(3, commands))
 
 
 def run(folder: Path, scale: float) -> None:
