@@ -9,8 +9,10 @@ import pytest
 import tailrace
 from benchmarks.harness import ROOT
 from scripts.release_workspace import DAY
-from tailrace.pods.pipeline import PIPELINE
+from tailrace.pods.tables import nodes_table, pods_table
 from tests.pods.lists import DLRM, NODES, PODS, SACCT, SINFO, SPOT_JOBS, SPOT_NODES, A
+
+TABLES = {"pods": pods_table, "nodes": nodes_table}
 
 
 @pytest.fixture
@@ -29,7 +31,7 @@ def publish(tmp_path):
 def test_the_tables_know_times_that_the_manifests_leave_out(publish):
     dataset = publish(SACCT, SINFO)
 
-    first, _, running = PIPELINE.tables["pods"](dataset).to_pylist()
+    first, _, running = TABLES["pods"](dataset).to_pylist()
 
     assert first == {
         "list": "pods",
@@ -48,7 +50,7 @@ def test_the_tables_know_times_that_the_manifests_leave_out(publish):
         "labels": [("partition", "gpu"), ("scheduling.x-k8s.io/pod-group", "job-101"), ("user", "ann")],
     }
     assert (running["deleted"], running["running_seconds"]) == (None, None)
-    assert PIPELINE.tables["nodes"](dataset)["gpus"].to_pylist() == [4, 4, 0]
+    assert TABLES["nodes"](dataset)["gpus"].to_pylist() == [4, 4, 0]
 
 
 @pytest.mark.parametrize(
@@ -62,17 +64,29 @@ def test_the_tables_know_times_that_the_manifests_leave_out(publish):
 )
 def test_a_dataset_with_only_yaml_gives_the_same_rows(publish, lists, options):
     dataset = publish(*lists, times=True, **options)
-    stored = {name: read(dataset) for name, read in PIPELINE.tables.items()}
+    stored = {name: read(dataset) for name, read in TABLES.items()}
     manifest = json.loads((dataset / "manifest.json").read_text())
     manifest["outputs"] = [entry for entry in manifest["outputs"] if not entry["path"].endswith(".parquet")]
     (dataset / "manifest.json").write_text(json.dumps(manifest))
 
-    pods, nodes = (PIPELINE.tables[name](dataset) for name in ("pods", "nodes"))
+    pods, nodes = (TABLES[name](dataset) for name in ("pods", "nodes"))
 
     unwritten = ["scheduled", "qos", "phase", *(["running_seconds"] * (options.get("target") != "kwok"))]
     assert pods.drop_columns(unwritten).to_pylist() == stored["pods"].drop_columns(unwritten).to_pylist()
     assert pods["phase"].null_count == len(pods) > 0
     assert nodes.to_pylist() == stored["nodes"].to_pylist()
+
+
+@pytest.mark.parametrize("stems", [["a[1]"], ["a[1]", "a1"]], ids=["in place", "several lists"])
+def test_a_query_reads_every_list_once(tmp_path, stems):
+    (tmp_path / "in").mkdir()
+    for stem in stems:
+        (tmp_path / f"in/{stem}.csv").write_text(PODS.replace("LS", stem))
+    tailrace.run("pods", "day", input=tmp_path / "in", home=tmp_path)
+
+    rows = tailrace.query("SELECT list FROM pods.pods", home=tmp_path)
+
+    assert sorted(rows["list"]) == sorted(stems * 4)
 
 
 def test_the_tables_of_a_dataset_that_release_1_0_stored(tmp_path):
@@ -83,7 +97,7 @@ def test_the_tables_of_a_dataset_that_release_1_0_stored(tmp_path):
     [dataset] = tmp_path.rglob(f"published/pods/{DAY}")
     figures = json.loads((dataset / "manifest.json").read_text())["figures"]
 
-    pods, nodes = (PIPELINE.tables[name](dataset) for name in ("pods", "nodes"))
+    pods, nodes = (TABLES[name](dataset) for name in ("pods", "nodes"))
 
     assert (len(pods), len(nodes)) == (figures["pods"], figures["nodes"])
     # Its target is kubernetes, where each GPU that a pod shares is requested whole.

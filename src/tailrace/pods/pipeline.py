@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from tailrace.pods.doubts import KINDS
 from tailrace.pods.options import PodsOptions
 from tailrace.pods.readers.file_names import EXPECTED, STORED_SUFFIX, is_list, is_stored_list
+from tailrace.pods.table_files import find_table
 from tailrace.sdk import Pipeline, Stage
 from tailrace.sdk.lazy import lazy
 
@@ -28,7 +30,8 @@ _CONVERSION = Pipeline(
     ],
     finish=lazy(f"{_STAGES}.finish:finish"),
     report=lazy("tailrace.pods.report:report"),
-    tables={name: lazy(f"tailrace.pods.tables:{name}_table") for name in ("pods", "nodes", "simulation")},
+    tables={name: partial(find_table, name) for name in ("pods", "nodes")}
+    | {"simulation": lazy("tailrace.pods.tables:simulation_table")},
     doubts=KINDS,
     # pyarrow imports pandas, if it can, at the first Python value. That takes as long as 100,000 pods do.
     unneeded_imports=["pandas"],
