@@ -140,7 +140,11 @@ def _routes() -> Iterator[str]:
     from tailrace.airflow.ui.routes import app
 
     for path, methods in app.openapi()["paths"].items():
-        yield from (f"route {method.upper()} {path}" for method in methods)
+        for method, route in methods.items():
+            # A path whose last step is one of a few words stands for a route for each.
+            start, _, last = path.rpartition("/")
+            choices = {f"{{{one['name']}}}": one["schema"].get("enum") for one in route.get("parameters", ())}
+            yield from (f"route {method.upper()} {start}/{step}" for step in choices.get(last) or [last])
 
 
 if __name__ == "__main__":

@@ -209,7 +209,6 @@ def trigger_calls():
         "xcom": asyncio.run(execution_api.pull_xcom(task, "memory")),
         "by_date": [execution_api.find_run("d", START), execution_api.find_run("d", START.replace(day=6))],
         "states": [execution_api.states_of_run("d", "r"), execution_api.states_of_run("d", "absent")],
-        "active": [execution_api.count_active_runs("d", days) for days in (None, [START.replace(day=6)])],
     }
     answered = typing.get_args(typing.get_args(ToTriggerSupervisor)[0])
     return found | {"refused_by_the_triggerer": [kind.__name__ for kind in supervisor.asked - {*answered}]}
@@ -222,7 +221,7 @@ def pages():
     from airflow.models.asset import AssetActive, AssetEvent, AssetModel
     from airflow.models.backfill import Backfill
 
-    from tailrace.airflow.compat import api_server, page_actions, page_queries, run_notes
+    from tailrace.airflow.compat import api_server, dispatching, page_actions, page_queries, run_notes
 
     init_auth_manager()
     get_listener_manager().add_listener(run_notes)
@@ -250,7 +249,7 @@ def pages():
         session.execute(update(TaskInstance).values(start_date=START))
     page_actions.audit("tailrace_approve", "ada", "tailrace_f", {})
     sent = [
-        page_actions.send_asset_event(f"tailrace://published/{name}", {"n": 1}) for name in ("f", "absent")
+        dispatching.send_asset_event(f"tailrace://published/{name}", {"n": 1}) for name in ("f", "absent")
     ]
     users = [SimpleAuthManagerUser(username=role, role=role) for role in ("viewer", "user")]
     with create_session() as session:
@@ -267,6 +266,22 @@ def pages():
             "events": [sent, list(session.scalars(select(AssetEvent.extra)))],
             "may_trigger": [api_server.is_authorized(user, "POST", "d", "RUN") for user in users],
         }
+
+
+def dispatching_calls():
+    from tailrace.airflow.compat import dispatching
+
+    with create_session() as session:
+        session.execute(
+            update(TaskInstance).filter_by(task_id="shard").values(state="scheduled", pool="typo")
+        )
+    before = dispatching.runs_without_a_pool(["d"])
+    dispatching.fail_tasks_without_a_pool("d", "r")
+    return {
+        "paused": [dispatching.is_paused(dag) for dag in ("reader", "paused", "absent")],
+        "without_a_pool": [before, dispatching.runs_without_a_pool(["d"])],
+        "tasks": database.states_of_run("d", "r").tasks,
+    }
 
 
 def runs_queued_by_events():
@@ -291,7 +306,7 @@ def main():
     found = {}
     # The audit log comes first, since it must be patched before any route is imported.
     probes = [audit_entries, queries, old_jobs, parsing_request, backfill_savepoints, trigger_calls, pages]
-    for probe in [*probes, runs_queued_by_events]:
+    for probe in [*probes, dispatching_calls, runs_queued_by_events]:
         try:
             found[probe.__name__] = probe()
         except Exception:  # So that only the test of the part that broke fails, and shows why.

@@ -56,6 +56,14 @@ def test_the_pages_see_queues_and_rights_and_write_notes_events_and_the_audit_lo
     }
 
 
+def test_the_dispatcher_sees_paused_dags_and_ends_tasks_whose_pool_does_not_exist(found):
+    assert found["dispatching_calls"] == {
+        "paused": [False, True, None],
+        "without_a_pool": [[["d", "r", "typo"]], []],
+        "tasks": {"watch": "deferred", "shard_0": "failed"},
+    }
+
+
 def test_airflow_takes_a_killed_scheduler_for_alive_until_its_job_is_ended(found):
     assert found["old_jobs"] == [True, False]
 
@@ -74,7 +82,6 @@ def test_a_trigger_can_make_the_task_runners_calls(found):
         "xcom": {"seen": 3},
         "by_date": ["r", None],
         "states": [["running", {"watch": "deferred", "shard_0": "success"}], [None, {}]],
-        "active": [1, 0],
         "refused_by_the_triggerer": [],
     }
 

@@ -12,6 +12,7 @@ DESCRIBE = """
 import json, sys
 from airflow.dag_processing.dagbag import DagBag
 from tailrace.airflow.steps import in_batches
+from tailrace.runner.advance import Shards
 
 bag, dags = DagBag(sys.argv[1]), {}
 assert not bag.import_errors, bag.import_errors
@@ -21,7 +22,8 @@ for dag in bag.dags.values():
     zone = str(getattr(dag.timetable, "timezone", ""))
     dags[dag.dag_id] = dict(tags=list(dag.tags), doc=dag.doc_md, tasks=tasks, params=params, zone=zone)
     dags[dag.dag_id]["catchup"] = dag.catchup
-print(json.dumps({"dags": dags, "modules": list(sys.modules), "batches": in_batches(list(range(7)))}))
+batches = in_batches(Shards("count", list(range(7))))
+print(json.dumps({"dags": dags, "modules": list(sys.modules), "batches": batches}))
 """
 
 
@@ -43,7 +45,8 @@ def parsed(tmp_path_factory):
 
 
 def test_every_dag_follows_the_conventions(parsed):
-    assert sorted(parsed["dags"]) == sorted(f"tailrace_{name}" for name in [*BUILT_IN, "progress", "upkeep"])
+    feeds_and_chores = {f"tailrace_{name}" for name in [*BUILT_IN, "progress", "upkeep"]}
+    assert set(parsed["dags"]) == {"tailrace.alerts", *feeds_and_chores}
     for dag in parsed["dags"].values():
         assert "tailrace" in dag["tags"] and "If it fails" in dag["doc"]
         assert all(dag["params"].values())

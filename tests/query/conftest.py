@@ -48,8 +48,8 @@ class Home:
         (folder / "_SUCCESS").touch()
         return tailrace.run(feed, partition, options={"accept": "all"}, home=self.path).path
 
-    def rows(self, sql):
-        frame = tailrace.query(sql, home=self.path)
+    def rows(self, sql, partial=False):
+        frame = tailrace.query(sql, partial=partial, home=self.path)
         return [tuple(row) for row in frame.astype(object).where(frame.notna(), None).values]
 
 

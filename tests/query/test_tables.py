@@ -67,13 +67,15 @@ def test_held_versions_are_never_read_and_a_rollback_shows(home):
         with pytest.raises(TailraceError, match="held"):
             home.publish(day, {"t.csv": "n\n300\n", "u.csv": "n\n1\n"})
 
-    assert home.rows("FROM mine.t") == [(A, 20)]
+    with pytest.raises(TailraceError, match=f"would leave out mine {B} .held."):
+        home.rows("FROM mine.t")
+    assert home.rows("FROM mine.t", partial=True) == [(A, 20)]
     assert home.rows("SELECT partition, state, copied FROM mine.partitions") == [
         (A, "held", 1),
         (B, "held", None),
     ]
     tailrace.rollback("mine", A, home=home.path)
-    assert home.rows("FROM mine.t") == [(A, 1)]
+    assert home.rows(f"FROM mine.t WHERE partition = '{A}'") == [(A, 1)]
 
 
 def test_a_users_files_are_tables_by_their_names(home):

@@ -143,7 +143,6 @@ def test_a_day_of_format_1_is_compared_by_its_graphs_and_the_check_gives_drift(n
     verdict = PIPELINE.check.run(TraceOptions(), tmp_path / "new", ("2026-01-01", tmp_path / "old"))
 
     (table,) = verdict.tables
-    assert verdict.passed
     assert verdict.figures["drift"] > 0.3
     assert table.rows[0][0] == "bank"
     assert "only the graphs were used" in table.note

@@ -177,16 +177,14 @@ def test_forgotten_names_stay_forgotten_and_their_numbers_are_not_reused(tmp_pat
     _, second = (tailrace.run("traces", day, home=tmp_path).path for day in DAYS[:2])
     before = json.loads((state / "ids.json").read_text())["services"]
 
-    was_listed = tailrace.erase("traces", DAYS[0], yes=True, home=tmp_path)["to_run_again"] == [
-        f"traces/{DAYS[1]}"
-    ]
+    listing = tailrace.erase("traces", DAYS[0], yes=True, home=tmp_path)["to_run_again"]
     second = tailrace.run("traces", DAYS[1], force=True, home=tmp_path).path
     write_zipkin(
         tmp_path / "landing/traces" / DAYS[2] / "new.json", [request(5000, 2 * DAY, callee="new/get")]
     )
     third = tailrace.run("traces", DAYS[2], home=tmp_path).path
 
-    assert (was_listed, lists_forgotten_names(state, second)) == (True, False)
+    assert (listing, lists_forgotten_names(state, second)) == ([f"traces {DAYS[1]}"], False)
     assert "secret" not in (state / "ids.json").read_text()
     number = before.pop("secret")
     assert IdMaps.read(third / "id_manager").services == before | {f"#{number}": number, "new": 5}

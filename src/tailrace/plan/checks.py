@@ -214,7 +214,7 @@ class Checker:
             name=check.name,
             version=dataset.manifest.version,
             compared_with=before.manifest.partition if before else None,
-            verdict=verdict or Verdict(True, f"not checked: {reason}"),
+            verdict=verdict or Verdict(f"not checked: {reason}"),
             basis=basis,
         )
 

@@ -120,7 +120,6 @@ class Stage(Generic[OptionsT]):
 class Verdict:
     """How a day differs from an earlier one, as shown on its page. All of it must be JSON."""
 
-    passed: bool  #: False fails the run's last task, and leaves the dataset published.
     message: str
     figures: Mapping[str, int | float] = field(default_factory=dict)  #: The one named `drift` is for checks.
     tables: Sequence[Table] = ()

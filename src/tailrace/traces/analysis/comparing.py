@@ -135,4 +135,4 @@ def check_day(options: TraceOptions, dataset: Location, earlier: tuple[str, Loca
     note = " ".join([f"Compared with {day}: {comparison.headline()}.", *comparison.warnings])
     tables = [Table("What changed", ["Service", "Score", "Reasons"], rows, note)] if rows else []
     message = " ".join([f"against {day}: {comparison.headline()}.", *(() if rows else comparison.warnings)])
-    return Verdict(True, message, {"drift": comparison.drift}, tables)
+    return Verdict(message, {"drift": comparison.drift}, tables)

@@ -128,7 +128,7 @@ def check_drift(options: WordsOptions, folder: Location, earlier: tuple[str, Loc
     day = earlier[0]
     before, after = open_profile(earlier[1]), open_profile(folder)
     if before.summary.rules != after.summary.rules:
-        return Verdict(True, f"{day} was counted with another tokenizer, so drift cannot be measured.")
+        return Verdict(f"{day} was counted with another tokenizer, so drift cannot be measured.")
     # An upgrade of ICU changes few words. The message says so, and the day is still compared.
     found = compare_profiles(
         before, after, _CHECK_ROWS, options.model_copy(update={"accept": ["all"]}), Meter()
@@ -163,4 +163,4 @@ def check_drift(options: WordsOptions, folder: Location, earlier: tuple[str, Loc
         message += (
             f" That day used {before.summary.unicode_version}, so a few words may differ for that reason."
         )
-    return Verdict(True, message, figures, tables)
+    return Verdict(message, figures, tables)
