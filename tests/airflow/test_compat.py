@@ -46,7 +46,7 @@ def test_the_queries_read_what_airflows_models_wrote(found):
 def test_the_pages_see_queues_and_rights_and_write_notes_events_and_the_audit_log(found):
     assert found["pages"] == {
         "stuck": [["r", False], ["b", True]],
-        "telling": [["watch", -1]],
+        "telling": [["watch", -1, "deferred"]],
         "paused": ["paused"],
         "deferred_outside": [False, True],
         "note": "Partition 2026-01-05",
