@@ -18,6 +18,7 @@ from tailrace.airflow.local.server import LocalAirflow
 from tailrace.airflow.scheduling.airflow_home import USERNAME
 from tailrace.config.workspace import Workspace
 from tailrace.sdk.storage.locations import file_info
+from tailrace.store.ledger import Ledger
 
 FEEDS = [f"feed{number:02}" for number in range(20)]
 #: A browser asks for six things at once, and only for the cards in or near its window.
@@ -77,6 +78,8 @@ def _copy_day(home: Path, feed: str, dataset: Path, days: list[str]) -> None:
             os.link(dataset / output["path"], folder / output["path"])
         for path, text in texts.items():
             (home / renamed(path)).write_text(renamed(text))
+        ledger = published / ".ledgers" / f"{day}.json"  # Its checksum covers the new names.
+        ledger.write_bytes(Ledger.model_validate_json(ledger.read_bytes()).sealed())
         (published / day).symlink_to(folder.relative_to(published))
 
 
