@@ -9,11 +9,9 @@ from tailrace.genomics.duplicates.metrics import picard_rows
 from tailrace.genomics.identity.rows import Row
 from tailrace.sdk import Chart, Summary, Table
 from tailrace.sdk.contract import Json
+from tailrace.sdk.report.charts import in_groups
 from tailrace.sdk.summary import Section, label
 
-#: As many as colours can tell apart. The table of samples has them all.
-_MAX_SAMPLES = 8
-_MAX_BARS = 60
 _MAX_PAIRS = 300
 _PAIRS = {"lanes": "Read groups", "samples": "Samples", "earlier": "Sample and earlier partition"}
 _FIGURES = {
@@ -33,13 +31,12 @@ _LENGTH_UNITS = {"Mb": 1e6, "kb": 1e3, "bases": 1}
 
 def report(summary: Summary) -> list[Section]:
     outputs = summary.chart_data["samples"]
-    shown = outputs[:_MAX_SAMPLES]
     return [
         _samples(summary.details["samples"]),
         *_identity([Row(*row) for row in summary.chart_data.get("identity", ())]),
-        *_depth(shown),
-        *_fates(outputs[:_MAX_BARS]),
-        *_inserts(shown),
+        *in_groups(outputs, _depth),
+        *_fates(outputs),
+        *in_groups(outputs, _inserts),
         *_steps(summary.chart_data["timeline"], summary.details["throughput"]),
         *_tables(summary),
     ]
@@ -193,7 +190,7 @@ def _is_notable(row: Row) -> bool:
 
 
 def _tables(summary: Summary) -> Iterator[Table]:
-    samples, outputs = summary.details["samples"], summary.chart_data["samples"][:_MAX_SAMPLES]
+    samples, outputs = summary.details["samples"], summary.chart_data["samples"]
     libraries = [
         [sample["name"], name, pairs, singles, 100 * share, optical, size]
         for sample in samples

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tailrace.pods.charts import colour_by_series, distribution, quantity, step_lines, time_unit
 from tailrace.pods.simulating.report import sections
 from tailrace.sdk import Chart, Summary, Table
 from tailrace.sdk.contract import Json
+from tailrace.sdk.report.charts import in_groups
 from tailrace.sdk.summary import Section, format_value
-
-#: As many as colours can tell apart. The tables have every list.
-MAX_CHARTED_LISTS = 8
 
 _RESOURCES = {"gpus": "GPUs", "cpu_cores": "CPU cores", "memory_gib": "Memory (GiB)"}
 
 
 def report(summary: Summary) -> list[Section]:
     records = summary.details["pod_lists"]
-    charts = _Charts(records[:MAX_CHARTED_LISTS], summary.chart_data)
     return [
         *(
             section
@@ -27,22 +24,28 @@ def report(summary: Summary) -> list[Section]:
             if "simulation" in record
             for section in sections(record["simulation"], summary.chart_data[record["name"]]["simulation"])
         ),
-        *(chart for name in _RESOURCES for chart in charts.demand(name)),
-        *charts.mix("gpu_shares", "GPUs per pod", ""),
-        *charts.mix("gpu_models", "GPU models asked for", "A pod counts for each model that it allows."),
-        *charts.durations("waiting", "Waiting time", "From creation to scheduling."),
-        *charts.durations("running", "Running time", "Until deletion, for pods that began and ended."),
+        *in_groups(records, lambda group: _Charts(group, summary.chart_data).all()),
         *_tables(summary),
     ]
 
 
 class _Charts:
-    """Each method yields one chart, or none if no list has the data for it."""
+    """Each method but `all` yields one chart, or none if no list has the data for it."""
 
-    def __init__(self, records: list[Json], points: Mapping[str, Json]) -> None:
+    def __init__(self, records: Sequence[Json], points: Mapping[str, Json]) -> None:
         self.records = records
         self.points = {record["name"]: points[record["name"]] for record in records}
         self.colour = colour_by_series(list(self.points))
+
+    def all(self) -> Iterator[Chart]:
+        for name in _RESOURCES:
+            yield from self.demand(name)
+        yield from self.mix("gpu_shares", "GPUs per pod", "")
+        yield from self.mix(
+            "gpu_models", "GPU models asked for", "A pod counts for each model that it allows."
+        )
+        yield from self.durations("waiting", "Waiting time", "From creation to scheduling.")
+        yield from self.durations("running", "Running time", "Until deletion, for pods that began and ended.")
 
     def demand(self, resource: str) -> Iterator[Chart]:
         series = {name: p["demand"] for name, p in self.points.items() if resource in (p["demand"] or {})}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from typing import Any
@@ -14,6 +15,17 @@ from tailrace.sdk.errors import TailraceError, printable, shown
 from tailrace.sdk.summary import Chart
 
 _VIEWS = {"mark", "layer", "facet", "repeat", "concat", "hconcat", "vconcat"}
+#: As many series as colours can tell apart.
+_SERIES_PER_CHART = 8
+
+
+def in_groups(series: Sequence[Json], draw: Callable[[Sequence[Json]], Iterable[Chart]]) -> Iterator[Chart]:
+    """Charts of all the series, a few at a time. If there are several groups, each title names its own."""
+    for start in range(0, len(series), _SERIES_PER_CHART):
+        group = series[start : start + _SERIES_PER_CHART]
+        names = " to ".join(dict.fromkeys([group[0]["name"], group[-1]["name"]]))
+        for chart in draw(group):
+            yield replace(chart, title=f"{chart.title}: {names}") if len(group) < len(series) else chart
 
 
 def specification(section: Chart) -> Json:
