@@ -8,7 +8,7 @@ import tailrace
 from tailrace.config.workspace import Workspace
 from tailrace.progress import Counts, PipelineRun, views
 from tailrace.progress.goal import Goal, WorkFailed
-from tailrace.progress.pipeline_run import run_snapshot
+from tailrace.progress.pipeline_run import run_snapshot, shard_share
 from tailrace.runner.run import new_record
 from tailrace.sdk.errors import InputError, TailraceError, UsageError
 from tailrace.sdk.meter import Meter
@@ -105,6 +105,30 @@ def test_without_history_a_shard_goes_by_its_own_pace():
 
     assert snapshot_of(played(one_stage, now=4.5), 4.5).eta_seconds is None
     assert snapshot_of(played(one_stage, now=154), 154).eta_seconds == pytest.approx(50, abs=4)
+
+
+def test_a_first_run_goes_by_the_stages_weights():
+    seconds, weights = {"count": [400], "write": [40]}, (10, 1)
+    record = played(seconds, now=204)
+    for stage, weight in zip(record.stages, weights, strict=True):
+        stage.weight = weight
+
+    snapshot = snapshot_of(record, 204)
+
+    assert snapshot.eta_seconds == pytest.approx(played(seconds).ended - 204, rel=0.05)
+    assert snapshot.share_done == pytest.approx(0.95 * 200 / 440)
+
+
+def test_a_shard_that_counts_in_phases_does_not_start_its_bar_again():
+    meter, shares = Meter(), []
+    meter.plan_phases([3, 1], task=1, tasks=2)
+    for total in (1000, 10):
+        meter.start(total, "things")
+        meter.advance(total // 2)
+        counts = {"done": meter.done, "total": meter.total, "phase": meter.phase}
+        shares.append(shard_share(Heartbeat(stage="sort", shard=0, started=0, updated=1, **counts)))
+
+    assert shares == [0.5 + 1.5 / 8, 0.5 + 3.5 / 8]
 
 
 @pytest.mark.parametrize("history", [[], [played(SHAPE)], [played(SHAPE | {"sort": []})]])

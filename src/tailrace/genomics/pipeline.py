@@ -105,9 +105,9 @@ def _plan_join(job: _Job, results: Results) -> list[Json]:
     ]
 
 
-def _stage(name: str, plan_tasks: _Planner, if_empty: str = "") -> Stage[GenomicsOptions]:
+def _stage(name: str, plan_tasks: _Planner, if_empty: str = "", *, weight: float) -> Stage[GenomicsOptions]:
     run = lazy("tailrace.genomics.stages.tasks:run_shard")
-    return Stage(name, partial(_plan, plan_tasks), partial(run, name), if_empty=if_empty)
+    return Stage(name, partial(_plan, plan_tasks), partial(run, name), if_empty, weight)
 
 
 _DELIVERY = Pipeline(
@@ -119,11 +119,11 @@ _DELIVERY = Pipeline(
     is_side_file=is_side_file,
     expects="reads as FASTQ (*.fastq, *.fq, perhaps compressed), BAM, SAM, CRAM or AGD",
     stages=[
-        _stage("split", _plan_split, "small enough to sort whole"),
-        _stage("sort", _plan_sort),
-        _stage("mark", _plan_mark, "done within sort"),
-        _stage("merge", _plan_merge, "done within sort"),
-        _stage("join", _plan_join, "done within sort"),
+        _stage("split", _plan_split, "small enough to sort whole", weight=0.5),
+        _stage("sort", _plan_sort, weight=4),
+        _stage("mark", _plan_mark, "done within sort", weight=1),
+        _stage("merge", _plan_merge, "done within sort", weight=5),
+        _stage("join", _plan_join, "done within sort", weight=0.3),
     ],
     finish=finish,
     report=report,

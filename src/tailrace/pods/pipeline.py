@@ -25,7 +25,7 @@ _CONVERSION = Pipeline(
     is_side_file=lambda name: name.endswith(_SIDE_FILES),
     expects=EXPECTED,
     stages=[
-        Stage("check", lazy(f"{_STAGES}.plan:plan_check"), lazy(f"{_STAGES}.check:check_lists")),
+        Stage("check", lazy(f"{_STAGES}.plan:plan_check"), lazy(f"{_STAGES}.check:check_lists"), weight=2),
         Stage("write", lazy(f"{_STAGES}.plan:plan_write"), lazy(f"{_STAGES}.write:write_pieces")),
     ],
     finish=lazy(f"{_STAGES}.finish:finish"),

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from tailrace.config.workspace import Workspace
-from tailrace.progress.runs.history import RECENT_RUNS, expect, working_seconds
+from tailrace.progress.runs.history import RECENT_RUNS, expect, usual_weights, working_seconds
 from tailrace.progress.runs.jobs import run_time_left, shard_share, shard_state
 from tailrace.progress.snapshot import (
     COMPLETE,
@@ -155,15 +155,18 @@ def _category(stage: StageProgress, states: Sequence[int]) -> Category:
 def _share_done(
     record: RunRecord, stages: Sequence[StageProgress], history: Sequence[RunRecord], shares: Sequence[float]
 ) -> float:
-    """Each stage takes its part of what is left of the bar, by its time in earlier runs or else equally.
+    """Each stage takes its part of what is left of the bar, by its time in earlier runs or else its weight.
 
     A stage's part depends only on what was known when it was planned, so the bar never moves back.
     """
     left = 0.0 if all(share == 1 for share in shares) else 1.0
     for position, (stage, share) in enumerate(zip(stages, shares, strict=True)):
         if stage.planned:
-            later = [StageProgress(name=other.name) for other in stages[position + 1 :]]
-            work = expect(record, [*stages[: position + 1], *later], history).work
-            weights = [work.get(other.name, 0) if work else 1 for other in [stage, *later]]
+            later = [
+                other.model_copy(update={"planned": None, "shards": []}) for other in stages[position + 1 :]
+            ]
+            known = [*stages[: position + 1], *later]
+            work = expect(record, known, history).work or usual_weights(known)
+            weights = [work.get(other.name, 0) for other in [stage, *later]]
             left *= 1 - share * weights[0] / sum(weights)
     return (1 - _PUBLISHING_SHARE) * (1 - left)

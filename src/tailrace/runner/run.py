@@ -51,7 +51,8 @@ class Run:
         # A run of a feed that cannot be used is recorded too, to say so.
         if not record.stages and (feed := workspace.feeds.get(record.pipeline)):
             record.stages = [
-                StageProgress(name=stage.name, if_empty=stage.if_empty) for stage in feed.pipeline.stages
+                StageProgress(name=stage.name, if_empty=stage.if_empty, weight=stage.weight)
+                for stage in feed.pipeline.stages
             ]
 
     @property

@@ -114,6 +114,7 @@ class Stage(Generic[OptionsT]):
     plan: Callable[[Job[OptionsT], Results], Sequence[Json]]
     run: Callable[[Job[OptionsT], Json], Json]
     if_empty: str = ""  #: What progress views say if it has no shards, such as "from the cache".
+    weight: float = 1  #: Its usual time beside the other stages', for the progress of a feed's first run.
 
 
 @dataclass(frozen=True)

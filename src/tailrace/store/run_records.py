@@ -47,6 +47,7 @@ class Heartbeat(Stored):
     done: int = 0
     total: int | None = None
     unit: str = ""
+    phase: tuple[float, float] = (0, 1)  #: The shares of the whole step that `done` runs between.
     compiling: float = 0  #: The seconds of this step that went to compiling kernels.
     worker: str = ""  #: The host's name.
 
@@ -54,6 +55,7 @@ class Heartbeat(Stored):
 class StageProgress(Part):
     name: str
     if_empty: str = ""  #: What to say if it has no shards.
+    weight: float = 1  #: Its usual time beside the other stages'.
     planned: int | None = None  #: How many shards; None until the stage before it has ended.
     shards: list[Heartbeat] = Field(default_factory=list)  #: Those that have started.
 
@@ -173,6 +175,7 @@ def read_progress(workspace: Workspace, record: RunRecord) -> list[StageProgress
         StageProgress(
             name=stage.name,
             if_empty=stage.if_empty,
+            weight=stage.weight,
             planned=next((b.total for b in beats if b.stage == stage.name and b.shard < 0), None),
             shards=[b for b in beats if b.stage == stage.name and b.shard >= 0],
         )
@@ -203,7 +206,7 @@ def heartbeat(
 
     def write() -> None:
         beat.updated, beat.done, beat.total, beat.unit = time.time(), meter.done, meter.total, meter.unit
-        beat.compiling = seconds_compiling() - compiling_before
+        beat.phase, beat.compiling = meter.phase, seconds_compiling() - compiling_before
         try:
             beat.write(path, durable=False)
         except Exception as error:  # Progress is not worth failing the work for.
@@ -217,6 +220,7 @@ def heartbeat(
                 logged = time.monotonic()
                 log.info("%s: %s", meter.label, meter)
 
+    meter.plan_phases()
     write()
     thread = threading.Thread(target=keep_writing, daemon=True)
     thread.start()

@@ -58,7 +58,7 @@ def pipeline_to(destination: Destination) -> Pipeline[TraceOptions]:
         stages=[
             Stage("read", lazy(f"{_STAGES}.planning:plan_read"), lazy(f"{_STAGES}.reading:read_files")),
             Stage("build", bound("planning:plan_build"), lazy(f"{_STAGES}.building:build_graphs")),
-            Stage("store", bound("planning:plan_store"), lazy(f"{_STAGES}.storing:write_stores")),
+            Stage("store", bound("planning:plan_store"), lazy(f"{_STAGES}.storing:write_stores"), weight=1.5),
         ],
         finish=bound("finishing:finish"),
         report=report,
@@ -78,8 +78,8 @@ def merging_to(destination: Destination, chosen: frozenset[str] = frozenset()) -
         recognises=lambda name: PurePosixPath(name).match(_TABLE_FILES["spans"]),
         expects="datasets of traces",
         stages=[
-            Stage(name, partial(plan, name, destination, chosen), partial(run, name))
-            for name in (stage.name for stage in pipeline.stages)
+            replace(stage, plan=partial(plan, stage.name, destination, chosen), run=partial(run, stage.name))
+            for stage in pipeline.stages
         ],
         finish=partial(finish, destination, chosen),
     )

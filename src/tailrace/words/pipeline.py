@@ -24,9 +24,9 @@ _TABLES = (
 )
 
 
-def _stage(name: str, if_empty: str = "") -> Stage[WordsOptions]:
+def _stage(name: str, if_empty: str = "", weight: float = 1) -> Stage[WordsOptions]:
     module = f"tailrace.words.stages.{name}"
-    return Stage(name, lazy(f"{module}:plan"), lazy(f"{module}:run"), if_empty=if_empty)
+    return Stage(name, lazy(f"{module}:plan"), lazy(f"{module}:run"), if_empty, weight)
 
 
 def _finish(job: Job[WordsOptions], results: Results) -> Summary:
@@ -41,7 +41,11 @@ _COUNTING = Pipeline(
     recognises=is_corpus_file,
     is_side_file=is_side_file,
     expects=EXPECTED,
-    stages=[_stage("count", "from the cache"), _stage("merge", "done within write"), _stage("write")],
+    stages=[
+        _stage("count", "from the cache", weight=4),
+        _stage("merge", "done within write", weight=0.5),
+        _stage("write"),
+    ],
     finish=_finish,
     report=report,
     check=Check("drift", lazy("tailrace.words.profiles.drift:check_drift")),

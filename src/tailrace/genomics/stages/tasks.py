@@ -78,7 +78,8 @@ class _Split(Stored):
 
 def run_shard(stage: str, job: Job[GenomicsOptions], shard: Json) -> Json:
     partition, results = Partition(job), []
-    for task in shard["tasks"]:
+    for number, task in enumerate(shard["tasks"]):
+        job.meter.plan_phases(_phases(stage, task, job.options), number, len(shard["tasks"]))
         goodput = Goodput(partition.samples[task["sample"]].name, keep_events=job.options.log_goodput)
         with scratch_folder() as scratch:
             runtime = replace(Runtime.of(job, goodput), scratch=scratch, confined=True)
@@ -89,6 +90,14 @@ def run_shard(stage: str, job: Job[GenomicsOptions], shard: Json) -> Json:
             {"sample": task["sample"], "steps": goodput.steps, "warnings": runtime.warnings} | result
         )
     return {"tasks": results}
+
+
+def _phases(stage: str, task: Json, options: GenomicsOptions) -> list[float]:
+    """The usual times of what a task counts in turn. A sample that is sorted whole has several phases."""
+    if stage != "sort" or "piece" in task:
+        return [1]
+    reading, marking, merging, converting = 12 if options.reference else 3, 1, 4, 4
+    return [reading, *([marking] if options.marks else []), merging, *([converting] if options.agd else [])]
 
 
 class _SampleTasks:

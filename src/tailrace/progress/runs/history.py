@@ -61,6 +61,16 @@ def expect(record: RunRecord, stages: Sequence[StageProgress], history: Sequence
     )
 
 
+def usual_weights(stages: Sequence[StageProgress]) -> dict[str, float]:
+    """Of the stages that may have work. Once an optional stage had none, later ones are not expected."""
+    is_small = any(stage.if_empty and stage.planned == 0 for stage in stages)
+    return {
+        stage.name: stage.weight
+        for stage in stages
+        if stage.planned or (stage.planned is None and not (is_small and stage.if_empty))
+    }
+
+
 def working_seconds(shard: Heartbeat) -> float:
     """Its time so far without the compiling of kernels, which happens once and says nothing of its pace."""
     return max(shard.updated - shard.started - shard.compiling, 0)

@@ -11,7 +11,14 @@ import numpy as np
 
 from tailrace.progress.estimate.jobs import Jobs
 from tailrace.progress.estimate.schedule import time_left
-from tailrace.progress.runs.history import Expectation, most_at_once, pauses_in, span, working_seconds
+from tailrace.progress.runs.history import (
+    Expectation,
+    most_at_once,
+    pauses_in,
+    span,
+    usual_weights,
+    working_seconds,
+)
 from tailrace.progress.snapshot import COMPLETE, RUNNING, WAITING
 from tailrace.store.run_records import Heartbeat, RunRecord, StageProgress
 
@@ -38,7 +45,8 @@ def shard_state(shard: Heartbeat, now: float) -> int:
 
 
 def shard_share(shard: Heartbeat) -> float:
-    return 1.0 if shard.finished else min(shard.done / shard.total, 0.99) if shard.total else 0.0
+    (start, end), counted = shard.phase, min(shard.done / shard.total, 1) if shard.total else 0.0
+    return 1.0 if shard.finished else min(start + (end - start) * counted, 0.99)
 
 
 def run_time_left(
@@ -48,6 +56,7 @@ def run_time_left(
     begun = (shard for stage in stages for shard in stage.shards)
     if any(shard_state(s, now) == RUNNING and s.compiling > working_seconds(s) for s in begun):
         return None
+    expectation = expectation if expectation.work else _from_weights(stages)
     steps: list[list[_Job]] = []
     # When the stages so far ended, or None if one of them has not.
     free_since: float | None = record.updated
@@ -73,6 +82,20 @@ def run_time_left(
         np.array([job.expected for job in jobs]),
         1 if record.process else expectation.slots,
         np.array([job.left for job in jobs]),
+    )
+
+
+def _from_weights(stages: Sequence[StageProgress]) -> Expectation:
+    """With no earlier run to go by, the stages that have begun say how long a unit of weight takes."""
+    begun = [(stage, s) for stage in stages for s in stage.shards if shard_share(s) >= _LEAST_SHARE]
+    done = sum(shard_share(shard) * stage.weight / (stage.planned or 1) for stage, shard in begun)
+    if not done:
+        return Expectation()
+    pace, weights = sum(working_seconds(shard) for _, shard in begun) / done, usual_weights(stages)
+    count = max(stage.planned or 1 for stage in stages)
+    return Expectation(
+        work={name: max(pace * weight, 1e-3) for name, weight in weights.items()},
+        shards={stage.name: count if stage.name in weights else 0 for stage in stages},
     )
 
 
