@@ -170,7 +170,7 @@ def compare_aligning(folder: Path, out: Path) -> None:
             PEERS / "genomics_bwa.sh",
             fasta,
             *mates,
-            outputs[1],
+            outputs[-1],
             THREADS,
             PEER_MEMORY_A_THREAD,
         ],
