@@ -7,8 +7,11 @@ from unittest.mock import patch
 import pytest
 
 import tailrace
+from tailrace.config.workspace import Workspace
 from tailrace.runner.publish import Held
 from tailrace.store import removal
+from tailrace.store.partition import list_current
+from tailrace.store.pointers import list_pointers
 from tests.core.conftest import DAY, publish
 from tests.store.interruptions import killed_at
 
@@ -137,3 +140,14 @@ def test_a_removal_that_is_killed_at_any_point_is_finished_later(day):
         if len(writes) < nth:
             break
     assert nth > 10
+
+
+def test_a_listing_of_pointers_leaves_out_an_erased_partition(day, plain_store):
+    day.configure(f"published: {plain_store(day.home)}\n")
+    day.deliver(10)
+    root = Workspace(day.home).published / "lines"
+    assert list(list_pointers(root)) == list_current(root) == [DAY]
+
+    day.do("erase", yes=True)
+
+    assert list(list_pointers(root)) == list_current(root) == []

@@ -138,9 +138,7 @@ def list_stored(root: Location) -> set[str]:
 
 def list_current(root: Location) -> list[str]:
     """The partitions of `published/<feed>` that have a current version."""
-    linked = list_pointers(root)
-    # A pointer stays when its partition is erased, so there only the ledger tells.
-    certain = set(linked) if isinstance(root, Path) else set()
+    certain = set(list_pointers(root))
     others = (list_stored(root) - certain) if root.exists() else set()
     return sorted(
         certain | {p for p in others if StoredPartition(root.parent, root.name, p).ledger().current}

@@ -14,6 +14,8 @@ from tailrace.store.manifest import MANIFEST, Manifest
 
 VERSIONS = ".versions"
 _POINTER = ".current.json"
+#: A pointer that names no version is smaller than this, so a listing tells, with no request for each.
+_NAMING_BYTES = 64
 
 
 class Link:
@@ -80,7 +82,9 @@ class Pointer:
     def list(root: Location) -> dict[str, str]:
         files = list_files(root, recursive=False)
         return {
-            file.name.removesuffix(_POINTER): file.stamp for file in files if file.name.endswith(_POINTER)
+            file.name.removesuffix(_POINTER): file.stamp
+            for file in files
+            if file.name.endswith(_POINTER) and file.size >= _NAMING_BYTES
         }
 
     def read(self) -> str | None:
