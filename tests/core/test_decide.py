@@ -55,6 +55,7 @@ TABLE = [
     ({"current": FRESH, "held": STALE}, SCHEDULE, Recheck, Cause.HELD_WITHDRAWN),
     ({"held": STALE}, SCHEDULE, Build, Cause.INPUT_CHANGED),
     ({"held": DAMAGED, "has_input": False}, PERSON, NeedsPerson, Cause.HELD),
+    ({"held": DUE, "has_input": False, "rollback": PIN}, SCHEDULE, NeedsPerson, Cause.HELD),
     ({"held": VersionState(CHANGED, is_uncertain=True)}, FORCED, NeedsPerson, Cause.HELD),
     ({"current": STALE, "rollback": PIN}, SCHEDULE, Keep, Cause.ROLLED_BACK),
     ({"current": STALE, "rollback": PIN}, RESET, Keep, Cause.ROLLED_BACK),

@@ -288,3 +288,10 @@ def test_a_total_is_refused_if_it_lacks_a_failed_day_and_names_what_else_it_lack
         f"has no data for {day(2)}" in caplog.text and f"has an outdated version of {day(3)}" in caplog.text
     )
     assert tailrace.query(f"{total} AND partition <> '{day(4)}'", home=lab.home).iloc[0, 0] == 3
+
+
+def test_a_mistake_in_a_feeds_checks_hides_none_of_its_data(lab):
+    current = lab.run().path
+    lab.configure("checks: {LINES: [{figure: rows_out, min: 1}]}")
+
+    assert tailrace.path("lines", DAY, home=lab.home) == current

@@ -107,6 +107,19 @@ def test_keep_days_removes_old_partitions_and_leaves_their_roll_up_current(lab):
     assert "2026-W02" not in str(tailrace.backfill("shout", force=True, dry_run=True, home=lab.home)[:2])
 
 
+def test_a_partition_that_is_held_after_it_was_listed_does_not_expire(lab):
+    lab.configure("feeds: {lines: {keep_days: 1}}\nchecks: {lines: [{figure: rows_out, max: 50}]}")
+    current = lab.run().path
+    (leftover,) = find_leftovers(Workspace(lab.home))
+    lab.land(c="more\n" * 100)
+    with pytest.raises(TailraceError, match="held"):
+        lab.run()
+
+    leftover.remove()
+
+    assert lab.states() == {DAY: "held"} and tailrace.verify(current)
+
+
 def test_renaming_moves_a_feed_with_its_history_and_trace_ids(tmp_path, samples):
     (tmp_path / "tailrace.yaml").write_text("feeds: {spans: {pipeline: traces}}")
     shutil.copytree(samples / "traces" / "day-1", tmp_path / "landing" / "spans" / DAYS[0])

@@ -23,6 +23,7 @@ def home(request, tmp_path):
     return tmp_path / "workspace"
 
 
+@pytest.mark.skipif(".dev" in tailrace.__version__, reason="this version is not a release")
 def test_this_release_has_a_workspace():
     assert (HERE / f"{tailrace.__version__}.tar.xz").exists()
 

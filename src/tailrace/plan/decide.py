@@ -171,6 +171,8 @@ def _for_held(held: VersionState, request: Request) -> Decision:
 
 
 def _without_input(state: PartitionState, request: Request) -> Decision:
+    if state.held and state.rollback and state.rollback.stands_against(request):
+        return NeedsPerson(Cause.HELD, state.held.failures)
     if state.held:
         return _for_held(state.held, request)
     if state.current and state.current.damage:

@@ -130,6 +130,7 @@ class Survey:
         listing, removal = found.listing if found else None, ledger.removal
         awaited = listing.missing_sources if listing and time.time() < listing.waits_until else ()
         is_rejected = recipe and ledger.rejection and recipe.fingerprint in ledger.rejection.refused
+        next_recipe = recipe or (held.manifest if held else None)
         state = PartitionState(
             current=state_of(ledger.current, current, current_damage),
             held=state_of(ledger.held, held, held_damage),
@@ -137,7 +138,7 @@ class Survey:
             is_fetch_due=bool(found and found.is_fetch_due),
             awaited_sources=listed(awaited) or None,
             input_error=explain(error) if error else None,
-            rollback=rollback_against(ledger, recipe) if recipe else None,
+            rollback=rollback_against(ledger, next_recipe) if next_recipe else None,
             rejected_by=ledger.rejection.by if ledger.rejection and is_rejected else None,
             removal=f"it was {removal.action} by {removal.by} on {removal.at[:10]}." if removal else None,
         )

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from tailrace.config.feed import Feed
 from tailrace.config.workspace import Workspace
@@ -110,7 +111,9 @@ def erase(workspace: Workspace, erasure: Erasure, by: str) -> list[RunRecord]:
     # The named partitions go first, so that nothing is made from them again meanwhile.
     for one in erasure.partitions:
         change = None if one.made_from else Change(action="erased", version=None, by=by)
-        _clear(workspace, one.feed, one.partition, change)
+        versions = PartitionVersions(workspace, one.feed, one.partition)
+        versions.change(partial(Ledger.clear, change=change))
+        _remove_versions(versions)
     catalog = Catalog(workspace)
     for name in dict.fromkeys(one.feed for one in erasure.partitions):
         partitions = {one.partition for one in erasure.partitions if one.feed == name}
@@ -133,9 +136,7 @@ def forget_runs(workspace: Workspace, feed: str, partition: str) -> list[RunReco
     return _remove_runs(workspace, Catalog(workspace), feed, {partition})
 
 
-def _clear(workspace: Workspace, feed: str, partition: str, change: Change | None) -> None:
-    versions = PartitionVersions(workspace, feed, partition)
-    versions.change(lambda ledger: ledger.clear(change))
+def _remove_versions(versions: PartitionVersions) -> None:
     for name in list_folders(versions.versions_folder):
         remove_tree(versions.folder(name))
 
@@ -238,5 +239,12 @@ def _has_read(reader: StoredPartition, version: str | None) -> bool:
 
 
 def expire(workspace: Workspace, feed: str, partition: str) -> None:
-    _clear(workspace, feed, partition, Change(action="expired", version=None, by="keep_days"))
-    _remove_runs(workspace, Catalog(workspace), feed, {partition})
+    versions, change = (
+        PartitionVersions(workspace, feed, partition),
+        Change(action="expired", version=None, by="keep_days"),
+    )
+    # A version may have been held since the partition was listed.
+    versions.change(lambda ledger: None if ledger.held else ledger.clear(change))
+    if not versions.ledger().held:
+        _remove_versions(versions)
+        _remove_runs(workspace, Catalog(workspace), feed, {partition})
