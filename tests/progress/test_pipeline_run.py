@@ -182,7 +182,8 @@ def test_a_stage_with_no_shards_says_why():
 
 
 def test_a_waiting_run_of_1_0_does_not_say_waiting_twice():
-    record = RunRecord(id="x", pipeline="pods", partition="d", state="waiting", message="waiting: no files.")
+    stored = {"format_version": 1, "state": "waiting", "message": "waiting: no files."}
+    record = RunRecord(id="x", pipeline="pods", partition="d", **stored)
 
     assert views.one_line(snapshot_of(record, 1)) == "pods d: waiting, no files."
 

@@ -46,7 +46,7 @@ class _Grid(NamedTuple):
 _GRIDS: dict[Unit, _Grid] = {
     "hour": _Grid("%F", "%H", "%d %b", "%H", 6 * 24 + 1, 13 * 24 + 1),
     "day": _Grid("%G%V", "%u", "%d %b", "%a", 25 * 7 + 1, 52 * 7 + 1),
-    "week": _Grid("%G", "%V", "%G", "%V", 53, 3 * 52),
+    "week": _Grid("%G", "%V", "%G", "%V", 54, 3 * 52),
     "month": _Grid("%Y", "%m", "%Y", "%b", 25, 49),
 }
 

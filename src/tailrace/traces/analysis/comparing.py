@@ -132,7 +132,7 @@ def check_day(options: TraceOptions, dataset: Location, earlier: tuple[str, Loca
         for change in comparison.services[:_SERVICES_ON_PAGE]
         if change.score >= 0.01
     ]
-    note = " ".join([f"Compared with {day}: {comparison.headline()}.", *comparison.warnings])
+    note = " ".join(comparison.warnings)
     tables = [Table("What changed", ["Service", "Score", "Reasons"], rows, note)] if rows else []
     message = " ".join([f"against {day}: {comparison.headline()}.", *(() if rows else comparison.warnings)])
     return Verdict(message, {"drift": comparison.drift}, tables)
