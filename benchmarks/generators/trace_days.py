@@ -20,7 +20,7 @@ def rhythmic_day(
 ) -> pd.DataFrame:
     """A normal day in TraceVAE's columns, with a daily rhythm.
 
-    At the peak there is nine times the night's traffic, latency is 2.2 times as high, and errors are commoner.
+    At the peak there is nine times the night's traffic, latency is 2.2 times as high, with more errors.
     The database is three times slower during a backup at 03:00. An `incident` is a service, a fault (`slow`,
     `errors` or `missing`), and the seconds of the day at which it begins and ends.
     """
