@@ -15,7 +15,7 @@ from tailrace.runner.work import runs_with_work
 from tailrace.sdk.errors import InputError, TailraceError, UsageError, shown
 from tailrace.sdk.partitions import check_partition
 from tailrace.sdk.storage.atomic import remove_tree
-from tailrace.sdk.storage.locations import list_files, list_folders
+from tailrace.sdk.storage.locations import Location, list_files, list_folders
 from tailrace.store import outbox
 from tailrace.store.backfill_records import BackfillRecord, edit_backfill, recent_backfills
 from tailrace.store.catalog import Catalog
@@ -191,7 +191,7 @@ def _remove_quotes(workspace: Workspace, feed: str, partitions: set[str]) -> Non
 
 def _forget_state(workspace: Workspace, name: str) -> list[str]:
     state, feed = workspace.state_of(name), workspace.feeds.get(name)
-    remaining = {}
+    remaining: dict[Location, str] = {}
     for partition in list_stored(workspace.published / name):
         stored = StoredPartition(workspace.published, name, partition)
         remaining |= {stored.folder(version): str(stored) for version in list_folders(stored.versions_folder)}

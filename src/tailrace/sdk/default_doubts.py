@@ -134,11 +134,11 @@ def _repeated_files(inputs: Sequence[InputFile]) -> Iterator[Doubt]:
     repeats = [file for group in groups for file in group[1:]]
     is_much = sum(file.size for file in repeats) > _TOLERATED_SHARE * sum(file.size for file in inputs)
     if is_much or any(file.size > _EQUAL_BY_CHANCE_BYTES for file in repeats):
-        original, copy = max(groups, key=lambda group: group[0].size)[:2]
+        first, second = max(groups, key=lambda group: group[0].size)[:2]
         yield Doubt(
             "repeated-files",
-            f"{counted(len(repeats), 'files')} would be counted twice: {one_line(copy.name)} has the same"
-            f" content as {one_line(original.name)}. Remove the copies.",
+            f"{counted(len(repeats), 'files')} would be counted twice: {one_line(second.name)} has the same"
+            f" content as {one_line(first.name)}. Remove the copies.",
         )
 
 

@@ -33,7 +33,7 @@ def check_complete(workspace: Workspace, selected: Mapping[str, set[str]], parti
     """Raise for failed or held partitions with no current version, and log what else is stale or missing."""
     from tailrace.plan.status import FeedStatus
 
-    refused = []
+    refused: list[str] = []
     for name, partitions in selected.items():
         resolver = FeedStatus(workspace, workspace.feed(name), partitions.__contains__)
         statuses = {status.partition: status for status in resolver.all()}

@@ -134,6 +134,7 @@ def _log_likelihoods(reads: Array, depths: Array, frequencies: Array, error: flo
     steps, outliers = np.arange(0, len(reads), _SITES_A_STEP), _OUTLIERS * 2 / (depths + 1)
     # Where a relative has the second allele, the sample is likelier to have it too.
     tilted = [np.where(q > q.min() + 0.01, share, 1 - share) for share in _TILTED_SHARES]
+    shares: list[Array | float] = [*_HETEROZYGOUS_SHARES, *tilted]
     # By fit, share of contamination, state and step.
     emissions = np.stack(
         [
@@ -141,7 +142,7 @@ def _log_likelihoods(reads: Array, depths: Array, frequencies: Array, error: flo
                 (1 - _OUTLIERS) * (h * heterozygous + (1 - h) * homozygous[:, None]) + outliers, steps, -1
             )
             for homozygous in (outbred, inbred)
-            for h in (*_HETEROZYGOUS_SHARES, *tilted)
+            for h in shares
         ]
     )
     diploid = _forward(emissions)
