@@ -41,6 +41,15 @@ def test_other_options_may_give_fewer_rows(lab):
     assert lab.run(reset_options=True).warnings == []
 
 
+def test_a_delivery_that_lost_its_rows_and_its_options_file_is_held(lab):
+    (options := lab.land(day(1), a="some words\n" * 100) / "options.yaml").write_text("keep_blank: true")
+    lab.run(day(1))
+    options.unlink()
+
+    with pytest.raises(Held, match="fewer than the 100"):
+        publish(lab, 1, 1)
+
+
 @pytest.mark.parametrize("settings", ["lines: {accept: fewer-rows}", "lines: {accept: all}"])
 def test_accepting_a_kind_releases_the_held_version_with_a_warning(lab, settings):
     publish(lab, 1, 100)

@@ -96,11 +96,14 @@ def test_withdrawing_one_hold_does_not_drop_a_later_one(day):
 def test_a_check_that_passes_later_does_not_undo_a_rollback(day):
     day.deliver(10, 50)
     day.hold(50, options=BLANK)
-    day.do("rollback")
     day.configure("", has_check=False)
     shutil.rmtree(day.home / "landing")
+    under_way = begin_recheck(day, is_automatic=True)
+    day.do("rollback")
 
-    publish(begin_recheck(day, is_automatic=True))
+    publish(under_way)
+    with pytest.raises(Held):
+        begin_recheck(day, is_automatic=True)
 
     assert day.listed() == {10: "current", 50: "earlier", 51: "held"}
 

@@ -39,7 +39,9 @@ def fewer_rows(feed: Feed, limits: Sequence[Limit], new: Version, current: Versi
             Doubt(FEWER_ROWS, f"it has no table, and the current version has {rows_before:,} rows. {advice}")
         ]
     is_declared = any(limit.figure in ("rows_out", new.unit) and not limit.table for limit in limits)
-    is_like_for_like = new.unit == current.unit and not changed_options(feed, current.options, new.options)
+    # Other options explain fewer rows, but not less input. A delivery may have lost its options.yaml too.
+    is_explained = size >= _KEPT_SHARE * size_before and changed_options(feed, current.options, new.options)
+    is_like_for_like = new.unit == current.unit and not is_explained
     follows_its_source = feed.after and size < size_before  # That source has passed its own checks.
     if (
         is_declared

@@ -21,7 +21,7 @@ KINDS = {
     "unread-files": "Data files are unread or empty, and they are over 5 % of the files or of the bytes.",
     "repeated-files": "Inputs are copies of others, and one is over 64 KiB or they are 5 % of the bytes."
     " Or a file differs from the compressed one beside it.",
-    "fewer-rows": "A rerun with the same options has over a tenth fewer rows, or is empty.",
+    "fewer-rows": "A rerun is empty, or has over a tenth fewer rows from less input or equal options.",
     "small-input": "A new partition's input is under a fifth of the lower quartile of the 28 before it,"
     " given at least three.",
     "missing-sources": "A partition that a roll-up or a feed with several sources reads is failed, held or"
