@@ -26,7 +26,7 @@ REHEARSALS = {
         "genomics sort sorted.bam -o by-name.bam -n",
         "genomics markdup sorted.bam -o marked.bam",
         "genomics merge sorted.bam marked.bam -o merged.bam",
-        "genomics markdup sorted.bam -o optical.bam -d 2500 --barcode-tag RX",
+        "genomics markdup sorted.bam -o optical.bam -d 2500 --barcode-tag RX --accept no-barcodes",
         "genomics flagstat marked.bam",
         "genomics stats marked.bam",
         "genomics index marked.bam",
