@@ -11,8 +11,8 @@ from tailrace.genomics.readers import bgzf
 from tailrace.sdk.errors import InputError
 from tests.genomics.reads import awkward_lines, crowded_pairs, split_bam, write_bam
 
-PLAIN = GenomicsOptions(level=0, threads=1)
-LAB = GenomicsOptions(level=0, threads=1, optical_distance=9, barcode_tag="RX", mark_supplementary=True)
+PLAIN = GenomicsOptions(level=0, threads=1, accept=["all"])
+LAB = PLAIN.model_copy(update={"optical_distance": 9, "barcode_tag": "RX", "mark_supplementary": True})
 TAGS = "1:N:0\tRX:Z:AC\tqs:f:1.5e1\tML:B:I,1,2\tnb:i:-7"
 
 

@@ -48,8 +48,6 @@ def store_rows(
         "layout": {name: getattr(file.layout, name) for name in _LAYOUT_FIELDS},
         "epoch": job.options.epoch_seconds,
         "node_list": node_list,
-        # Without it, two days' node lists would be the same bytes, and be taken for a copy by mistake.
-        "partition": job.partition,
     }
 
     def as_arrow(batch: Batch) -> pa.RecordBatch:
