@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import statistics
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,8 @@ from tailrace.sdk.summary import format_value
 from tailrace.store.ledger import CheckResult, Comparison, Outcome, Review, Version
 from tailrace.store.manifest import Dataset, Manifest, digest, missing_outputs
 from tailrace.store.stored_feed import StoredFeed
+
+log = logging.getLogger(__name__)
 
 DRIFT = "drift"
 #: How many good partitions a `max_change` takes the median of.
@@ -208,6 +211,7 @@ class Checker:
         try:
             if before:
                 verdict = check.run(self.options, dataset.folder, (before.manifest.partition, before.folder))
+                log.info("%s", verdict.message)
         except InputError as error:  # It may be another partition's, and must not fail this run.
             before, reason, basis = None, str(error), ""
         return Comparison(
