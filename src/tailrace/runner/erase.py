@@ -106,7 +106,7 @@ def _readers(workspace: Workspace) -> dict[tuple[str, str], set[tuple[str, str]]
 
 
 def erase(workspace: Workspace, erasure: Erasure, by: str) -> list[RunRecord]:
-    """Returns the records of the runs that it removed. If it is cut short, do it again."""
+    """Returns the records of the runs whose logs must go too. If it is cut short, do it again."""
     records = []
     # The named partitions go first, so that nothing is made from them again meanwhile.
     for one in erasure.partitions:
@@ -118,7 +118,7 @@ def erase(workspace: Workspace, erasure: Erasure, by: str) -> list[RunRecord]:
     for name in dict.fromkeys(one.feed for one in erasure.partitions):
         partitions = {one.partition for one in erasure.partitions if one.feed == name}
         records += _remove_runs(workspace, catalog, name, partitions)
-        _remove_quotes(workspace, name, partitions)
+        records += catalog.runs(name, is_chosen=_remove_quotes(workspace, name, partitions).__contains__)
         remove_tree(workspace.cache / name)
         erasure.to_run_again += _forget_state(workspace, name)
     catalog.forget({one.feed for one in erasure.partitions})
@@ -167,8 +167,8 @@ def _remove_runs(workspace: Workspace, catalog: Catalog, feed: str, partitions: 
     return records
 
 
-def _remove_quotes(workspace: Workspace, feed: str, partitions: set[str]) -> None:
-    """A comparison names what moved since the partition before. The next run of each makes it again."""
+def _remove_quotes(workspace: Workspace, feed: str, partitions: set[str]) -> set[str]:
+    """A comparison names what moved since the partition before. Returns the partitions that had one."""
 
     def quoting(ledger: Ledger) -> list[Review]:
         reviews = (version.review for version in ledger.versions.values())
@@ -182,11 +182,12 @@ def _remove_quotes(workspace: Workspace, feed: str, partitions: set[str]) -> Non
         for review in quoting(ledger):
             review.comparison, review.was_early = None, True
 
-    for partition in list_stored(workspace.published / feed):
-        versions = PartitionVersions(workspace, feed, partition)
-        if quoting(versions.ledger()):
-            versions.change(remove)
+    stored = (PartitionVersions(workspace, feed, name) for name in list_stored(workspace.published / feed))
+    found = [versions for versions in stored if quoting(versions.ledger())]
+    for versions in found:
+        versions.change(remove)
     remove_tree(workspace.state / "checks" / feed)  # The comparisons of release 1.0.
+    return {versions.partition for versions in found}
 
 
 def _forget_state(workspace: Workspace, name: str) -> list[str]:
