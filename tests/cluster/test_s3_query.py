@@ -19,7 +19,9 @@ def test_a_query_gives_what_it_gives_on_disk_and_fetches_only_its_days(lake, s3,
     assert api.query(sql, home=lake.home).equals(api.query(sql, home=tmp_path / "disk"))
     with s3.recording() as requests:
         assert len(api.query(f"FROM {feed}.{table} WHERE partition = '2026-03-02'", home=lake.home))
-    assert not [request for request in requests if "2026-03-01" in request.key]
+    # A day's state depends on the version that it was compared with, which that day's ledger names.
+    of_the_day_before = {request.key.partition("/")[2] for request in requests if "2026-03-01" in request.key}
+    assert of_the_day_before <= {f"published/{feed}/.ledgers/2026-03-01.json"}
 
 
 def test_a_result_goes_to_the_store_and_a_lost_object_is_an_error(lake, tailrace):

@@ -11,13 +11,14 @@ from benchmarks.generators.genomics import write_reads
 from deploy.transfer import transfer
 from tailrace.plan.recipes import Request
 from tailrace.runner.run import Run, new_record
+from tailrace.store.run_records import Process
 from tests.cluster.lake import DAY
 from tests.core.conftest import prepare
 
 
 def fetched_by_shards(lake, proxy, pipeline, stage):
     """Run up to `stage` in three shards. For each of its shards, the bytes fetched of each landed file."""
-    run = Run(lake.workspace, new_record(pipeline, DAY))
+    run = Run(lake.workspace, new_record(pipeline, DAY, process=Process.this()))
     prepare(run, Request(DAY, options={"shards": 3}))
     names = [declared.name for declared in run.feed.pipeline.stages]
     for name in names[: names.index(stage) + 1]:
