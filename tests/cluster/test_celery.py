@@ -240,14 +240,18 @@ def test_no_secret_reaches_a_log_a_manifest_or_xcom(cluster):
     texts["init"] = cluster.init_output.encode()
     url = cluster.environment("cli")["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"]
     with sa.create_engine(url, poolclass=sa.NullPool).connect() as database:
-        for table in ("xcom", "rendered_task_instance_fields", "asset_event", "log"):
+        tables = sa.inspect(database).get_table_names()
+        for table in (
+            name for name in tables if name.startswith(("xcom", "rendered", "rtif", "asset_event", "log"))
+        ):
             texts[table] = repr(database.execute(sa.text(f"SELECT * FROM {table}")).all()).encode()
 
     assert {request.access_key for request in hold.seen[:2]} == {
         keys["AccessKeyId"],
         secrets["S3_ACCESS_KEY"],
     }
-    assert b"s3://tailrace/published/pods" in texts["xcom"] and any("attempt=1" in name for name in texts)
+    xcoms = b"".join(text for name, text in texts.items() if name.startswith("xcom"))
+    assert b"s3://tailrace/published/pods" in xcoms and any("attempt=1" in name for name in texts)
     assert [
         (name, key) for name, text in texts.items() for key, v in secrets.items() if v.encode() in text
     ] == []
