@@ -179,9 +179,7 @@ class Options(Model):
 class TextOptions(Options):
     """The options of a pipeline that reads text or tables."""
 
-    encoding: str | None = option(
-        None, "The encoding of text inputs, such as cp1250. Default: told from each file's content."
-    )
+    encoding: str | None = option(None, "The encoding of text inputs that are not Unicode, such as cp1250.")
 
     @field_validator("encoding")
     @classmethod
