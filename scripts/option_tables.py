@@ -6,7 +6,7 @@ from pathlib import Path
 from tailrace.config.feed import FeedSettings
 from tailrace.config.settings import Settings, is_set
 from tailrace.sdk.default_doubts import KINDS
-from tailrace.sdk.options import Model, OptionInfo
+from tailrace.sdk.options import COMMON_OPTIONS, Model, OptionInfo
 from tailrace.sdk.registry import BUILT_IN, BUILT_IN_MODULES, built_in
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -27,7 +27,9 @@ def _row(info: OptionInfo) -> str:
 
 
 def _table(model: type[Model]) -> str:
-    return "| Name | Values | Default | Meaning |\n|---|---|---|---|\n" + "".join(map(_row, model.describe()))
+    # The options that every pipeline has are described once, in checks.md and scaling.md.
+    rows = (_row(info) for info in model.describe() if info.name not in COMMON_OPTIONS)
+    return "| Name | Values | Default | Meaning |\n|---|---|---|---|\n" + "".join(rows)
 
 
 def _doubts_table() -> str:

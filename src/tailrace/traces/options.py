@@ -27,8 +27,8 @@ class TraceOptions(TextOptions):
     )
     unknown_operations: Literal["drop", "extend", "fail"] | None = option(
         None,
-        "For an operation that the given maps, or else the training spans, lack: set its spans aside, "
-        "give it a new id, or stop. Default: drop where maps are given, otherwise extend.",
+        "What to do with an operation that is not in the given maps, or else the training spans: set it "
+        "aside, give it a new id, or stop. Default: drop if maps are given, otherwise extend.",
     )
     labels: str | None = option(
         None,
@@ -37,16 +37,14 @@ class TraceOptions(TextOptions):
     )
     column_map: dict[str, str] | None = option(
         None,
-        "For a span table of an unknown layout: its columns, units and form of ids, such as "
-        "trace_id=tid,duration=took,duration_unit=us. A refusal gives a map to start from.",
+        "The columns and units of a span table, such as trace_id=tid,duration=took,duration_unit=us.",
     )
     operation_names: Literal["templates", "literal"] = option(
         "templates", "Whether numbers, UUIDs and hashes in an operation's name become {id}, or stay."
     )
     join_short_ids: bool | None = option(
         None,
-        "Join spans whose trace id was cut to its low 64 bits to the trace that has the full id. "
-        "Default: yes, except in TraceVAE's table.",
+        "Join a trace id that was cut to 64 bits to the full id. Default: yes, except in TraceVAE's table.",
     )
     split_by: Literal["time", "hash"] = option(
         "time", "How an unsplit export is divided: by each trace's start, or by a seeded hash of its id."
@@ -58,12 +56,12 @@ class TraceOptions(TextOptions):
     max_nodes: int = option(32, "Graphs with more nodes, after merging, are set aside.", ge=1, le=MAX_NODES)
     orphans: Literal["keep", "reattach", "drop"] = option(
         "keep",
-        "A span whose parent is missing or set aside: starts a graph of its own, moves to its nearest "
+        "Whether a span whose parent is missing or set aside starts its own graph, moves to its nearest "
         "kept ancestor (or the trace's root), or is set aside with all below it.",
     )
     mixed_labels: Literal["split", "whole", "drop"] = option(
         "split",
-        "A trace whose rows differ in label: is split between the test stores, goes whole to its "
+        "Whether a trace whose rows differ in label is split between the test stores, goes to its "
         "strongest label (drop, then latency), or is set aside.",
     )
     failed_traces: Literal["drop", "keep"] = option(
