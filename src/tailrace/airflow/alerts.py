@@ -22,6 +22,7 @@ from tailrace.store.backfill_records import read_backfill
 log = logging.getLogger(__name__)
 
 _DAYS_NAMED = 20
+_BAD_ENDS = ("failed", "held")
 _TEXT = "{{ tailrace.subject }}\n{{ tailrace.cause }}\n{{ tailrace.link }}"
 #: What a notifier gets for these arguments, if it takes them and the settings do not give them. They are
 #: templates, so that what a message quotes from a user's file is never rendered as one.
@@ -85,12 +86,16 @@ def on_dag_failure(context: Context) -> None:
 
     workspace, (dag_id, run_id) = open_workspace(), (context["dag"].dag_id, context["run_id"])
     records = [r for r in Catalog(workspace).runs(dag_run=(dag_id, run_id)) if r.action != "cleared"]
+    # Airflow calls this seconds later, by when someone may have cleared the run and set it going again.
+    ended = getattr(context.get("dag_run"), "end_date", None)
+    if ended and any(r.updated > ended.timestamp() and r.state not in _BAD_ENDS for r in records):
+        return
     for record in records:
         Run(workspace, record).fail("the DAG run failed. Its tasks' logs say why.")
     if run_id.startswith(CATCH_UP) or dag_id == ALERTS_DAG:  # A backfill sends one summary.
         return
     run_page = _link("dags", dag_id, "runs", run_id)
-    failed = [record for record in records if record.state in ("failed", "held")]
+    failed = [record for record in records if record.state in _BAD_ENDS]
     for record in failed:
         feed, partition = record.pipeline, record.partition
         subject = " ".join(
@@ -123,7 +128,7 @@ def send_alert() -> None:
         )
         return
     counts = ", ".join(f"{count:,} {state}" for state, count in record.counts.items())
-    problems = [day for day in record.days if day.state in ("failed", "held")]
+    problems = [day for day in record.days if day.state in _BAD_ENDS]
     lines = [f"{counted(len(record.days), 'partitions')}: {counts}."]
     lines += [f"{day.feed} {day.partition}, {day.state}: {day.detail}" for day in problems[:_DAYS_NAMED]]
     lines += [f"... and {len(problems) - _DAYS_NAMED:,} more"] if problems[_DAYS_NAMED:] else []

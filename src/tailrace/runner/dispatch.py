@@ -151,7 +151,8 @@ def _dispatch_feed(
     ended = [run for run in gone if run.run not in restarted]
     for run in ended:
         record = read_record(workspace, run.record) if run.record else None
-        if record and not record.is_over:
+        # Asked again, since someone may have cleared the run a moment ago.
+        if record and not record.is_over and run.run not in scheduler.active_runs().get(name, {}):
             Run(workspace, record).fail("its run was ended from outside while it was at work.")
     for backfill in note_progress(workspace, name, before, ended, obstacle):
         scheduler.report(backfill)
