@@ -7,9 +7,9 @@ Look at whatever fills its landing folder.
 from airflow.sdk import DAG
 
 from tailrace.airflow.defaults import dag_defaults
-from tailrace.airflow.upkeep import check_for_absent_data, find_late_days, hourly, tidy_up
+from tailrace.airflow.upkeep import check_for_absent_data, find_late_days, tidy_up, upkeep_schedule
 
-with DAG("tailrace_upkeep", schedule=hourly(), doc_md=__doc__, **dag_defaults()):
+with DAG("tailrace_upkeep", schedule=upkeep_schedule(), doc_md=__doc__, **dag_defaults()):
     find_late_days()
     check_for_absent_data()
     tidy_up()

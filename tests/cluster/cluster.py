@@ -65,7 +65,7 @@ class Cluster:
             "LOOPBACK_ADDRESS": next((a for a, name in WORKERS.items() if name == instance), "127.0.0.1"),
             "TAILRACE_S3_CONNECTION": "lake" if instance in USE_CONNECTION else "",
         }
-        return self.compose.environment(service, instance) | _SOONER | own
+        return self.compose.environment(service, instance) | _SOONER | stack.NO_UPKEEP | own
 
     def run(self, service, *command):
         """As `docker compose run` would."""

@@ -33,6 +33,7 @@ def test_each_location_can_be_set_apart(lab, tmp_path):
     [
         ("timezon: UTC", r"tailrace\.yaml: unknown key 'timezon'\. Did you mean timezone\?"),
         ("timezone: Mars/Olympus", r"tailrace\.yaml: timezone: 'Mars/Olympus' is not a time zone"),
+        ("upkeep_cron: hourly", "upkeep_cron: .hourly. is not a cron expression"),
         ("keep_versions: many", r"tailrace\.yaml: keep_versions is 'many'"),
         ("queues: {line: big}", r"Did you mean lines\?"),
         ("lines: yes", "put the options of lines below it"),

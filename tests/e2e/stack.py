@@ -19,6 +19,8 @@ SAMPLES = ROOT / "include" / "samples"
 #: DAGs that a user might write. Every file here is loaded by the shared Airflow.
 USER_DAGS = Path(__file__).parent / "dags"
 YESTERDAY = (datetime.now(UTC) - timedelta(days=1)).date().isoformat()
+#: Upkeep would run the days that a test has landed and expects to be missing, so it is half a year away.
+NO_UPKEEP = {"TAILRACE_UPKEEP_CRON": f"0 0 1 {(datetime.now(UTC).month + 5) % 12 + 1} *"}
 
 
 def wait_until(condition, seconds=240):
@@ -49,7 +51,10 @@ class Stack:
         command = [python, "-m", "tailrace", "up", "--home", self.home, "--port", str(self.port)]
         users = {"AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,viewer:viewer"}
         self.process = subprocess.Popen(
-            [*command, "--allow", self.allowed], stdout=subprocess.PIPE, text=True, env=os.environ | users
+            [*command, "--allow", self.allowed],
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | users | NO_UPKEEP,
         )
         try:
             assert f"ready at {self.url}" in self.process.stdout.readline()

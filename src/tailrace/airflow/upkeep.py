@@ -20,9 +20,9 @@ from tailrace.sdk.resources import format_size
 log = logging.getLogger(__name__)
 
 
-def hourly() -> CronTriggerTimetable:
-    # At half past, when the scheduled runs have had time to start.
-    return CronTriggerTimetable("30 * * * *", timezone=current_settings().timezone)
+def upkeep_schedule() -> CronTriggerTimetable:
+    settings = current_settings()
+    return CronTriggerTimetable(settings.upkeep_cron, timezone=settings.timezone)
 
 
 @contextmanager

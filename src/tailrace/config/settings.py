@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import field_validator
 
 from tailrace.sdk.errors import UsageError
+from tailrace.sdk.lazy import lazy
 from tailrace.sdk.options import Model, option, unknown_key
 from tailrace.sdk.registry import BUILT_IN, PIPELINES_FOLDER
 from tailrace.sdk.resources import parse_size
@@ -67,6 +68,9 @@ class Settings(Model):
         1, "Shards that share one worker's threads and memory in a DAG run.", ge=1
     )
     s3_connection: str | None = option(None, "The Airflow connection that holds S3's address and keys.")
+    upkeep_cron: str = option(
+        "30 * * * *", "When upkeep runs. At half past, scheduled runs have had time to start."
+    )
     upkeep_days: int = option(3, "For how many recent days upkeep also fetches and repairs.", ge=0)
     max_days_without_data: dict[str, int] = option(
         {}, "`tailrace_upkeep` fails when a feed has had no data for longer, such as `words: 2`."
@@ -88,6 +92,13 @@ class Settings(Model):
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise ValueError(f"{name!r} is not a time zone such as UTC or Europe/Zurich") from None
         return name
+
+    @field_validator("upkeep_cron")
+    @classmethod
+    def _is_cron(cls, cron: str) -> str:
+        if not lazy("croniter:croniter.is_valid")(cron):
+            raise ValueError(f"{cron!r} is not a cron expression such as '30 */6 * * *'")
+        return cron
 
     @field_validator("one_task_below", "max_cache", "max_server_log")
     @classmethod
