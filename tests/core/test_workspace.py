@@ -7,9 +7,9 @@ import pytest
 import tailrace
 from tailrace import InputError, TailraceError, UsageError
 from tailrace.config.workspace import Workspace
-from tailrace.plan import recipes
 from tailrace.plan.status import partition_states
 from tailrace.runner.housekeeping import find_leftovers
+from tailrace.sdk.storage import locations
 from tests.core.conftest import DAY, Lab
 
 
@@ -42,7 +42,7 @@ def test_status_reads_no_input_that_it_has_hashed_before(lab, monkeypatch):
     lab.run()
     lab.land(a="one\n\ntwo\n")
     assert lab.states() == {DAY: "published"}
-    monkeypatch.setattr(recipes, "checksum", pytest.fail)
+    monkeypatch.setattr(locations, "checksum", pytest.fail)
 
     assert lab.states() == {DAY: "published"}
 

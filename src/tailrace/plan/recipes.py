@@ -18,9 +18,7 @@ from tailrace.sdk.errors import InputError, one_line
 from tailrace.sdk.lazy import lazy
 from tailrace.sdk.options import COMMON_OPTIONS, Options
 from tailrace.sdk.partitions import check_partition
-from tailrace.sdk.resources import available_threads
-from tailrace.sdk.storage.locations import FileInfo, Location, checksum, locate
-from tailrace.sdk.threads import map_ordered
+from tailrace.sdk.storage.locations import FileInfo, Location, checksums, locate
 from tailrace.sdk.yaml_files import read_mapping
 from tailrace.store.ledger import Version
 from tailrace.store.manifest import InputEntry, Recipe, digest
@@ -35,7 +33,6 @@ KEPT_FROM_EARLIER = "options kept from an earlier run of this partition (reset_o
 
 #: Hashing this much takes less time than opening the catalog, which remembers checksums.
 _QUICKER_TO_HASH = 64 << 20
-_SMALL_FILE = 1 << 16
 _NEVER_KEPT = COMMON_OPTIONS - {"accept"}
 
 
@@ -209,11 +206,7 @@ class InputScan:
         if catalog and unknown:
             known |= {} if self._request.force else catalog.checksums(unknown)
             unknown = [key for key in unknown if key not in known]
-        # Threads cost more than they save on small local files.
-        is_worth_threads = any(size > _SMALL_FILE or "://" in path for path, size, _ in unknown)
-        paths = (by_key[key].path for key in unknown)
-        checksums = map_ordered(checksum, paths, available_threads() if is_worth_threads else 1)
-        hashed = dict(zip(unknown, checksums, strict=True))
+        hashed = dict(zip(unknown, checksums([by_key[key] for key in unknown]), strict=True))
         if catalog:
             catalog.remember_checksums(hashed)
         known |= hashed

@@ -10,8 +10,14 @@ from pathlib import Path
 
 import xxhash
 
-from tailrace.sdk.resources import available_threads
-from tailrace.sdk.storage.locations import COPY_BYTES, FileInfo, Location, file_info, open_read
+from tailrace.sdk.storage.locations import (
+    COPY_BYTES,
+    FileInfo,
+    Location,
+    file_info,
+    open_read,
+    threads_to_read,
+)
 from tailrace.sdk.storage.stored import Part
 from tailrace.sdk.threads import map_ordered
 
@@ -27,19 +33,17 @@ class ShardFile(Part):
 
 def describe_files(work: Location, names: Collection[str]) -> dict[str, ShardFile]:
     """Describe those of `names`, relative to a run's folder, that are files now."""
-
-    def describe(name: str) -> ShardFile | None:
-        path = work / name
-        return _describe(file_info(path), name.startswith(f"{OUTPUT}/")) if path.is_file() else None
-
-    described = zip(sorted(names), map_ordered(describe, sorted(names), available_threads()), strict=True)
-    return {name: file for name, file in described if file}
+    files = [file_info(path, name) for name in sorted(names) if (path := work / name).is_file()]
+    described = map_ordered(
+        lambda file: _describe(file, file.name.startswith(f"{OUTPUT}/")), files, threads_to_read(files)
+    )
+    return {file.name: description for file, description in zip(files, described, strict=True)}
 
 
 def damaged_files(expected: Mapping[str, ShardFile], found: Iterable[FileInfo]) -> set[str]:
     """The names of the expected files that are gone, or are no longer what was recorded."""
     present = [file for file in found if file.name in expected and file.size == expected[file.name].size]
-    now = map_ordered(lambda file: _describe(file, with_sha256=False), present, available_threads())
+    now = map_ordered(lambda file: _describe(file, with_sha256=False), present, threads_to_read(present))
     intact = {
         file.name for file, new in zip(present, now, strict=True) if new.mark == expected[file.name].mark
     }
@@ -50,7 +54,7 @@ def _describe(file: FileInfo, with_sha256: bool) -> ShardFile:
     quick, sha256, is_local = xxhash.xxh3_64(), hashlib.sha256(), isinstance(file.path, Path)
     if is_local or with_sha256:
         with open_read(file.path) as reader:
-            while block := reader.read(COPY_BYTES):
+            while block := reader.read(min(file.size + 1, COPY_BYTES)):
                 quick.update(block)
                 if with_sha256:
                     sha256.update(block)

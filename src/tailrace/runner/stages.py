@@ -23,13 +23,11 @@ from tailrace.sdk.default_doubts import with_default_doubts
 from tailrace.sdk.errors import TailraceError
 from tailrace.sdk.meter import Meter
 from tailrace.sdk.notices import collecting_warnings
-from tailrace.sdk.resources import available_threads
 from tailrace.sdk.storage.atomic import remove_tree
-from tailrace.sdk.storage.locations import FileInfo, checksum, list_files
+from tailrace.sdk.storage.locations import FileInfo, checksums, list_files
 from tailrace.sdk.storage.scratch import is_temporary, scratch_folder
 from tailrace.sdk.storage.watching import watching
 from tailrace.sdk.summary import Summary, counted
-from tailrace.sdk.threads import map_ordered
 from tailrace.store.manifest import (
     DamagedDataset,
     InputEntry,
@@ -91,10 +89,8 @@ class StageRunner:
     def check_sources(self) -> None:
         """The checksums of another feed's files were taken from its manifests, so they are verified here."""
         files = self.inputs if self.recipe.sources else []
-        checksums = map_ordered(checksum, (file.path for file in files), available_threads())
-        if damaged := [
-            file.name for file, found in zip(files, checksums, strict=True) if found != file.checksum
-        ]:
+        found = zip(files, checksums(files), strict=True)
+        if damaged := [file.name for file, sha256 in found if sha256 != file.checksum]:
             source = self._workspace.resolve(self.recipe.source)
             raise DamagedDataset(source, [f"{name}: the checksum differs" for name in damaged])
 

@@ -14,10 +14,8 @@ from pydantic import Field, field_validator, model_validator
 
 from tailrace.sdk.doubts import Doubt
 from tailrace.sdk.errors import TailraceError, one_line
-from tailrace.sdk.resources import available_threads
-from tailrace.sdk.storage.locations import FileInfo, Location, checksum, is_hidden, list_files
+from tailrace.sdk.storage.locations import FileInfo, Location, checksums, is_hidden, list_files
 from tailrace.sdk.storage.stored import Part, Stored
-from tailrace.sdk.threads import map_ordered
 from tailrace.store import upgrade
 
 MANIFEST = "manifest.json"
@@ -148,10 +146,10 @@ class DamagedDataset(TailraceError):
 
 
 def describe_outputs(files: list[FileInfo]) -> list[OutputEntry]:
-    def describe(file: FileInfo) -> OutputEntry:
-        return OutputEntry(path=file.name, size=file.size, sha256=checksum(file.path))
-
-    return list(map_ordered(describe, files, available_threads()))
+    return [
+        OutputEntry(path=file.name, size=file.size, sha256=sha256)
+        for file, sha256 in zip(files, checksums(files), strict=True)
+    ]
 
 
 def missing_outputs(folder: Location, manifest: Manifest) -> list[str]:

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from tailrace.config.workspace import Workspace
 from tailrace.sdk.errors import TailraceError
-from tailrace.sdk.storage.atomic import copy_file, remove_tree, sync, update_file
+from tailrace.sdk.storage.atomic import copy_file, remove_tree, sync, sync_tree, update_file
 from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.threads import map_ordered
 from tailrace.store import outbox
@@ -117,26 +117,26 @@ class PartitionVersions(StoredPartition):
         folder = self.folder(manifest.version)
         try:
             names = [entry.path for entry in manifest.outputs]
-            list(map_ordered(lambda name: _link_or_copy(output / name, folder / name), names, threads=4))
+            unlinked = [name for name in names if not _link(output / name, folder / name)]
+            list(map_ordered(lambda name: copy_file(output / name, folder / name), unlinked, threads=4))
+            if isinstance(folder, Path):
+                sync_tree(folder)
             manifest.write(folder / MANIFEST)
         except BaseException:
             with suppress(Exception):
                 remove_tree(folder)  # The disk may be full.
             raise
         if isinstance(folder, Path):
-            for inner, _, _ in os.walk(folder):
-                sync(Path(inner))
+            sync(folder)
             sync(folder.parent)
         return Dataset(folder, manifest)
 
 
-def _link_or_copy(source: Location, target: Location) -> None:
+def _link(source: Location, target: Location) -> bool:
     # Not a move: the work folder must stay intact for a retry.
     if isinstance(source, Path) and isinstance(target, Path):
         target.parent.mkdir(parents=True, exist_ok=True)
         with suppress(OSError):
             os.link(source, target)
-        if target.exists():
-            sync(target)
-            return
-    copy_file(source, target)
+            return True
+    return False

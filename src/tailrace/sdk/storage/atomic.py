@@ -26,6 +26,7 @@ from tailrace.sdk.threads import map_ordered
 # S3 allows 10,000 parts, so this is enough for objects of 312 GiB.
 _PART_BYTES = 32 << 20
 _SYNC_SECONDS = 0.1
+_MANY_FILES = 500
 
 
 def _temporary_beside(target: Path) -> Path:
@@ -40,6 +41,19 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sync_tree(folder: Path) -> None:
+    """Put a folder's files, and all its names, on the disk."""
+    paths = [Path(inner, name) for inner, _, names in os.walk(folder) for name in [*names, ""]]
+    # One sync of the whole file system takes less time than that many of single files.
+    if len(paths) > _MANY_FILES and (syncfs := getattr(ctypes.CDLL(None), "syncfs", None)):
+        descriptor = os.open(folder, os.O_RDONLY)
+        syncfs(descriptor)
+        os.close(descriptor)
+    # These have little left to write, but they report a write that failed, on every kind of file system.
+    for path in paths:
+        sync(path)
 
 
 @contextmanager
@@ -130,8 +144,7 @@ def atomic_folder(target: Location) -> Iterator[Path]:
     try:
         yield temporary
         names = [info.name for info in list_files(temporary)]
-        for name in names:
-            sync(temporary / name)
+        sync_tree(temporary)
         _move_in(temporary, target, names)
         for name in names:
             note_change(named / name)

@@ -15,8 +15,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, cast
 
 from tailrace.sdk.errors import InputError, one_line
+from tailrace.sdk.resources import available_threads
 from tailrace.sdk.storage.object_stores import open_url, stamp_and_time
 from tailrace.sdk.storage.scratch import scratch_folder
+from tailrace.sdk.threads import map_ordered
 
 if TYPE_CHECKING:
     from upath import UPath
@@ -25,6 +27,7 @@ Location: TypeAlias = "Path | UPath"
 PathLike: TypeAlias = "str | os.PathLike[str] | UPath"
 
 COPY_BYTES = 4 << 20
+_SMALL_FILE = 1 << 16
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
 
 
@@ -221,6 +224,16 @@ def checksum(path: Location) -> str:
     """The file's SHA-256 in hexadecimal, as `sha256sum` prints it."""
     with open_read(path) as file:
         return hashlib.file_digest(cast("Any", file), "sha256").hexdigest()
+
+
+def threads_to_read(files: Iterable[FileInfo]) -> int:
+    """Threads cost more than they save on small local files."""
+    is_worth_them = any(file.size > _SMALL_FILE or not isinstance(file.path, Path) for file in files)
+    return available_threads() if is_worth_them else 1
+
+
+def checksums(files: Sequence[FileInfo]) -> list[str]:
+    return list(map_ordered(checksum, (file.path for file in files), threads_to_read(files)))
 
 
 @contextmanager
