@@ -74,7 +74,7 @@ def write_report(
             library, compressed = chart_library()
 
     script = (_TEMPLATES / "report.js").read_bytes()
-    page = _template().render(
+    page = report_template().render(
         pipeline=pipeline,
         partition=partition,
         summary=summary,
@@ -188,7 +188,7 @@ def _as_text(value: Any) -> Any:
 
 
 @cache
-def _template() -> Any:
+def report_template() -> Any:
     import jinja2
 
     environment = jinja2.Environment(
