@@ -83,6 +83,13 @@ def check_same(what: str, ours: object, theirs: object) -> None:
         )
 
 
+def folder_of(part: str, other: Path, scale: float) -> Path:
+    """The folder of a part's inputs, given that of any other."""
+    folder = other.parent.parent / part / f"x{scale:g}"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 def main(part: str, prepare: Step, run: Step, scales: Sequence[float] = (1, 10)) -> None:
     """The command line of one part's benchmark. `prepare` makes the inputs that its folder still lacks."""
     parser = argparse.ArgumentParser(description=f"Benchmark {part} beside its peers.")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import tailrace
 from benchmarks import pods, traces, words
-from benchmarks.harness import TAILRACE, check_same, in_turns, main, print_table
+from benchmarks.harness import TAILRACE, check_same, folder_of, in_turns, main, print_table
 from tailrace.sdk.storage.locations import checksum, list_files
 
 USUAL_TINY_FILES = 5_000
@@ -17,14 +17,9 @@ DAYS = "2026-03-01", "2026-03-02"
 PLAIN_LOOP = Path(__file__).parent / "peers" / "plain_loop.py"
 
 
-def _of(part: str, folder: Path) -> Path:
-    return folder.parent.parent / part / folder.name
-
-
 def prepare(folder: Path, scale: float) -> None:
-    for part in (pods, traces, words):
-        (inputs := _of(part.__name__.rpartition(".")[2], folder)).mkdir(parents=True, exist_ok=True)
-        part.prepare(inputs, scale)
+    for name, part in {"pods": pods, "traces": traces, "words": words}.items():
+        part.prepare(folder_of(name, folder, scale), scale)
     (folder / "tiny").mkdir(exist_ok=True)
     for number in range(round(USUAL_TINY_FILES * scale)):
         if not (file := folder / "tiny" / f"{number}.txt").exists():
@@ -85,20 +80,20 @@ def _direct(*arguments: object) -> tuple[str, list[object]]:
     return "The direct command", [*TAILRACE, *arguments]
 
 
-def time_words(folder: Path) -> None:
-    corpus = {file.name: file for file in (_of("words", folder) / "corpus").glob("*.parquet")}
+def time_words(folder: Path, scale: float) -> None:
+    corpus = {file.name: file for file in (folder_of("words", folder, scale) / "corpus").glob("*.parquet")}
     source = _land(_new_workspace(folder), "words", DAYS[-1], corpus)
     _compare("Words", folder, "words", _direct("words", "profile", source, "-o", folder / "out"), rounds=2)
 
 
-def time_pods(folder: Path) -> None:
-    lists = {name: _of("pods", folder) / name for name in ("sacct.txt", "sinfo.txt")}
+def time_pods(folder: Path, scale: float) -> None:
+    lists = {name: folder_of("pods", folder, scale) / name for name in ("sacct.txt", "sinfo.txt")}
     source = _land(_new_workspace(folder), "pods", DAYS[-1], lists)
     _compare("Pods", folder, "pods", _direct("pods", "convert", source, "-o", folder / "out"), rounds=2)
 
 
-def time_traces(folder: Path) -> None:
-    home, inputs = _new_workspace(folder), _of("traces", folder)
+def time_traces(folder: Path, scale: float) -> None:
+    home, inputs = _new_workspace(folder), folder_of("traces", folder, scale)
     for day, name in zip(DAYS, ("train.csv", "next-day.csv"), strict=True):
         source = _land(home, "traces", day, {"train.csv": inputs / name})
     (home / "tailrace.yaml").write_text("traces: {accept: [lost-rows, outside-period]}\n")
@@ -108,8 +103,9 @@ def time_traces(folder: Path) -> None:
 
 
 def run(folder: Path, scale: float) -> None:
-    for time_one in (time_per_file, time_words, time_pods, time_traces):
-        time_one(folder)
+    time_per_file(folder)
+    for time_one in (time_words, time_pods, time_traces):
+        time_one(folder, scale)
 
 
 if __name__ == "__main__":
