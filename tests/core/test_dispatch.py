@@ -40,7 +40,7 @@ class Scheduler:
             found.setdefault(feed, {})[name] = ActiveRun(run.record.partition)
         return found
 
-    def obstacle(self, feed):
+    def why_blocked(self, feed):
         return "it is paused" if feed in self.paused else None
 
     def name_for(self, run):

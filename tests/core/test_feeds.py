@@ -175,7 +175,7 @@ def test_a_mistake_in_one_feed_is_reported_with_its_key_and_stops_no_other(lab, 
         run(lab, entry.partition(":")[0])
 
     assert message in str(caught.value)
-    assert str(caught.value) in [fault.message for fault in Workspace(lab.home).faults]
+    assert str(caught.value) in [problem.message for problem in Workspace(lab.home).problems]
     assert (
         lab.run().recomputed and states(lab, "lines") == {DAY: "published"} and tailrace.status(home=lab.home)
     )

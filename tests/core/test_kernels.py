@@ -14,9 +14,9 @@ from tailrace.sdk.compiler.compiling import NOTICE
 USE = """
 import json, sys
 from part.outer import answer
-from tailrace.sdk.compiler.compiling import is_compiling, seconds_compiling
+from tailrace.sdk.compiler.compiling import seconds_compiling
 value = answer(*map(json.loads, sys.argv[1:]))
-assert not is_compiling()
+assert seconds_compiling() == seconds_compiling(), 'the clock still runs'
 assert (seconds_compiling() == 0) == bool(answer.stats.cache_hits)
 print(json.dumps([value, "compiled" if seconds_compiling() else "cached"]))
 """

@@ -224,7 +224,7 @@ def test_status_and_doctor_report_a_broken_pipeline(lab, tailrace):
 
 def test_an_installed_package_brings_a_pipeline(lab, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(install_package(tmp_path))
-    assert "the name lines is already in use" in Workspace(lab.home).faults[0].message
+    assert "the name lines is already in use" in Workspace(lab.home).problems[0].message
     (lab.home / "pipelines" / "lines.py").unlink()
 
     assert lab.run().manifest["figures"] == {"lines": 3}
@@ -267,4 +267,4 @@ def test_a_backup_of_a_pipelines_file_does_not_take_its_place(lab):
     lines.install(lab.home, "backup", lines.LINES.replace("lines.json", "old.json"))
 
     assert (lab.run().path / "lines.json").exists()
-    assert "backup.py: the name lines is already in use" in Workspace(lab.home).faults[0].message
+    assert "backup.py: the name lines is already in use" in Workspace(lab.home).problems[0].message

@@ -16,7 +16,7 @@ from tailrace.airflow.workspace import current_feeds
 from tailrace.config.feed import Feed
 from tailrace.config.settings import Settings
 from tailrace.sdk.errors import UsageError, explain
-from tailrace.sdk.registry import BUILT_IN, Fault
+from tailrace.sdk.registry import BUILT_IN, SetupProblem
 
 _IF_IT_FAILS = """
 
@@ -35,7 +35,7 @@ def feed_dag(name: str, doc: str | None = None) -> DAG:
         schedule=_schedule(feed, feeds.settings),
         params=form_params(name),
         doc_md=doc or feed.pipeline.description + _IF_IT_FAILS,
-        auto_register=False,  # The file that reports faults builds these too, and must not offer them again.
+        auto_register=False,  # The file that reports problems builds these too, and must not offer them.
         **dag_defaults(feed.pipeline.name),
     ) as dag:
         pipeline_tasks(name, use_form=True)
@@ -53,32 +53,34 @@ def _schedule(feed: Feed, settings: Settings) -> Any:
     return AssetOrTimeSchedule(timetable=clock, assets=arrivals) if clock else arrivals
 
 
-def added_dags() -> tuple[list[DAG], list[Fault]]:
-    """The DAGs of the feeds that have no DAG file of their own, and the faults of those that get none."""
+def added_dags() -> tuple[list[DAG], list[SetupProblem]]:
+    """The DAGs of the feeds that have no DAG file of their own, and the problems of those that get none."""
     feeds, wanted = current_feeds(), get_parsing_context().dag_id
     # Each task parses its DAG's file again, and needs only its own DAG.
     names = (
         [wanted.removeprefix(dag_id_of(""))] if wanted else [name for name in feeds if name not in BUILT_IN]
     )
-    dags, faults = [], [] if wanted else list(feeds.faults)
+    dags, problems = [], [] if wanted else list(feeds.problems)
     for path, arguments in () if wanted else feeds.settings.notifiers.items():
         try:
             make_notifier(path, arguments)
         except UsageError as error:
-            faults.append(Fault("notifiers", str(error)))
+            problems.append(SetupProblem("notifiers", str(error)))
     for name in names:
         try:
             (dag := feed_dag(name)).validate()
             dags.append(dag)
         except Exception as error:  # A user's option can have a default that Airflow refuses, for instance.
-            faults.append(Fault(name, f"{name}: its DAG cannot be built: {explain(error) or repr(error)}"))
-    return dags, faults
+            problems.append(
+                SetupProblem(name, f"{name}: its DAG cannot be built: {explain(error) or repr(error)}")
+            )
+    return dags, problems
 
 
-def raise_faults() -> None:
-    if faults := added_dags()[1]:
+def raise_problems() -> None:
+    if problems := added_dags()[1]:
         raise UsageError(
             "\n".join(
-                ["These cannot be used. The other feeds are not affected.", *(f.message for f in faults)]
+                ["These cannot be used. The other feeds are not affected.", *(f.message for f in problems)]
             )
         )

@@ -39,15 +39,15 @@ class AirflowScheduler:
         runs = page_queries.runs_in(self._feeds, ACTIVE)
         paused = page_queries.paused_dags({run.dag_id for run in runs}) if runs else set()
         for run in (run for run in runs if not run.is_stuck):
-            feed, obstacle = self._feeds[run.dag_id], None
+            feed, blocked_by = self._feeds[run.dag_id], None
             if run.dag_id in paused:
-                obstacle = f"{run.dag_id} is paused"
+                blocked_by = f"{run.dag_id} is paused"
             elif (run.run_type, run.state) == ("backfill", "queued"):  # It may be behind the run that waits.
-                obstacle = "it is queued in a backfill of Airflow's own"
-            found[feed.name][run.run_id] = ActiveRun(run.partition(feed.period), obstacle)
+                blocked_by = "it is queued in a backfill of Airflow's own"
+            found[feed.name][run.run_id] = ActiveRun(run.partition(feed.period), blocked_by)
         return found
 
-    def obstacle(self, feed: str) -> str | None:
+    def why_blocked(self, feed: str) -> str | None:
         is_paused = dispatching.is_paused(dag_id := dag_id_of(feed))
         return (
             f"Airflow has no DAG {dag_id}"

@@ -110,9 +110,9 @@ def _wait(workspace: "Workspace", record: "BackfillRecord") -> "BackfillRecord":
             meter.advance(news)
             if news and not sys.stderr.isatty():
                 say(str(meter))
-            for obstacle in {day.detail for day in now.days if day.state == "queued" and day.detail} - said:
-                said.add(obstacle)
-                say(f"Waiting: {obstacle}")
+            for reason in {day.detail for day in now.days if day.state == "queued" and day.detail} - said:
+                said.add(reason)
+                say(f"Waiting: {reason}")
 
         return wait_for_backfill(workspace, record, show)
 

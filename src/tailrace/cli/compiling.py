@@ -77,8 +77,8 @@ def compile_kernels() -> None:
     """
     say("Compiling the kernels. This takes a minute or two the first time.")
     outcomes = list(map_ordered(_rehearse_in_child, REHEARSALS, threads=available_threads()))
-    if faults := [fault for fault in outcomes if fault]:
-        raise TailraceError("\n".join(faults))
+    if problems := [problem for problem in outcomes if problem]:
+        raise TailraceError("\n".join(problems))
 
 
 def _rehearse_in_child(part: str) -> str | None:

@@ -143,7 +143,7 @@ def _workspace(home: str | None) -> Iterator[Finding]:
         yield Finding("note", "workspace", f"{workspace.home} does not exist yet. `tailrace up` creates it.")
         return
     yield Finding("ok", "workspace", str(workspace.home))
-    yield from (Finding("broken", fault.name, fault.message) for fault in workspace.faults)
+    yield from (Finding("broken", problem.name, problem.message) for problem in workspace.problems)
     yield from (_notifier(workspace, path) for path in workspace.settings.notifiers)
     advice = "Check its permissions or credentials, or change the setting."
     for feed in workspace.feeds.values():

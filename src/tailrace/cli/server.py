@@ -78,13 +78,13 @@ def demo(
     with airflow.running() as client:
         say(f"Running the DAGs at {airflow.url}.")
         states = run_dags(client, workspace, airflow.keep_alive)
-    faults = [
+    problems = [
         f"{dag_id} {run_id}: {state}" for (dag_id, run_id), state in states.items() if state != "success"
     ]
-    faults += _print_results(workspace)
-    if faults:
+    problems += _print_results(workspace)
+    if problems:
         raise TailraceError(
-            "\n  ".join([f"the demo failed. The logs are in {airflow.home.folder}/logs.", *faults])
+            "\n  ".join([f"the demo failed. The logs are in {airflow.home.folder}/logs.", *problems])
         )
     if has_chain(workspace):
         print(f'\ntailrace query "{QUERY}"')

@@ -17,7 +17,7 @@ from tailrace.sdk.contract import Pipeline
 from tailrace.sdk.errors import UsageError, shown
 from tailrace.sdk.limits import Limit
 from tailrace.sdk.options import Model, unknown_key
-from tailrace.sdk.registry import BUILT_IN, Fault, Registry, name_problem
+from tailrace.sdk.registry import BUILT_IN, Registry, SetupProblem, name_problem
 
 ModelT = TypeVar("ModelT", bound=Model)
 
@@ -41,7 +41,7 @@ class Feeds(Mapping[str, Feed]):
             is_slip = difflib.get_close_matches(
                 key.name, [*Settings.model_fields, *self._names()], cutoff=0.8
             )
-            if not self.pipelines.faults or (is_slip and not self._has_failed(key.name)):
+            if not self.pipelines.problems or (is_slip and not self._has_failed(key.name)):
                 raise UsageError(key.message)
 
     def require(self, name: str) -> Feed:
@@ -57,18 +57,18 @@ class Feeds(Mapping[str, Feed]):
         )
 
     @property
-    def faults(self) -> list[Fault]:
+    def problems(self) -> list[SetupProblem]:
         """Every pipeline and feed that cannot be used, and why."""
-        faults = list(self.pipelines.faults)
+        problems = list(self.pipelines.problems)
         for name in self._names():
             try:
                 self.require(name).options()
             except UsageError as error:
-                faults.append(Fault(name, str(error)))
-        for name in self.settings.checks.keys() - {*self._names(), *(fault.name for fault in faults)}:
-            faults.append(Fault(name, f"{self._file}: checks: {unknown_key(name, self._names())}"))
-        faults += [key for key in self._unknown_keys() if not self._has_failed(key.name)]
-        return list({fault.message: fault for fault in faults}.values())
+                problems.append(SetupProblem(name, str(error)))
+        for name in self.settings.checks.keys() - {*self._names(), *(problem.name for problem in problems)}:
+            problems.append(SetupProblem(name, f"{self._file}: checks: {unknown_key(name, self._names())}"))
+        problems += [key for key in self._unknown_keys() if not self._has_failed(key.name)]
+        return list({problem.message: problem for problem in problems}.values())
 
     def readers_of(self, name: str) -> list[Feed]:
         """The feeds that name this one under `after`."""
@@ -100,16 +100,18 @@ class Feeds(Mapping[str, Feed]):
         return name in BUILT_IN or name in self.settings.feeds or name in self.pipelines.names()
 
     def _has_failed(self, name: str) -> bool:
-        return any(fault.name == name for fault in self.pipelines.faults)
+        return any(problem.name == name for problem in self.pipelines.problems)
 
-    def _unknown_keys(self) -> list[Fault]:
-        faults = [
-            Fault(name, f"{layers[0].source}: {unknown_key(name, [*Settings.model_fields, *self._names()])}")
+    def _unknown_keys(self) -> list[SetupProblem]:
+        problems = [
+            SetupProblem(
+                name, f"{layers[0].source}: {unknown_key(name, [*Settings.model_fields, *self._names()])}"
+            )
             for name, layers in self._option_layers.items()
             if not self._is_known(name)
         ]
-        return faults + [
-            Fault(name, f"{self._file}: {setting}: {unknown_key(name, self._names())}")
+        return problems + [
+            SetupProblem(name, f"{self._file}: {setting}: {unknown_key(name, self._names())}")
             for setting in _SETTINGS_BY_FEED
             for name in getattr(self.settings, setting)
             if not self._is_known(name.partition(".")[0])
@@ -181,12 +183,12 @@ class Feeds(Mapping[str, Feed]):
     def _pipeline(self, name: str, place: str) -> Pipeline[Any]:
         if pipeline := self.pipelines.get(name):
             return pipeline
-        faults = self.pipelines.faults
-        if own := [fault for fault in faults if fault.name == name]:
+        problems = self.pipelines.problems
+        if own := [problem for problem in problems if problem.name == name]:
             raise UsageError(f"{place}{own[0].message}")
         kind, names = ("pipeline", self.pipelines.names()) if place else ("pipeline or feed", self._names())
         lines = [f"{place}no {kind} is called {shown(name)}. Choose from: {', '.join(names)}."]
-        raise UsageError("\n  ".join([*lines, *(f"It may be in {fault.message}" for fault in faults)]))
+        raise UsageError("\n  ".join([*lines, *(f"It may be in {problem.message}" for problem in problems)]))
 
     def _after(self, name: str) -> list[str]:
         try:

@@ -14,7 +14,7 @@ from tailrace.config.feed import Feed
 from tailrace.config.feeds import Feeds
 from tailrace.config.settings import SETTINGS_FILE
 from tailrace.sdk.errors import UsageError, shown
-from tailrace.sdk.registry import PIPELINES_FOLDER, Fault
+from tailrace.sdk.registry import PIPELINES_FOLDER, SetupProblem
 from tailrace.sdk.storage.locations import Location, PathLike, absolute, is_url, locate
 
 #: The variable in which `tailrace up` hands the roots of `--allow` to its Airflow.
@@ -50,8 +50,8 @@ class Workspace:
         return self.feeds.require(name)
 
     @property
-    def faults(self) -> list[Fault]:
-        return self.feeds.faults
+    def problems(self) -> list[SetupProblem]:
+        return self.feeds.problems
 
     @property
     def has_airflow(self) -> bool:

@@ -88,11 +88,11 @@ class Checker:
         dataset: Dataset,
         version: Version,
         doubts: Sequence[Doubt],
-        obstacle: str | None,
+        missing_baseline: str | None,
         *,
         compare: bool,
     ) -> Review:
-        """Make every check. `obstacle` says why the earlier partitions cannot be relied on, if they cannot.
+        """Make every check. `missing_baseline` says why earlier partitions cannot be relied on, if so.
 
         Without `compare`, a comparison that no check needs is left for later.
         """
@@ -108,8 +108,8 @@ class Checker:
         comparison = version.review.comparison
         is_left = bool(self._feed.pipeline.check) and not (compare or self.needs_comparison)
         if self._feed.pipeline.check and not is_left:
-            comparison = self._compare(dataset, comparison, obstacle)
-        review = self._review(version, dataset, doubts, comparison, obstacle)
+            comparison = self._compare(dataset, comparison, missing_baseline)
+        review = self._review(version, dataset, doubts, comparison, missing_baseline)
         review.was_early |= is_left
         return review
 
@@ -119,7 +119,7 @@ class Checker:
         dataset: Dataset | None,
         doubts: Sequence[Doubt],
         comparison: Comparison | None,
-        obstacle: str | None,
+        missing_baseline: str | None,
     ) -> Review:
         declared, accepted = (
             {limit.figure for limit in self.limits if not limit.table},
@@ -138,10 +138,13 @@ class Checker:
                 name = f"{limit.table}.{limit.figure}"
                 results += [result for result in version.review.results if result.figure == name]
             elif (value := figures.get(limit.figure)) is not None:
-                results += [*against_bounds(limit, value), *self._against_earlier(limit, value, obstacle)]
+                results += [
+                    *against_bounds(limit, value),
+                    *self._against_earlier(limit, value, missing_baseline),
+                ]
             elif comparison:
                 reason = comparison.verdict.message.removeprefix("not checked: ")
-                results.append(_not_checked(limit, reason, by_nature=not (obstacle or self.baseline)))
+                results.append(_not_checked(limit, reason, by_nature=not (missing_baseline or self.baseline)))
         return Review(
             checks=self.limits,
             results=results,
@@ -149,27 +152,31 @@ class Checker:
             doubts=list(doubts),
             accepted=accepted,
             baseline=self.baseline,
-            was_early=obstacle is not None,
+            was_early=missing_baseline is not None,
         )
 
     def _accepted(self, doubts: Sequence[Doubt]) -> list[str]:
         return sorted({doubt.kind for doubt in doubts if doubt.is_accepted(self.options.accept)})
 
-    def _against_earlier(self, limit: Limit, value: float, obstacle: str | None) -> Iterator[CheckResult]:
+    def _against_earlier(
+        self, limit: Limit, value: float, missing_baseline: str | None
+    ) -> Iterator[CheckResult]:
         if limit.max_change is None or not math.isfinite(value):
             return
         period = self._feed.period
         earlier = [name for name in self.baseline if not limit.against or self._is_same_weekday(name)]
         values = [v for name in earlier[:MEDIAN_OF] if (v := self._figure(name, limit.figure)) is not None]
-        if obstacle or not values:
+        if missing_baseline or not values:
             # The first partition has no drift, so the second has none to compare its own with.
-            by_nature = not obstacle and len(earlier) <= (limit.figure == DRIFT)
+            by_nature = not missing_baseline and len(earlier) <= (limit.figure == DRIFT)
             lack = (
                 f"no earlier {period.unit} has that figure"
                 if earlier
                 else f"there is no earlier good {period.unit}"
             )
-            yield _not_checked(limit, f"{obstacle or f'{lack} to compare with'}.", by_nature=by_nature)
+            yield _not_checked(
+                limit, f"{missing_baseline or f'{lack} to compare with'}.", by_nature=by_nature
+            )
             return
         median = statistics.median(values)
         change = abs(value - median) / abs(median) if median else math.inf if value else 0.0
@@ -195,18 +202,18 @@ class Checker:
         value = {**(comparison.verdict.figures if comparison else {}), **version.figures}.get(name, math.nan)
         return value if math.isfinite(value) else None
 
-    def _compare(self, dataset: Dataset, last: Comparison | None, obstacle: str | None) -> Comparison:
+    def _compare(self, dataset: Dataset, last: Comparison | None, missing_baseline: str | None) -> Comparison:
         """Run the pipeline's own comparison with the last intact partition, unless `last` has done that."""
         check = self._feed.pipeline.check
         assert check is not None
-        before = None if obstacle else next(self._intact_before(), None)
+        before = None if missing_baseline else next(self._intact_before(), None)
         options = self.options.model_dump(exclude={*COMMON_OPTIONS, "max_drift"})
-        basis = digest([before and before.manifest.version, options, obstacle])
+        basis = digest([before and before.manifest.version, options, missing_baseline])
         if last and last.basis == basis:
             return last
         verdict, reason = (
             None,
-            f"{obstacle or f'there is no earlier {self._feed.period.unit} to compare with'}.",
+            f"{missing_baseline or f'there is no earlier {self._feed.period.unit} to compare with'}.",
         )
         try:
             if before:

@@ -81,7 +81,7 @@ def in_ranges(period: Period, names: Sequence[str]) -> str:
 
 def unowned_data(workspace: Workspace) -> list[str]:
     """A message for each folder of datasets whose feed is gone."""
-    known = {*workspace.feeds, *(fault.name for fault in workspace.faults)}
+    known = {*workspace.feeds, *(problem.name for problem in workspace.problems)}
     return [
         f"{workspace.published / name}: no feed owns the {counted(len(found), 'datasets')} here."
         f" Use `tailrace rename {name} NEW`, or `tailrace erase {name}`."

@@ -28,7 +28,7 @@ class WorkspaceReport:
             (feed, run.partition)
             for feed in self.gaps
             for run in read_pending(self.workspace, feed)
-            if not run.obstacle
+            if not run.blocked_by
         }
         partitions = [s for s in self.statuses if (s.feed, s.partition) not in pending and self._is_stuck(s)]
         return [
@@ -53,7 +53,7 @@ def survey_workspace(workspace: Workspace, only: str | None = None) -> Workspace
     """With no feed named, one that cannot be used or read is listed as a problem, and hides no other."""
     report = WorkspaceReport(workspace)
     if only is None:
-        report.problems += [*(fault.message for fault in workspace.faults), *unowned_data(workspace)]
+        report.problems += [*(problem.message for problem in workspace.problems), *unowned_data(workspace)]
     for feed in [workspace.feed(only)] if only else workspace.feeds.values():
         try:
             statuses = partition_states(workspace, feed.name)

@@ -71,7 +71,7 @@ def note_progress(
     feed: str,
     pending: Sequence[PendingRun],
     ended: Sequence[PendingRun],
-    obstacle: str | None,
+    blocked_by: str | None,
 ) -> Iterator[BackfillRecord]:
     """Write into their backfills' records how far a feed's runs are. Yields each backfill that this ends."""
     over = {run.token for run in ended}
@@ -86,7 +86,7 @@ def note_progress(
             run.partition: day
             for run in pending
             if run.backfill == name and run.partition in known
-            if (day := _day_of(workspace, feed, run, run.token in over, obstacle)) != known[run.partition]
+            if (day := _day_of(workspace, feed, run, run.token in over, blocked_by)) != known[run.partition]
         }
 
         def store(stored: BackfillRecord, news: dict[str, BackfillDay] = news) -> None:
@@ -99,7 +99,7 @@ def note_progress(
 
 
 def _day_of(
-    workspace: Workspace, feed: str, run: PendingRun, has_ended: bool, obstacle: str | None
+    workspace: Workspace, feed: str, run: PendingRun, has_ended: bool, blocked_by: str | None
 ) -> BackfillDay:
     day = BackfillDay(feed=feed, partition=run.partition, dag_run_id=run.run)
     record = read_record(workspace, run.record) if run.record else None
@@ -108,7 +108,7 @@ def _day_of(
     elif not has_ended and record:
         day.state, day.detail = "running", record.message if record.state == "waiting" else ""
     elif not has_ended:
-        day.detail = f"it cannot start, as {why}." if (why := run.obstacle or obstacle) else ""
+        day.detail = f"it cannot start, as {why}." if (why := run.blocked_by or blocked_by) else ""
     elif record is None:
         day.state, day.detail, day.ended = "failed", "its run ended before it began any work.", time.time()
     else:

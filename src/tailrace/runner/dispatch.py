@@ -43,14 +43,14 @@ AT_ONCE = 8
 @dataclass(frozen=True)
 class ActiveRun:
     partition: str | None  #: None if it chooses that only when it begins.
-    obstacle: str | None = None  #: Why it cannot begin, if it cannot.
+    blocked_by: str | None = None  #: Why it cannot begin, if it cannot.
 
 
 class Scheduler(Protocol):
     def active_runs(self) -> Mapping[str, Mapping[str, ActiveRun]]:
         """The runs that have not ended, by feed and name."""
 
-    def obstacle(self, feed: str) -> str | None:
+    def why_blocked(self, feed: str) -> str | None:
         """Why no run of the feed can start, if none can."""
 
     def name_for(self, run: PendingRun) -> str: ...
@@ -140,13 +140,13 @@ def _dispatch_feed(
     feed, before = workspace.feeds.get(name), read_pending(workspace, name)
     if not (before or active or changed):
         return False
-    obstacle = scheduler.obstacle(name) if feed else f"{name} cannot be used"
+    blocked_by = scheduler.why_blocked(name) if feed else f"{name} cannot be used"
     gone = [run for run in before if run.run and run.run not in active]
     # One that was marked as started just before a kill has yet to be.
     restarted = {
         run.run
         for run in gone
-        if run.state == "started" and not run.is_foreign and not obstacle and scheduler.start(name, run)
+        if run.state == "started" and not run.is_foreign and not blocked_by and scheduler.start(name, run)
     }
     ended = [run for run in gone if run.run not in restarted]
     for run in ended:
@@ -154,7 +154,7 @@ def _dispatch_feed(
         # Asked again, since someone may have cleared the run a moment ago.
         if record and not record.is_over and run.run not in scheduler.active_runs().get(name, {}):
             Run(workspace, record).fail("its run was ended from outside while it was at work.")
-    for backfill in note_progress(workspace, name, before, ended, obstacle):
+    for backfill in note_progress(workspace, name, before, ended, blocked_by):
         scheduler.report(backfill)
     awaited = _awaiting_sources(workspace, feed, before) if feed and feed.after else set()
 
@@ -162,10 +162,14 @@ def _dispatch_feed(
         pending[:] = [run for run in pending if run.token not in {one.token for one in ended}]
         _follow_foreign(pending, active)
         for run in pending:
-            run.obstacle = (
-                active[run.run].obstacle if run.run and run.run in active else None if run.run else obstacle
+            run.blocked_by = (
+                active[run.run].blocked_by
+                if run.run and run.run in active
+                else None
+                if run.run
+                else blocked_by
             )
-        return [] if obstacle else start_next(pending, awaited, scheduler)
+        return [] if blocked_by else start_next(pending, awaited, scheduler)
 
     trial = [run.model_copy() for run in before]
     if update(trial) or trial != before:  # Most of the time there is nothing to write.
@@ -176,7 +180,7 @@ def _dispatch_feed(
         [PendingRun(partition=p) for p in due_rechecks(workspace, feed, changed)] if feed and changed else []
     )
     ask_for_runs(workspace, name, rechecks)
-    return any(run.not_before <= time.time() and not run.obstacle for run in [*trial, *rechecks])
+    return any(run.not_before <= time.time() and not run.blocked_by for run in [*trial, *rechecks])
 
 
 def _follow_foreign(pending: list[PendingRun], active: Mapping[str, ActiveRun]) -> None:
@@ -216,7 +220,7 @@ def start_next(
     pending: list[PendingRun], awaiting_sources: set[str], scheduler: Scheduler
 ) -> list[PendingRun]:
     """Mark the runs that can start now, and return one for each name. Equal requests share a run."""
-    busy = {run.partition for run in pending if run.run and not run.obstacle}
+    busy = {run.partition for run in pending if run.run and not run.blocked_by}
     ready = _first_in_line(pending) - busy - awaiting_sources
     queued = [
         run

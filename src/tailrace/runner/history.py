@@ -186,7 +186,7 @@ class History:
         self._versions.change(commit, change)
 
     def _version_before(self, ledger: Ledger, stored: list[_Listed]) -> _Listed:
-        """The one that the current version replaced. A damaged one or a double is the last resort."""
+        """The one that the current version replaced. A damaged or equal one is the last resort."""
         current = ledger.versions.get(ledger.current or "")
         by_name = {listed.name: listed for listed in stored}
         earlier = [by_name[name] for name in ledger.named("replaced") if name < (ledger.current or "~")]

@@ -53,13 +53,15 @@ def _scan_today(run: Run) -> InputScan:
     return InputScan(run.workspace, run.feed, found.listing, found.request, version)
 
 
-def publish(run: Run, checker: Checker, obstacle: str | None) -> None:
-    """End a run whose stages are done. `obstacle` says why earlier partitions cannot be relied on, if so."""
+def publish(run: Run, checker: Checker, missing_baseline: str | None) -> None:
+    """End a run whose stages are done. `missing_baseline` is as for `Checker.review`."""
     record = run.record
     try:
         if (name := _committed_before(run)) is None:
             with heartbeat(run.workspace, record, "publish", 0, run.meter):
-                name = (_recheck if record.action == "recheck" else _store_and_commit)(run, checker, obstacle)
+                name = (_recheck if record.action == "recheck" else _store_and_commit)(
+                    run, checker, missing_baseline
+                )
         ledger = run.versions.ledger()
         if name not in ledger.named("current", "held", "replaced", "rolled back"):
             raise Overtaken(f"{run.versions}: its new version was dropped or removed before the run ended.")
@@ -110,7 +112,7 @@ def _committed_before(run: Run) -> str | None:
     return None
 
 
-def _store_and_commit(run: Run, checker: Checker, obstacle: str | None) -> str:
+def _store_and_commit(run: Run, checker: Checker, missing_baseline: str | None) -> str:
     """Returns the version that stands for the run: its own, or the same from another run."""
     stages, record = run.stages, run.record
     stages.repair()
@@ -119,7 +121,7 @@ def _store_and_commit(run: Run, checker: Checker, obstacle: str | None) -> str:
     output, ledger = stages.work.output, run.versions.ledger()
     version = Version(state="unfinished", **Version.facts_of(manifest))
     doubts = [*manifest.doubts, *_missing_sources(manifest), *_size_doubts(run, checker, version, ledger)]
-    review = checker.review(Dataset(output, manifest), version, doubts, obstacle, compare=False)
+    review = checker.review(Dataset(output, manifest), version, doubts, missing_baseline, compare=False)
     summary = replace(summary, warnings=[*review.warnings, *manifest.warnings])
     more = [*_checks_table(review), *timeline([stage.model_dump() for stage in manifest.stages])]
     manifest.warnings += write_report(output / REPORT, run.feed.pipeline, summary, manifest.partition, more)
@@ -129,12 +131,12 @@ def _store_and_commit(run: Run, checker: Checker, obstacle: str | None) -> str:
     change = Change(action="published", version=manifest.version, by=_author(run))
 
     def commit(ledger: Ledger) -> str:
-        if double := _check_not_overtaken(run, ledger, manifest):
-            return double
+        if same := _check_not_overtaken(run, ledger, manifest):
+            return same
         new, current = ledger.versions[manifest.version], ledger.versions.get(ledger.current or "")
         new.review = review
         if (shrunk := fewer_rows(run.feed, checker.limits, new, current)) and not set(shrunk) <= set(doubts):
-            new.review = checker.review(dataset, new, [*doubts, *shrunk], obstacle, compare=False)
+            new.review = checker.review(dataset, new, [*doubts, *shrunk], missing_baseline, compare=False)
         # What was current is current again once it is repaired, whatever a check has said of it since.
         is_repair = (
             record.cause == Cause.DAMAGED.name
@@ -153,7 +155,7 @@ def _store_and_commit(run: Run, checker: Checker, obstacle: str | None) -> str:
 
 
 def _check_not_overtaken(run: Run, ledger: Ledger, manifest: Manifest) -> str | None:
-    """Raise if the ledger has moved on in a way that this run must not undo. Returns a double, if any."""
+    """Raise if the ledger has moved on in a way that this run must not undo. Returns an equal version."""
     record, request = run.record, run.request
     own = ledger.versions.get(manifest.version)
     if (
@@ -218,7 +220,7 @@ def _checks_table(review: Review) -> list[Table]:
     return [Table("Checks", ["Figure", "Outcome", "Finding"], rows)] if rows else []
 
 
-def _recheck(run: Run, checker: Checker, obstacle: str | None) -> str:
+def _recheck(run: Run, checker: Checker, missing_baseline: str | None) -> str:
     """Check a stored version again. A held one that passes is published, and a current one stays so."""
     name, seen = run.record.version or "", run.versions.ledger()
     version, dataset = seen.versions.get(name), run.versions.open_readable(name)
@@ -228,7 +230,7 @@ def _recheck(run: Run, checker: Checker, obstacle: str | None) -> str:
     if version.state == "held":
         lasting = [doubt for doubt in doubts if doubt.kind not in (FEWER_ROWS, SMALL_INPUT)]
         doubts = [*lasting, *_size_doubts(run, checker, version, seen)]
-    review = checker.review(dataset, version, doubts, obstacle, compare=False)
+    review = checker.review(dataset, version, doubts, missing_baseline, compare=False)
     if version.state == "held" and not review.failures:
         verify(dataset.folder, dataset.manifest, allow_strays=True)  # It may have lain there for days.
     change = Change(action="published", version=name, by=_author(run))

@@ -51,7 +51,7 @@ def rename_feed(workspace: Workspace, old: str, new: str) -> int:
 
 
 def _require_free(workspace: Workspace, old: str, new: str, partitions: set[str]) -> None:
-    """What an earlier try has copied is no obstacle."""
+    """What an earlier try has copied is not in the way."""
     for partition in list_stored(workspace.published / new):
         theirs, ours = (StoredPartition(workspace.published, name, partition).ledger() for name in (new, old))
         is_a_copy = theirs.versions.keys() <= ours.versions.keys() or partition not in partitions

@@ -42,8 +42,8 @@ def find_delay(
         name = f"{run.feed} {run.partition}"
         if run.is_at_work:
             delays.append(Delay(f"{name} is still running"))
-        elif run.obstacle:
-            delays.append(Delay(f"{name} cannot start, as {run.obstacle}", can_wait=False))
+        elif run.blocked_by:
+            delays.append(Delay(f"{name} cannot start, as {run.blocked_by}", can_wait=False))
         elif not (in_process and run.partition in good):
             delays.append(Delay(f"{name} is queued", can_wait=not in_process))
     return min(delays, key=lambda delay: delay.can_wait, default=None)
@@ -55,7 +55,7 @@ class _Coming:
     feed: str
     partition: str
     is_at_work: bool
-    obstacle: str | None = None
+    blocked_by: str | None = None
 
 
 def _coming(workspace: Workspace, feed: Feed, before: datetime, *, is_source: bool) -> list[_Coming]:
@@ -66,7 +66,7 @@ def _coming(workspace: Workspace, feed: Feed, before: datetime, *, is_source: bo
     # A source's run counts until it is off the list, which is after its readers' runs have been asked for.
     over = ("cancelled",) if is_source else ("cancelled", "ended")
     runs = [
-        (run.partition, run.state in ("begun", "ended"), run.obstacle)
+        (run.partition, run.state in ("begun", "ended"), run.blocked_by)
         for run in read_pending(workspace, feed.name)
         if run.state not in over and run.not_before <= time.time()
     ]
@@ -74,7 +74,7 @@ def _coming(workspace: Workspace, feed: Feed, before: datetime, *, is_source: bo
         with suppress(InputError):
             owner = record and read_record(workspace, work.owner())
             runs += [(owner.partition, True, None)] if owner and not settle(workspace, owner).is_over else []
-    for partition, is_at_work, obstacle in runs:
+    for partition, is_at_work, blocked_by in runs:
         if feed.period.has(partition) and (start := feed.period.start(partition)) < before:
-            found.append(_Coming(start, feed.name, partition, is_at_work, obstacle))
+            found.append(_Coming(start, feed.name, partition, is_at_work, blocked_by))
     return sorted(found, key=lambda run: run.start, reverse=True)

@@ -39,7 +39,7 @@ class InputError(TailraceError):
 
 
 class InputErrors(InputError):
-    """Several faults at once, so that they can be mended in one go. The attributes are the first one's."""
+    """Several errors at once, so that they can be fixed in one go. The attributes are the first one's."""
 
     def __init__(self, errors: Sequence[InputError], total: int) -> None:
         super().__init__(errors[0].file, errors[0].cause, errors[0].place)
@@ -49,11 +49,11 @@ class InputErrors(InputError):
 
 
 class TransientError(TailraceError):
-    """A passing fault, such as a full disk or a server that is away. Airflow retries the task."""
+    """A temporary error, such as a full disk or a server that is away. Airflow retries the task."""
 
 
 def explain(error: BaseException) -> str | None:
-    """A fault in plain words, or None if it is a bug, which needs its traceback."""
+    """An error in plain words, or None if it is a bug, which needs its traceback."""
     if isinstance(error, TailraceError):
         return str(error)
     if isinstance(error, OSError):

@@ -67,18 +67,18 @@ class Model(BaseModel):
         try:
             return cls.model_validate(dict(values))
         except ValidationError as error:
-            raise UsageError("\n".join(cls._explain(fault, source) for fault in error.errors())) from None
+            raise UsageError("\n".join(cls._explain(problem, source) for problem in error.errors())) from None
 
     @classmethod
-    def _explain(cls, fault: Mapping[str, Any], source: str | Mapping[str, str]) -> str:
-        key = ".".join(map(str, fault["loc"]))
+    def _explain(cls, problem: Mapping[str, Any], source: str | Mapping[str, str]) -> str:
+        key = ".".join(map(str, problem["loc"]))
         where = source if isinstance(source, str) else source.get(key.partition(".")[0], "options")
-        if fault["type"] == "extra_forbidden":
+        if problem["type"] == "extra_forbidden":
             return f"{where}: {unknown_key(key, cls.model_fields)}"
-        cause = fault["msg"].removeprefix("Value error, ").rstrip(".")
-        if not key or fault["type"] == "value_error":
+        cause = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        if not key or problem["type"] == "value_error":
             return f"{where}: {key + ': ' if key else ''}{cause}."
-        return f"{where}: {key} is {shown(fault['input'])}. {cause}."
+        return f"{where}: {key} is {shown(problem['input'])}. {cause}."
 
     @classmethod
     @cache

@@ -37,7 +37,7 @@ _run_files: dict[Path, tuple[ImportedCode, list[Pipeline[Any]]]] = {}
 
 
 @dataclass(frozen=True)
-class Fault:
+class SetupProblem:
     """Why one pipeline or feed cannot be used. The others go on without it."""
 
     name: str  #: Its name if that is known, otherwise that of its file or entry point.
@@ -71,27 +71,27 @@ class Registry:
         return [*BUILT_IN, *self._added[0]]
 
     @property
-    def faults(self) -> list[Fault]:
+    def problems(self) -> list[SetupProblem]:
         return self._added[1]
 
     @cached_property
-    def _added(self) -> tuple[dict[str, Pipeline[Any]], list[Fault]]:
-        loaded, faults = [], []
+    def _added(self) -> tuple[dict[str, Pipeline[Any]], list[SetupProblem]]:
+        loaded, problems = [], []
         for label, place, load in self._sources():
             try:
                 with redirect_stdout(sys.stderr):  # What they print must not end up in JSON output.
                     loaded += [(label, place, pipeline) for pipeline in load()]
             except (Exception, SystemExit) as error:
-                faults.append(Fault(label, _import_failure(place, error)))
+                problems.append(SetupProblem(label, _import_failure(place, error)))
         found: dict[str, Pipeline[Any]] = {}
         # Of two files with one pipeline, such as shout.py and a backup of it, the one named for it wins.
         for _, place, pipeline in sorted(loaded, key=lambda entry: entry[0] != entry[2].name):
             problem = name_problem(pipeline.name, [*BUILT_IN_MODULES, *self._reserved, *found])
             if problem := problem or _declaration_problem(pipeline):
-                faults.append(Fault(pipeline.name, f"{place}: {problem}"))
+                problems.append(SetupProblem(pipeline.name, f"{place}: {problem}"))
             else:
                 found[pipeline.name] = pipeline
-        return found, faults
+        return found, problems
 
     def _sources(self) -> Iterator[tuple[str, str, Callable[[], list[Pipeline[Any]]]]]:
         installed = tuple(

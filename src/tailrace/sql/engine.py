@@ -120,8 +120,8 @@ class _Query:
             feed = feeds.get(name) or next((f for f in feeds.values() if f.name.lower() == name), None)
             if feed:
                 self._feeds[name] = FeedTables(self._database, feed, self._workspace.published)
-            elif faults := [fault.message for fault in feeds.faults if fault.name.lower() == name]:
-                raise UsageError(faults[0])
+            elif problems := [problem.message for problem in feeds.problems if problem.name.lower() == name]:
+                raise UsageError(problems[0])
         return self._feeds.get(name)
 
     def _all_feeds(self) -> list[FeedTables]:

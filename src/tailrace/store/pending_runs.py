@@ -32,7 +32,7 @@ class PendingRun(Part):
     run: str | None = None  #: The scheduler's name for the run. Several entries may share one.
     record: str | None = None  #: The id of its run record, once it has begun.
     is_foreign: bool = False  #: The scheduler started it for someone else.
-    obstacle: str | None = None  #: Why it cannot start, so that nobody waits for it.
+    blocked_by: str | None = None  #: Why it cannot start, so that nobody waits for it.
 
 
 class _Queue(Stored):

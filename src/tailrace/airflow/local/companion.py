@@ -23,7 +23,7 @@ class Companion:
         self._home = workspace.home
         self._database = AirflowHome(workspace.airflow_home).database
         self._seen = _declarations(self._home)
-        self._last_fault = ""
+        self._last_error = ""
 
     def look(self) -> None:
         """Have the DAGs parsed again if their sources changed."""
@@ -31,10 +31,10 @@ class Companion:
             if (now := _declarations(self._home)) != self._seen:
                 request_parsing(self._database, BUNDLE, [file.name for file in packaged("dags").glob("*.py")])
                 self._seen = now
-            self._last_fault = ""
+            self._last_error = ""
         except (TailraceError, OSError, sqlite3.Error) as error:
-            if str(error) != self._last_fault:
-                self._last_fault = str(error)
+            if str(error) != self._last_error:
+                self._last_error = str(error)
                 log.warning("%s", error)
 
 

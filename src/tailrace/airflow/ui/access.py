@@ -58,12 +58,12 @@ CurrentWorkspace = Annotated[Workspace, Depends(open_workspace)]
 
 def _readable_feed(pipeline: str, user: CurrentUser, workspace: CurrentWorkspace) -> Feed:
     feed = workspace.feeds.get(pipeline)
-    faults = [] if feed else [fault for fault in workspace.faults if fault.name == pipeline]
-    if not (feed or faults):
+    problems = [] if feed else [problem for problem in workspace.problems if problem.name == pipeline]
+    if not (feed or problems):
         raise HTTPException(404, f"No pipeline or feed is called {shown(pipeline)}.")
     user.require_reading(dag_id_of(pipeline))
     if feed is None:
-        raise HTTPException(503, f"{pipeline} cannot be used. {faults[0].message}")
+        raise HTTPException(503, f"{pipeline} cannot be used. {problems[0].message}")
     return feed
 
 

@@ -48,7 +48,7 @@ def overview(user: CurrentUser, workspace: CurrentWorkspace) -> Response:
         unused=[feed for feed in feeds if feed.name in unused],
         runnable=[feed.name for feed in feeds if not feed.after and user.may_run(feed.name)],
         landing=workspace.landing,
-        faults=[fault for fault in workspace.faults if user.may_read(dag_id_of(fault.name))],
+        problems=[problem for problem in workspace.problems if user.may_read(dag_id_of(problem.name))],
         notifier_errors=list(_notifier_errors(workspace)) if feeds else [],
         without_dag=[name for name, queue in queues.items() if not queue.has_dag],
         backfills=backfills,

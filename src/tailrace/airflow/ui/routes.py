@@ -17,7 +17,7 @@ from tailrace.airflow.ui.rendering import render
 from tailrace.sdk.errors import TailraceError, TransientError, explain, printable
 
 
-def _explaining_faults(request: Request) -> Iterator[None]:
+def _explaining_errors(request: Request) -> Iterator[None]:
     try:
         yield
     except Refused as refusal:
@@ -30,7 +30,7 @@ def _explaining_faults(request: Request) -> Iterator[None]:
 
 
 app = FastAPI(
-    dependencies=[Depends(requires_authenticated()), Depends(_explaining_faults, scope="function")],
+    dependencies=[Depends(requires_authenticated()), Depends(_explaining_errors, scope="function")],
     openapi_url=None,
 )
 app.include_router(overview.router)
@@ -43,16 +43,16 @@ def _refusal(request: Request, error: AnyHTTPException) -> Response:
     is_signed_out = error.status_code == 401 or error.detail == UNVERIFIED_TOKEN
     if is_signed_out and _is_a_visit(request):
         return RedirectResponse(_login_address(request))
-    return _fault(request, error.status_code, error.detail)
+    return _error_page(request, error.status_code, error.detail)
 
 
 @app.exception_handler(RequestValidationError)
 def _bad_request(request: Request, error: RequestValidationError) -> Response:
-    fault = error.errors()[0]
-    return _fault(request, 400, f"{fault['loc'][-1]}: {fault['msg']}.")
+    problem = error.errors()[0]
+    return _error_page(request, 400, f"{problem['loc'][-1]}: {problem['msg']}.")
 
 
-def _fault(request: Request, status: int, message: str) -> Response:
+def _error_page(request: Request, status: int, message: str) -> Response:
     if request.method == "POST":
         return JSONResponse({"detail": printable(message)}, status)
     return render("error.html", status, status=status, message=message, names=request.path_params)

@@ -15,10 +15,6 @@ _started = 0.0
 _seconds = 0.0
 
 
-def is_compiling() -> bool:
-    return _depth > 0
-
-
 def seconds_compiling() -> float:
     """The time so far, including a compilation that is still going on. Loading cached code does not count."""
     with _lock:

@@ -57,20 +57,20 @@ def write_report(
     more: Sequence[Section] = (),
 ) -> list[str]:
     """Write the report, leaving out whatever cannot be drawn. Returns a warning for each such part."""
-    faults: list[str] = []
+    problems: list[str] = []
     sections: list[Section] = []
-    with _tolerating(faults, f"The report lacks charts or tables, since {pipeline.name}'s `report` failed"):
+    with _tolerating(problems, f"The report lacks charts or tables, since {pipeline.name}'s `report` failed"):
         sections.extend(pipeline.report(summary))
     if any(summary.set_aside.values()):
         rows = [(label(reason), count) for reason, count in summary.set_aside.items() if count]
         sections.append(Table(f"{heading(summary.unit)} set aside", ["Reason", "Count"], rows))
-    results, about_run = _cards(sections, faults), _cards(more, faults)
+    results, about_run = _cards(sections, problems), _cards(more, problems)
 
     library, compressed = b"", b""
     if any(card.spec for card in (*results, *about_run)):
         from tailrace.sdk.report.vega import chart_library
 
-        with _tolerating(faults, "The report's charts cannot be drawn. Install Tailrace again"):
+        with _tolerating(problems, "The report's charts cannot be drawn. Install Tailrace again"):
             library, compressed = chart_library()
 
     script = (_TEMPLATES / "report.js").read_bytes()
@@ -78,7 +78,7 @@ def write_report(
         pipeline=pipeline,
         partition=partition,
         summary=summary,
-        warnings=[*summary.warnings, *faults],
+        warnings=[*summary.warnings, *problems],
         results=sorted(results, key=lambda card: card.spec is None),
         about_run=about_run,
         style=(_TEMPLATES / "report.css").read_text("utf-8"),
@@ -89,7 +89,7 @@ def write_report(
         version=__version__,
     )
     write_bytes(target, page.encode(errors="backslashreplace"))
-    return faults
+    return problems
 
 
 def timeline(stages: Sequence[Mapping[str, Any]]) -> list[Section]:
@@ -131,7 +131,7 @@ def _amount(count: float, unit: str) -> str:
 
 
 @contextmanager
-def _tolerating(faults: list[str], consequence: str) -> Iterator[None]:
+def _tolerating(problems: list[str], consequence: str) -> Iterator[None]:
     """Turn an error into a warning. The data is whole, and must be published with or without its report."""
     try:
         yield
@@ -140,14 +140,14 @@ def _tolerating(faults: list[str], consequence: str) -> Iterator[None]:
         frames = traceback.extract_tb(error.__traceback__)
         if foreign := [frame for frame in frames if Path(frame.filename).parent != _TEMPLATES.parent]:
             cause += f" ({foreign[0].filename}, line {foreign[0].lineno})"
-        faults.append(f"{consequence}: {cause}")
+        problems.append(f"{consequence}: {cause}")
 
 
-def _cards(sections: Sequence[Section], faults: list[str]) -> list[_Card]:
+def _cards(sections: Sequence[Section], problems: list[str]) -> list[_Card]:
     cards = []
     for section in sections:
         title = section.title if isinstance(section, Section) else section
-        with _tolerating(faults, f"The report lacks {shown(title)}"):
+        with _tolerating(problems, f"The report lacks {shown(title)}"):
             if isinstance(section, Chart):
                 cards.append(_Card(section, spec=charts.specification(section)))
             elif isinstance(section, Table):

@@ -79,8 +79,8 @@ def require_conditions(target: UPath) -> None:
     if target.protocol not in DRIVERS:
         raise NoConditionalWrites(target, f"Tailrace has none for {target.protocol}://")
     if (bucket := (target.fs, target.drive)) not in _trusted:
-        if fault := _with_retries(target, lambda: _try_conditions(target.parent)):
-            raise NoConditionalWrites(target, fault)
+        if problem := _with_retries(target, lambda: _try_conditions(target.parent)):
+            raise NoConditionalWrites(target, problem)
         _trusted.add(bucket)
 
 

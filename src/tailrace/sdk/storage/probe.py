@@ -16,7 +16,7 @@ def probe_store(folder: Location) -> list[str]:
     """Write, replace, list and conditionally write a small file in `folder`, and then remove it.
 
     Returns the abilities that the store lacks and that Tailrace can partly do without, such as
-    "conditional writes". Any other fault is raised. A missing folder on disk is not left behind.
+    "conditional writes". Any other error is raised. A missing folder on disk is not left behind.
     """
     missing = [p for p in (folder, *folder.parents) if not p.exists()] if isinstance(folder, Path) else []
     trial = folder / f".tailrace-trial-{secrets.token_hex(6)}"

@@ -44,8 +44,8 @@ class Stored(Part):
                 raise InputError(source, f"{cause} Upgrade Tailrace.")
             return cls.model_validate(values)
         except ValidationError as error:
-            fault = error.errors()[0]
-            raise Damaged(source, f"damaged: {fault['msg']}.", ".".join(map(str, fault["loc"]))) from None
+            problem = error.errors()[0]
+            raise Damaged(source, f"damaged: {problem['msg']}.", ".".join(map(str, problem["loc"]))) from None
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise Damaged(source, f"damaged, or not written by Tailrace ({error}).") from None
 

@@ -18,7 +18,7 @@ from tailrace.sdk.tables.csv_layout import column_key
 
 
 class Problems:
-    """Collects faults, so that the user hears of all of them at once."""
+    """Collects errors, so that the user hears of all of them at once."""
 
     def __init__(self, limit: int = 20) -> None:
         self.limit = limit
@@ -100,7 +100,7 @@ class Rows:
         return column.fill_null("")
 
     def integers(self, name: str, *, optional: bool = False) -> pa.Array:
-        """int64. With `optional`, here and below, an empty cell is null and no fault."""
+        """int64. With `optional`, here and below, an empty cell is null and no error."""
         column = _try_cast(self.columns[name], pa.int64())
         if column is None:
             column = self._parse(name, pa.int64(), cells.parse_integer, self.source.mark(name), optional)

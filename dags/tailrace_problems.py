@@ -4,6 +4,6 @@ import errors.
 It is a file of its own, because Airflow drops every DAG of a file that raises.
 """
 
-from tailrace.airflow.dags import raise_faults
+from tailrace.airflow.dags import raise_problems
 
-raise_faults()
+raise_problems()
