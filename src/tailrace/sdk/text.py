@@ -7,27 +7,36 @@ import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, pairwise
 
 from tailrace.sdk.compressed import as_stream, decompressed_blocks
 from tailrace.sdk.errors import InputError
 from tailrace.sdk.resources import format_size
-from tailrace.sdk.storage.locations import Location, open_read
+from tailrace.sdk.storage.locations import Location, open_read, read_range
 
 MAX_SMALL_FILE = 64 << 20
 
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _UNMARKED = ["utf_8", "utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
 _SAMPLE_BYTES = 4096
+_PIECE_BYTES = 8 << 20
 
 
 @contextmanager
-def open_utf8(path: Location, *, encoding: str | None = None) -> Iterator[io.BufferedReader]:
+def open_utf8(
+    path: Location, *, encoding: str | None = None, piece: tuple[int, int] | None = None
+) -> Iterator[io.BufferedReader]:
     """Open a text file, which may be compressed, as UTF-8 with no byte-order mark.
 
     Without an `encoding`, it may be UTF-8, UTF-16 or UTF-32. Which legacy encoding a file has cannot be told,
     so none is guessed. UTF-8 is passed on unchecked, so that the caller can name the line of a bad byte.
+    A `piece` is a range of bytes to read, in a file that is known to be uncompressed UTF-8.
     """
+    if piece:
+        cuts = [*range(*piece, _PIECE_BYTES), piece[1]]
+        blocks = (read_range(path, start, end) for start, end in pairwise(cuts))
+        yield as_stream(chain([next(blocks).removeprefix(b"" if piece[0] else codecs.BOM_UTF8)], blocks))
+        return
     with open_read(path) as file:
         yield as_stream(_as_utf8(path, decompressed_blocks(path, file), encoding))
 

@@ -27,10 +27,12 @@ from tailrace.sdk.tables.csv_layout import (
 )
 from tailrace.sdk.tables.rows import Problems, Rows, Source
 from tailrace.sdk.text import not_utf8, open_utf8
+from tailrace.sdk.threads import map_ordered
 
 __all__ = ["Problems", "Rows", "TableFile", "is_parquet", "open_parquet", "open_table"]
 
 _Batch = tuple[Sequence[pa.Array], Callable[[], NDArray[np.int64]]]
+_Piece = tuple[int, int] | None
 #: Gets a row that has too many cells, the header and the separator. Returns the row with its cells rejoined.
 Rejoin = Callable[[list[str], list[str], str], list[str]]
 
@@ -99,12 +101,22 @@ class TableFile(ABC):
         return matches[0]
 
     def batches(
-        self, names: Sequence[str], *, problems: Problems | None = None, batch_bytes: int = 4 << 20
+        self,
+        names: Sequence[str],
+        *,
+        problems: Problems | None = None,
+        batch_bytes: int = 4 << 20,
+        threads: int = 1,
+        piece: _Piece = None,
     ) -> Iterator[Rows]:
-        """The named columns, in batches that are never empty. Their columns may be read on any thread."""
+        """The named columns, in batches that are never empty. Their columns may be read on any thread.
+
+        A `piece` is a range of row groups in parquet, or of whole rows' bytes in uncompressed UTF-8.
+        Its lines are numbered from 1.
+        """
         positions = self.require(names)
         distinct = list(dict.fromkeys(positions))
-        for arrays, find_lines in self._read(distinct, batch_bytes, problems):
+        for arrays, find_lines in self._read(distinct, batch_bytes, problems, threads, piece):
             columns: Mapping[str, pa.Array] = {
                 name: arrays[distinct.index(position)]
                 for name, position in zip(names, positions, strict=True)
@@ -114,7 +126,7 @@ class TableFile(ABC):
 
     @abstractmethod
     def _read(
-        self, positions: list[int], batch_bytes: int, problems: Problems | None
+        self, positions: list[int], batch_bytes: int, problems: Problems | None, threads: int, piece: _Piece
     ) -> Iterator[_Batch]: ...
 
 
@@ -123,10 +135,12 @@ class _ParquetFile(TableFile):
         with open_parquet(path) as file:
             super().__init__(Source(path, "row"), file.schema_arrow.names)
 
-    def _read(self, positions: list[int], batch_bytes: int, problems: Problems | None) -> Iterator[_Batch]:
+    def _read(
+        self, positions: list[int], batch_bytes: int, problems: Problems | None, threads: int, piece: _Piece
+    ) -> Iterator[_Batch]:
         names, first = [self.columns[position] for position in positions], 1
         with open_parquet(self.path) as file:
-            for batch in file.iter_batches(max(1, batch_bytes // 100), columns=names):
+            for batch in file.iter_batches(max(1, batch_bytes // 100), piece and range(*piece), names):
                 batch.validate(full=True)
                 arrays = [batch.column(name) for name in names]
                 plain = [a.dictionary_decode() if pa.types.is_dictionary(a.type) else a for a in arrays]
@@ -153,10 +167,14 @@ class _CsvFile(TableFile):
             )
         super().__init__(Source(path, "line", self._layout.decimal_marks), self._layout.header)
 
-    def _read(self, positions: list[int], batch_bytes: int, problems: Problems | None) -> Iterator[_Batch]:
-        with open_utf8(self.path, encoding=self._encoding) as stream:
-            for lines, data in split_records(self.path, stream, self._layout, batch_bytes):
-                arrays = self._parse_regular(data, positions)
+    def _read(
+        self, positions: list[int], batch_bytes: int, problems: Problems | None, threads: int, piece: _Piece
+    ) -> Iterator[_Batch]:
+        layout = replace(self._layout, header_end=0) if piece and piece[0] else self._layout
+        with open_utf8(self.path, encoding=self._encoding, piece=piece) as stream:
+            runs = split_records(self.path, stream, layout, batch_bytes)
+            parsed = map_ordered(lambda run: (*run, self._parse_regular(run[1], positions)), runs, threads, 1)
+            for lines, data, arrays in parsed:
                 if arrays is None:
                     yield self._parse_irregular(data, lines.start, positions, problems)
                 else:
