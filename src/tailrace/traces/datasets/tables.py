@@ -44,7 +44,7 @@ def write_graphs_aside(root: Location, batches: Iterable[Array]) -> None:
     with graphs_writer(root, SET_ASIDE) as add:
         for graphs in parquet.row_groups(batches):
             reasons = parquet.words(graphs["fate"], REASONS).dictionary_decode()
-            add({**root_columns(graphs, graphs, graphs["operation"], graphs["errors"]), SET_ASIDE: reasons})
+            add({**root_columns(graphs), SET_ASIDE: reasons})
 
 
 def write_totals(

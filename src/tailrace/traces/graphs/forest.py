@@ -68,13 +68,6 @@ class Forest:
         nodes = np.searchsorted(offsets_of(self.nodes["span_count"]), failed, "right") - 1
         return np.bincount(nodes, minlength=len(self.nodes))
 
-    def take(self, indexes: Array) -> Forest:
-        graphs = self.graphs.take(indexes)
-        nodes = self.nodes.take(ranges(self.node_bounds()[indexes], graphs["node_count"]))
-        return Forest(
-            graphs, nodes, self.spans.take(ranges(self.span_bounds()[indexes], graphs["span_count"]))
-        )
-
     def between(self, start: int, stop: int) -> Forest:
         nodes, spans = (slice(*bounds[[start, stop]]) for bounds in (self.node_bounds(), self.span_bounds()))
         return Forest(self.graphs[start:stop], self.nodes[nodes], self.spans[spans])

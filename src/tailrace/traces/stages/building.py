@@ -1,4 +1,4 @@
-"""The build stage: turn the spans of whole traces into graphs, as many at a time as fit in memory."""
+"""The build stage: turn the spans of whole traces into stores' rows, as many as fit in memory at a time."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from tailrace.traces.spans import LINE_BITS, REASONS, SPAN, SPAN_ASIDE, STORED
 from tailrace.traces.stages.chunks import Chunks
 from tailrace.traces.stages.numbering import Numbering
 from tailrace.traces.stages.record_files import write_records
+from tailrace.traces.store.packing import pack
 
 
 def build_graphs(job: Job[TraceOptions], shard: Json) -> Json:
@@ -34,7 +35,7 @@ def build_graphs(job: Job[TraceOptions], shard: Json) -> Json:
         written = {}
         for index, store in enumerate(STORES):
             if forest := builder.forest(index):
-                written[store] = write_records(job, store, **vars(forest))
+                written[store] = write_records(job, store, **pack(forest, store).sections())
                 builder.counts[store] = len(forest.spans)
         for index, listed in builder.all_spans():
             inputs, places = np.divmod(listed["position"], 1 << LINE_BITS)

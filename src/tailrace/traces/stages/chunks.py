@@ -15,8 +15,9 @@ from tailrace.traces.layout import BUCKETS
 from tailrace.traces.spans import Name
 from tailrace.traces.stages.record_files import RecordFile
 
-#: For each read shard: its chunks, and the code among all the names of each of its own names.
-Sources: TypeAlias = list[tuple[list[str], list[int]]]
+#: For each read shard: its chunks, the code among all the names of each of its own names, and what to add
+#: to its positions, if it began in the middle of a file.
+Sources: TypeAlias = list[tuple[list[str], list[int], int]]
 
 _MEMORY_PER_SPAN = 900
 # Small windows stay in the processor's cache; few windows spare the store stage many small reads.
@@ -29,11 +30,12 @@ def as_names(pairs: list[list[str]]) -> list[Name]:
     return [(sys.intern(pair[0]), pair[1]) for pair in (pairs.pop() for _ in range(len(pairs)))]
 
 
-def join_names(indexes: Sequence[RecordFile]) -> tuple[list[Name], Sources]:
+def join_names(indexes: Sequence[RecordFile], shifts: Sequence[int] = (0,)) -> tuple[list[Name], Sources]:
     """Each read shard has numbered the names in its own way."""
     codes = NameCodes()
     sources = [
-        (index.notes["chunks"], codes.codes_of(as_names(index.notes["names"])).tolist()) for index in indexes
+        (index.notes["chunks"], codes.codes_of(as_names(index.notes["names"])).tolist(), shift)
+        for index, shift in zip(indexes, shifts, strict=True)
     ]
     return codes.names, sources
 
@@ -44,7 +46,8 @@ class Chunks:
     def __init__(self, job: Job[Any], sources: Sources, first: int = 0, end: int = BUCKETS) -> None:
         self._job = job
         self._chunks: list[tuple[RecordFile, Array, Array]] = []
-        for names, codes in sources:
+        self._shifts = np.array([shift for names, _, shift in sources for _ in names], np.int64)
+        for names, codes, _ in sources:
             files, recoded = (RecordFile(job, name) for name in names), np.array(codes, np.int32)
             self._chunks += [(file, file.read("bounds", first, end + 1), recoded) for file in files]
         self._sizes = np.sum([np.diff(bounds) for _, bounds, _ in self._chunks], axis=0)
@@ -63,4 +66,6 @@ class Chunks:
         spans = join_records(pieces)
         recoded = (codes[piece["name"]] for piece, (*_, codes) in zip(pieces, self._chunks, strict=True))
         spans["name"] = np.concatenate(list(recoded))
+        if self._shifts.any():
+            spans["position"] += np.repeat(self._shifts, list(map(len, pieces)))
         return spans

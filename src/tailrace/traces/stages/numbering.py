@@ -80,14 +80,17 @@ def number_names(
     job: Job[TraceOptions], read: Sequence[Json], destination: Destination, inherited: Inherited | None
 ) -> Numbering:
     indexes = list(map_ordered(lambda result: RecordFile(job, result["index"]), read, job.threads))
-    names, sources = join_names(indexes)
+    shifts, lengths = _join_pieces(indexes)
+    names, sources = join_names(indexes, shifts)
     found = {what for result in read for what, is_found in result["found"].items() if is_found}
     joins = {"short_ids", "long_ids"} <= found and job.options.join_short_ids is not False
     if joins or "partial_names" in found:
         usage, sample = _survey_again(job, names, sources)
     else:
-        all_codes = np.array([code for _, own in sources for code in own], np.int64)
-        usage = join_usage(all_codes, join_records([index.read("usage") for index in indexes]), len(names))
+        all_codes = np.array([code for _, own, _ in sources for code in own], np.int64)
+        usage = join_records([index.read("usage") for index in indexes])
+        usage["position"] += np.repeat(shifts, [len(own) for _, own, _ in sources]) * (usage["spans"] > 0)
+        usage = join_usage(all_codes, usage, len(names))
         sample = join_samples([index.read("sample") for index in indexes])
     splitter = Splitter.fit(job.options, sample, fills_test=not destination.scores_last)
     is_used, is_trained = (usage["spans"] > 0).tolist(), (usage["rank"] <= splitter.cuts[0]).tolist()
@@ -121,7 +124,6 @@ def number_names(
     made_with = job.options.model_dump(include=set(RECORDED)) | {"ids_given": given is not None}
     made_with["tracevae_table"] = "exports" not in found
     header = Header(made_with, only_graphs=bool(inherited and inherited.only_graphs))
-    lengths = dict(pair for index in indexes for pair in index.read("lengths").reshape(-1, 2).tolist())
     return Numbering(
         names,
         admitted,
@@ -134,6 +136,17 @@ def number_names(
         listed,
         warnings,
     )
+
+
+def _join_pieces(indexes: Sequence[RecordFile]) -> tuple[list[int], dict[int, int]]:
+    """What to add to each shard's positions, since a piece counts from 1, and the inputs' lengths."""
+    shifts: list[int] = []
+    lengths: dict[int, int] = {}
+    for index in indexes:
+        own = dict(index.read("lengths").reshape(-1, 2).tolist())
+        shifts.append(sum(lengths.get(file, 1) - 1 for file in own))
+        lengths |= {file: shifts[-1] + length for file, length in own.items()}
+    return shifts, lengths
 
 
 def _survey_again(job: Job[TraceOptions], names: list[Name], sources: Sources) -> tuple[Array, Array]:

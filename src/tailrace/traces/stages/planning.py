@@ -1,8 +1,8 @@
-"""Plan the stages. A shard of `read` takes files, of `build` a range of traces, and of `store` stores."""
+"""Plan the stages. A shard of `read` takes files or a piece of one, `build` traces, and `store` outputs."""
 
 from __future__ import annotations
 
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from tailrace.sdk import InputError, Job
 from tailrace.sdk.contract import Json, Results, share_out
@@ -11,12 +11,14 @@ from tailrace.traces.layout import (
     BUCKETS,
     EXPECTS,
     SET_ASIDE,
+    STORE_FILE,
     STORES,
     TABLES,
     Destination,
     assign_splits,
 )
 from tailrace.traces.options import TraceOptions
+from tailrace.traces.readers.pieces import cut_into_pieces
 from tailrace.traces.spans import REASONS
 from tailrace.traces.stages.losses import count_spans, no_graph_left
 from tailrace.traces.stages.numbering import Inherited, number_names
@@ -34,9 +36,26 @@ def _source(job: Job[TraceOptions]) -> str:
 def plan_read(job: Job[TraceOptions], results: Results, splits: dict[int, int] | None = None) -> list[Json]:
     """`splits` gives each input's split, where their names do not."""
     splits = splits or assign_splits(job.inputs)
-    sizes = [job.inputs[index].size for index in splits]
-    groups = share_out(list(splits.items()), sizes, job.shard_count(sum(sizes), _BYTES_PER_SHARD))
-    return [{"files": group} for group in groups]
+    sizes = {index: job.inputs[index].size for index in splits}
+    count, total = job.shard_count(sum(sizes.values()), _BYTES_PER_SHARD), max(1, sum(sizes.values()))
+    pieces = {
+        index: [] if job.sources else cut_into_pieces(job.inputs[index], count * size // total, job.options)
+        for index, size in sizes.items()
+    }
+    shards: list[Json] = []
+    for is_cut, neighbours in groupby(splits.items(), lambda entry: bool(pieces[entry[0]])):
+        files = list(neighbours)
+        if is_cut:
+            shards += [
+                {"files": [(index, split)], "piece": piece, "size": sizes[index] // len(pieces[index])}
+                for index, split in files
+                for piece in pieces[index]
+            ]
+        else:
+            own = [sizes[index] for index, _ in files]
+            groups = share_out(files, own, max(1, round(count * sum(own) / total)))
+            shards += [{"files": group} for group in groups]
+    return shards
 
 
 def plan_build(
@@ -66,15 +85,26 @@ def plan_store(job: Job[TraceOptions], results: Results, destination: Destinatio
             for part in result["parts"].get(output, ())
         ]
 
-    def task(store: str, name: str, spans: int, *listed: str) -> Json:
+    def task(kind: str, store: str, name: str, spans: int, *listed: str) -> Json:
         span_parts = parts(*(f"{other}/{ALL_SPANS}" for other in listed))
-        return {"store": store, "name": name, "spans": spans, "parts": parts(store), "span_parts": span_parts}
+        own = [] if kind == ALL_SPANS else parts(store)
+        return {
+            "kind": kind,
+            "store": store,
+            "name": name,
+            "spans": spans,
+            "parts": own,
+            "span_parts": span_parts,
+        }
 
-    # Counting a span takes about a third of the time that storing it does.
-    tasks = [task(TABLES, TABLES, counts["read"] // 3, *STORES)]
-    tasks += [task(store, name, counts[store], store) for store, name in destination.stores.items()]
+    # Each file has one writer, and each of these takes about as long for a span.
+    tasks = [task(STORE_FILE, store, name, counts[store]) for store, name in destination.stores.items()]
+    tasks.append(task(TABLES, TABLES, TABLES, counts["read"], *STORES))
+    tasks += [
+        task(ALL_SPANS, store, name, counts[store], store) for store, name in destination.stores.items()
+    ]
     if job.options.write_set_aside:
-        tasks.append(task(SET_ASIDE, SET_ASIDE, sum(counts[reason] for reason in REASONS)))
+        tasks.append(task(SET_ASIDE, SET_ASIDE, SET_ASIDE, sum(counts[reason] for reason in REASONS)))
     groups = share_out(
         tasks, [task["spans"] for task in tasks], job.shard_count(counts["read"], _SPANS_PER_SHARD)
     )

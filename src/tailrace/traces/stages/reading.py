@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from tailrace.sdk import Job, read_text
+from tailrace.sdk import InputError, Job, read_text
 from tailrace.sdk.contract import InputFile, Json
 from tailrace.sdk.doubts import Doubt
 from tailrace.sdk.errors import shown
@@ -15,6 +15,7 @@ from tailrace.traces.ids.maps import IdMaps
 from tailrace.traces.layout import TEST, UNSPLIT, SideFiles
 from tailrace.traces.options import TraceOptions
 from tailrace.traces.readers.detect import detect_format, likely_expansion
+from tailrace.traces.readers.pieces import Piece
 from tailrace.traces.readers.server_notes import ServerNotes
 from tailrace.traces.readers.tables.reader import read_table
 from tailrace.traces.readers.templates import fold_name, fold_names
@@ -31,11 +32,15 @@ _plain_message = lazy("tailrace.traces.readers.exports.replies:plain_message")
 
 
 def read_files(job: Job[TraceOptions], shard: Json) -> Json:
-    size = sum(job.inputs[index].size for index, _ in shard["files"])
+    """A shard has some `files`, or one `piece` of one file, which is about `size` bytes."""
+    size = shard.get("size") or sum(job.inputs[index].size for index, _ in shard["files"])
     job.meter.start(size, "bytes")
     reader = _Reader(job, SpanSorter(job, size))
     for index, split in shard["files"]:
-        reader.read(index, split)
+        if "piece" in shard:
+            reader.read_piece(index, split, tuple(shard["piece"]), size)
+        else:
+            reader.read(index, split)
     return reader.finish()
 
 
@@ -49,10 +54,29 @@ class _Reader:
         self._counts: Counter[str] = Counter()
         self._hits: Counter[float] = Counter()
 
+    def read_piece(self, index: int, split: int, piece: Piece, size: int) -> None:
+        file = self._job.inputs[index]
+        try:
+            self._sort(index, split, size, piece)
+        except InputError as error:
+            # A piece does not know its first line's number, so the error comes from reading all the file.
+            self._sorter = SpanSorter(self._job, file.size)
+            self._sort(index, split, 0, None)
+            cause = f"it cannot be read in pieces ({error.cause.rstrip('.')}). Set the option shards to 1."
+            raise InputError(file.path, cause) from None
+        self._counts.update(files=int(not piece[0]), bytes=0 if piece[0] else file.size)
+
     def read(self, index: int, split: int) -> None:
+        file, spans_before = self._job.inputs[index], self._sorter.span_count
+        notes = self._sort(index, split, file.size, None)
+        self._counts.update(files=1, bytes=file.size)
+        if self._sorter.span_count == spans_before and not notes.errors:
+            self._note("strays", [file.name])
+
+    def _sort(self, index: int, split: int, size: int, piece: Piece | None) -> ServerNotes:
         file, notes = self._job.inputs[index], ServerNotes()
-        left, expansion, spans_before = file.size, likely_expansion(file), self._sorter.span_count
-        for batch in self._batches(file, split, notes):
+        left, expansion = size, likely_expansion(file)
+        for batch in self._batches(file, split, notes, piece):
             if self._folds and not batch.spans["flags"][0] & TRACEVAE:
                 batch = fold_names(batch, self._given.knows if self._given else None)
             self._sorter.add(index, split, batch)
@@ -60,32 +84,34 @@ class _Reader:
             self._job.meter.advance(done)
             left -= done
         self._job.meter.advance(left)
-        self._counts.update(files=1, bytes=file.size)
         self._hits.update(notes.hits)
         self._note("errors", [f"{file.name}: {shown(message, 200)}" for message in notes.errors])
         if notes.partial:
             self._note("partial", [f"{file.name}: {', and '.join(list(dict.fromkeys(notes.partial))[:3])}"])
-        if self._sorter.span_count == spans_before and not notes.errors:
-            self._note("strays", [file.name])
+        return notes
 
     def _note(self, topic: str, texts: list[str]) -> None:
         self._counts[topic] += len(texts)
         self._listed[topic] = [*self._listed[topic], *texts][: _LISTED[topic]]
 
-    def _batches(self, file: InputFile, split: int, notes: ServerNotes) -> Iterable[SpanBatch]:
+    def _batches(
+        self, file: InputFile, split: int, notes: ServerNotes, piece: Piece | None
+    ) -> Iterable[SpanBatch]:
         options, threads = self._job.options, self._job.threads
         kind = detect_format(file, options.encoding, has_column_map=bool(options.column_map))
         if kind in ("json", "log"):
-            return _read_json(file.path, options.encoding, notes, threads, is_log=kind == "log")
+            return _read_json(file.path, options.encoding, notes, threads, is_log=kind == "log", piece=piece)
         if kind == "frames":
-            return _read_frames(file.path, notes)
+            return _read_frames(file.path, notes, threads)
         if kind == "protobuf":
             return _read_protobuf(file.path)
         if kind == "reply":
             notes.errors.append(_plain_message(read_text(file.path, encoding=options.encoding)))
         elif kind or split != UNSPLIT:
             labels = False if split < TEST else True if split == TEST and not self._has_label_file else None
-            return read_table(file.path, options, labels=labels, is_dropped=self._is_dropped, threads=threads)
+            return read_table(
+                file.path, options, labels=labels, is_dropped=self._is_dropped, threads=threads, piece=piece
+            )
         elif file.size > _NOTE_BYTES:
             self._note("unread", [file.name])
             self._counts["unread_bytes"] += file.size

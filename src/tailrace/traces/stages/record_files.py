@@ -16,7 +16,7 @@ from tailrace.sdk.arrays import Array
 from tailrace.sdk.storage.locations import read_range
 from tailrace.sdk.work_files import BlockWriter, check_block, read_index
 
-_KIND = "span-records/1"
+_KIND = "span-records/2"
 # A read fetches whole blocks, so they are small beside the usual range.
 _BLOCK_BYTES = 1 << 16
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from tailrace.sdk.arrays import Array, offsets_of, owners, runs
 from tailrace.sdk.arrow import to_arrow, to_arrow_text, to_numpy
-from tailrace.traces.graphs.forest import Forest
+from tailrace.traces.store.packing import PackedGraphs
 from tailrace.traces.store.parquet import nullable, timestamps, trace_ids
 
 GRAPH_COLUMNS = {
@@ -26,33 +26,32 @@ GRAPH_COLUMNS = {
 }
 
 
-def graph_columns(forest: Forest, edge_ids: Array, first_key: int) -> dict[str, pa.Array]:
+def graph_columns(packed: PackedGraphs, edge_ids: Array, first_key: int) -> dict[str, pa.Array]:
     """There is an edge id for each node that is not a root."""
-    graphs = forest.graphs
-    root_spans = forest.spans[forest.span_bounds()[:-1]]
-    roots = forest.nodes["operation"][forest.node_bounds()[:-1]]
-    errors = np.bincount(_failed_spans(forest)[1], minlength=len(graphs))
-    columns = root_columns(graphs, root_spans, roots, errors)
+    graphs = packed.graphs
+    columns = root_columns(graphs)
     root, depth = (pc.cast(columns[name], pa.string()) for name in ("root_operation_id", "depth"))
     edges = _joined_numbers(edge_ids, graphs["node_count"] - 1)
     return {
         "key": to_arrow(first_key + np.arange(len(graphs))),
         **columns,
-        "structure": pc.binary_join_element_wise(root, depth, _operation_sets(forest), to_arrow_text(":")),
+        "structure": pc.binary_join_element_wise(root, depth, _operation_sets(packed), to_arrow_text(":")),
         "edge_ids": pc.binary_join_element_wise(to_arrow_text("["), edges, *map(to_arrow_text, ("]", ""))),
     }
 
 
-def root_columns(
-    graphs: Array, root_spans: Array, root_operations: Array, errors: Array
-) -> dict[str, pa.Array]:
+def root_columns(graphs: Array) -> dict[str, pa.Array]:
     """The columns that a graph also has if no store holds it."""
     counts = {"nodes": graphs["node_count"], "spans": graphs["span_count"], "depth": graphs["depth"]}
-    counts |= {"parent_id": graphs["parent_id"], "root_operation_id": root_operations, "errors": errors}
+    counts |= {
+        "parent_id": graphs["parent_id"],
+        "root_operation_id": graphs["operation"],
+        "errors": graphs["errors"],
+    }
     return {
         "trace_id": trace_ids(graphs),
-        "start": timestamps(root_spans["start"]),
-        "latency": nullable(root_spans["duration"]),
+        "start": timestamps(graphs["start"]),
+        "latency": nullable(graphs["duration"]),
         **{name: to_arrow(column.astype(np.int64)) for name, column in counts.items()},
     }
 
@@ -68,23 +67,15 @@ def _as_list(column: pa.Array) -> list[Any]:
     )
 
 
-def error_rows(forest: Forest, first_key: int) -> list[tuple[int, ...]]:
+def error_rows(packed: PackedGraphs, first_key: int) -> list[tuple[int, ...]]:
     """The rows of the `errors` table."""
-    failed, graphs = _failed_spans(forest)
-    nodes = np.searchsorted(offsets_of(forest.nodes["span_count"]), failed, "right") - 1
-    node_ids = nodes - forest.node_bounds()[graphs]
-    columns = first_key + graphs, node_ids, forest.spans["span_id"][failed], forest.nodes["operation"][nodes]
+    keys = first_key + owners(packed.graphs["errors"])
+    columns = keys, *(packed.errors[name] for name in ("node_id", "span_id", "operation"))
     return list(zip(*(column.tolist() for column in columns), strict=True))
 
 
-def _failed_spans(forest: Forest) -> tuple[Array, Array]:
-    """The index of each span that failed, and of its graph."""
-    failed = np.flatnonzero(forest.spans["failed"])
-    return failed, np.searchsorted(forest.span_bounds(), failed, "right") - 1
-
-
-def _operation_sets(forest: Forest) -> pa.Array:
-    keys = np.sort(owners(forest.graphs["node_count"]) << 32 | forest.nodes["operation"])
+def _operation_sets(packed: PackedGraphs) -> pa.Array:
+    keys = np.sort(owners(packed.graphs["node_count"]) << 32 | packed.nodes["operation"])
     keys = keys[runs(keys)[0]]
     return _joined_numbers(keys & 0xFFFFFFFF, np.bincount(keys >> 32))
 

@@ -131,10 +131,12 @@ class TraceStore:
         if self._database.has_tables:
             return self._database
         from tailrace.traces.store.forests import read_forests
+        from tailrace.traces.store.packing import pack
         from tailrace.traces.store.writer import write_store
 
         path = self._resources.enter_context(scratch_folder()) / STORE_FILE
-        write_store(path, "train", read_forests(self._database), self._names.from_maps, 1)
+        graphs = (pack(forest, "train") for forest in read_forests(self._database))
+        write_store(path, graphs, self._names.from_maps, 1)
         tables = Database(path)
         self._resources.callback(tables.close)
         return tables

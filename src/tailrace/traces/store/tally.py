@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tailrace.sdk.arrays import NONE, Array, offsets_of, records
-from tailrace.traces.graphs.forest import Forest
+from tailrace.sdk.arrays import NONE, Array, records
 from tailrace.traces.ids.maps import Names
 from tailrace.traces.store.latencies import FIGURES, Columns, Latencies
 
@@ -29,25 +28,22 @@ class Tally:
         self._operations = Latencies(service_id=0, nodes=0, spans=0, errors=0)
         self._edges = Columns(calls=0, timed=0, latency=0.0, errors=0)
 
-    def add(self, forest: Forest) -> Array:
-        """Count a forest. Returns the edge id of each node that is not a root."""
-        nodes, totals, errors = forest.nodes, self._operations, forest.node_errors()
+    def add(self, nodes: Array) -> Array:
+        """Count PACKED_NODE records. Returns the edge id of each that is not a root."""
+        totals = self._operations
         rows = totals.rows_of(nodes["operation"])
         totals.add("service_id", rows, nodes["service"], np.maximum)
         totals.add("nodes", rows, 1)
         totals.add("spans", rows, nodes["span_count"])
-        totals.add("errors", rows, errors)
+        totals.add("errors", rows, nodes["errors"])
         totals.add_latencies(rows, nodes["avg_latency"], nodes["max_latency"])
 
-        parents, timed = forest.parent_rows(), nodes["span_count"]
-        if (is_untimed := np.isnan(forest.spans["duration"])).any():
-            timed = timed - np.add.reduceat(is_untimed.astype(np.int64), offsets_of(timed)[:-1])
-        callees = np.flatnonzero(parents != NONE)
-        edges = self._edges.rows_of(rows[parents[callees]] << 32 | rows[callees])
-        self._edges.add("calls", edges, nodes["span_count"][callees])
-        self._edges.add("timed", edges, timed[callees])
-        self._edges.add("latency", edges, timed[callees] * np.nan_to_num(nodes["avg_latency"][callees]))
-        self._edges.add("errors", edges, errors[callees])
+        called = nodes.compress(nodes["caller"] != NONE)
+        edges = self._edges.rows_of(called["caller"].astype(np.int64) << 32 | called["operation"])
+        self._edges.add("calls", edges, called["span_count"])
+        self._edges.add("timed", edges, called["timed"])
+        self._edges.add("latency", edges, called["timed"] * np.nan_to_num(called["avg_latency"]))
+        self._edges.add("errors", edges, called["errors"])
         return edges
 
     def operations(self) -> Array:
@@ -57,12 +53,12 @@ class Tally:
 
     def edges(self) -> Array:
         """In the order of their ids."""
-        totals, ids = self._edges, self._operations.keys
+        totals = self._edges
         return records(
             EDGE,
             len(totals.keys),
-            caller_id=ids[totals.keys >> 32],
-            callee_id=ids[totals.keys & 0xFFFFFFFF],
+            caller_id=totals.keys >> 32,
+            callee_id=totals.keys & 0xFFFFFFFF,
             calls=totals.columns["calls"],
             mean_latency=totals.mean("latency", "timed"),
             errors=totals.columns["errors"],

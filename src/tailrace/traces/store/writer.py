@@ -11,25 +11,20 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
-import cramjam
 import pyarrow as pa
 
-from tailrace.sdk.arrays import Array, windows
+from tailrace.sdk.arrays import Array
 from tailrace.sdk.contract import Json
 from tailrace.sdk.threads import prefetched
-from tailrace.traces.graphs.forest import Forest
-from tailrace.traces.graphs.pickling import pickle_graphs
 from tailrace.traces.ids.maps import Names
 from tailrace.traces.store.graph_rows import error_rows, graph_columns, sqlite_rows
+from tailrace.traces.store.packing import PackedGraphs, batch_bounds
 from tailrace.traces.store.queries import APPLICATION_ID, VERSION, commonest_structures
 from tailrace.traces.store.tally import Tally, operation_rows
 
 #: What `schema.py` defines, as SQL. Importing SQLAlchemy would add a tenth to the time for a million spans.
 SCHEMA_FILE = Path(__file__).with_name("schema.sql")
 
-_BATCH_SPANS = 1 << 15
-# A graph's pickle and rows take as much memory as several spans do.
-_SPANS_PER_GRAPH = 6
 _ROWS_PER_INSERT = 256
 _PROFILED_STRUCTURES = 12
 _PRAGMAS = {
@@ -55,16 +50,15 @@ class Profile:
 
 def write_store(
     path: Path,
-    store: str,
-    forests: Iterable[Forest],
+    graphs: Iterable[PackedGraphs],
     names: Names,
     threads: int,
     on_graphs: Callable[[dict[str, pa.Array]], None] = lambda columns: None,
 ) -> Profile:
-    """Write graphs to a new file as one of STORES. `on_graphs` gets the columns of `graphs`."""
+    """Write graphs to a new file. `on_graphs` gets the columns of `graphs`."""
     try:
         with closing(sqlite3.connect(path)) as database:
-            return _fill(database, store, forests, names, threads, on_graphs)
+            return _fill(database, graphs, names, threads, on_graphs)
     except sqlite3.OperationalError as error:
         number = {sqlite3.SQLITE_FULL: errno.ENOSPC}.get(error.sqlite_errorcode, errno.EIO)
         raise OSError(number, f"{os.strerror(number)} (SQLite: {error})", str(path)) from error
@@ -72,8 +66,7 @@ def write_store(
 
 def _fill(
     database: sqlite3.Connection,
-    store: str,
-    forests: Iterable[Forest],
+    graphs: Iterable[PackedGraphs],
     names: Names,
     threads: int,
     on_graphs: Callable[[dict[str, pa.Array]], None],
@@ -81,14 +74,13 @@ def _fill(
     pragmas = "".join(f"PRAGMA {name} = {value};" for name, value in _PRAGMAS.items())
     database.executescript(f"{pragmas} BEGIN; {SCHEMA_FILE.read_text()}")
     tally, sizes = Tally(), dict.fromkeys(("graphs", "nodes", "spans"), 0)
-    # NumPy and SQLite work without the interpreter lock, beside the compressing, which needs it often.
-    prepared = prefetched(_prepared(store, forests, tally), threads)
-    compressed = ((forest, columns, _compress(pickles)) for forest, columns, pickles in prepared)
-    for forest, columns, values in prefetched(compressed, threads):
-        _insert(database, "data", enumerate(values, sizes["graphs"]))
+    for batch, columns in prefetched(_with_columns(graphs, tally), threads):
+        _insert(database, "data", enumerate(batch.values, sizes["graphs"]))
         _insert(database, "graphs", sqlite_rows(columns))
-        _insert(database, "errors", error_rows(forest, sizes["graphs"]))
-        sizes = {name: size + len(vars(forest)[name]) for name, size in sizes.items()}
+        _insert(database, "errors", error_rows(batch, sizes["graphs"]))
+        sizes["graphs"] += len(batch.graphs)
+        sizes["nodes"] += len(batch.nodes)
+        sizes["spans"] += int(batch.graphs["span_count"].sum())
         on_graphs(columns)
     operations = tally.operations()
     _insert(database, "operations", operation_rows(operations, names))
@@ -97,35 +89,25 @@ def _fill(
     return Profile(sizes, commonest_structures(database, _PROFILED_STRUCTURES), operations, tally.edges())
 
 
-def _even_batches(forests: Iterable[Forest]) -> Iterator[Forest]:
+def _even_batches(graphs: Iterable[PackedGraphs]) -> Iterator[PackedGraphs]:
     """Batches that depend only on the graphs, so that the file's bytes do too."""
     rest = None
-    for forest in forests:
-        rest = Forest.join([rest, forest]) if rest else forest
-        *full, last = windows(rest.graphs["span_count"] + _SPANS_PER_GRAPH, _BATCH_SPANS)
-        yield from (rest.between(*window) for window in full)
+    for more in graphs:
+        rest = PackedGraphs.join([rest, more]) if rest else more
+        *full, last = batch_bounds(rest.graphs)
+        yield from (rest.between(*bounds) for bounds in full)
         rest = rest.between(*last)
     if rest:
         yield rest
 
 
-def _prepared(
-    store: str, forests: Iterable[Forest], tally: Tally
-) -> Iterator[tuple[Forest, dict[str, pa.Array], Iterator[bytes]]]:
+def _with_columns(
+    graphs: Iterable[PackedGraphs], tally: Tally
+) -> Iterator[tuple[PackedGraphs, dict[str, pa.Array]]]:
     key = 0
-    for forest in _even_batches(forests):
-        yield forest, graph_columns(forest, tally.add(forest), key), pickle_graphs(forest, store)
-        key += len(forest.graphs)
-
-
-def _compress(pickles: Iterable[bytes]) -> list[bytearray]:
-    # Into one buffer, which takes half the time that `compress_raw` does.
-    buffer, values = bytearray(), []
-    for data in pickles:
-        if len(buffer) < 2 * len(data):
-            buffer = bytearray(4 * len(data))
-        values.append(buffer[: cramjam.snappy.compress_raw_into(data, buffer)])
-    return values
+    for batch in _even_batches(graphs):
+        yield batch, graph_columns(batch, tally.add(batch.nodes), key)
+        key += len(batch.graphs)
 
 
 def _insert(database: sqlite3.Connection, table: str, rows: Iterable[Sequence[object]]) -> None:

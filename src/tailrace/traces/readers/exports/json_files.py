@@ -13,40 +13,53 @@ import numpy as np
 from tailrace.sdk import InputError
 from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.text import open_utf8
-from tailrace.sdk.threads import map_ordered
+from tailrace.sdk.threads import map_ordered, prefetched
 from tailrace.traces.readers.exports.documents import Document, read_documents
 from tailrace.traces.readers.exports.otlp import in_camel_case
 from tailrace.traces.readers.exports.otlp_lines import parse_lines
 from tailrace.traces.readers.exports.records import Export, Record, rows_of
 from tailrace.traces.readers.exports.replies import message_of, without_spans
-from tailrace.traces.readers.exports.rows import Row, in_batches
+from tailrace.traces.readers.exports.rows import MAX_PARSERS, Row, in_batches, in_groups
 from tailrace.traces.readers.exports.vendors import foreign_format
+from tailrace.traces.readers.exports.zipkin_lists import parse_zipkin
 from tailrace.traces.readers.server_notes import ServerNotes
 from tailrace.traces.spans import SpanBatch
 
 BLOCK_BYTES = 4 << 20
 
-_MAX_PARSERS = 4
+# Arrow takes a while to start on a text, which a smaller file does not repay.
+_FEW_BYTES = 256 << 10
 _LOGGED_JSON = re.compile(rb'\{"resource(?:Spans|_spans)?": ?[\[{]|\{"Name":.{0,999}"SpanContext":')
 # Not strict, because OTLP writes 64-bit numbers as strings.
 _DECODER = msgspec.json.Decoder(Export, strict=False)
 
 
 def read_json(
-    path: Location, encoding: str | None, notes: ServerNotes, threads: int = 1, *, is_log: bool = False
+    path: Location,
+    encoding: str | None,
+    notes: ServerNotes,
+    threads: int = 1,
+    *,
+    is_log: bool = False,
+    piece: tuple[int, int] | None = None,
 ) -> Iterator[SpanBatch]:
     """What the servers' replies say of missing spans is added to `notes`."""
-    with open_utf8(path, encoding=encoding) as stream:
+    with open_utf8(path, encoding=encoding, piece=piece) as stream:
         blocks = _only_json(_whole_lines(stream)) if is_log else _whole_lines(stream)
         first = next(blocks, b"")
         blocks, line, done = chain([first], blocks), 1, 0
         # OTLP lines are what collectors write by the million, so they have a quicker parser. At the first
         # block that it cannot take, the general one carries on, and explains any fault.
         is_plain = [bool(re.match(rb'\s*\{ ?"resource(Spans|Metrics|Logs)"', first))]
+        if not is_plain[0] and len(first) >= _FEW_BYTES and b'"localEndpoint"' in first[:_FEW_BYTES]:
+            yield from _read_zipkin(
+                path, read_documents(path, prefetched(blocks, threads, 1)), notes, threads
+            )
+            return
         parsed = map_ordered(
             lambda block: (block, parse_lines(block) if is_plain[0] else None),
             blocks,
-            min(threads, _MAX_PARSERS) if is_plain[0] else 1,
+            min(threads, MAX_PARSERS) if is_plain[0] else 1,
         )
         for block, batch in parsed:
             if batch is None:
@@ -59,6 +72,33 @@ def read_json(
             line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
             if len(batch.spans):
                 yield batch
+
+
+def _read_zipkin(
+    path: Location, documents: Iterator[Document], notes: ServerNotes, threads: int
+) -> Iterator[SpanBatch]:
+    """At the first documents that the quick parser cannot take, the general one carries on."""
+    errors: list[InputError] = []
+    is_plain, listed, done = True, 0, 0
+    parsed = map_ordered(
+        lambda group: (group, parse_zipkin(group) if is_plain else None),
+        in_groups(documents, lambda document: document.end - document.start, errors),
+        min(threads, MAX_PARSERS),
+    )
+    for group, result in parsed:
+        if result is None:
+            is_plain = False
+            rest = chain(group, chain.from_iterable(later for later, _ in parsed))
+            yield from in_batches(path, decode_documents(path, rest, notes, listed), done)
+            break
+        batch, lengths = result
+        for document, length in zip(group, lengths, strict=True):
+            listed = listed + length if document.continues else length
+        batch.spans["position"] += done
+        done += len(batch.spans)
+        yield batch
+    if errors:
+        raise errors[0]
 
 
 def _whole_lines(stream: BufferedReader) -> Iterator[bytes]:
@@ -83,10 +123,10 @@ def _only_json(blocks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def decode_documents(
-    path: Location, documents: Iterable[Document], notes: ServerNotes
+    path: Location, documents: Iterable[Document], notes: ServerNotes, listed: int = 0
 ) -> Iterator[tuple[list[Row], int]]:
-    """Each document's rows, and its size."""
-    listed, total_hits = 0, None
+    """Each document's rows, and its size. If the first continues a list, `listed` records came before."""
+    total_hits = None
     for document in documents:
         if not document.continues:
             listed, total_hits = 0, None

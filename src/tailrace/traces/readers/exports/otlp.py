@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from typing import Annotated, TypeAlias
 
+import numpy as np
 from msgspec import Meta, Raw
 
+from tailrace.sdk.arrays import Array
 from tailrace.traces.readers.exports.rows import Fields, Row, route_in
-from tailrace.traces.spans import FAILED, kind_flag
+from tailrace.traces.spans import FAILED, NO_START, kind_flag, to_microseconds
 
 #: What OpenTelemetry's own SDKs call a service that has no name.
 UNKNOWN_SERVICE = "unknown_service"
@@ -34,6 +36,14 @@ def span_times(start: int | None, end: int | None) -> tuple[int | None, float | 
     if not start:
         return None, None
     return round(start, -3) // 1000, (end - start) / 10**6 if end else None
+
+
+def time_columns(start: Array, end: Array) -> dict[str, Array]:
+    """`span_times` for many spans, as the fields of SPAN."""
+    return {
+        "start": np.where(start == 0, NO_START, to_microseconds(start)),
+        "duration": np.where((start == 0) | (end == 0), np.nan, (end - start) / 10**6),
+    }
 
 
 class _Status(Fields):

@@ -12,10 +12,10 @@ from pyarrow import json
 
 from tailrace.sdk.arrays import Array, records
 from tailrace.sdk.arrow import to_arrow, to_arrow_text, to_numpy
-from tailrace.traces.readers.exports.otlp import ERROR_CODES, UNKNOWN_SERVICE
+from tailrace.traces.readers.exports.otlp import ERROR_CODES, UNKNOWN_SERVICE, time_columns
 from tailrace.traces.readers.names import encode_names, kind_flags, with_routes
 from tailrace.traces.readers.span_ids import SPAN_BYTES, TRACE_BYTES, parse_id_column
-from tailrace.traces.spans import FAILED, NO_START, SPAN, SpanBatch, to_microseconds
+from tailrace.traces.spans import FAILED, SPAN, SpanBatch
 
 _LINE_WITHOUT_SPANS = re.compile(rb'\n\{ ?(?:"resource(?:Metrics|Logs)"|\})')
 _NAMED_KIND = re.compile(rb'"kind": ?"')
@@ -77,7 +77,7 @@ def _convert(block: bytes, requests: pa.Array) -> SpanBatch | None:
         codes, names, routes = with_routes(
             codes, names, pc.coalesce(_attribute(of_spans[0], "http.route"), empty)
         )
-    start, end = (_integers(times) for times in (starts, ends))
+    start, end = (integers(times) for times in (starts, ends))
     if min(start.min(), end.min()) < 0:
         return None
     high, low = parse_id_column(traces, TRACE_BYTES).T
@@ -92,8 +92,7 @@ def _convert(block: bytes, requests: pa.Array) -> SpanBatch | None:
         trace_low=low,
         span_id=parse_id_column(ids, SPAN_BYTES)[:, 0],
         parent_id=parse_id_column(pc.coalesce(parents, empty), SPAN_BYTES, [""])[:, 0],
-        start=np.where(start == 0, NO_START, to_microseconds(start)),
-        duration=np.where((start == 0) | (end == 0), np.nan, (end - start) / 10**6),
+        **time_columns(start, end),
         name=codes,
         flags=FAILED * is_error[to_numpy(distinct.indices)] | kind_flags(kinds),
     )
@@ -106,7 +105,7 @@ def _parents(lists: pa.Array) -> Array:
     return to_numpy(pc.list_parent_indices(lists))
 
 
-def _integers(column: pa.Array) -> Array:
+def integers(column: pa.Array) -> Array:
     """A missing value is 0."""
     return to_numpy(pc.coalesce(column.cast(pa.int64()), to_arrow(np.zeros(1, np.int64))[0]))
 

@@ -3,22 +3,35 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from tailrace.sdk import InputError
-from tailrace.sdk.compressed import as_stream, check_expansion, decompressed_blocks, open_decompressed
+from tailrace.sdk.compressed import (
+    as_stream,
+    check_expansion,
+    compression_of,
+    decompressed_blocks,
+    open_decompressed,
+)
 from tailrace.sdk.resources import format_size
 from tailrace.sdk.storage.locations import Location
+from tailrace.sdk.threads import map_ordered
 from tailrace.traces.readers.exports.documents import MAX_RECORD_BYTES, read_documents
 from tailrace.traces.readers.exports.json_files import decode_documents
 from tailrace.traces.readers.exports.otlp import ERROR_CODES, UNKNOWN_SERVICE, span_times
-from tailrace.traces.readers.exports.rows import Row, in_batches
+from tailrace.traces.readers.exports.protobuf_wire import parse_messages
+from tailrace.traces.readers.exports.rows import MAX_PARSERS, Row, in_batches, in_groups
 from tailrace.traces.readers.server_notes import ServerNotes
 from tailrace.traces.spans import FAILED, SpanBatch, kind_flag
 
 _TOO_LARGE = f"the message is larger than {format_size(MAX_RECORD_BYTES)}, the limit."
+
+
+class _Message(NamedTuple):
+    data: bytes
+    place: str | None
 
 
 def read_protobuf(path: Location) -> Iterator[SpanBatch]:
@@ -27,14 +40,53 @@ def read_protobuf(path: Location) -> Iterator[SpanBatch]:
         message = stream.read(MAX_RECORD_BYTES + 1)
     if len(message) > MAX_RECORD_BYTES:
         raise InputError(path, _TOO_LARGE)
-    return in_batches(path, [(_decode(path, message, None), len(message))])
+    return _read_messages(path, [_Message(message, None)], ServerNotes(), 1)
 
 
-def read_frames(path: Location, notes: ServerNotes) -> Iterator[SpanBatch]:
-    return in_batches(path, _framed_rows(path, notes))
+def read_frames(path: Location, notes: ServerNotes, threads: int = 1) -> Iterator[SpanBatch]:
+    return _read_messages(path, _framed_messages(path), notes, threads)
 
 
-def _framed_rows(path: Location, notes: ServerNotes) -> Iterator[tuple[list[Row], int]]:
+def _read_messages(
+    path: Location, messages: Iterable[_Message], notes: ServerNotes, threads: int
+) -> Iterator[SpanBatch]:
+    """A kernel reads plain spans. The protobuf library reads any other message, and says what is wrong."""
+    errors: list[InputError] = []
+    groups, done = in_groups(messages, lambda message: len(message.data), errors), 0
+    for group, quick, is_plain in map_ordered(
+        lambda group: (group, *parse_messages([message.data for message in group])),
+        groups,
+        min(threads, MAX_PARSERS),
+    ):
+        others = {
+            at: _rows_of(path, group[at], notes) for at, plain in enumerate(is_plain.tolist()) if not plain
+        }
+        batches: Iterable[SpanBatch] = [quick] if quick else []
+        if any(others.values()):  # The spans must stay in the file's order.
+            rows = (
+                others[at] if at in others else _rows_of(path, group[at], notes) for at in range(len(group))
+            )
+            batches = in_batches(path, zip(rows, (len(message.data) for message in group), strict=True), done)
+        elif quick:
+            quick.spans["position"] += done
+        for batch in batches:
+            done += len(batch.spans)
+            yield batch
+    if errors:
+        raise errors[0]
+
+
+def _rows_of(path: Location, message: _Message, notes: ServerNotes) -> list[Row]:
+    if message.data[:1] != b"{":
+        return _decode(path, *message)
+    try:
+        documents = decode_documents(path, read_documents(path, iter([message.data])), notes)
+        return [row for rows, _ in documents for row in rows]
+    except InputError as error:
+        raise InputError(path, error.cause, message.place) from None
+
+
+def _framed_messages(path: Location) -> Iterator[_Message]:
     """Each message has four bytes of length before it. It may be compressed, and is JSON or protobuf."""
     stored = expanded = 0
     with open_decompressed(path) as stream:
@@ -44,22 +96,17 @@ def _framed_rows(path: Location, notes: ServerNotes) -> Iterator[tuple[list[Row]
                 return
             if (size := int.from_bytes(prefix)) > MAX_RECORD_BYTES:
                 raise InputError(path, f"{_TOO_LARGE} Is the file damaged?", place)
-            frame = stream.read(size)
-            if len(prefix) + len(frame) < 4 + size:
+            message = stream.read(size)
+            if len(prefix) + len(message) < 4 + size:
                 raise InputError(path, "the file is cut short. Is the collector still writing it?", place)
-            blocks = decompressed_blocks(f"{path}, {place}", io.BytesIO(frame))
-            message = as_stream(blocks).read(MAX_RECORD_BYTES + 1)
+            if compression_of(message):
+                blocks = decompressed_blocks(f"{path}, {place}", io.BytesIO(message))
+                message = as_stream(blocks).read(MAX_RECORD_BYTES + 1)
             if len(message) > MAX_RECORD_BYTES:
                 raise InputError(path, _TOO_LARGE, place)
             stored, expanded = stored + size, expanded + len(message)
             check_expansion(path, stored, expanded)
-            if message[:1] != b"{":
-                yield _decode(path, message, place), len(message)
-                continue
-            try:
-                yield from decode_documents(path, read_documents(path, iter([message])), notes)
-            except InputError as error:
-                raise InputError(path, error.cause, place) from None
+            yield _Message(message, place)
 
 
 def _decode(path: Location, message: bytes, place: str | None) -> list[Row]:

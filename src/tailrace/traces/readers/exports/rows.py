@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
-from typing import Annotated, Any, TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import numpy as np
 from msgspec import Meta, Raw, Struct, json
@@ -21,7 +21,11 @@ Row: TypeAlias = tuple[str, str, str, int | None, float | None, str, str, str, i
 Microseconds: TypeAlias = Annotated[int, Meta(ge=0, le=LAST_START)]
 Duration: TypeAlias = Annotated[float, Meta(ge=-(2.0**64), le=2.0**64)]
 
-_BATCH_SPANS = 1 << 14
+T = TypeVar("T")
+
+#: One thread reads and one sorts, and they cannot keep more than these busy.
+MAX_PARSERS = 4
+_BATCH_SPANS, _GROUP_BYTES = 1 << 14, 3 << 20
 _MENTIONS_ROUTE = re.compile(rb'"http[.@]route"').search
 
 
@@ -49,6 +53,24 @@ def decode_attributes(attributes: Raw) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     """OTLP and Go wrap a value in an object that gives its type."""
     return value.get("stringValue", value.get("Value")) if isinstance(value, dict) else value
+
+
+def in_groups(items: Iterable[T], size_of: Callable[[T], int], errors: list[InputError]) -> Iterator[list[T]]:
+    """Enough items at a time for a thread to parse.
+
+    An error in getting them is added to `errors`. Raise it last, since an earlier item may explain it.
+    """
+    group, size = [], 0
+    try:
+        for item in items:
+            group.append(item)
+            if (size := size + size_of(item)) >= _GROUP_BYTES:
+                yield group
+                group, size = [], 0
+    except InputError as error:
+        errors.append(error)
+    if group:
+        yield group
 
 
 def in_batches(

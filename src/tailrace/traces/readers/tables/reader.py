@@ -14,15 +14,21 @@ from tailrace.sdk import InputError
 from tailrace.sdk.errors import printable, shown
 from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.tables.files import Problems, Rows, TableFile, open_table
-from tailrace.sdk.threads import map_ordered, prefetched
+from tailrace.sdk.threads import map_ordered
 from tailrace.traces.options import TraceOptions
 from tailrace.traces.readers.tables import column_maps, tracevae
 from tailrace.traces.readers.tables.mapped import convert_mapped
 from tailrace.traces.spans import Name, SpanBatch
 
-# One thread parses, and cannot feed more than these.
-_MAX_CONVERTERS = 3
+# One thread reads and one sorts, and they cannot keep more than these busy.
+_MAX_CONVERTERS = 4
 _SHOWN_COLUMNS = 40
+
+
+def expected_columns(options: TraceOptions) -> list[str]:
+    """Any of these names tells the header from titles above it."""
+    mapped = column_maps.columns_of(options.column_map or {})
+    return [*tracevae.COLUMNS, *mapped, *chain(*column_maps.USUAL_HEADERS.values())]
 
 
 def read_table(
@@ -32,18 +38,14 @@ def read_table(
     labels: bool | None,
     is_dropped: Callable[[Name], bool],
     threads: int,
+    piece: tuple[int, int] | None = None,
 ) -> Iterator[SpanBatch]:
     """`labels` says whether TraceVAE's label columns are needed, ignored, or (None) read if they are there.
 
     Database rows, and rows whose name `is_dropped`, are set aside later and so need not be valid.
     """
     given = options.column_map or {}
-    expected = [
-        *tracevae.COLUMNS,
-        *column_maps.columns_of(given),
-        *chain(*column_maps.USUAL_HEADERS.values()),
-    ]
-    table, problems = open_table(path, expected, encoding=options.encoding), Problems()
+    table, problems = open_table(path, expected_columns(options), encoding=options.encoding), Problems()
     convert: Callable[[Rows], SpanBatch]
     if column_map := _choose_map(table, given):
         columns, convert = column_maps.columns_of(column_map), partial(convert_mapped, column_map)
@@ -55,8 +57,9 @@ def read_table(
         batch = convert(replace(rows, problems=faults))
         return rows, batch, not faults.total
 
-    batches = prefetched(table.batches(columns, problems=problems), threads)
-    for rows, batch, is_clean in map_ordered(try_convert, batches, min(threads - 1, _MAX_CONVERTERS)):
+    workers = min(threads, _MAX_CONVERTERS)
+    batches = table.batches(columns, problems=problems, threads=workers, piece=piece)
+    for rows, batch, is_clean in map_ordered(try_convert, batches, workers, 1):
         if not is_clean:
             dropped = np.array([is_dropped(name) for name in batch.names])[batch.spans["name"]]
             if len(kept := rows.filter(~dropped & ~batch.spans["is_database"])):

@@ -1,0 +1,133 @@
+"""Graphs as a store's rows, made ahead of the store so that its one writer need not see a span."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import cramjam
+import numpy as np
+
+from tailrace.sdk.arrays import NONE, Array, join_records, offsets_of, ranges, records, windows
+from tailrace.traces.graphs.forest import GRAPH, Forest
+from tailrace.traces.graphs.pickling import pickle_graphs
+
+#: `start`, `duration` and `operation` are the root's.
+PACKED_GRAPH = np.dtype(
+    [*GRAPH.descr, ("start", "i8"), ("duration", "f8"), ("operation", "i8"), ("errors", "i8"), ("size", "i8")]
+)
+PACKED_NODE = np.dtype(
+    [(name, "i4") for name in ("caller", "service", "operation", "span_count", "timed", "errors")]
+    + [("avg_latency", "f8"), ("max_latency", "f8")]
+)
+FAILED_SPAN = np.dtype([("node_id", "i4"), ("operation", "i4"), ("span_id", "i8")])
+#: The field of a graph that says how many items it has in each section.
+SECTION_SIZES = {"nodes": "node_count", "errors": "errors", "values": "size"}
+
+_BATCH_SPANS = 1 << 15
+# A graph's pickle and rows take as much memory as several spans do.
+_SPANS_PER_GRAPH = 6
+
+
+@dataclass(frozen=True)
+class PackedGraphs:
+    """Nodes and failed spans lie graph by graph. A node's `caller` is its parent's operation, or NONE."""
+
+    graphs: Array
+    nodes: Array
+    errors: Array
+    values: list[bytearray]  #: Each graph's compressed pickle.
+
+    def sections(self) -> dict[str, Array]:
+        """For a work file."""
+        return vars(self) | {"values": np.frombuffer(b"".join(self.values), np.uint8)}
+
+    @classmethod
+    def from_sections(cls, graphs: Array, nodes: Array, errors: Array, values: Array) -> PackedGraphs:
+        cuts = offsets_of(graphs["size"]).tolist()
+        views = map(values.data.__getitem__, map(slice, cuts, cuts[1:]))
+        return cls(graphs, nodes, errors, list(map(bytearray, views)))
+
+    @classmethod
+    def join(cls, parts: Sequence[PackedGraphs]) -> PackedGraphs:
+        graphs, nodes, errors = (
+            join_records([vars(part)[name] for part in parts]) for name in ("graphs", "nodes", "errors")
+        )
+        return cls(graphs, nodes, errors, [value for part in parts for value in part.values])
+
+    def take(self, indexes: Array) -> PackedGraphs:
+        nodes, errors = self._owned(lambda items, at: items.take(ranges(at[indexes], np.diff(at)[indexes])))
+        values = list(map(self.values.__getitem__, indexes.tolist()))
+        return PackedGraphs(self.graphs.take(indexes), nodes, errors, values)
+
+    def between(self, start: int, stop: int) -> PackedGraphs:
+        nodes, errors = self._owned(lambda items, at: items[at[start] : at[stop]])
+        return PackedGraphs(self.graphs[start:stop], nodes, errors, self.values[start:stop])
+
+    def _owned(self, select: Callable[[Array, Array], Array]) -> list[Array]:
+        """`select` gets the nodes, and then the failed spans, with where each graph's begin."""
+        return [
+            select(vars(self)[name], offsets_of(self.graphs[SECTION_SIZES[name]]))
+            for name in ("nodes", "errors")
+        ]
+
+
+def batch_bounds(graphs: Array) -> list[tuple[int, int]]:
+    """Ranges of graphs that are few enough to hold as pickles or as rows."""
+    return list(windows(graphs["span_count"] + _SPANS_PER_GRAPH, _BATCH_SPANS))
+
+
+def pack(forest: Forest, store: str) -> PackedGraphs:
+    """`store` is one of STORES."""
+    graphs, nodes, spans = forest.graphs, forest.nodes, forest.spans
+    values: list[bytearray] = []
+    for bounds in batch_bounds(graphs):
+        values += _compress(pickle_graphs(forest.between(*bounds), store))
+
+    first_nodes, first_spans = forest.node_bounds(), offsets_of(nodes["span_count"])
+    failed = np.flatnonzero(spans["failed"])
+    failed_nodes, untimed_nodes = (
+        np.searchsorted(first_spans, rows, "right") - 1
+        for rows in (failed, np.flatnonzero(np.isnan(spans["duration"])))
+    )
+    failed_graphs = np.searchsorted(first_nodes, failed_nodes, "right") - 1
+    roots, operations = spans.take(first_spans[first_nodes[:-1]]), np.ascontiguousarray(nodes["operation"])
+    parents = forest.parent_rows()
+    packed_graphs = records(
+        PACKED_GRAPH,
+        len(graphs),
+        **{name: graphs[name] for name in GRAPH.names or ()},
+        start=roots["start"],
+        duration=roots["duration"],
+        operation=operations[first_nodes[:-1]],
+        errors=np.bincount(failed_graphs, minlength=len(graphs)),
+        size=list(map(len, values)),
+    )
+    packed_nodes = records(
+        PACKED_NODE,
+        len(nodes),
+        **{
+            name: nodes[name] for name in ("service", "operation", "span_count", "avg_latency", "max_latency")
+        },
+        caller=np.where(parents == NONE, NONE, operations[parents]),
+        timed=nodes["span_count"] - np.bincount(untimed_nodes, minlength=len(nodes)),
+        errors=np.bincount(failed_nodes, minlength=len(nodes)),
+    )
+    errors = records(
+        FAILED_SPAN,
+        len(failed),
+        node_id=failed_nodes - first_nodes[failed_graphs],
+        operation=operations[failed_nodes],
+        span_id=spans["span_id"][failed],
+    )
+    return PackedGraphs(packed_graphs, packed_nodes, errors, values)
+
+
+def _compress(pickles: Iterable[bytes]) -> list[bytearray]:
+    # Into one buffer, which takes half the time that `compress_raw` does.
+    buffer, values = bytearray(), []
+    for data in pickles:
+        if len(buffer) < 2 * len(data):
+            buffer = bytearray(4 * len(data))
+        values.append(buffer[: cramjam.snappy.compress_raw_into(data, buffer)])
+    return values
