@@ -58,9 +58,11 @@ REHEARSALS = {
         "run traces --input samples/day-1",
         "run traces --input samples/day-2",
         "run traces --input samples/day-3",
+        "traces preprocess -i span.pb -o span --min-nodes 1 --accept all",
     ],
     "pods": ["run pods --input samples/day-1", "pods simulate samples/slurm --policy fgd -o simulated"],
 }
+_OTLP_SPAN = b"\n\x29\x12\x27\x12\x25\n\x10%s\x12\x08%s\x39%s" % (b"t" * 16, b"s" * 8, b"\x11" * 8)
 _TAGGED_FASTQ = "@read RX:Z:ACGT\tXF:f:1.5\nACGT\n+\nIIII\n"
 
 
@@ -102,6 +104,7 @@ def _rehearse(part: str, folder: Path) -> None:
 
     os.chdir(folder)
     (folder / "tagged.fastq").write_text(_TAGGED_FASTQ)
+    (folder / "span.pb").write_bytes(_OTLP_SPAN)
     os.environ["TAILRACE_HOME"] = str(folder / "home")
     for line in REHEARSALS[part]:
         say(f"tailrace {line}")
