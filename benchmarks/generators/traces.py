@@ -9,7 +9,7 @@ import gzip
 import json
 import random
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
@@ -203,16 +203,44 @@ EXPORTS = {
 }
 
 
-def write_export(path: Path, frame: pd.DataFrame, kind: str) -> None:
+def write_export(path: Path, frame: pd.DataFrame, kind: str, level: int = 9) -> None:
     """Write spans as one of EXPORTS, gzipped if the name ends in .gz."""
     opening, separator, closing, spell = EXPORTS[kind]
-    with gzip.GzipFile(path, "wb", mtime=0) if path.suffix == ".gz" else path.open("wb") as file:
+    with gzip.GzipFile(path, "wb", level, mtime=0) if path.suffix == ".gz" else path.open("wb") as file:
         file.write(opening.encode())
         for number, (_, spans) in enumerate(groupby(_plain_spans(frame), lambda span: span["trace"])):
             file.write(
                 (separator * bool(number) + json.dumps(spell(list(spans)), separators=(",", ":"))).encode()
             )
         file.write(f"{closing}\n".encode())
+
+
+def write_protobuf(path: Path, frame: pd.DataFrame, batch_spans: int = 512) -> None:
+    """OTLP as the collector's file exporter writes it: each batch of spans after its length."""
+    from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+
+    spans = _plain_spans(frame)
+    with path.open("wb") as file:
+        while batch := list(islice(spans, batch_spans)):
+            message, lists = TracesData(), {}
+            for span in batch:
+                if span["service"] not in lists:
+                    listed = message.resource_spans.add()
+                    listed.resource.attributes.add(key="service.name").value.string_value = span["service"]
+                    lists[span["service"]] = listed.scope_spans.add().spans
+                added = lists[span["service"]].add(
+                    trace_id=bytes.fromhex(span["trace"]),
+                    span_id=bytes.fromhex(span["id"]),
+                    parent_span_id=bytes.fromhex(span["parent"]),
+                    name=span["operation"],
+                    start_time_unix_nano=span["start"] * 1000,
+                    end_time_unix_nano=(span["start"] + span["duration"]) * 1000,
+                )
+                added.attributes.add(key="http.status_code").value.int_value = span["status"]
+                if span["status"] >= 500:
+                    added.status.code = 2
+            data = message.SerializeToString()
+            file.write(len(data).to_bytes(4) + data)
 
 
 # An operation's own milliseconds, and its calls, each with how many times it is made on average.
