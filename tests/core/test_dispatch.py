@@ -268,3 +268,32 @@ def test_a_roll_up_is_not_started_before_its_sources_or_its_deadline(lab):
     scheduler.finish()
 
     assert scheduler.runs_of("weekly") == ["2026-W02"] and read_pending(scheduler.workspace, "weekly") == []
+
+
+COMPARED = f"""{lines.LINES}
+from dataclasses import replace
+from tailrace.sdk.contract import Check, Verdict
+PIPELINE = replace(PIPELINE, check=Check("size", lambda options, folder, before: Verdict("alike")))
+"""
+
+
+def test_a_held_day_of_a_pipeline_that_compares_days_runs_once(lab):
+    scheduler = configure(lab, "checks: {lines: [{figure: lines, min: 2}]}")
+    lines.install(lab.home, source=COMPARED)
+    lab.land(day(6), a="one line, as long as the day before\n")
+    scheduler.backfill("lines")
+
+    scheduler.finish()
+
+    assert scheduler.runs_of("lines") == [day(5), day(6)]
+    assert lab.states() == {day(5): "published", day(6): "held"}
+
+
+def test_checks_that_cannot_be_made_again_are_not_asked_for_over_and_over(lab):
+    lab.run()
+    scheduler = configure(lab, "checks: {lines: [{figure: misspelt, max_change: 1}]}")
+    scheduler.backfill("lines")
+
+    scheduler.finish()
+
+    assert scheduler.runs_of("lines") == [day(5)] and lab.states() == {day(5): "failed"}

@@ -73,6 +73,8 @@ class Checker:
             or review.accepted != self._accepted(review.doubts)
         ):
             return True
+        if version.state == "held" and not self.needed:  # Another comparison would not release it.
+            return False
         if review.baseline is None:  # An earlier release did not note it.
             return bool(self.baseline) and any(result.outcome == "not checked" for result in review.results)
         return any(review.baseline.get(partition) != name for partition, name in self.baseline.items())
@@ -94,7 +96,7 @@ class Checker:
     ) -> Review:
         """Make every check. `missing_baseline` says why earlier partitions cannot be relied on, if so.
 
-        Without `compare`, a comparison that no check needs is left for later.
+        Without `compare`, a comparison that no check needs is left for later, if the checks pass.
         """
         known = [*version.figures, *([DRIFT] if self._feed.pipeline.check else [])]
         if unknown := [
@@ -110,6 +112,8 @@ class Checker:
         if self._feed.pipeline.check and not is_left:
             comparison = self._compare(dataset, comparison, missing_baseline)
         review = self._review(version, dataset, doubts, comparison, missing_baseline)
+        if is_left and review.failures:  # A held version gets no later comparison, and would stay due.
+            return self.review(dataset, version, doubts, missing_baseline, compare=True)
         review.was_early |= is_left
         return review
 

@@ -13,6 +13,7 @@ from tailrace.plan.decide import Cause, Recheck, decide, needs_a_run
 from tailrace.plan.observe import Survey
 from tailrace.plan.recipes import Request
 from tailrace.plan.sources import DatasetSource
+from tailrace.plan.status import partition_status
 from tailrace.runner.waiting import find_delay
 from tailrace.store.pending_runs import PendingRun, ask_for_runs, read_pending
 
@@ -54,4 +55,7 @@ def due_rechecks(workspace: Workspace, feed: Feed, partitions: set[str]) -> Iter
         seen = Survey(workspace, feed).observe(request)  # Afresh, since the caller may have run the last one.
         is_due = seen.checker and isinstance(decide(seen.state, request), Recheck)
         if seen.checker and is_due and not find_delay(workspace, feed, name, seen.checker.wanted):
-            yield name
+            # A failed one waits until its files or its feed change, or each failure would ask for the next.
+            status = partition_status(workspace, feed, name)
+            if not (status and status.failure):
+                yield name
