@@ -57,6 +57,30 @@ def test_new_logic_or_options_wait_for_a_backfill(lab):
     assert late(lab) == [] and lab.states()[ago(lab, 1)] == "stale"
 
 
+def test_new_logic_that_reads_more_files_waits_for_a_backfill_too(lab):
+    lab.configure("lines: {accept: unread-files}")
+    (lab.land(ago(lab, 1), a="x\n" * 100) / "b.md").write_text("x\n")
+    lab.run(ago(lab, 1))
+    newer = lines.LINES.replace("version=1", "version=2").replace('(".txt")', '((".txt", ".md"))')
+    lines.install(lab.home, source=newer)
+
+    assert late(lab) == [] and lab.detail(ago(lab, 1)) == "the pipeline's logic changed"
+
+
+def test_a_held_day_stays_held_under_new_logic_until_a_backfill(lab):
+    lab.configure("checks: {lines: [{figure: lines, max: 1}]}")
+    lab.land(day := ago(lab, 1), a="x\n")
+    lab.run(day)
+    lab.land(day, b="y\n")
+    with pytest.raises(tailrace.TailraceError, match="is held"):
+        lab.run(day)
+    lines.install(lab.home, source=lines.LINES.replace("version=1", "version=2"))
+
+    assert late(lab) == [] and lab.states()[day] == "held"
+    assert "above the maximum of 1. A backfill makes it again" in lab.detail(day)
+    assert [d["state"] for d in tailrace.backfill("lines", day, day, dry_run=True, home=lab.home)] == ["held"]
+
+
 @pytest.mark.parametrize(
     ("days_ago", "is_overdue"),
     [

@@ -44,6 +44,11 @@ class VersionState:
     failures: str = ""
     is_uncertain: bool = False
 
+    @property
+    def has_old_logic(self) -> bool:
+        """Its files are unchanged, and the pipeline is not."""
+        return self.staleness is not None and self.staleness.cause is Cause.LOGIC_CHANGED
+
 
 @dataclass(frozen=True)
 class Rollback:
@@ -149,6 +154,9 @@ def decide(state: PartitionState, request: Request) -> Decision:
         return _refused(state, Cause.ROLLED_BACK, f"{state.rollback.by} rolled back")
     if state.rejected_by:
         return _refused(state, Cause.REJECTED, f"{state.rejected_by} rejected")
+    if held and held.staleness and held.has_old_logic:
+        again = f"A backfill makes it again, because {held.staleness.detail}{_undoing(state)}."
+        return Build(Cause.LOGIC_CHANGED, f"{held.failures} {again}")
     if current and current.staleness:
         return Build(current.staleness.cause, current.staleness.detail + _undoing(state))
     if held and held.staleness:

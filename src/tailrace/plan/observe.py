@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from tailrace import __version__
 from tailrace.config.feed import Feed
 from tailrace.config.workspace import Workspace
 from tailrace.plan.checks import Checker
@@ -161,8 +162,9 @@ class Survey:
             return Staleness(Cause.INPUT_CHANGED, change)
         if old and old.fingerprint != new.fingerprint and (change := self._changed_surroundings(old, new)):
             return Staleness(Cause.INPUT_CHANGED, change)
-        if old and (old.pipeline, old.logic_version) != (new.pipeline, new.logic_version):
-            return Staleness(Cause.LOGIC_CHANGED, "the pipeline's logic changed")
+        if old and _has_other_logic(old, new):
+            release = "" if old.tailrace_version == __version__ else f" since release {old.tailrace_version}"
+            return Staleness(Cause.LOGIC_CHANGED, f"the pipeline's logic changed{release}")
         if old and old.format_version == 1:
             return Staleness(Cause.LOGIC_CHANGED, "release 1.0 made it, and the result would differ now")
         if old is None and version.fingerprint != new.fingerprint:
@@ -184,7 +186,8 @@ class Survey:
             return f"{changed[0].feed} {changed[0].partition} has a new version"
         if old.missing_sources != new.missing_sources:
             return "the sources that it lacks have changed"
-        if unread := sorted({*old.not_recognised} ^ {*new.not_recognised}):
+        unread = sorted({*old.not_recognised} ^ {*new.not_recognised})
+        if unread and not _has_other_logic(old, new):
             change = "is gone" if unread[0] in old.not_recognised else "is new"
             return f"{one_line(unread[0])}, which is not read, {change}"
         return None
@@ -193,6 +196,10 @@ class Survey:
 def _has_input(found: FoundInput, ledger: Ledger) -> bool:
     """What was made from partitions that have expired since stays as it is."""
     return found.listing.has_arrived and not (found.listing.has_expired_sources and ledger.current)
+
+
+def _has_other_logic(old: Manifest, new: Recipe) -> bool:
+    return (old.pipeline, old.logic_version) != (new.pipeline, new.logic_version)
 
 
 def _changed_file(old: Manifest, new: Recipe) -> str | None:
@@ -206,9 +213,11 @@ def _changed_file(old: Manifest, new: Recipe) -> str | None:
         for recipe in (old, new)
     )
     for key in sorted(before.keys() | after.keys()):
-        if before.get(key) != after.get(key):
+        # Other logic may recognise other files. That is no change of input, which would start a run.
+        is_newly_read = key[1] in old.not_recognised
+        if before.get(key) != after.get(key) and not (is_newly_read and _has_other_logic(old, new)):
             change = "is new" if key not in before else "changed" if key in after else "is gone"
-            change = "was not read before, and can be now" if key[1] in old.not_recognised else change
+            change = "was not read before, and can be now" if is_newly_read else change
             return f"{one_line(key[1])} {change}"
     return None
 

@@ -202,11 +202,11 @@ class FeedStatus:
 
 
 def _describe(seen: Observation, decision: Decision, failure: str | None) -> tuple[State | None, str]:
-    current, cause, ledger = seen.state.current, decision.cause, seen.ledger
+    current, held, cause, ledger = seen.state.current, seen.state.held, decision.cause, seen.ledger
     damage = current.damage if current else None
     if failure:
         return ("damaged", f"{damage}; {failure}") if damage else ("failed", failure)
-    if cause is Cause.HELD:
+    if cause is Cause.HELD or (cause is Cause.LOGIC_CHANGED and held and held.has_old_logic):
         return "held", decision.detail + (f" Its current version is damaged: {damage}" if damage else "")
     if damage:
         return "damaged", decision.detail if cause is Cause.DAMAGED else damage
