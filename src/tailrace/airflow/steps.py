@@ -75,8 +75,11 @@ class LaterTask(RunTask):
         """Someone may have fixed the files and cleared only the failed tasks, whose shards are outdated."""
         record, reopens = run.record, self.reopens(context)
         is_repeat = context["ti"].try_number > 1 or (record.is_over and reopens)
+        recipe = run.work.recipe()
         is_useless = record.action == "build" and (
-            run.work.recipe() is None or (is_repeat and run.is_out_of_date())
+            recipe is None
+            or recipe.logic_version != run.feed.pipeline.logic_version  # Tailrace was upgraded meanwhile.
+            or (is_repeat and run.is_out_of_date())
         )
         if reopens:
             keep_attempt(run.workspace, record)

@@ -23,9 +23,10 @@ from tailrace.sdk.errors import TailraceError
 from tailrace.sdk.packaged import packaged
 from tailrace.sdk.registry import BUILT_IN, PIPELINES_FOLDER
 from tailrace.sdk.storage.atomic import atomic_folder, copy_file, write_bytes
-from tailrace.sdk.storage.locations import Location, list_files
+from tailrace.sdk.storage.locations import FileInfo, Location, checksum, list_files
 from tailrace.sdk.text import read_text
 from tailrace.sdk.yaml_files import read_mapping
+from tailrace.store.manifest import digest
 from tailrace.store.outbox import unsent
 from tailrace.store.pending_runs import read_pending
 
@@ -35,6 +36,8 @@ log = logging.getLogger(__name__)
 DAYS = [date(2026, 12, day) for day in (1, 2, 3)]
 _FIRST_DAY_OF_SPANS = date(2026, 1, 1)
 _EPOCH_SECONDS = re.compile(rb'(?:(?<="startTime":)|(?<="timestamp":)|(?<=TimeUnixNano":"))\d{10}')
+#: The days of spans that the demo landed up to release 1.1. They would be held, since they lie in January.
+_OUTDATED_SAMPLES = ("774a59feed85d14d", "e322239f507dfed7", "47fa1f479efe2736")
 _LOG = "samples/nightly.makeflowlog"
 _TIME_LIMIT = 1800
 _SOURCE, _READER, _ROLLUP, _TREE = "crawl", "long_words", "last_three_days", "samples/crawl"
@@ -61,7 +64,8 @@ def set_up(home: str | None) -> Workspace:
         targets = [(name, workspace.landing / name / day.isoformat()) for name in BUILT_IN]
         targets += [("words", workspace.home / _TREE / f"{day:%Y/%m/%d}")] if has_chain(workspace) else []
         for pipeline, target in targets:
-            if not list_files(target):  # A day that already has files is left as it is.
+            files = list_files(target)
+            if not files or (pipeline == "traces" and _are_outdated_samples(files)):  # Others are the user's.
                 _land(samples / pipeline / f"day-{number}", target, workspace.settings.require_success)
     copy_file(samples / "progress" / Path(_LOG).name, workspace.home / _LOG)
     return workspace
@@ -75,6 +79,12 @@ def has_chain(workspace: Workspace) -> bool:
 def demo_feeds(workspace: Workspace) -> list[str]:
     added = [_SOURCE, _READER, _ROLLUP] if has_chain(workspace) else []
     return [*BUILT_IN, *(name for name in added if name in workspace.feeds)]
+
+
+def _are_outdated_samples(files: list[FileInfo]) -> bool:
+    return (
+        digest([checksum(file.path) for file in files if file.name != "_SUCCESS"])[:16] in _OUTDATED_SAMPLES
+    )
 
 
 def _land(source: Path, target: Location, mark_success: bool) -> None:
