@@ -1,7 +1,8 @@
 """Word counts, beside Polars and DuckDB, and token counts beside the `tokenizers` library.
 
-The usual size is 1 GB of text as parquet. Half of it is also gzipped JSON Lines and chats, and an eighth has
-its tokens counted. Set $TAILRACE_BASELINE to another release's program to time the tiny files on that too.
+The usual size is 1 GB of text as parquet. Half of it is also gzipped JSON Lines, chats, CSV and WET, a
+quarter has its 3-grams counted, and an eighth its tokens. Set $TAILRACE_BASELINE to another release's
+program to time the tiny files on that too.
 """
 
 import json
@@ -13,11 +14,11 @@ from pathlib import Path
 
 import polars as pl
 
-from benchmarks import harness, words_features
+from benchmarks import harness
 from benchmarks.generators import words as generator
 
 USUAL_MEGABYTES, USUAL_TINY_FILES = 1000, 20_000
-JSON_FILES, MERGES = 4, 1000
+JSON_FILES, PHRASE_FILES, MERGES = 4, 2, 1000
 DAY = "2026-03-01"
 PEERS = Path(__file__).parent / "peers"
 POLARS = {
@@ -28,7 +29,7 @@ SLOWER = {"DuckDB": ["words_duckdb.py"]}
 PROFILE = [*harness.TAILRACE, "words", "profile"]
 
 
-def prepare(folder: Path, scale: float) -> None:
+def prepare_corpus(folder: Path, scale: float) -> list[Path]:
     corpus, copies = folder / "corpus", math.ceil(scale)
     generator.write_corpus(corpus, USUAL_MEGABYTES * scale / copies)
     sources = sorted(corpus.glob("part-*.parquet"))
@@ -36,13 +37,20 @@ def prepare(folder: Path, scale: float) -> None:
         for steps in range(1, copies):
             if not (target := corpus / f"rotated-{steps}-{source.name}").exists():
                 generator.write_rotated(source, target, steps)
+    return sources
+
+
+def prepare(folder: Path, scale: float) -> None:
+    sources = prepare_corpus(folder, scale)
     if scale > 1:  # The larger size is there to show that memory stays bounded.
         return
-    words_features.prepare(folder, scale)
     for form in ("records", "chats"):
         for source in sources[:JSON_FILES]:
             if not (target := folder / form / f"{source.stem}.jsonl.gz").exists():
                 generator.write_json_lines(source, target, as_chats=form == "chats")
+    for name, write in (("csv/half.csv", generator.write_csv), ("half.wet.gz", generator.write_wet)):
+        if not (folder / name).exists():
+            write(sources[:JSON_FILES], folder / name)
     if not (folder / "tiny").exists():
         generator.write_tiny_files(folder / "tiny", round(USUAL_TINY_FILES * scale))
     if not (folder / "tokenizer.json").exists():
@@ -50,9 +58,9 @@ def prepare(folder: Path, scale: float) -> None:
         (folder / "tokenizer.json").write_text(json.dumps(generator.train_tokenizer(texts, MERGES)))
 
 
-def digest(path: Path) -> tuple[int, ...]:
+def digest(path: Path, key: str = "word") -> tuple[int, ...]:
     """The same for the same words with the same counts, in any order."""
-    rows = pl.struct("word", pl.col("count").cast(pl.Int64)).hash()
+    rows = pl.struct(key, pl.col("count").cast(pl.Int64)).hash()
     return pl.scan_parquet(path).select(pl.len(), rows.sum()).collect(engine="streaming").row(0)
 
 
@@ -74,6 +82,35 @@ def count_words(
     return rows, expected[0]
 
 
+def count_other_formats(folder: Path, out: Path) -> None:
+    quicker = {"Polars, splitting first": POLARS["Polars, splitting first"]}
+    for form, column in (("records", "contents"), ("chats", "messages.content")):
+        rows, _ = count_words(folder / form, out, quicker, 1, "--doc-column", column)
+        harness.print_table(f"Half of that text as gzipped JSON Lines: {form}", rows)
+    harness.print_table("That half as one CSV file", count_words(folder / "csv", out, quicker, 2)[0])
+    commands = {
+        "tailrace words profile": [*PROFILE, folder / "half.wet.gz", "-o", out / "wet", "--tokenizer", "kit"],
+        "Only inflating it": [sys.executable, PEERS / "words_inflate.py", folder / "half.wet.gz"],
+    }
+    rows = harness.in_turns(2, commands)
+    harness.check_same(
+        "the counts of CSV and WET", *(digest(out / n / "words.parquet") for n in ("ours", "wet"))
+    )
+    harness.print_table("That half as one gzipped WET file", rows)
+
+
+def count_phrases(folder: Path, out: Path) -> None:
+    sources, theirs = sorted((folder / "corpus").glob("part-*"))[:PHRASE_FILES], out / "trigrams.parquet"
+    options = ["-o", out / "ours", "--tokenizer", "kit", "--ngrams", 3]
+    commands = {
+        "tailrace words profile --ngrams 3": [*PROFILE, *sources, *options],
+        "Polars, only the 3-grams": [sys.executable, PEERS / "words_trigrams.py", theirs, *sources],
+    }
+    rows = harness.in_turns(1, commands)
+    harness.check_same("the phrases", digest(out / "ours/ngrams.parquet", "ngram"), digest(theirs, "ngram"))
+    harness.print_table("The 10,000 most common 3-grams of a quarter of that text", rows)
+
+
 def count_tokens(folder: Path, out: Path) -> None:
     source, tokenizer = folder / "corpus/part-00000.parquet", folder / "tokenizer.json"
     profile = [*PROFILE, source, "-o"]
@@ -82,7 +119,7 @@ def count_tokens(folder: Path, out: Path) -> None:
         "The same profile without tokens": [*profile, out / "plain"],
         "`encode_batch`": [sys.executable, PEERS / "words_tokens.py", source, tokenizer, out / "total"],
     }
-    rows = harness.in_turns(3, commands)
+    rows = harness.in_turns(2, commands)
     total = json.loads((out / "ours/summary.json").read_text())["tokens"]
     harness.check_same("the token totals", total, int((out / "total").read_text()))
     harness.print_table(f"{total:,} tokens, by byte-level BPE", rows)
@@ -113,7 +150,7 @@ def run(folder: Path, scale: float) -> None:
             [*PROFILE, corpus / "part-00000.parquet", "-o", out / "ours", "--tokenizer", "kit"],
         )
         rows, distinct = count_words(
-            corpus, out, POLARS | SLOWER if scale <= 1 else POLARS, 3 if scale <= 1 else 1
+            corpus, out, POLARS | SLOWER if scale <= 1 else POLARS, 2 if scale <= 1 else 1
         )
         rows.append(harness.measure("Decoding only", [sys.executable, PEERS / "words_decode.py", corpus]))
         harness.print_table(
@@ -121,13 +158,10 @@ def run(folder: Path, scale: float) -> None:
         )
         if scale > 1:
             return
-        for form, column in (("records", "contents"), ("chats", "messages.content")):
-            quicker = {"Polars, splitting first": POLARS["Polars, splitting first"]}
-            rows, _ = count_words(folder / form, out, quicker, 2, "--doc-column", column)
-            harness.print_table(f"Half of that text as gzipped JSON Lines: {form}", rows)
+        count_other_formats(folder, out)
+        count_phrases(folder, out)
         count_tokens(folder, out)
         run_tiny_files(folder, out)
-        words_features.run(folder, out, 2 if scale == 1 else 1)
 
 
 if __name__ == "__main__":

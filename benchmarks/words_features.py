@@ -1,20 +1,23 @@
-"""The words benchmark's later tables: tokenizers, near-duplicates, leaks, and a month from its days."""
+"""The other words commands: tokenizers, leaks, searching, threads, a workspace, near-duplicates and sums."""
 
 import json
 import sys
+import tempfile
 from pathlib import Path
 
 from benchmarks import harness
 from benchmarks.generators import words as generator
+from benchmarks.words import DAY, prepare_corpus
 from tailrace import words
 
 CHINESE_MEGABYTES, QUESTIONS, DAYS, DAY_MEGABYTES = 100, 20_000, 30, 100
+COMMON_WORD = "te"
 PEERS = Path(__file__).parent / "peers"
 WORDS = [*harness.TAILRACE, "words"]
 
 
 def prepare(folder: Path, scale: float) -> None:
-    sources = sorted((folder / "corpus").glob("part-*.parquet"))
+    sources = prepare_corpus(folder, scale)
     if not (folder / "chinese").exists():
         generator.write_chinese(folder / "chinese", CHINESE_MEGABYTES * scale)
     if not (folder / "copies.parquet").exists():
@@ -25,26 +28,45 @@ def prepare(folder: Path, scale: float) -> None:
         )
         (folder / "planted").write_text(str(planted))
     generator.write_corpus(folder / "month", DAYS * DAY_MEGABYTES * scale, DAYS, seed=1)
+    for source in (folder / "month").iterdir():
+        if not (folder / "days" / source.stem).exists():
+            words.profile(source, folder / "days" / source.stem)
 
 
 def figure(profile: Path, name: str) -> int:
     return int(json.loads((profile / "summary.json").read_text())[name])
 
 
-def split_and_search(folder: Path, out: Path, rounds: int) -> None:
+def split_and_search(folder: Path, out: Path) -> None:
     profile = [*WORDS, "profile", folder / "corpus", "-o"]
+    in_workspace = [*harness.TAILRACE, "run", "words", "--home", out / "home", "--partition", DAY]
     commands = {
         "tailrace words profile": [*profile, out / "plain"],
         "With `--tokenizer kit`": [*profile, out / "kit", "--tokenizer", "kit"],
         "With `--test-sets`": [*profile, out / "leaks", "--test-sets", folder / "test.jsonl"],
+        "On one thread": [*profile, out / "one", "--threads", 1],
+        "tailrace run words": [*in_workspace, "--input", folder / "corpus"],
+        f"tailrace words find --all {COMMON_WORD}": [*WORDS, "find", out / "plain", COMMON_WORD, "--all"],
     }
-    rows = harness.in_turns(rounds, commands)
+    rows = harness.in_turns(1, commands)
     planted = int((folder / "planted").read_text())
     harness.check_same("the leaks planted and found", planted, figure(out / "leaks", "leaked_documents"))
-    harness.print_table("The default tokenizer, and the search for leaks", rows)
+    tables = [
+        (path / "words.parquet").read_bytes() for path in (out / "plain", out / "home/published/words" / DAY)
+    ]
+    harness.check_same("the words of the command and of the workspace", *tables)
+    holders = words.lookup(out / "plain", COMMON_WORD)[0].documents
+    harness.check_same(
+        "the documents counted and found",
+        holders,
+        len(words.find(out / "plain", COMMON_WORD, None).documents),
+    )
+    harness.print_table(
+        f"The default tokenizer; {holders:,} documents have the word that is searched for", rows
+    )
 
 
-def split_chinese(folder: Path, out: Path, rounds: int) -> None:
+def split_chinese(folder: Path, out: Path) -> None:
     commands = {
         "tailrace words profile": [*WORDS, "profile", folder / "chinese", "-o", out / "chinese"],
         "Only splitting, with icu4py": [
@@ -54,12 +76,12 @@ def split_chinese(folder: Path, out: Path, rounds: int) -> None:
             out / "icu",
         ],
     }
-    rows = harness.in_turns(rounds, commands)
+    rows = harness.in_turns(1, commands)
     harness.check_same("the totals", figure(out / "chinese", "words"), int((out / "icu").read_text()))
     harness.print_table("Chinese", rows)
 
 
-def find_near_duplicates(folder: Path, out: Path, rounds: int) -> None:
+def find_near_duplicates(folder: Path, out: Path) -> None:
     source, rensa = folder / "copies.parquet", [sys.executable, PEERS / "words_rensa.py"]
     commands = {
         "tailrace words profile --near-duplicates": [
@@ -73,7 +95,7 @@ def find_near_duplicates(folder: Path, out: Path, rounds: int) -> None:
         ],
         "rensa, on shingles that Polars hashed": [*rensa, source, out / "polars", "--polars"],
     }
-    rows = harness.in_turns(rounds, commands)
+    rows = harness.in_turns(1, commands)
     rows.append(harness.measure("rensa, on shingles from Python", [*rensa, source, out / "python"]))
     ours = figure(out / "near", "near_duplicate_documents")
     for theirs in (int((out / name).read_text()) for name in ("polars", "python")):
@@ -84,20 +106,23 @@ def find_near_duplicates(folder: Path, out: Path, rounds: int) -> None:
     harness.print_table(f"{ours:,} near-duplicates in {figure(out / 'near', 'documents'):,} documents", rows)
 
 
-def add_up_a_month(folder: Path, out: Path, rounds: int) -> None:
-    days = [out / "days" / source.stem for source in sorted((folder / "month").iterdir())]
-    for day in days:
-        words.profile(folder / "month" / f"{day.name}.parquet", day)
+def add_up_a_month(folder: Path, out: Path) -> None:
+    days = sorted((folder / "days").iterdir())
     commands = {
         "tailrace words merge": [*WORDS, "merge", *days, "-o", out / "added"],
         "Counting the month again": [*WORDS, "profile", folder / "month", "-o", out / "counted"],
     }
-    rows = harness.in_turns(rounds, commands)
+    rows = harness.in_turns(1, commands)
     tables = [(out / name / "words.parquet").read_bytes() for name in ("added", "counted")]
     harness.check_same("the two months' words", *tables)
     harness.print_table(f"A month of {figure(out / 'added', 'distinct_words'):,} distinct words", rows)
 
 
-def run(folder: Path, out: Path, rounds: int) -> None:
-    for compare in (split_and_search, split_chinese, find_near_duplicates, add_up_a_month):
-        compare(folder, out, rounds)
+def run(folder: Path, scale: float) -> None:
+    with tempfile.TemporaryDirectory(dir=folder) as out:
+        for compare in (split_and_search, split_chinese, find_near_duplicates, add_up_a_month):
+            compare(folder, Path(out))
+
+
+if __name__ == "__main__":
+    harness.main("words", prepare, run, scales=[1])

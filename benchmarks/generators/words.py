@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 import pyarrow.parquet as pq
 from isal import igzip
 from numpy.typing import NDArray
@@ -115,6 +116,34 @@ def write_json_lines(source: Path, target: Path, *, as_chats: bool) -> None:
                     turns = enumerate(record.pop("contents").split("\n"))
                     record["messages"] = [{"role": ROLES[n % 2], "content": text} for n, text in turns]
                 file.write(json.dumps(record, ensure_ascii=False).encode() + b"\n")
+    unfinished.rename(target)
+
+
+def write_csv(sources: Iterable[Path], target: Path) -> None:
+    """The documents of corpus files as one CSV file. Most have quotes and line breaks."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    unfinished, schema = target.with_suffix(".tmp"), {"document_id": pa.string(), "contents": pa.string()}
+    with pyarrow.csv.CSVWriter(unfinished, pa.schema(schema)) as writer:
+        for source in sources:
+            writer.write_table(pq.read_table(source))
+    unfinished.rename(target)
+
+
+def write_wet(sources: Iterable[Path], target: Path) -> None:
+    """The documents of corpus files as one WET file. As at Common Crawl, each record is a gzip member."""
+    unfinished = target.with_suffix(".tmp")
+    with unfinished.open("wb") as file:
+        for source in sources:
+            for name, text in zip(*pq.read_table(source).to_pydict().values(), strict=True):
+                body = text.encode()
+                headers = (
+                    f"WARC/1.0\r\nWARC-Type: conversion\r\nWARC-Target-URI: https://example.org/{name}\r\n"
+                    f"WARC-Date: 2026-03-01T00:00:00Z\r\nWARC-Record-ID: <urn:uuid:{name:0>36}>\r\n"
+                    f"WARC-Refers-To: <urn:uuid:{name:1>36}>\r\nWARC-Block-Digest: sha1:{name:A>32}\r\n"
+                    "WARC-Identified-Content-Language: eng\r\nContent-Type: text/plain\r\n"
+                    f"Content-Length: {len(body)}\r\n\r\n"
+                )
+                file.write(igzip.compress(headers.encode() + body + b"\r\n\r\n", mtime=0))
     unfinished.rename(target)
 
 

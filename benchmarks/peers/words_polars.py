@@ -12,6 +12,8 @@ text = pl.col("word")
 words = text.str.to_lowercase().str.replace_many(replacements).str.split(" ")
 if any(Path(corpus).glob("*.parquet")):
     documents = pl.scan_parquet(f"{corpus}/*.parquet").select(word="contents")
+elif any(Path(corpus).glob("*.csv")):
+    documents = pl.scan_csv(f"{corpus}/*.csv").select(word="contents")
 elif Path(corpus).name == "chats":
     chats = pl.scan_ndjson(
         f"{corpus}/*.jsonl.gz", schema={"messages": pl.List(pl.Struct({"content": pl.String}))}

@@ -9,6 +9,7 @@ import pytest
 
 from tailrace import UsageError, words
 from tailrace.words.counting import sorting, tally
+from tailrace.words.stages import units
 from tests.words.corpus import (
     contents,
     counted,
@@ -227,3 +228,16 @@ def test_top_and_lookup_answer_from_the_stored_profile(whole):
     ]
     with pytest.raises(UsageError, match="no group is called 'fr'"):
         words.top(whole, group="fr")
+
+
+@pytest.mark.parametrize("resources", [{"memory": "1M", "threads": 2}, {"shards": 3}])
+def test_the_most_common_phrases_are_exact_when_they_spill_and_tie(tmp_path, monkeypatch, resources):
+    documents = [*random_documents(3000), "a a " * 20_000]
+    source = write_parquet(tmp_path / "in.parquet", documents, row_group_size=500)
+    monkeypatch.setattr(units, "RARER_NGRAMS_KEPT", 0)
+
+    kit_profile(source, tmp_path / "out", ngrams=3, top_ngrams=4000, **resources)
+
+    expected = counted(documents, lambda text: phrases(text, 3))[:4000]
+    assert rows(tmp_path / "out", "ngrams") == expected
+    assert expected[-1][1] == 1

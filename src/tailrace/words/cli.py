@@ -231,9 +231,7 @@ def find(
         most = None if everything else limit
         found = words.find(profile, " ".join(phrase), most, options, source=source, meter=meter)
     for document in found.documents:
-        print(
-            json.dumps(asdict(document)) if as_json else f"{_place(document)}: {one_line(document.excerpt)}"
-        )
+        print(json.dumps(vars(document)) if as_json else f"{_place(document)}: {one_line(document.excerpt)}")
     _warn(found.warnings)
     listed = counted(len(found.documents), "documents")
     say(f"Listed the first {listed}. For more, use -n or --all." if found.has_more else f"Found {listed}.")

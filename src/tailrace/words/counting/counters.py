@@ -9,6 +9,7 @@ import numpy as np
 from tailrace.words.counting.counts import BY_KEY, Counts, SortedCounts
 from tailrace.words.counting.groups import NO_GROUP, as_prefixes, group_figures
 from tailrace.words.counting.lengths import count_group_lengths, count_lengths
+from tailrace.words.counting.phrase_tally import PhraseTally
 from tailrace.words.counting.sorting import ResourceBudget, Sorter
 from tailrace.words.counting.tally import Tally
 from tailrace.words.matching.describing import Describer, ids_of
@@ -33,7 +34,7 @@ _WEIGHTS = {
     "lengths": 1,
     "nulls": 1,
 }
-_TALLIED = ("words", "ngrams", "group_words")
+_TALLIED = ("words", "group_words")
 
 
 def table_names(options: WordsOptions) -> list[str]:
@@ -59,8 +60,10 @@ class Counters:
         self._options, self._tokens, self._describer = options, tokens, describer
         names = table_names(options)
         budgets = {name: budget.share(_WEIGHTS[name] / sum(_WEIGHTS[n] for n in names)) for name in names}
-        self._tallies = {name: Tally(budgets[name]) for name in names if name in _TALLIED}
-        self._sorters = {name: Sorter(BY_KEY, budgets[name]) for name in names if name not in _TALLIED}
+        self._tallies: dict[str, Tally | PhraseTally] = {n: Tally(budgets[n]) for n in names if n in _TALLIED}
+        if options.ngrams:
+            self._tallies["ngrams"] = PhraseTally(options.ngrams, budgets["ngrams"])
+        self._sorters = {name: Sorter(BY_KEY, budgets[name]) for name in names if name not in self._tallies}
         self._gathered: list[Documents] = []
         self._gathered_bytes = 0
 
@@ -76,7 +79,7 @@ class Counters:
 
     def finish(self) -> dict[str, list[SortedCounts]]:
         self._count_gathered()
-        counters: dict[str, Tally | Sorter] = {**self._tallies, **self._sorters}
+        counters: dict[str, Tally | PhraseTally | Sorter] = {**self._tallies, **self._sorters}
         return {name: counter.finish() for name, counter in counters.items()}
 
     def _count_gathered(self) -> None:
@@ -120,8 +123,8 @@ class Counters:
     def _add_words(self, texts: Strings, prefixes: Strings | None) -> Words:
         words = tokenize(texts, self._options.tokenizer)
         self._tallies["words"].add(words)
-        if size := self._options.ngrams:
-            self._tallies["ngrams"].add(phrases(Strings.repeated(b"", len(texts)), words, size))
+        if self._options.ngrams:
+            self._tallies["ngrams"].add(words)
         if prefixes:
             self._tallies["group_words"].add(phrases(prefixes, words, 1))
         return words

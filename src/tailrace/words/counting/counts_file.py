@@ -123,10 +123,13 @@ def _rank(counts: Counts, sample: str) -> int:
     return bisect.bisect_left(range(len(counts)), bytes.fromhex(sample), key=counts.keys.item)
 
 
-def key_ranges(files: Iterable[CountsFile], name: str, count: int) -> list[tuple[str, str | None]]:
-    """`count` ranges that hold every key, and about equally many."""
+def key_ranges(
+    files: Iterable[CountsFile], name: str, count: int, key_bytes: int | None = None
+) -> list[tuple[str, str | None]]:
+    """Ranges of about equally many keys. The tables need only be in order of their first `key_bytes`."""
     blocks = [block for file in files for block in file.blocks[name]]
     samples = sorted((sample, block.rows) for block in blocks for sample in block.samples) or [("", 1)]
     rows = np.cumsum([rows for _, rows in samples])
-    cuts = [samples[at][0] for at in np.searchsorted(rows, rows[-1] * np.arange(1, count) / count)]
+    places = np.searchsorted(rows, rows[-1] * np.arange(1, count) / count)
+    cuts = [samples[at][0][: key_bytes and 2 * key_bytes] for at in places]
     return list(zip(["", *cuts], [*cuts, None], strict=True))

@@ -38,11 +38,11 @@ class ResourceBudget:
         return replace(self, memory=int(self.memory * fraction))
 
 
-def spill(run: SortedCounts, budget: ResourceBudget) -> SortedCounts:
+def spill(run: SortedCounts, budget: ResourceBudget, *, compress: bool = True) -> SortedCounts:
     """Move a run from memory to the scratch folder."""
     path = budget.scratch / f"{secrets.token_hex(12)}.counts"
     with path.open("wb") as file:
-        write_counts([("", run)], file, budget.threads)
+        write_counts([("", run)], file, budget.threads, compress=compress)
     return _read_and_remove(path)
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import islice
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,12 +15,12 @@ from tailrace.sdk.errors import shown
 from tailrace.words.finding.rereading import ReadBlock, Rereader
 from tailrace.words.finding.results import Matches
 from tailrace.words.profiles.queries import words_of
-from tailrace.words.text.search import first_letter_matches, first_matches
+from tailrace.words.text.search import first_letter_matches, first_matches, first_pieces
 from tailrace.words.text.strings import SLICE_BYTES, Strings, spans
 from tailrace.words.text.tokenizer import tokenize
 
-_PIECE = re.compile(r"\S+")
-_PIECES_AT_ONCE = 4096
+#: A text's row in its block, and the place in the block's bytes at which the phrase starts.
+_Hit: TypeAlias = tuple[int, int | None]
 #: Thai, Lao, Burmese, Khmer, kana and ideographs.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
@@ -35,37 +36,37 @@ def find_phrase(reader: Rereader, phrase: str, limit: int | None, accept: Collec
     is_unspaced = len(wanted) > 1 and _UNSPACED.search(phrase)
     matches = first_letter_matches if is_unspaced else first_matches
 
-    def search(block: ReadBlock) -> Ints:
+    def search(block: ReadBlock) -> list[_Hit]:
         texts = block.documents.texts
         firsts = np.full(len(texts), -1)
         for rows in spans(texts.lengths, SLICE_BYTES):
             firsts[rows] = matches(tokenize(texts[rows], tokenizer), wanted)
-        return firsts
+        found = np.flatnonzero(firsts >= 0)[: limit and limit + 1]
+        return sorted(_placed(texts, found, firsts[found], tokenizer))
 
-    hits = (
-        (block, int(i), firsts[i])
-        for block, firsts in reader.scan(search)
-        for i in np.flatnonzero(firsts >= 0)
-    )
-    documents = [
-        block.document(index, _character_of_word(block.text(index), word, tokenizer))
-        for block, index, word in islice(hits, limit)
-    ]
+    hits = ((block, hit) for block, some in reader.scan(search) for hit in some)
+    documents = [block.document(*hit) for block, hit in islice(hits, limit)]
     has_more = next(hits, None) is not None
     return Matches(documents, has_more, reader.require_unchanged(accept))
 
 
-def _character_of_word(text: str, word: int, tokenizer: str) -> int:
-    """Where the text's word of that number is, or nearly. Tokenizing keeps no positions."""
-    rest = _PIECE.finditer(text)
-    while pieces := list(islice(rest, _PIECES_AT_ONCE)):
-        words = tokenize(Strings.of([piece[0].encode() for piece in pieces]), tokenizer)
-        bounds = words.bounds
-        if word < bounds[-1]:
-            piece = pieces[np.searchsorted(bounds, word, "right") - 1]
-            within = (
-                piece[0].lower().find(words.data[words.starts[word] : words.stops[word]].tobytes().decode())
-            )
-            return piece.start() + max(0, within)
-        word -= bounds[-1]
-    return 0
+def _placed(texts: Strings, rows: Ints, numbers: Ints, tokenizer: str) -> Iterator[_Hit]:
+    """Where each text's word of that number is, or nearly.
+
+    Tokenizing keeps no positions, so the pieces between white space are tokenized one by one.
+    """
+    counts = numbers + 2  # Most pieces are one word.
+    while len(rows):
+        starts, stops, bounds = first_pieces(texts, rows, counts)
+        words = tokenize(Strings.gather(texts.data, starts, stops), tokenizer)
+        wanted = words.bounds[bounds[:-1]] + numbers
+        is_found, has_ended = wanted < words.bounds[bounds[1:]], np.diff(bounds) < counts
+        found, data = wanted[is_found], words.data.data
+        pieces = np.searchsorted(words.bounds, found, "right") - 1
+        columns = (rows[is_found], starts[pieces], stops[pieces], words.starts[found], words.stops[found])
+        for row, start, stop, first, last in zip(*(column.tolist() for column in columns), strict=True):
+            piece, word = str(texts.data.data[start:stop], "utf-8"), str(data[first:last], "utf-8")
+            yield row, start + len(piece[: max(0, piece.lower().find(word))].encode())
+        yield from ((row, None) for row in rows[~is_found & has_ended].tolist())
+        again = ~is_found & ~has_ended
+        rows, numbers, counts = rows[again], numbers[again], 2 * counts[again]

@@ -46,12 +46,20 @@ class ReadBlock:
     def fingerprints(self) -> Strings:
         return fingerprints(self.documents.texts)
 
-    def text(self, index: int) -> str:
-        return self.documents.texts.item(index).decode()
-
-    def document(self, index: int, character: int = 0) -> Document:
-        """With an excerpt on one line, from a little before the given character."""
-        text, start = self.text(index), max(0, character - _CHARACTERS_BEFORE)
+    def document(self, index: int, place: int | None = None) -> Document:
+        """With an excerpt on one line, from a little before a place in the texts' bytes."""
+        texts = self.documents.texts
+        first, last = texts.offsets[index : index + 2].tolist()
+        place = first if place is None else place
+        # These hold more characters than are shown, unless the text ends first.
+        data, low, high = (
+            texts.data.data,
+            place - 4 * _CHARACTERS_BEFORE - 4,
+            place + 4 * _EXCERPT_CHARACTERS + 4,
+        )
+        before = str(data[max(first, low) : place], "utf-8", "ignore")
+        text = before + str(data[place : min(last, high)], "utf-8", "ignore")
+        start = max(0, len(before) - _CHARACTERS_BEFORE)
         stop = start + _EXCERPT_CHARACTERS
         excerpt = "…" * (start > 0) + " ".join(text[start:stop].split()) + "…" * (stop < len(text))
         return Document(self.file, self.first_row() + int(self.documents.rows[index]), self.unit, excerpt)

@@ -153,17 +153,17 @@ def _as_array(values: Sequence[bytes | None]) -> pa.Array:
     return Strings.of([value or b"" for value in values]).to_arrow(pa.large_string(), is_present)
 
 
-def blocks_of(records: Iterable[Record | BadRecord], has_groups: bool) -> Stream:
+def blocks_of(records: Iterable[Record]) -> Stream:
     """Gather records whose rows count from 0 at the start of the file. Sizes are bytes of text."""
-    held: list[Record | BadRecord] = []
+    held: list[Record] = []
     size = 0
     for record in records:
         held.append(record)
-        size += len(record[1] or b"")
+        size += len(record.text or b"")
         if size >= BLOCK_BYTES or len(held) >= MAX_BLOCK_ROWS:
-            yield Block(partial(from_records, held, has_groups), size, lambda: 1)
+            yield Block(partial(from_records, held, has_groups=False), size, lambda: 1)
             held, size = [], 0
-    yield Block(partial(from_records, held, has_groups), size, lambda: 1)
+    yield Block(partial(from_records, held, has_groups=False), size, lambda: 1)
 
 
 def with_file_size(blocks: Stream, size: int, is_compressed: bool) -> Stream:

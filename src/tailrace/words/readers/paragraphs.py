@@ -32,7 +32,7 @@ class ParagraphSource:
         self._content = content
 
     def streams(self, part: int, parts: int) -> Iterator[Stream]:
-        blocks = blocks_of(self._records(), has_groups=False)
+        blocks = blocks_of(self._records())
         return iter([with_file_size(blocks, self._content.file.size, self._content.is_compressed)])
 
     def copy_without(self, rows: Set[int], target: BinaryIO) -> None:

@@ -26,7 +26,7 @@ from tailrace.words.text.tokenizer import unicode_version
 from tailrace.words.text.tokens import token_counter
 
 #: Raise it when the same bytes and options would give other counts.
-_COUNTING_VERSION = 3
+_COUNTING_VERSION = 4
 _ENTRY_NAME = re.compile(r"(?P<key>[0-9a-f]+)-\d+-of-(?P<parts>\d+)\.counts")
 
 

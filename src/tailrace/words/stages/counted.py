@@ -11,13 +11,21 @@ from tailrace.sdk import InputError
 from tailrace.sdk.contract import Json
 from tailrace.sdk.storage.atomic import remove_tree
 from tailrace.sdk.storage.locations import Location
-from tailrace.words.counting.counts import BY_KEY, SortedCounts
+from tailrace.words.counting.counts import BATCH_BYTES, BY_KEY, SortedCounts
 from tailrace.words.counting.counts_file import CountsDamaged, CountsFile
+from tailrace.words.counting.phrase_tally import BY_BUCKET, common_phrases
 from tailrace.words.counting.sorting import ResourceBudget, merge_runs
 from tailrace.words.stages.cache import CountsCache
 from tailrace.words.stages.count import PLAN
 from tailrace.words.stages.unit_counter import UnitCounter
-from tailrace.words.stages.units import Unit, WordsJob, as_one_error, map_waiting, units_from_json
+from tailrace.words.stages.units import (
+    Unit,
+    WordsJob,
+    as_one_error,
+    map_waiting,
+    phrases_kept,
+    units_from_json,
+)
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -47,11 +55,15 @@ class Counted:
         self.notes = {unit[at].file: note for unit, file in self.units for at, note in file.about["notes"]}
 
     def merged(self, name: str, low: str = "", high: str | None = None) -> SortedCounts:
-        """A table's rows over all files, with keys from `low` up to `high`."""
+        """A table's rows over all files, with keys from `low` up to `high`. Of phrases, the most common."""
         job = self._job
         threads = job.threads if len(self.files) == 1 else 1
         runs = [file.read(name, low, high, threads, job.meter) for file in self.files]
-        return merge_runs(runs, BY_KEY, ResourceBudget.of(job).share(0.5))
+        budget = ResourceBudget.of(job).share(0.5)
+        if name != "ngrams":
+            return merge_runs(runs, BY_KEY, budget)
+        run = merge_runs(runs, BY_BUCKET, budget)
+        return common_phrases(run, phrases_kept(job.options), budget).split(BATCH_BYTES)
 
 
 def with_counts(job: WordsJob, use: Callable[[Counted], T]) -> T:

@@ -7,10 +7,8 @@ from tailrace.sdk.contract import InputFile, Json, Results
 from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.threads import map_ordered
 from tailrace.words.counting.counters import table_names
-from tailrace.words.counting.counts import BATCH_BYTES, SortedCounts, most_common
 from tailrace.words.counting.counts_file import key_ranges, write_counts
 from tailrace.words.profiles.documents import DOCUMENTS
-from tailrace.words.profiles.tables import RARER_NGRAMS_KEPT
 from tailrace.words.stages.cache import CountsCache
 from tailrace.words.stages.counted import Counted, with_counts
 from tailrace.words.stages.units import WordsJob, map_waiting, shard_count, units_from_json
@@ -28,7 +26,9 @@ def plan(job: WordsJob, results: Results) -> list[Json]:
         if count == 1:
             return []
         names = [name for name in table_names(job.options) if name != DOCUMENTS]  # Those rows do not add up.
-        ranges = {name: key_ranges(counted.files, name, count) for name in names}
+        ranges = {
+            name: key_ranges(counted.files, name, count, 1 if name == "ngrams" else None) for name in names
+        }
         return [{"number": n, "ranges": {name: ranges[name][n] for name in ranges}} for n in range(count)]
 
     _verify_parts(job, results)
@@ -46,19 +46,13 @@ def _verify_parts(job: WordsJob, results: Results) -> None:
 def run(job: WordsJob, shard: Json) -> Json:
     ranges = shard["ranges"]
 
-    def merged(counted: Counted, name: str) -> SortedCounts:
-        rows = counted.merged(name, *ranges[name])
-        if name == "ngrams":  # No other shard has these keys, so the rest cannot be among the most common.
-            return (
-                most_common(rows, job.options.top_ngrams + RARER_NGRAMS_KEPT + 1).summed().split(BATCH_BYTES)
-            )
-        return rows
-
     def write(counted: Counted) -> Json:
         blocks = (file.blocks_between(name, *ends) for file in counted.files for name, ends in ranges.items())
         job.meter.start(sum(block.rows for some in blocks for block in some), "keys")
         with atomic_write(merged_path(job, shard["number"])) as target:
-            write_counts(((name, merged(counted, name)) for name in ranges), target, job.threads)
+            write_counts(
+                ((name, counted.merged(name, *ranges[name])) for name in ranges), target, job.threads
+            )
         return {}
 
     return with_counts(job, write)

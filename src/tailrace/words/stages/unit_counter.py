@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tailrace.sdk import InputError, atomic_write
+from tailrace.sdk.threads import prefetched
 from tailrace.words.counting.counters import Counters, table_names
 from tailrace.words.counting.counts import BY_KEY, SortedCounts
 from tailrace.words.counting.counts_file import write_counts
+from tailrace.words.counting.phrase_tally import BY_BUCKET, common_phrases, in_buckets
 from tailrace.words.counting.sorting import ResourceBudget, Sorter, merge_runs
 from tailrace.words.matching.describing import places_of
 from tailrace.words.profiles.bad_records import BAD_RECORDS, as_counts
@@ -22,7 +24,7 @@ from tailrace.words.readers.documents import FEW_BYTES, Block, Documents, Source
 from tailrace.words.readers.sources import open_source
 from tailrace.words.stages.block_queue import BlockQueue
 from tailrace.words.stages.cache import CountsCache
-from tailrace.words.stages.units import Unit, WordsJob, describer_of, size_of
+from tailrace.words.stages.units import Unit, WordsJob, describer_of, phrases_kept, size_of
 from tailrace.words.text.tokens import token_counter
 
 _BAD_RECORDS_SHARE = 1 / 64  # Of a thread's memory.
@@ -100,7 +102,7 @@ class UnitCounter:
             "faults": [(position, fault.cause, fault.place) for position, fault in faults.items()],
         }
         tables = (
-            (name, merge_runs(counted.tables.pop(name), BY_KEY, budget)) for name in list(counted.tables)
+            (name, self._merged(unit, name, counted.tables.pop(name), budget)) for name in [*counted.tables]
         )
         target = self._cache.path(unit) if is_verified else self._cache.unverified_path(unit)
         # Not durable: what a power cut leaves of it fails its checksums, and is counted again.
@@ -108,6 +110,18 @@ class UnitCounter:
             # A direct command reads its counts back at once, so it compresses them only if they may be large.
             compress = bool(job.cache) or size_of(job, unit) > job.memory
             write_counts(tables, file, budget.threads, about, compress=compress)
+
+    def _merged(
+        self, unit: Unit, name: str, runs: list[SortedCounts], budget: ResourceBudget
+    ) -> SortedCounts:
+        job = self._job
+        if name != "ngrams":
+            return merge_runs(runs, BY_KEY, budget)
+        # A thread's phrases are added up only as they are read.
+        run = merge_runs([prefetched(run, budget.threads, ahead=1) for run in runs], BY_BUCKET, budget)
+        if job.cache is None and len(unit) == len(job.inputs) and unit[0].parts == 1:  # No others are added.
+            return in_buckets(common_phrases(run, phrases_kept(job.options), budget.share(0.5)))
+        return run
 
     def _count_pieces(self, unit: Unit, left_out: Collection[int], budget: ResourceBudget) -> _Counted:
         notes: dict[int, str] = {}

@@ -13,6 +13,7 @@ from tailrace.sdk.threads import map_ordered
 from tailrace.words.matching.describing import Describer
 from tailrace.words.matching.test_sets import load_test_sets
 from tailrace.words.options import WordsOptions
+from tailrace.words.profiles.tables import RARER_NGRAMS_KEPT
 
 WordsJob: TypeAlias = Job[WordsOptions]
 T = TypeVar("T")
@@ -68,6 +69,11 @@ def batch_small_files(job: WordsJob, files: Sequence[int]) -> list[Unit]:
 def describer_of(job: WordsJob) -> Describer:
     tokenizer = job.options.tokenizer
     return Describer(tokenizer, bool(job.options.near_duplicates), load_test_sets(job, tokenizer))
+
+
+def phrases_kept(options: WordsOptions) -> int:
+    """Those that a profile stores, and one more, whose count bounds all the others'."""
+    return options.top_ngrams + RARER_NGRAMS_KEPT + 1
 
 
 def shard_count(job: WordsJob, size: int, size_per_shard: int) -> int:

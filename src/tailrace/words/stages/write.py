@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from tailrace.sdk.contract import Json, Results
 from tailrace.sdk.summary import counted
-from tailrace.words.counting.counts import Counts, SortedCounts
+from tailrace.words.counting.counts import BY_KEY, Counts, SortedCounts
 from tailrace.words.counting.counts_file import CountsFile
-from tailrace.words.counting.sorting import ResourceBudget
+from tailrace.words.counting.sorting import ResourceBudget, sort_counts
 from tailrace.words.matching.describing import encoded
 from tailrace.words.profiles.bad_records import BAD_RECORDS, ListedRecord, from_counts
 from tailrace.words.profiles.documents import DOCUMENTS
@@ -52,6 +52,8 @@ def run(job: WordsJob, shard: Json) -> Json:
                 yield from file.read(name, "", None, job.threads, job.meter)
 
         def counts(name: str) -> SortedCounts:
+            if merged and name == "ngrams":  # Each shard took a range of hashes.
+                return sort_counts(from_merged(name), BY_KEY, budget)
             return from_merged(name) if merged else inputs.merged(name)
 
         job.meter.start(sum(file.rows for file in merged or inputs.files), "keys")
