@@ -4,11 +4,15 @@ import math
 from collections import Counter
 from functools import partial
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from tailrace import UsageError, words
+from tailrace.sdk.storage.locations import file_info
 from tailrace.words.counting import sorting, tally
+from tailrace.words.profiles import tables
+from tailrace.words.readers.sources import open_source
 from tailrace.words.stages import units
 from tests.words.corpus import (
     contents,
@@ -241,3 +245,31 @@ def test_the_most_common_phrases_are_exact_when_they_spill_and_tie(tmp_path, mon
     expected = counted(documents, lambda text: phrases(text, 3))[:4000]
     assert rows(tmp_path / "out", "ngrams") == expected
     assert expected[-1][1] == 1
+
+
+def test_words_that_shards_write_by_range_are_the_same_file(tmp_path, monkeypatch):
+    documents = random_documents(400)
+    source = write_parquet(tmp_path / "in.parquet", documents, row_group_size=50)
+    monkeypatch.setattr(tables, "SECTION_ROWS", 97)
+
+    whole, ranged = (kit_profile(source, tmp_path / f"{n}", shards=n) and tmp_path / f"{n}" for n in (1, 4))
+
+    assert pq.read_metadata(ranged / "words.parquet").num_row_groups > 15
+    assert pq.read_table(ranged / "words.parquet", page_checksum_verification=True)
+    assert rows(ranged) == counted(documents)
+    assert contents(ranged) == contents(whole)
+    assert (
+        len({str(words.profile(source, whole, words.WordsOptions(shards=n)).chart_data) for n in (1, 4)}) == 1
+    )
+
+
+def test_shards_split_an_arrow_file_and_number_its_rows(tmp_path):
+    table = pa.table({"text": [text or "" for text in random_documents(60)]})
+    with pa.ipc.new_file(tmp_path / "in.arrow", table.schema) as writer:
+        writer.write_table(table, max_chunksize=7)
+
+    for shards in (1, 3):
+        kit_profile(tmp_path / "in.arrow", tmp_path / f"{shards}", shards=shards, near_duplicates=0.8)
+
+    assert open_source(file_info(tmp_path / "in.arrow"), words.WordsOptions()).most_parts == 9
+    assert contents(tmp_path / "3") == contents(tmp_path / "1")

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tailrace.sdk import Job, Pipeline, Stage, Summary
-from tailrace.sdk.contract import Check, Results
+from tailrace.sdk import Pipeline, Stage
+from tailrace.sdk.contract import Check
 from tailrace.sdk.lazy import lazy
 from tailrace.words.options import WordsOptions
 from tailrace.words.readers.formats import EXPECTED, is_corpus_file, is_side_file
-from tailrace.words.report import report, summarise
+from tailrace.words.report import report
 
 _TABLES = (
     "words",
@@ -29,10 +29,6 @@ def _stage(name: str, if_empty: str = "", weight: float = 1) -> Stage[WordsOptio
     return Stage(name, lazy(f"{module}:plan"), lazy(f"{module}:run"), if_empty, weight)
 
 
-def _finish(job: Job[WordsOptions], results: Results) -> Summary:
-    return summarise(job.output, **results["write"][0])
-
-
 _COUNTING = Pipeline(
     name="words",
     description="Count the words of a text corpus exactly, and measure its drift from day to day.",
@@ -46,7 +42,7 @@ _COUNTING = Pipeline(
         _stage("merge", "done within write", weight=0.5),
         _stage("write"),
     ],
-    finish=_finish,
+    finish=lazy("tailrace.words.stages.write:finish"),
     report=report,
     check=Check("drift", lazy("tailrace.words.profiles.drift:check_drift")),
     doubts={

@@ -6,7 +6,7 @@ Any range of keys can be read without the rest. These files lie in the cache, in
 from __future__ import annotations
 
 import bisect
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
@@ -49,17 +49,17 @@ def write_counts(
     tables: Iterable[tuple[str, SortedCounts]],
     file: BinaryIO,
     threads: int = 1,
-    about: Any = None,
+    about: Callable[[], Any] = lambda: None,
     *,
     compress: bool = True,
 ) -> None:
-    """`about` is any JSON value. `CountsFile.about` gives it back."""
+    """`about` gives any JSON value, once the tables are written. It becomes `CountsFile.about`."""
     writer, pack = BlockWriter(file, KIND), partial(_pack, compress=compress)
     index = {
         name: [block._replace(location=writer.add(data)) for data, block in map_ordered(pack, rows, threads)]
         for name, rows in tables
     }
-    writer.finish({"tables": index, "about": about})
+    writer.finish({"tables": index, "about": about()})
 
 
 def _pack(counts: Counts, compress: bool) -> tuple[Any, CountsBlock]:
@@ -105,13 +105,24 @@ class CountsFile:
         """A table's rows with keys from `low` up to `high`. Both bounds come from `key_ranges`."""
 
         def load(block: CountsBlock) -> Counts:
-            with self._noticing_damage():
-                counts = _unpack(read_block(self.path, block.location), block)
+            counts = self._load(block)
             if meter:
                 meter.advance(block.rows)
             return counts[_rank(counts, low) : None if high is None else _rank(counts, high)]
 
         return filter(None, map_ordered(load, self.blocks_between(name, low, high), threads))
+
+    def read_rows(self, name: str, start: int, stop: int) -> Iterator[Counts]:
+        """Some rows of a table, in whatever order it has."""
+        first = 0
+        for block in self.blocks[name]:
+            if first < stop and start < first + block.rows:
+                yield self._load(block)[max(0, start - first) : stop - first]
+            first += block.rows
+
+    def _load(self, block: CountsBlock) -> Counts:
+        with self._noticing_damage():
+            return _unpack(read_block(self.path, block.location), block)
 
     def blocks_between(self, name: str, low: str, high: str | None) -> list[CountsBlock]:
         firsts = [block.samples[0] for block in self.blocks[name]]

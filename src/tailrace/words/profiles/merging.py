@@ -19,7 +19,7 @@ from tailrace.sdk.errors import one_line
 from tailrace.sdk.meter import Meter
 from tailrace.sdk.threads import prefetched
 from tailrace.words.counting.counters import count_nulls
-from tailrace.words.counting.counts import BY_KEY, Counts, SortedCounts
+from tailrace.words.counting.counts import BY_COUNT, BY_KEY, Counts, SortedCounts
 from tailrace.words.counting.groups import GROUP_FIGURES
 from tailrace.words.counting.lengths import without_measure
 from tailrace.words.counting.sorting import ResourceBudget, Sorter, merge_runs, sort_counts
@@ -30,7 +30,7 @@ from tailrace.words.profiles.rules import check_same_tokenizer, doubts_about_tab
 from tailrace.words.profiles.sources import SOURCES, Sources
 from tailrace.words.profiles.summary import Ngrams, Origin, Profile
 from tailrace.words.profiles.tables import RARER_NGRAMS, read_table
-from tailrace.words.profiles.writing import write_profile
+from tailrace.words.profiles.writing import write_profile, write_words
 from tailrace.words.report import summarise
 
 _BYTES_PER_TABLE = 16 << 20  # For each thread, while a table is open for merging.
@@ -132,8 +132,10 @@ def merge_profiles(job: Job[WordsOptions], parts: Sequence[Part]) -> Json:
         for batch in read_bad_records(profile)
     )
     _joined_sources(parts).write(job.output / SOURCES, durable=False)
+    started = time.time()
+    vocabulary = write_words(job.output, sort_counts(counts("words"), BY_COUNT, budget), origin, job.threads)
     charts = write_profile(
-        job.output, counts, bad_records, documents(), origin, job.options, budget, time.time()
+        job.output, vocabulary, counts, bad_records, documents(), origin, job.options, budget, started
     )
     lost = [name for name in _OPTIONAL if not getattr(origin, name)]
     return {

@@ -6,7 +6,9 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import chain, groupby
+from operator import itemgetter
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
@@ -15,7 +17,7 @@ from tailrace.sdk.arrow import to_arrow, to_numpy
 from tailrace.sdk.storage.atomic import syncing_meanwhile
 from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.tables.files import open_parquet
-from tailrace.sdk.threads import in_background
+from tailrace.sdk.threads import map_ordered
 from tailrace.words.counting.counts import Counts, rebatch
 from tailrace.words.counting.groups import GROUP_FIGURES, as_prefixes, group_keys, group_names, split_prefixes
 from tailrace.words.counting.lengths import (
@@ -24,11 +26,15 @@ from tailrace.words.counting.lengths import (
     length_columns,
     length_keys,
 )
+from tailrace.words.profiles.parquet_parts import join_parquet
 from tailrace.words.profiles.summary import Origin, Profile
 from tailrace.words.text.strings import Strings
 
 #: The phrases after `top_ngrams`, which are stored so that sums of profiles are exact or nearly so.
 RARER_NGRAMS, RARER_NGRAMS_KEPT = "rarer_ngrams", 100_000
+
+#: A row group ends after each multiple of so many rows, so shards that start there write the same bytes.
+SECTION_ROWS = 1 << 20
 
 _ROW_GROUP_BYTES = 8 << 20
 
@@ -85,8 +91,7 @@ def _layout(name: str, origin: Origin) -> _Layout:
     )
 
 
-@contextmanager
-def table_writer(folder: Location, name: str, schema: pa.Schema, origin: Origin) -> Iterator[Any]:
+def _parquet_writer(file: Any, schema: pa.Schema, origin: Origin) -> Any:
     import pyarrow.parquet as pq
 
     about = {"format_version": 2} | origin.model_dump(
@@ -108,25 +113,55 @@ def table_writer(folder: Location, name: str, schema: pa.Schema, origin: Origin)
         ],
         "write_statistics": numbers,
         "write_page_checksum": True,
+        "write_page_index": False,
     }
-    with (
-        atomic_write(folder / f"{name}.parquet", durable=False) as file,
-        syncing_meanwhile(file),
-        pq.ParquetWriter(file, schema.with_metadata({"tailrace": json.dumps(about)}), **options) as writer,
-    ):
+    return pq.ParquetWriter(file, schema.with_metadata({"tailrace": json.dumps(about)}), **options)
+
+
+@contextmanager
+def table_file(folder: Location, name: str) -> Iterator[BinaryIO]:
+    with atomic_write(folder / f"{name}.parquet", durable=False) as file, syncing_meanwhile(file):
+        yield file
+
+
+@contextmanager
+def table_writer(folder: Location, name: str, schema: pa.Schema, origin: Origin) -> Iterator[Any]:
+    with table_file(folder, name) as file, _parquet_writer(file, schema, origin) as writer:
         yield writer
 
 
 def write_table(folder: Location, name: str, batches: Iterable[Counts], origin: Origin, threads: int) -> None:
+    with table_file(folder, name) as file:
+        join_parquet(encoded_parts(name, batches, origin, threads), file)
+
+
+def encoded_parts(name: str, batches: Iterable[Counts], origin: Origin, threads: int) -> Iterator[pa.Buffer]:
+    """A parquet file for each row group, or one with no rows."""
     layout = _layout(name, origin)
-    stored = (Counts(batch.keys, batch.values[:, : len(layout.values)]) for batch in batches)
-    with (
-        table_writer(folder, name, layout.schema, origin) as writer,
-        in_background(writer.write_batch, threads) as write,
-    ):
-        for batch in rebatch(stored, _ROW_GROUP_BYTES):
-            columns = [*layout.to_columns(batch.keys), *map(to_arrow, batch.values.T)]
-            write(pa.RecordBatch.from_arrays(columns, schema=layout.schema))
+
+    def encode(batch: Counts) -> pa.Buffer:
+        sink = pa.BufferOutputStream()
+        with _parquet_writer(sink, layout.schema, origin) as writer:
+            if batch:
+                columns = [*layout.to_columns(batch.keys), *map(to_arrow, batch.values.T)]
+                writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=layout.schema))
+        return sink.getvalue()
+
+    groups = _row_groups(Counts(batch.keys, batch.values[:, : len(layout.values)]) for batch in batches)
+    return map_ordered(encode, chain([next(groups, Counts.empty())], groups), threads, ahead=2)
+
+
+def _row_groups(batches: Iterable[Counts]) -> Iterator[Counts]:
+    def by_section() -> Iterator[tuple[int, Counts]]:
+        row = 0
+        for batch in batches:
+            while batch:
+                piece = batch[: SECTION_ROWS - row % SECTION_ROWS]
+                yield row // SECTION_ROWS, piece
+                batch, row = batch[len(piece) :], row + len(piece)
+
+    for _, pieces in groupby(by_section(), itemgetter(0)):
+        yield from rebatch(map(itemgetter(1), pieces), _ROW_GROUP_BYTES)
 
 
 def read_checked(

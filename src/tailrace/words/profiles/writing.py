@@ -4,33 +4,34 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from tailrace.sdk import InputError
 from tailrace.sdk.contract import Json
 from tailrace.sdk.storage.locations import Location
 from tailrace.words.counting.counts import BY_COUNT, BY_KEY, Counts, SortedCounts, most_common
-from tailrace.words.counting.groups import NO_GROUP, group_figures, split_prefixes
+from tailrace.words.counting.groups import group_figures, split_prefixes
 from tailrace.words.counting.lengths import MEASURES, describe_lengths
 from tailrace.words.counting.sorting import ResourceBudget, Sorter, merge_runs, sort_counts
 from tailrace.words.options import WordsOptions
-from tailrace.words.profiles.answers import shorten
 from tailrace.words.profiles.bad_records import BAD_RECORDS, ListedRecord, write_bad_records
 from tailrace.words.profiles.documents import DOCUMENTS, DocumentFigures, write_documents
 from tailrace.words.profiles.kit import KIT_FILES, write_kit_files
 from tailrace.words.profiles.summary import SUMMARY, Lengths, Ngrams, Origin, ProfileSummary
 from tailrace.words.profiles.tables import RARER_NGRAMS, RARER_NGRAMS_KEPT, write_table
-from tailrace.words.text.measures import characters_and_lines
+from tailrace.words.profiles.vocabulary import Vocabulary, shown_rows
 
-_SHOWN_ROWS = 50
-_CHARTED_RANKS = np.unique(np.geomspace(1, 1e12, 241).round().astype(np.int64))
+
+def write_words(folder: Location, by_count: SortedCounts, origin: Origin, threads: int) -> Vocabulary:
+    vocabulary = Vocabulary()
+    write_table(folder, "words", vocabulary.watching(by_count), origin, threads)
+    return vocabulary
 
 
 def write_profile(
     folder: Location,
+    vocabulary: Vocabulary,
     counts: Callable[[str], SortedCounts],
     bad_records: Iterable[list[ListedRecord]],
     described: Iterable[pa.RecordBatch],
@@ -39,7 +40,7 @@ def write_profile(
     budget: ResourceBudget,
     started: float,
 ) -> Json:
-    """Returns the data of the report's charts.
+    """Write all but the words. Returns the data of the report's charts.
 
     `counts` gives a table's rows in order of their keys. `described` is read only if the origin asks for it.
     """
@@ -47,7 +48,6 @@ def write_profile(
     lengths = writer.lengths()
     documents, distinct_documents = writer.fingerprints()
     bad_count = writer.bad_records(bad_records, documents)
-    vocabulary = writer.words()
     ngrams = writer.ngrams(origin.ngrams, options.top_ngrams) if origin.ngrams else None
     distinct_groups = writer.groups() if origin.group_column else None
     near_duplicates, leaks = writer.documents(described)
@@ -60,9 +60,9 @@ def write_profile(
         duplicate_documents=documents - distinct_documents,
         bytes=lengths["bytes"].total,
         words=lengths["words"].total,
-        distinct_words=vocabulary["distinct"],
-        words_seen_once=vocabulary["once"],
-        mean_word_length=round(vocabulary["characters"] / max(1, lengths["words"].total), 4),
+        distinct_words=vocabulary.words_by_count.total(),
+        words_seen_once=vocabulary.words_by_count[1],
+        mean_word_length=round(vocabulary.characters / max(1, lengths["words"].total), 4),
         distinct_groups=distinct_groups,
         lengths=lengths,
         tokens=lengths["tokens"].total if origin.count_tokens else None,
@@ -74,19 +74,11 @@ def write_profile(
     if options.kit_output:
         write_kit_files(folder, summary, options, started)
     summary.write(folder / SUMMARY, durable=False)
-    return writer.charts
+    return writer.charts | {"words": vocabulary.shown, "ranks": vocabulary.rank_curve()}
 
 
 def _of_length_zero(lengths: Lengths) -> int:
     return sum(bin.documents for bin in lengths.histogram if bin.high == 0)
-
-
-def _shown_rows(counts: Counts, rows_before: int = 0) -> list[list[Any]]:
-    """The rows of a batch that the report shows, which are the first few of the table."""
-    rows = range(min(len(counts), _SHOWN_ROWS - rows_before))
-    names = (counts.keys.item(row) for row in rows)
-    texts = (None if name == NO_GROUP else shorten(name.decode()) for name in names)
-    return [[text, *counts.values[row].tolist()] for row, text in enumerate(texts)]
 
 
 class _Writer:
@@ -96,7 +88,7 @@ class _Writer:
         self, folder: Location, counts: Callable[[str], SortedCounts], origin: Origin, budget: ResourceBudget
     ) -> None:
         self._folder, self._counts, self._origin, self._budget = folder, counts, origin, budget
-        self.written: list[str] = []
+        self.written = ["words.parquet"]
         self.charts: Json = {"words": [], "ranks": [], "ngrams": [], "groups": []}
 
     def _write(self, name: str, run: SortedCounts) -> None:
@@ -135,32 +127,13 @@ class _Writer:
         self._write("fingerprints", watched())
         return totals["documents"], totals["distinct"]
 
-    def words(self) -> Counter[str]:
-        totals: Counter[str] = Counter()
-
-        def watched() -> Iterator[Counts]:
-            last_point = []
-            for batch in sort_counts(self._counts("words"), BY_COUNT, self._budget):
-                before, count = totals["distinct"], batch.count
-                self.charts["words"] += _shown_rows(batch, before)
-                ranks = _CHARTED_RANKS[(before < _CHARTED_RANKS) & (before + len(batch) >= _CHARTED_RANKS)]
-                self.charts["ranks"] += np.column_stack([ranks, count[ranks - before - 1]]).tolist()
-                last_point = [[before + len(batch), int(count[-1])]]
-                characters = int(characters_and_lines(batch.keys)[0] @ count)
-                totals.update(distinct=len(batch), once=int((count == 1).sum()), characters=characters)
-                yield batch
-            self.charts["ranks"] += last_point
-
-        self._write("words", watched())
-        return totals
-
     def ngrams(self, bounds: Ngrams, limit: int) -> Ngrams:
         stored = limit + RARER_NGRAMS_KEPT
         best = most_common(self._counts("ngrams"), stored + 1)
         self._write("ngrams", [best[:limit]])
         if len(best) > limit:
             self._write(RARER_NGRAMS, [best[limit:stored]])
-        self.charts["ngrams"] = _shown_rows(best[:limit])
+        self.charts["ngrams"] = shown_rows(best[:limit])
         unlisted, unstored = (
             bounds.max_undercount + int(best.count[n : n + 1].sum()) for n in (limit, stored)
         )
@@ -179,7 +152,7 @@ class _Writer:
         def watched(run: SortedCounts) -> Iterator[Counts]:
             nonlocal total
             for batch in run:
-                self.charts["groups"] += _shown_rows(batch, total)
+                self.charts["groups"] += shown_rows(batch, total)
                 total += len(batch)
                 yield batch
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Set
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -14,23 +15,25 @@ from tailrace.sdk.storage.locations import open_read, read_range
 from tailrace.words.options import WordsOptions
 from tailrace.words.readers.columns import without_rows
 from tailrace.words.readers.content import Content
-from tailrace.words.readers.documents import Stream, with_file_size
+from tailrace.words.readers.documents import Block, Stream, with_file_size
 from tailrace.words.readers.json_columns import open_columns
 
 FILE_MAGIC, STREAM_MAGIC = b"ARROW1", b"\xff\xff\xff\xff"
 _END_OF_STREAM = STREAM_MAGIC + bytes(4)
+_ALL = slice(None)
 
 
 class ArrowSource:
     """Arrow's file format needs to seek, so `content` may be compressed only if it is a stream."""
 
-    unit, most_parts = "row", 1
+    unit = "row"
     note: str | None = None
 
     def __init__(self, content: Content, options: WordsOptions) -> None:
         self._content, self._is_file_format = content, content.head.startswith(FILE_MAGIC)
         with self._reader() as reader:
             self._schema = reader.schema
+            self.most_parts = max(1, reader.num_record_batches) if self._is_file_format else 1
         paths, self._blocks = open_columns(content.path, self._schema, options, self._batches)
         self._names, size = [path[0] for path in paths], content.file.size
         is_plain_stream = not (self._is_file_format or content.is_compressed)
@@ -55,24 +58,35 @@ class ArrowSource:
                 raise InputError(path, f"damaged or cut short, as an Arrow file ({cause}).") from None
 
     def streams(self, part: int, parts: int) -> Iterator[Stream]:
-        return iter([with_file_size(self._read(), self._content.file.size, self._content.is_compressed)])
+        blocks = self._read(self.most_parts * part // parts, self.most_parts * (part + 1) // parts)
+        return iter([with_file_size(blocks, self._content.file.size // parts, self._content.is_compressed)])
 
     def copy_without(self, rows: Set[int], target: BinaryIO) -> None:
         with (pa.ipc.new_file if self._is_file_format else pa.ipc.new_stream)(target, self._schema) as writer:
             for table in without_rows(self._batches(self._schema.names), rows):
                 writer.write_table(table)
 
-    def _read(self) -> Stream:
+    def _read(self, start: int, stop: int) -> Stream:
+        @cache  # Few blocks need their number, so the earlier batches are read only when one does.
+        def rows_before() -> int:
+            return sum(map(len, self._batches(self._names, slice(start)))) if start else 0
+
+        def numbered(block: Block) -> Block:
+            return block._replace(first_row=lambda: rows_before() + block.first_row())
+
         row = 1
-        for batch in self._batches(self._names):
-            yield from self._blocks(batch, row, batch.nbytes)
+        for batch in self._batches(self._names, slice(start, stop)):
+            yield from map(numbered, self._blocks(batch, row, batch.nbytes))
             row += len(batch)
 
-    def _batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
+    def _batches(self, names: list[str], wanted: slice = _ALL) -> Iterator[pa.RecordBatch]:
+        """Of a stream, all are wanted."""
         file, expanded = self._content.file, 0
         with self._reader([n for n, name in enumerate(self._schema.names) if name in names]) as reader:
             is_file = self._is_file_format
-            for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
+            for batch in (
+                map(reader.get_batch, range(reader.num_record_batches)[wanted]) if is_file else reader
+            ):
                 _check_structure(batch)
                 expanded += batch.nbytes
                 check_expansion(file.path, file.size, expanded)

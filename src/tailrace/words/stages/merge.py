@@ -1,4 +1,7 @@
-"""The `merge` stage: if there are very many keys, each shard adds up a range of them from every file."""
+"""The `merge` stage: if there are very many keys, each shard adds up a range of them from every file.
+
+It also sorts its words by count, so that any rows of the table of words can be read without the others.
+"""
 
 from __future__ import annotations
 
@@ -7,13 +10,16 @@ from tailrace.sdk.contract import InputFile, Json, Results
 from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.threads import map_ordered
 from tailrace.words.counting.counters import table_names
+from tailrace.words.counting.counts import BY_COUNT, SortedCounts
 from tailrace.words.counting.counts_file import key_ranges, write_counts
+from tailrace.words.counting.sorting import ResourceBudget, sort_counts
 from tailrace.words.profiles.documents import DOCUMENTS
+from tailrace.words.profiles.vocabulary import Vocabulary
 from tailrace.words.stages.cache import CountsCache
 from tailrace.words.stages.counted import Counted, with_counts
 from tailrace.words.stages.units import WordsJob, map_waiting, shard_count, units_from_json
 
-_KEYS_PER_SHARD = 50_000_000
+_KEYS_PER_SHARD = 10_000_000
 
 
 def merged_path(job: WordsJob, number: int) -> Location:
@@ -49,10 +55,14 @@ def run(job: WordsJob, shard: Json) -> Json:
     def write(counted: Counted) -> Json:
         blocks = (file.blocks_between(name, *ends) for file in counted.files for name, ends in ranges.items())
         job.meter.start(sum(block.rows for some in blocks for block in some), "keys")
+        vocabulary, budget = Vocabulary(), ResourceBudget.of(job).share(0.5)
+
+        def merged(name: str) -> SortedCounts:
+            rows = counted.merged(name, *ranges[name])
+            return vocabulary.watching(sort_counts(rows, BY_COUNT, budget)) if name == "words" else rows
+
         with atomic_write(merged_path(job, shard["number"])) as target:
-            write_counts(
-                ((name, counted.merged(name, *ranges[name])) for name in ranges), target, job.threads
-            )
-        return {}
+            write_counts(((name, merged(name)) for name in ranges), target, job.threads, vocabulary.as_json)
+        return {"words": vocabulary.words_by_count.total()}
 
     return with_counts(job, write)

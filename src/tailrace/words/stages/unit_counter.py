@@ -109,7 +109,7 @@ class UnitCounter:
         with atomic_write(target, durable=False) as file:
             # A direct command reads its counts back at once, so it compresses them only if they may be large.
             compress = bool(job.cache) or size_of(job, unit) > job.memory
-            write_counts(tables, file, budget.threads, about, compress=compress)
+            write_counts(tables, file, budget.threads, lambda: about, compress=compress)
 
     def _merged(
         self, unit: Unit, name: str, runs: list[SortedCounts], budget: ResourceBudget
