@@ -9,7 +9,7 @@ PROGRAMS = {"genomics": ["samtools", "bwa", "snap-aligner"]}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("part", ["traces", "words", "genomics", "progress", "query"])
+@pytest.mark.parametrize("part", ["traces", "words", "words_features", "genomics", "progress", "query"])
 def test_a_benchmark_runs_at_a_small_size_and_its_peers_agree(tmp_path, part):
     if missing := [program for program in PROGRAMS.get(part, []) if not shutil.which(program)]:
         pytest.skip(f"{missing[0]} is not on PATH")

@@ -44,6 +44,8 @@ REHEARSALS = {
         "words profile samples/day-1 -o first",
         "words profile samples/day-2 -o second",
         "words profile samples/day-3 -o kit --ngrams 2 --kit-output",
+        "words profile kit/words.csv -o from-csv --doc-column 1",
+        "words profile page.wet -o from-wet",
         "words merge first second -o merged",
         "words compare first second",
         "words lookup first the",
@@ -63,6 +65,8 @@ REHEARSALS = {
     "pods": ["run pods --input samples/day-1", "pods simulate samples/slurm --policy fgd -o simulated"],
 }
 _OTLP_SPAN = bytes.fromhex(f"0a29 1227 1225 0a10 {'74' * 16} 1208 {'73' * 8} 39 {'11' * 8}")
+_OTLP_SPAN = b"\n\x29\x12\x27\x12\x25\n\x10%s\x12\x08%s\x39%s" % (b"t" * 16, b"s" * 8, b"\x11" * 8)
+_WET_PAGE = b"WARC/1.0\r\nWARC-Type: conversion\r\nContent-Length: 4\r\n\r\ntext\r\n\r\n"
 _TAGGED_FASTQ = "@read RX:Z:ACGT\tXF:f:1.5\nACGT\n+\nIIII\n"
 
 
@@ -105,6 +109,7 @@ def _rehearse(part: str, folder: Path) -> None:
     os.chdir(folder)
     (folder / "tagged.fastq").write_text(_TAGGED_FASTQ)
     (folder / "span.pb").write_bytes(_OTLP_SPAN)
+    (folder / "page.wet").write_bytes(_WET_PAGE)
     os.environ["TAILRACE_HOME"] = str(folder / "home")
     for line in REHEARSALS[part]:
         say(f"tailrace {line}")

@@ -75,6 +75,8 @@ def shown(value: object, limit: int = 60) -> str:
 
 def printable(text: str) -> str:
     """Escape the characters that a terminal would obey, keeping line breaks and tabs."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 
