@@ -1,13 +1,13 @@
-"""A word's count on each day, as one would write it by hand: query_duckdb.py FEED_FOLDER WORD OUTPUT."""
+"""A query over every day's files in DuckDB alone: query_duckdb.py FEED_FOLDER GLOB SQL OUTPUT.
+
+The SQL has {} in place of the table.
+"""
 
 import sys
 
 import duckdb
 
-folder, word, output = sys.argv[1:]
-duckdb.execute(f"""
-    COPY (
-        SELECT parse_path(filename)[-2] AS partition, count
-        FROM read_parquet('{folder}/2*/words.parquet') WHERE word = '{word}' ORDER BY partition
-    ) TO '{output}'
-""")
+folder, files, sql, output = sys.argv[1:]
+depth = files.count("/") + 2
+table = f"(SELECT parse_path(filename)[-{depth}] AS partition, * FROM read_parquet('{folder}/2*/{files}'))"
+duckdb.execute(f"COPY ({sql.format(table)}) TO '{output}'")
