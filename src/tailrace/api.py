@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tailrace.config import scaffolding
 from tailrace.config.workspace import Workspace, open_workspace, this_user
+from tailrace.plan.broken_feeds import feed_to_read
 from tailrace.plan.checks import warnings_of
 from tailrace.plan.decide import Cause
 from tailrace.plan.observe import Survey
@@ -26,7 +27,7 @@ from tailrace.sdk.partitions import check_partition
 from tailrace.sdk.registry import Registry
 from tailrace.sdk.storage.locations import Location, PathLike, absolute, locate
 from tailrace.store import manifest
-from tailrace.store.partition import list_stored, open_dataset, require_current
+from tailrace.store.partition import open_dataset, require_current
 from tailrace.store.versions import PartitionVersions
 
 if TYPE_CHECKING:
@@ -141,8 +142,7 @@ def problems(feed: str | None = None, *, home: Home = None) -> list[str]:
 def path(pipeline: str, partition: str, *, home: Home = None) -> Location:
     """The folder of the current version. It does not change, even if the partition is published again."""
     workspace = open_workspace(home)
-    if not list_stored(workspace.published / check_partition(pipeline)):  # A mistake in a feed hides no data.
-        workspace.feed(pipeline)
+    feed_to_read(workspace, pipeline)
     PartitionVersions(workspace, pipeline, check_partition(partition)).repair()
     return require_current(workspace.published, pipeline, partition).folder
 

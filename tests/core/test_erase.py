@@ -12,6 +12,7 @@ from tailrace import InputError, TailraceError, UsageError
 from tailrace.config.workspace import Workspace
 from tailrace.runner.housekeeping import find_leftovers
 from tailrace.runner.upkeep import queue_late_partitions
+from tailrace.store.catalog import Catalog
 from tests import lines
 from tests.core.conftest import DAY, publish
 
@@ -48,7 +49,8 @@ def test_no_file_of_the_workspace_has_an_erased_name(tmp_path):
     (inputs / DAYS[1] / f"{NAME}.jsonl").write_text("{")
     with pytest.raises(InputError):
         tailrace.run("words", DAYS[1], home=home)
-    tailrace.status(home=home)
+    catalog = Catalog(Workspace(home))
+    assert catalog.runs() and catalog.datasets("words") and catalog.datasets("recent")
     places = {file.relative_to(home).parts[0] for file in files_with(home, NAME)}
     assert places >= {"published", "work", "state", "catalog.db"}
 

@@ -10,6 +10,7 @@ from tailrace.config.workspace import Workspace
 from tailrace.plan.status import partition_states
 from tailrace.runner.housekeeping import find_leftovers
 from tailrace.sdk.storage import locations
+from tailrace.store.catalog import Catalog
 from tests.core.conftest import DAY, Lab
 
 
@@ -54,27 +55,32 @@ def test_archiving_a_landing_folder_leaves_its_dataset_published(lab):
     assert lab.states() == {DAY: "published"}
 
 
+def indexed(lab):
+    catalog = Catalog(Workspace(lab.home))
+    return catalog.partitions("lines"), catalog.runs("lines")
+
+
 def test_a_deleted_catalog_is_rebuilt(lab):
     lab.run()
     lab.land("2026-01-06", a="x\n")
     lab.begin("2026-01-06").fail("no luck.")
-    before = tailrace.status("lines", home=lab.home)
+    partitions, runs = indexed(lab)
 
     (lab.home / "catalog.db").unlink()
 
-    assert tailrace.status("lines", home=lab.home) == before
-    assert len(before) == 2
+    assert indexed(lab) == (partitions, runs)
+    assert DAY in partitions and len(runs) == 2
 
 
 @pytest.mark.parametrize("version", ["2", "99"])
 def test_a_catalog_of_another_version_is_rebuilt(lab, version):
     lab.run()
-    lab.states()
+    before = indexed(lab)
     with closing(sqlite3.connect(lab.home / "catalog.db")) as catalog, catalog:
         catalog.execute("UPDATE tailrace_version SET version_num = ?", [version])
         catalog.execute("ALTER TABLE datasets DROP COLUMN ledger")
 
-    assert lab.states() == {DAY: "published"}
+    assert indexed(lab) == before
 
 
 @pytest.mark.parametrize("keep_links", [True, False])

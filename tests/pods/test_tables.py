@@ -3,16 +3,24 @@
 import json
 import tarfile
 from datetime import datetime
+from functools import partial
 
+import pyarrow.parquet as pq
 import pytest
 
 import tailrace
 from benchmarks.harness import ROOT
 from scripts.release_workspace import DAY
-from tailrace.pods.tables import nodes_table, pods_table
+from tailrace.pods.table_files import find_table
 from tests.pods.lists import DLRM, NODES, PODS, SACCT, SINFO, SPOT_JOBS, SPOT_NODES, A
 
-TABLES = {"pods": pods_table, "nodes": nodes_table}
+
+def read_table(name, dataset):
+    found = find_table(name, dataset)
+    return pq.read_table([dataset / path for path in found]) if isinstance(found, list) else found
+
+
+TABLES = {name: partial(read_table, name) for name in ("pods", "nodes")}
 
 
 @pytest.fixture
@@ -77,8 +85,8 @@ def test_a_dataset_with_only_yaml_gives_the_same_rows(publish, lists, options):
     assert nodes.to_pylist() == stored["nodes"].to_pylist()
 
 
-@pytest.mark.parametrize("stems", [["a[1]"], ["a[1]", "a1"]], ids=["in place", "several lists"])
-def test_a_query_reads_every_list_once(tmp_path, stems):
+@pytest.mark.parametrize("stems", [["a[1]"], ["a[1]", "a1"]], ids=["one list", "several lists"])
+def test_a_query_reads_every_list_once_and_in_place(tmp_path, stems):
     (tmp_path / "in").mkdir()
     for stem in stems:
         (tmp_path / f"in/{stem}.csv").write_text(PODS.replace("LS", stem))
@@ -87,6 +95,8 @@ def test_a_query_reads_every_list_once(tmp_path, stems):
     rows = tailrace.query("SELECT list FROM pods.pods", home=tmp_path)
 
     assert sorted(rows["list"]) == sorted(stems * 4)
+    assert len(find_table("pods", tailrace.path("pods", "day", home=tmp_path))) == len(stems)
+    assert tailrace.query("SELECT gpus FROM pods.nodes", home=tmp_path).empty
 
 
 def test_the_tables_of_a_dataset_that_release_1_0_stored(tmp_path):

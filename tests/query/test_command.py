@@ -104,7 +104,7 @@ def test_extensions_are_never_fetched(module_home):
 def test_a_query_of_parquet_files_imports_nothing_heavy(query):
     imported = query(SQL, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.split()
 
-    assert "duckdb" in imported and not {"numpy", "pandas", "pyarrow"} & set(imported)
+    assert "duckdb" in imported and not {"numpy", "pandas", "pyarrow", "sqlalchemy"} & set(imported)
 
 
 def test_a_workspace_that_is_not_there_is_an_error(tailrace, tmp_path):

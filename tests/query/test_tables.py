@@ -132,6 +132,49 @@ def test_a_feed_has_its_pipelines_declared_tables(home):
         home.rows("FROM bad.rows")
 
 
+def test_rows_keep_their_partition_whatever_their_columns_are_called(home):
+    for number, day in enumerate((A, B, C)):
+        home.publish(day, {"t.parquet": {"n": [number]}, "u.parquet": {"File_Index": [2 - number]}})
+
+    assert home.rows("FROM mine.t WHERE partition > '2026-01-01' OR n < 0") == [(B, 1), (C, 2)]
+    assert home.rows("FROM mine.t ORDER BY n DESC LIMIT 1") == [(C, 2)]
+    assert home.rows("FROM mine.u") == [(A, 2), (B, 1), (C, 0)]
+
+
+@pytest.mark.parametrize("mistake", ["{pipeline: nil}", "{pipeline: declared, perod: day}", None])
+def test_a_mistake_in_a_feeds_settings_hides_none_of_its_data(home, mistake, caplog):
+    settings = home.path / "tailrace.yaml"
+    settings.write_text("feeds: {Crawl: {pipeline: declared}}\nchecks: {Crawl: [{figure: copied, max: 1}]}")
+    for number in (1, 2):
+        folder = home.publish(A, {"parts--a.parquet": {"n": [number]}}, "Crawl")
+    with pytest.raises(TailraceError, match="held"):
+        home.publish(B, {"parts--a.parquet": {"n": [3]}, "parts--b.parquet": {"n": [4]}}, "Crawl")
+    settings.write_text(f"feeds: {{Crawl: {mistake}}}" if mistake else "")
+
+    assert tailrace.path("Crawl", A, home=home.path) == folder
+    assert len(tailrace.history("Crawl", A, home=home.path)) == 2
+    assert tailrace.diff("Crawl", A, home=home.path)["after"] == folder.name
+    assert ("Crawl.parts", 1) in home.rows("")
+    assert home.rows("FROM crawl.parts", partial=True) == [(A, 2)]
+    assert "it is not known which partitions of Crawl are stale" in caplog.text
+    with pytest.raises(TailraceError, match=f"would leave out Crawl {B} .held."):
+        home.rows("FROM crawl.parts")
+    for change, day in ((tailrace.rollback, A), (tailrace.approve, B), (tailrace.reject, B)):
+        with pytest.raises(UsageError, match="Crawl"):
+            change("Crawl", day, home=home.path)
+    assert tailrace.path("Crawl", A, home=home.path) == folder
+
+
+def test_a_pipeline_that_is_gone_leaves_the_history_but_no_guess_at_its_tables(home):
+    folder = home.publish(A, {"parts--a.parquet": {"n": [1]}}, "declared")
+    (home.path / "pipelines" / "mine.py").unlink()
+
+    assert tailrace.history("declared", A, home=home.path)[0]["path"] == str(folder)
+    assert home.rows("") == []
+    with pytest.raises(UsageError, match="no pipeline or feed is called 'declared'"):
+        home.rows("FROM declared.parts")
+
+
 def test_partitions_have_their_states_and_figures(home):
     home.publish(A, {"t.csv": "n\n1\n", "u.csv": "n\n1\n"})
     (home.path / "landing" / "mine" / B).mkdir()

@@ -12,6 +12,7 @@ from tailrace.runner.advance import advance
 from tailrace.runner.publish import Held, Overtaken
 from tailrace.runner.run import Run, new_record
 from tailrace.store import outbox
+from tailrace.store.catalog import Catalog
 from tailrace.store.run_records import Process
 from tailrace.store.versions import PartitionVersions
 from tests.core.conftest import DAY, publish
@@ -271,10 +272,10 @@ def test_a_rollback_killed_at_any_point_has_an_event_if_and_only_if_it_was_made(
 
 def test_a_catalog_of_another_version_is_rebuilt(day):
     day.deliver(10)
-    before = day.status()
+    before = Catalog(Workspace(day.home)).partitions("lines")
     with sqlite3.connect(day.home / "catalog.db") as catalog:
         catalog.executescript(
             "UPDATE tailrace_version SET version_num = '99'; UPDATE datasets SET ledger = ''"
         )
 
-    assert day.status() == before
+    assert Catalog(Workspace(day.home)).partitions("lines") == before

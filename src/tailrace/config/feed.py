@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Self
 
 from pydantic import field_validator, model_validator
@@ -119,6 +120,13 @@ class Feed:
 
     def options(self, layers: Sequence[Layer] = ()) -> tuple[Options, dict[str, str]]:
         """Its options, overridden by `layers` in order, and where each one that is set came from."""
+        return self._parse_options(layers) if any(layer.values for layer in layers) else self._own_options
+
+    @cached_property
+    def _own_options(self) -> tuple[Options, dict[str, str]]:
+        return self._parse_options([])
+
+    def _parse_options(self, layers: Sequence[Layer]) -> tuple[Options, dict[str, str]]:
         paths = {info.name for info in self.pipeline.options.describe() if info.is_path}
         values: dict[str, Any] = {}
         sources: dict[str, str] = {}

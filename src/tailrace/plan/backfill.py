@@ -16,11 +16,10 @@ from tailrace.config.workspace import Workspace
 from tailrace.plan.decide import Build, Cause, needs_a_run
 from tailrace.plan.gaps import in_ranges
 from tailrace.plan.recipes import SWITCHES, Request
-from tailrace.plan.sources import DatasetSource, source_of
+from tailrace.plan.sources import DatasetSource, known_partitions
 from tailrace.plan.status import FeedStatus, PartitionStatus
 from tailrace.sdk.errors import UsageError
 from tailrace.sdk.summary import counted
-from tailrace.store.partition import list_stored
 
 #: A feed that fetches would get a run for every period of a mistyped year.
 MAX_FETCHED = 10_000
@@ -145,7 +144,7 @@ def _span(
 ) -> tuple[str, str]:
     period = feed.period
     if first is None and feed.fetch:  # All of its past is missing until it is fetched.
-        known = {*source_of(workspace, feed).partitions(), *list_stored(workspace.published / feed.name)}
+        known = known_partitions(workspace, feed.name)
         first = min(filter(period.has, known), default=period.last_ended())
         first = min(first, period.covering(last, last)[0]) if last else first
     start, end = period.covering(first or "1000-01-01", last or "9000-01-01")

@@ -16,7 +16,7 @@ from tailrace.sdk.storage.locations import local_copy
 from tailrace.sdk.summary import counted, format_value, listed
 from tailrace.store.ledger import CheckResult, Outcome
 from tailrace.store.manifest import Dataset
-from tailrace.store.tables import is_parquet, table_files, tables_by_file_name
+from tailrace.store.tables import is_globs, is_parquet, table_files, tables_by_file_name
 
 _ROWS_NAMED = 5
 
@@ -90,9 +90,10 @@ def _table(pipeline: Pipeline[Any], dataset: Dataset, name: str, database: Any, 
         raise UsageError(
             f"a check names the table {shown(name)}. The tables are: {', '.join(known) or 'none'}."
         )
-    if callable(table := declared.get(name.lower())):
+    table: Any = declared.get(name.lower())
+    if callable(table):
         rows = table(dataset.folder)
-        if not isinstance(rows, str):
+        if not is_globs(rows):
             import pyarrow as pa
 
             return database.from_arrow(pa.table(rows)) if rows is not None and len(rows) else None

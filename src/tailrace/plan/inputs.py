@@ -45,7 +45,7 @@ class FileSource:
     def listing(self, partition: str) -> Listing:
         if self._feed.pattern:
             listing = self._matching(self._feed.pattern, partition)
-            listing.is_marked = partial(self._are_marked, listing.data, len(self._feed.pattern.naming_steps))
+            listing.find_marks = partial(self._are_marked, listing.data, len(self._feed.pattern.naming_steps))
             return listing
         return Listing(self.root / partition)
 

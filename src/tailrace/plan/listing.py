@@ -42,6 +42,8 @@ class Listing:
     is_own_folder = True
     #: The files that miss the feed's pattern only by a compression ending.
     near_misses: Sequence[FileInfo] = ()
+    #: For files that may lie in several folders: says whether each of those has `_SUCCESS`.
+    find_marks: Callable[[], bool] | None = None
     #: The rest is for the files of other feeds' datasets. These are their checksums, by name.
     published_checksums: Mapping[str, str] | None = None
     sources: Sequence[SourceEntry] = ()
@@ -58,8 +60,10 @@ class Listing:
         self.data = [
             f for f in self.files if self.is_file or not (is_hidden(f.name) or f.name == OPTIONS_FILE)
         ]
-        #: Whether `_SUCCESS` is there, or has no folder to be in.
-        self.is_marked: Callable[[], bool] = lambda: not self.is_own_folder or self.has(SUCCESS_FILE)
+
+    def is_marked(self) -> bool:
+        """Whether `_SUCCESS` is there, or has no folder to be in."""
+        return self.find_marks() if self.find_marks else not self.is_own_folder or self.has(SUCCESS_FILE)
 
     def __str__(self) -> str:
         return f"{self.source}/{self.glob}" if self.glob else str(self.source)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from tailrace import __version__
 from tailrace.config.feed import Feed
@@ -22,9 +21,6 @@ from tailrace.store.fetch_marks import FETCHED_FILE, FETCHING_FILE, FetchMark
 from tailrace.store.ledger import Ledger, Version
 from tailrace.store.manifest import Dataset, Manifest, Recipe, missing_outputs
 from tailrace.store.stored_feed import StoredFeed
-
-if TYPE_CHECKING:
-    from tailrace.store.catalog import Catalog
 
 
 @dataclass(frozen=True)
@@ -53,13 +49,11 @@ class Survey:
     """One feed at one moment. It reads everything once, so do not keep it."""
 
     def __init__(
-        self,
-        workspace: Workspace,
-        feed: Feed,
-        catalog: Catalog | None = None,
+        self, workspace: Workspace, feed: Feed, stored: StoredFeed | None = None, *, is_repeated: bool = False
     ) -> None:
-        self.workspace, self.feed, self._catalog = workspace, feed, catalog
-        self.stored = StoredFeed(workspace, feed.name, feed.period)
+        """A survey that `is_repeated`, as a status is, keeps every checksum that it makes in the catalog."""
+        self.workspace, self.feed, self._is_repeated = workspace, feed, is_repeated
+        self.stored = stored or StoredFeed(workspace, feed.name, feed.period)
         self.source = source_of(workspace, feed)
 
     def find_input(self, request: Request) -> FoundInput:
@@ -98,17 +92,17 @@ class Survey:
 
     def observe(self, request: Request, found: FoundInput | None = None) -> Observation:
         partition, ledger = request.partition, self.stored.ledger(request.partition)
-        (current, current_damage), (held, held_damage) = (
-            self._open(partition, name) for name in (ledger.current, ledger.held)
-        )
+        current_name, held_name, latest = ledger.current, ledger.held, ledger.latest
+        current, current_damage = self._open(partition, current_name)
+        held, held_damage = self._open(partition, held_name)
         scan = recipe = checker = error = None
         try:
             found = found or self.find_input(request)
-            scan = InputScan(self.workspace, self.feed, found.listing, found.request, ledger.latest)
+            scan = InputScan(self.workspace, self.feed, found.listing, found.request, latest)
             checker = Checker(self.feed, self.stored, partition, scan.options)
-            if _has_input(found, ledger) and (ledger.latest or ledger.pin or ledger.rejection):
+            if _has_input(found, ledger) and (latest or ledger.pin or ledger.rejection):
                 previous = held or current
-                recipe = scan.recipe(previous.manifest if previous else None, self._catalog)
+                recipe = scan.recipe(previous.manifest if previous else None, remember=self._is_repeated)
         except TransientError:
             raise
         except (TailraceError, OSError) as problem:  # Such as a looping link, in this partition alone.
@@ -133,11 +127,11 @@ class Survey:
         is_rejected = recipe and ledger.rejection and recipe.fingerprint in ledger.rejection.refused
         next_recipe = recipe or (held.manifest if held else None)
         state = PartitionState(
-            current=state_of(ledger.current, current, current_damage),
-            held=state_of(ledger.held, held, held_damage),
+            current=state_of(current_name, current, current_damage),
+            held=state_of(held_name, held, held_damage),
             has_input=bool(found and _has_input(found, ledger)),
             is_fetch_due=bool(found and found.is_fetch_due),
-            awaited_sources=listed(awaited) or None,
+            awaited_sources=listed(awaited) if awaited else None,
             input_error=explain(error) if error else None,
             rollback=rollback_against(ledger, next_recipe) if next_recipe else None,
             rejected_by=ledger.rejection.by if ledger.rejection and is_rejected else None,
@@ -158,10 +152,10 @@ class Survey:
         return dataset, problems[0] + more if problems else None
 
     def _staleness(self, version: Version, old: Manifest | None, new: Recipe) -> Staleness | None:
-        if old and version.input_digests != new.input_digests() and (change := _changed_file(old, new)):
-            return Staleness(Cause.INPUT_CHANGED, change)
-        if old and old.fingerprint != new.fingerprint and (change := self._changed_surroundings(old, new)):
-            return Staleness(Cause.INPUT_CHANGED, change)
+        if old and old.fingerprint != new.fingerprint:
+            change = _changed_file(old, new) if version.input_digests != new.input_digests() else None
+            if change := change or self._changed_surroundings(old, new):
+                return Staleness(Cause.INPUT_CHANGED, change)
         if old and _has_other_logic(old, new):
             release = "" if old.tailrace_version == __version__ else f" since release {old.tailrace_version}"
             return Staleness(Cause.LOGIC_CHANGED, f"the pipeline's logic changed{release}")
@@ -169,6 +163,8 @@ class Survey:
             return Staleness(Cause.LOGIC_CHANGED, "release 1.0 made it, and the result would differ now")
         if old is None and version.fingerprint != new.fingerprint:
             return Staleness(Cause.INPUT_CHANGED, "its files or options have changed")
+        if version.options == new.options and not (version.manual_options or version.manual_input):
+            return None
         changed = changed_options(self.feed, version.options, new.options)
         # A side input is known by its content, wherever it lies.
         changed = [

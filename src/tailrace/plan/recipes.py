@@ -72,6 +72,8 @@ def partition_options(
 
     The request's options override those that were set manually for the `latest` version.
     """
+    if not (listing.has(OPTIONS_FILE) or request.options or (latest and latest.manual_options)):
+        return *feed.options(), {}
     file = listing.source / OPTIONS_FILE
     layers = [Layer(read_mapping(file), str(file), listing.source)] if listing.has(OPTIONS_FILE) else []
     kept = {} if latest is None or request.reset_options else latest.manual_options
@@ -110,6 +112,8 @@ class InputScan:
 
     def choices_for(self, version: Version) -> dict[str, Any]:
         """Manual options of a version that is not made again. Only those that change no result are new."""
+        if not self.manual_options:
+            return version.manual_options
         free = {info.name for info in self.options.describe() if not info.affects_results}
         return version.manual_options | {
             name: value for name, value in self.manual_options.items() if name in free
@@ -148,7 +152,7 @@ class InputScan:
             cause = f"no input found: expected {self._feed.pipeline.expects.rstrip('.')}. It holds {found}."
             raise InputError(self._listing, cause)
 
-    def recipe(self, previous: Recipe | None = None, catalog: Catalog | None = None) -> Recipe:
+    def recipe(self, previous: Recipe | None = None, *, remember: bool = False) -> Recipe:
         """Hash the files whose size or time is not in `previous`, or all of them for a forced run."""
         self.require_inputs()
         feed, listing, portable = self._feed, self._listing, self._workspace.portable
@@ -156,8 +160,8 @@ class InputScan:
         known = {(entry.path, entry.size, entry.stamp): entry.sha256 for entry in earlier}
         if published := listing.published_checksums:
             known |= {(portable(f.path), f.size, f.stamp): published[f.name] for f in self.inputs}
-        inputs = self._hashed(self.inputs, known, catalog)
-        side_inputs = {name: self._hashed(files, known, catalog) for name, files in self.side_inputs.items()}
+        inputs = self._hashed(self.inputs, known, remember)
+        side_inputs = {name: self._hashed(files, known, remember) for name, files in self.side_inputs.items()}
         options = portable_values(self._workspace, self.options)
         # Defaults are left out, so that a release that adds an option leaves datasets current.
         deciding = {
@@ -197,13 +201,15 @@ class InputScan:
         )
 
     def _hashed(
-        self, files: Sequence[FileInfo], known: dict[tuple[str, int, str], str], catalog: Catalog | None
+        self, files: Sequence[FileInfo], known: dict[tuple[str, int, str], str], remember: bool
     ) -> list[InputEntry]:
         by_key = {(self._workspace.portable(file.path), file.size, file.stamp): file for file in files}
         unknown = [key for key in by_key if key not in known]
-        if sum(size for _, size, _ in unknown) > _QUICKER_TO_HASH or any("://" in key[0] for key in unknown):
-            catalog = catalog or lazy("tailrace.store.catalog:Catalog")(self._workspace)
-        if catalog and unknown:
+        is_slow = sum(key[1] for key in unknown) > _QUICKER_TO_HASH or any("://" in key[0] for key in unknown)
+        catalog: Catalog | None = None
+        if unknown and (remember or is_slow):
+            catalog = lazy("tailrace.store.catalog:Catalog")(self._workspace)
+        if catalog:
             known |= {} if self._request.force else catalog.checksums(unknown)
             unknown = [key for key in unknown if key not in known]
         hashed = dict(zip(unknown, checksums([by_key[key] for key in unknown]), strict=True))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
 
@@ -16,11 +17,23 @@ from tailrace.sdk.contract import RESERVED_OUTPUTS
 from tailrace.sdk.errors import InputError
 from tailrace.sdk.storage.locations import FileInfo, list_files
 from tailrace.store.manifest import MANIFEST, DamagedDataset, SourceEntry, missing_outputs
+from tailrace.store.partition import list_stored
 from tailrace.store.stored_feed import StoredFeed
 
 
 def source_of(workspace: Workspace, feed: Feed) -> FileSource | DatasetSource:
     return DatasetSource(workspace, feed) if feed.after else FileSource(workspace, feed)
+
+
+def known_partitions(
+    workspace: Workspace, name: str, *, ignoring: tuple[type[OSError], ...] = ()
+) -> set[str]:
+    """A feed's partitions that are stored or have input. Only the stored ones if it cannot be used."""
+    names = list_stored(workspace.published / name)
+    if feed := workspace.feeds.get(name):
+        with suppress(*ignoring):
+            names.update(source_of(workspace, feed).partitions())
+    return names
 
 
 class DatasetSource:
@@ -124,9 +137,7 @@ class DatasetSource:
 
     def _list_known(self, source: str) -> list[str]:
         """Also those that have only input, since a member that has failed must not be left out."""
-        feed = self._workspace.feeds.get(source)
-        with_input = source_of(self._workspace, feed).partitions() if feed else []
-        return sorted({*self._stored[source].names, *with_input})
+        return sorted(known_partitions(self._workspace, source))
 
     def _list_files(self, source: str, partition: str, version: str) -> list[tuple[FileInfo, str]]:
         dataset = self._stored[source].open(partition, version)

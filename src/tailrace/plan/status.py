@@ -20,13 +20,13 @@ from tailrace.plan.observe import Observation, Survey
 from tailrace.plan.recipes import Request
 from tailrace.plan.sources import DatasetSource
 from tailrace.sdk.errors import TailraceError, UsageError
-from tailrace.sdk.partitions import check_partition
 from tailrace.sdk.summary import counted
 from tailrace.sdk.threads import map_ordered
-from tailrace.store.catalog import Catalog
+from tailrace.store.direct_reads import RunHead, read_partitions, read_runs
 from tailrace.store.ledger import Review
 from tailrace.store.manifest import Manifest
 from tailrace.store.run_records import RunRecord
+from tailrace.store.stored_feed import StoredFeed
 
 State = Literal["published", "stale", "missing", "failed", "running", "held", "damaged"]
 
@@ -52,11 +52,16 @@ class PartitionStatus:
     failure: str | None = None  #: Why its last run failed, if nothing has changed since.
     version: str | None = None  #: The current one, which a partition in any state may have.
     manifest: Manifest | None = None
-    run: RunRecord | None = None  #: The run that is going on, or else the latest.
+    run: RunRecord | None = None  #: The run that is going on, or else the latest if it has failed.
+    last_started: float | None = None  #: Of any run.
     review: Review = field(default_factory=Review)  #: Of the current version.
     warnings: Sequence[str] = ()  #: Of the current version.
     held: str | None = None
-    token: str | None = None  #: Of its input's listing.
+    listing: Listing | None = field(default=None, compare=False)  #: Of its input.
+
+    @property
+    def token(self) -> str | None:
+        return self.listing.token() if self.listing else None
 
     @property
     def needs_a_run(self) -> bool:
@@ -110,17 +115,33 @@ def partition_status(workspace: Workspace, feed: Feed, partition: str) -> Partit
 class FeedStatus:
     """Works out the states of a feed's chosen partitions. It reads everything once, so do not keep it."""
 
-    def __init__(self, workspace: Workspace, feed: Feed, is_chosen: Callable[[str], bool] = bool) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        feed: Feed,
+        is_chosen: Callable[[str], bool] = bool,
+        stored: StoredFeed | None = None,
+    ) -> None:
+        """`stored` has what the caller has read already, so that the states are those of the same moment."""
         self._workspace, self._feed, self._is_chosen = workspace, feed, is_chosen
-        catalog = Catalog(workspace)
-        self._runs: dict[str, list[RunRecord]] = defaultdict(list)
+        stored = stored or StoredFeed(workspace, feed.name, feed.period, repairs=True)
+        self.survey = Survey(workspace, feed, stored, is_repeated=True)
+        runs: Sequence[RunRecord | RunHead]
         # Runs before datasets, so that one that publishes in between is not taken for missing.
-        for run in catalog.runs(feed.name, is_chosen=is_chosen):
+        if isinstance(workspace.state, Path) and isinstance(workspace.published, Path):
+            runs = read_runs(workspace, feed.name, is_chosen)
+            self._stored = read_partitions(stored, is_chosen)
+        else:
+            from tailrace.store.catalog import Catalog
+
+            catalog = Catalog(workspace)
+            runs = catalog.runs(feed.name, is_chosen=is_chosen)
+            stored.preload(indexed := catalog.partitions(feed.name, is_chosen))
+            self._stored = list(indexed)
+        self._runs: dict[str, list[RunRecord | RunHead]] = defaultdict(list)
+        for run in runs:
             if run.state != "skipped" and run.partition:
                 self._runs[run.partition].append(run)
-        self.survey = Survey(workspace, feed, catalog)
-        self._stored = catalog.partitions(feed.name, is_chosen)
-        self.survey.stored.preload(self._stored)
 
     @cached_property
     def names(self) -> list[str]:
@@ -137,14 +158,16 @@ class FeedStatus:
     def of(self, partition: str, request: Request | None = None) -> PartitionStatus | None:
         """None if there is nothing to show. With a `request`, the decision is the one for that."""
         try:
-            request = request or Request(check_partition(partition), is_automatic=True)
+            request = request or Request(partition, is_automatic=True)
         except UsageError as error:
             return PartitionStatus(
                 self._feed.name, partition, "missing", str(error), Decision(Cause.UNREADABLE, "")
             )
         seen = self.survey.observe(request)
         decision, runs = decide(seen.state, request), self._runs.get(partition, [])
-        run = next((run for run in runs if not run.is_over), runs[0] if runs else None)
+        records = [run for run in runs if isinstance(run, RunRecord)]
+        failed = records[0] if records and runs[0].state == "failed" else None
+        run = next((record for record in records if not record.is_over), failed)
         failure = run.message if run and self._failure_stands(run, seen) else None
         state, detail = (
             ("running", run.message) if run and not run.is_over else _describe(seen, decision, failure)
@@ -152,16 +175,26 @@ class FeedStatus:
         if state is None:
             return None
         ledger, manifest = seen.ledger, seen.current.manifest if seen.current else None
-        status = PartitionStatus(
-            self._feed.name, partition, state, detail, decision, failure, ledger.current, manifest
+        current, held, review, warnings = ledger.current, ledger.held, None, []
+        if version := ledger.versions.get(current or ""):
+            review = seen.checker.as_of_now(version) if seen.checker and not held else version.review
+            warnings = warnings_of(version, manifest, review)
+        return PartitionStatus(
+            feed=self._feed.name,
+            partition=partition,
+            state=state,
+            detail=detail,
+            decision=decision,
+            failure=failure,
+            version=current,
+            manifest=manifest,
+            run=run,
+            last_started=runs[0].started if runs else None,
+            review=review or Review(),
+            warnings=warnings,
+            held=held,
+            listing=seen.found.listing if seen.found else None,
         )
-        status = replace(
-            status, run=run, held=ledger.held, token=seen.found.listing.token() if seen.found else None
-        )
-        if version := ledger.versions.get(ledger.current or ""):
-            review = seen.checker.as_of_now(version) if seen.checker and not ledger.held else version.review
-            return replace(status, review=review, warnings=warnings_of(version, manifest, review))
-        return status
 
     def _failure_stands(self, run: RunRecord, seen: Observation) -> bool:
         """A failure is history once the files or the feed have changed, or the ledger has."""
@@ -210,13 +243,13 @@ def _describe(seen: Observation, decision: Decision, failure: str | None) -> tup
         return "held", decision.detail + (f" Its current version is damaged: {damage}" if damage else "")
     if damage:
         return "damaged", decision.detail if cause is Cause.DAMAGED else damage
-    if ledger.current is None:
+    if (name := ledger.current) is None:
         return None if cause in (Cause.NO_DATA, Cause.REMOVED) else "missing", decision.detail
     if cause not in _IN_ORDER:
         return "stale", decision.detail
-    version = ledger.versions[ledger.current]
+    version = ledger.versions[name]
     notes = [counted(version.figures["rows_out"], version.unit)]
-    last = next((change for change in reversed(ledger.changes) if change.version == ledger.current), None)
+    last = next((change for change in reversed(ledger.changes) if change.version == name), None)
     notes += [f"rolled back by {last.by}"] if last and last.action == "rolled back" else []
     notes += [f"its newer files were rejected by {seen.state.rejected_by}"] if cause is Cause.REJECTED else []
     notes += [decision.detail] if cause is Cause.CHECKS_DUE else []

@@ -30,8 +30,7 @@ _CONVERSION = Pipeline(
     ],
     finish=lazy(f"{_STAGES}.finish:finish"),
     report=lazy("tailrace.pods.report:report"),
-    tables={name: partial(find_table, name) for name in ("pods", "nodes")}
-    | {"simulation": lazy("tailrace.pods.tables:simulation_table")},
+    tables={name: partial(find_table, name) for name in ("pods", "nodes", "simulation")},
     doubts=KINDS,
     # pyarrow imports pandas, if it can, at the first Python value. That takes as long as 100,000 pods do.
     unneeded_imports=["pandas"],

@@ -10,13 +10,15 @@ from tailrace.sdk.storage.locations import Location
 
 
 def find_table(name: str, dataset: Location) -> Any:
-    """A glob of the one parquet file with the `pods` or `nodes`, to read in place, or else their table."""
+    """Globs of the table's parquet files, to read in place. If it has none, the table itself."""
     manifest = json.loads((dataset / "manifest.json").read_bytes())
-    paths = [
-        f"{record['name']}/{record['name']}.parquet" for record in manifest["details"][f"{name[:-1]}_lists"]
-    ]
-    if len(paths) == 1 and paths[0] in (entry["path"] for entry in manifest["outputs"]):
-        return glob.escape(paths[0])
+    records = manifest["details"]["node_lists" if name == "nodes" else "pod_lists"]
+    if name == "simulation":
+        paths = [f"{r['name']}/simulation/simulation.parquet" for r in records if "simulation" in r]
+    else:
+        paths = [f"{record['name']}/{record['name']}.parquet" for record in records]
+    if paths and {entry["path"] for entry in manifest["outputs"]}.issuperset(paths):
+        return list(map(glob.escape, paths))
     from tailrace.pods import tables
 
-    return tables.pods_table(dataset) if name == "pods" else tables.nodes_table(dataset)
+    return tables.table_without_files(dataset, manifest, name)

@@ -7,7 +7,6 @@ place: that is slower, and knows only what the manifests say.
 from __future__ import annotations
 
 import itertools
-import json
 import math
 from collections.abc import Iterator
 
@@ -27,7 +26,6 @@ from tailrace.sdk import atomic_write
 from tailrace.sdk.arrays import offsets_of
 from tailrace.sdk.contract import Json
 from tailrace.sdk.storage.locations import Location
-from tailrace.sdk.tables.files import open_parquet
 
 _TEXT, _NUMBER, _TIME = pa.string(), pa.float64(), pa.timestamp("ms")
 _AMOUNTS = {"gpus": _NUMBER, "cpu_cores": _NUMBER, "memory_gib": _NUMBER}
@@ -44,23 +42,6 @@ _SCHEMAS = {
     "nodes": pa.schema({"list": _TEXT, "name": _TEXT, **_AMOUNTS, "gpu_model": _TEXT, **_LABELS}, _VERSION),
 }
 _YAML_BATCH_ROWS = 4096
-
-
-def pods_table(dataset: Location) -> pa.Table:
-    return _read_table(dataset, "pods")
-
-
-def nodes_table(dataset: Location) -> pa.Table:
-    return _read_table(dataset, "nodes")
-
-
-def simulation_table(dataset: Location) -> pa.Table:
-    tables = [SIMULATION_SCHEMA.empty_table()]
-    for record in json.loads((dataset / "manifest.json").read_bytes())["details"]["pod_lists"]:
-        if "simulation" in record:
-            with open_parquet(dataset / record["name"] / "simulation" / "simulation.parquet") as file:
-                tables.append(file.read())
-    return pa.concat_tables(tables)
 
 
 def write_table(dataset: Location, stem: str, kind: Kind, objects: BatchFile, options: PodsOptions) -> None:
@@ -101,20 +82,15 @@ def _as_map(columns: dict[str, pa.Array], count: int) -> pa.Array:
     return pa.MapArray.from_arrays(offsets, pa.array(list(columns), _TEXT).take(keys), values)
 
 
-def _read_table(dataset: Location, kind: Kind) -> pa.Table:
-    manifest, schema = json.loads((dataset / "manifest.json").read_bytes()), _SCHEMAS[kind]
-    outputs = {entry["path"] for entry in manifest["outputs"]}
-    tables = [schema.empty_table()]
-    for stem in (record["name"] for record in manifest["details"][f"{kind[:-1]}_lists"]):
-        if f"{stem}/{stem}.parquet" in outputs:
-            with open_parquet(dataset / stem / f"{stem}.parquet") as file:
-                tables.append(file.read().cast(schema))
-        else:
-            rows = _rows_of_yaml(
-                dataset / stem / f"{stem}.yaml", stem, PodsOptions.parse(manifest["options"])
-            )
-            while some := list(itertools.islice(rows, _YAML_BATCH_ROWS)):
-                tables.append(pa.Table.from_pylist(some, schema))
+def table_without_files(dataset: Location, manifest: Json, name: str) -> pa.Table:
+    """The rows in the YAML of a dataset that has no parquet. With no list of the kind, only the columns."""
+    if name == "simulation":
+        return SIMULATION_SCHEMA.empty_table()
+    tables = [_SCHEMAS[name].empty_table()]
+    for stem in (record["name"] for record in manifest["details"][f"{name[:-1]}_lists"]):
+        rows = _rows_of_yaml(dataset / stem / f"{stem}.yaml", stem, PodsOptions.parse(manifest["options"]))
+        while some := list(itertools.islice(rows, _YAML_BATCH_ROWS)):
+            tables.append(pa.Table.from_pylist(some, _SCHEMAS[name]))
     return pa.concat_tables(tables)
 
 

@@ -10,7 +10,7 @@ from functools import partial
 
 from tailrace.config.feed import Feed
 from tailrace.config.workspace import Workspace
-from tailrace.plan.sources import DatasetSource, source_of
+from tailrace.plan.sources import DatasetSource, known_partitions, source_of
 from tailrace.runner.work import runs_with_work
 from tailrace.sdk.errors import InputError, TailraceError, UsageError, shown
 from tailrace.sdk.partitions import check_partition
@@ -48,13 +48,9 @@ class Erasure:
 
 def plan_erasure(workspace: Workspace, name: str, partition: str | None) -> Erasure:
     """What would go. The feed may be one that the settings no longer have."""
-    stored, feed = list_stored(workspace.published / check_partition(name)), workspace.feeds.get(name)
-    source = source_of(workspace, feed or workspace.feed(name)) if feed or not stored else None
-    known = {
-        *stored,
-        *(source.partitions() if source else ()),
-        *(r.partition for r in Catalog(workspace).runs(name)),
-    }
+    known, feed = known_partitions(workspace, check_partition(name)), workspace.feeds.get(name)
+    source = source_of(workspace, feed or workspace.feed(name)) if feed or not known else None
+    known.update(record.partition for record in Catalog(workspace).runs(name))
     if partition is not None and partition not in known:
         raise UsageError(f"{name} has no partition {shown(partition, 120)}, so nothing was erased.")
     named = [partition] if partition else sorted(filter(None, known))

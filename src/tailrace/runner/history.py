@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tailrace.config.workspace import Workspace, this_user
+from tailrace.plan.broken_feeds import feed_to_read
 from tailrace.plan.checks import warnings_of
 from tailrace.sdk.errors import InputError, UsageError, shown
 from tailrace.sdk.options import COMMON_OPTIONS
@@ -33,7 +34,7 @@ class _Listed:
 
 class History:
     def __init__(self, workspace: Workspace, feed: str, partition: str) -> None:
-        self._feed = workspace.feed(feed)
+        self._workspace, self._feed = workspace, feed_to_read(workspace, feed)
         self._versions = PartitionVersions(workspace, feed, check_partition(partition))
 
     def _stored(self, ledger: Ledger) -> list[_Listed]:
@@ -122,7 +123,7 @@ class History:
 
     def approve(self, by: str | None = None, version: str | None = None) -> str:
         """Make the held version current. Given the start of a `version`, only if that is the held one."""
-        seen = self._versions.repair()
+        seen = self._ledger_to_change()
         name = self._require_held(seen, version, "approved")
         manifest = self._verify(name).manifest
         if seen.pin and seen.pin.covers_inputs_of(manifest):
@@ -141,7 +142,7 @@ class History:
 
     def reject(self, by: str | None = None, version: str | None = None) -> str:
         """Drop the held version and its options. Only a forced run makes the same one again."""
-        name = self._require_held(self._versions.repair(), version, "rejected")
+        name = self._require_held(self._ledger_to_change(), version, "rejected")
         change = Change(action="rejected", version=name, by=by or this_user())
 
         def commit(ledger: Ledger) -> None:
@@ -151,6 +152,10 @@ class History:
         self._versions.change(commit)
         return name
 
+    def _ledger_to_change(self) -> Ledger:
+        self._workspace.feed(self._versions.feed)  # What follows from a change needs the feed's settings.
+        return self._versions.repair()
+
     def _require_held(self, ledger: Ledger, version: str | None, action: str) -> str:
         if ledger.held is None or not ledger.held.startswith(version or ""):
             cause = "another version is held now" if ledger.held else "no version is held"
@@ -159,7 +164,7 @@ class History:
 
     def rollback(self, to: str | None = None, by: str | None = None) -> str:
         """Make an earlier version current, and refuse the inputs of the one that it replaces from then on."""
-        ledger = self._versions.repair()
+        ledger = self._ledger_to_change()
         stored = self._stored(ledger)
         target = self._find(stored, to) if to else self._version_before(ledger, stored)
         if target.state != "earlier":
@@ -205,7 +210,8 @@ class History:
         return dataset
 
     def _deciding_options(self, manifest: Manifest) -> dict[str, Any]:
-        defaults = {info.name: info.default for info in self._feed.pipeline.options.describe()}
+        declared = self._feed.pipeline.options.describe() if self._feed else []
+        defaults = {info.name: info.default for info in declared}
         values = defaults | manifest.options | {"logic_version": manifest.logic_version}
         return {name: value for name, value in values.items() if name not in COMMON_OPTIONS}
 

@@ -168,7 +168,7 @@ class Pipeline(Generic[OptionsT]):
     #: Takes its place in a feed that gathers several of its own datasets, which are then `Job.sources`.
     rollup: Pipeline[OptionsT] | None = None
     #: The tables for SQL. Each is a glob of a dataset's parquet or CSV files, or a function that gives an
-    #: Arrow table or such a glob for a dataset's folder. Default: all parquet and CSV files, by their names.
+    #: Arrow table, a glob or a list of globs for a dataset's folder. Default: all such files, by their names.
     tables: Mapping[str, str | Callable[[Location], Any]] | None = None
     #: Describes what a run would do, for `tailrace run --dry-run`. It is quick, and writes nothing.
     preview: Callable[[Job[OptionsT]], Sequence[Table]] | None = None

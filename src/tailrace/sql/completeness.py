@@ -5,37 +5,38 @@ from __future__ import annotations
 import logging
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 
+from tailrace.config.feed import Feed
 from tailrace.config.workspace import Workspace
-from tailrace.plan.sources import source_of
+from tailrace.plan.broken_feeds import FeedWithoutSettings
+from tailrace.plan.sources import known_partitions
 from tailrace.sdk.errors import TailraceError, one_line
 from tailrace.sdk.summary import listed
-from tailrace.store.partition import list_stored
+from tailrace.sql.tables import FeedTables
 
 log = logging.getLogger(__name__)
 
 _NAMED = 31
 
 
-def possible_partitions(workspace: Workspace, name: str) -> list[str]:
+def possible_partitions(workspace: Workspace, feed: Feed) -> list[str]:
     """Those that are stored or have input, and every period between them or that is still to be fetched."""
-    feed, names = workspace.feed(name), list_stored(workspace.published / name)
-    with suppress(TailraceError, OSError):  # Whoever reads the datasets may not be allowed to list the input.
-        names |= set(source_of(workspace, feed).partitions())
+    # Whoever reads the datasets may not be allowed to list the input.
+    names = known_partitions(workspace, feed.name, ignoring=(PermissionError,))
     if dated := sorted(filter(feed.period.has, names)):
         last = max(dated[-1], feed.period.last_ended()) if feed.fetch else dated[-1]
         names |= set(feed.period.between(dated[0], min(last, feed.period.now())))
     return sorted(filter(str.isprintable, names))
 
 
-def check_complete(workspace: Workspace, selected: Mapping[str, set[str]], partial: bool) -> None:
+def check_complete(workspace: Workspace, selected: Mapping[FeedTables, set[str]], partial: bool) -> None:
     """Raise for failed or held partitions with no current version, and log what else is stale or missing."""
     from tailrace.plan.status import FeedStatus
 
     refused: list[str] = []
-    for name, partitions in selected.items():
-        resolver = FeedStatus(workspace, workspace.feed(name), partitions.__contains__)
+    for tables, partitions in selected.items():
+        name, feed = tables.name, tables.feed
+        resolver = FeedStatus(workspace, feed, partitions.__contains__, tables.stored)
         statuses = {status.partition: status for status in resolver.all()}
         found = defaultdict(list)
         for partition in sorted(partitions):
@@ -43,17 +44,20 @@ def check_complete(workspace: Workspace, selected: Mapping[str, set[str]], parti
             if status is None and not resolver.survey.stored.ledger(partition).removal:
                 found["has no data for"].append(partition)
             elif status and status.version is None:
-                is_refused = status.state in ("failed", "held") and not partial
-                (refused if is_refused else found["leaves out the unpublished"]).append(
-                    f"{name} {partition} ({status.state})" if is_refused else partition
-                )
+                state = "held" if status.held and status.state == "missing" else status.state
+                if state in ("failed", "held") and not partial:
+                    refused.append(f"{name} {partition} ({state})")
+                else:
+                    found["leaves out the unpublished"].append(partition)
             elif status and status.state in ("stale", "failed", "held"):
                 found["has an outdated version of"].append(partition)
+        if isinstance(feed, FeedWithoutSettings):
+            found.pop("has an outdated version of", None)
+            log.warning("%s", one_line(f"it is not known which partitions of {name} are stale: {feed.error}"))
         for finding, names in found.items():
             log.warning("%s", one_line(f"{name} {finding} {listed(names, _NAMED)}."))
     if refused:
         raise TailraceError(
-            f"the answer would leave out {one_line(listed(refused, _NAMED))}. Publish"
-            " them, leave them out with a"
-            " condition on the column partition, or ask with --partial."
+            f"the answer would leave out {one_line(listed(refused, _NAMED))}. Publish them, leave them out"
+            " with a condition on the column partition, or ask with --partial."
         )

@@ -6,12 +6,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import duckdb
 
 from tailrace.config.workspace import Workspace
+from tailrace.plan.broken_feeds import feed_to_read
 from tailrace.sdk.errors import TailraceError, TransientError, UsageError, shown
+from tailrace.sdk.storage.locations import list_folders
 from tailrace.sql.completeness import check_complete, possible_partitions
 from tailrace.sql.database import Database, identifier, open_database
 from tailrace.sql.partitions import scan_partitions
@@ -20,6 +22,7 @@ from tailrace.sql.results import RESULT, Result
 from tailrace.sql.scans import no_rows, scan
 from tailrace.sql.statement import Statement, TableName
 from tailrace.sql.tables import FeedTables, TableFile
+from tailrace.store.partition import list_stored
 from tailrace.store.tables import PARTITIONS, is_parquet
 
 _NAMES_IN_MESSAGE = 20
@@ -56,25 +59,31 @@ class _Query:
         for name in statement.table_names():
             feed = self._feed(name.feed)
             if feed and name.table == PARTITIONS:
-                self._define(name, scan_partitions(self._database, self._workspace, feed.name))
+                self._define(name, scan_partitions(self._database, self._workspace, feed.feed))
             elif feed and feed.may_have(name.table):
                 feeds[name] = feed
         pruner = Pruner(self._database, statement.tree)
-        selected: dict[str, set[str]] = defaultdict(set)
+        selected: dict[FeedTables, set[str]] = defaultdict(set)
+        needed: dict[TableName, list[str]] = {}
         for name, feed in feeds.items():
-            selected[feed.name] |= set(pruner.needed(name, possible_partitions(self._workspace, feed.name)))
+            selected[feed] |= set(pruner.needed(name, possible_partitions(self._workspace, feed.feed)))
+            needed[name] = pruner.needed(name, feed.partitions)
+            self._files[name] = feed.files(name.table, needed[name])
         # The partitions' states are worked out while DuckDB reads.
         with ThreadPoolExecutor(1) as pool:
             checked = pool.submit(check_complete, self._workspace, selected, partial)
             try:
-                self._answer(sql, feeds, pruner)
+                self._answer(sql, feeds, needed)
             finally:
                 checked.result()
-
-    def _answer(self, sql: str, feeds: dict[TableName, FeedTables], pruner: Pruner) -> None:
-        needed = {name: pruner.needed(name, feed.partitions) for name, feed in feeds.items()}
         for name, feed in feeds.items():
-            self._files[name] = feed.files(name.table, needed[name])
+            if not set(pruner.needed(name, feed.partitions)) <= set(needed[name]):
+                raise TransientError("the date changed while the query's days were read. Run it again.")
+
+    def _answer(
+        self, sql: str, feeds: dict[TableName, FeedTables], needed: dict[TableName, list[str]]
+    ) -> None:
+        for name in feeds:
             self._define_table(name, sample_count=0 if self._files[name] else 1)
         try:
             self._database.connection.sql(sql).to_table(RESULT)
@@ -84,9 +93,6 @@ class _Query:
                 if needed[name] != feed.partitions:
                     self._define_table(name, sample_count=2)
             self._database.connection.sql(sql).to_table(RESULT)
-        for name, feed in feeds.items():
-            if not set(pruner.needed(name, feed.partitions)) <= set(needed[name]):
-                raise TransientError("the date changed while the query's days were read. Run it again.")
 
     def _list_tables(self) -> None:
         self._database.run(f"CREATE TABLE {RESULT} (name VARCHAR, partitions BIGINT)")
@@ -113,19 +119,34 @@ class _Query:
         self._database.run(f"CREATE OR REPLACE VIEW {schema}.{identifier(name.table)} AS {select}")
 
     def _feed(self, name: str) -> FeedTables | None:
-        """By its name in lower case. Raises if there is such a feed, and it cannot be used."""
-        if name not in self._feeds:
-            feeds = self._workspace.feeds
-            # The exact name first, since listing the feeds imports every pipeline.
-            feed = feeds.get(name) or next((f for f in feeds.values() if f.name.lower() == name), None)
-            if feed:
-                self._feeds[name] = FeedTables(self._database, feed, self._workspace.published)
-            elif problems := [problem.message for problem in feeds.problems if problem.name.lower() == name]:
-                raise UsageError(problems[0])
+        """By its name in lower case. Raises if there is such a feed, and nothing of it can be read."""
+        if name not in self._feeds and (exact := self._exact_name(name)):
+            feed = feed_to_read(self._workspace, exact) or self._workspace.feed(exact)
+            self._feeds[name] = FeedTables(self._database, self._workspace, feed)
         return self._feeds.get(name)
 
+    def _exact_name(self, name: str) -> str | None:
+        feeds = self._workspace.feeds
+        if name in feeds:  # This comes first, since listing the feeds imports every pipeline.
+            return name
+        if exact := next((known for known in self._feed_names() if known.lower() == name), None):
+            return exact
+        if problems := [problem.message for problem in feeds.problems if problem.name.lower() == name]:
+            raise UsageError(problems[0])
+        return None
+
+    def _feed_names(self) -> list[str]:
+        """The feeds that can be used, and then those that have only their datasets."""
+        feeds, published = self._workspace.feeds, self._workspace.published
+        others = (name for name in list_folders(published) if name[0] != "." and name not in feeds)
+        return [*feeds, *(name for name in others if list_stored(published / name))]
+
     def _all_feeds(self) -> list[FeedTables]:
-        return [feed for name in self._workspace.feeds if (feed := self._feed(name.lower()))]
+        found = []
+        for name in dict.fromkeys(map(str.lower, self._feed_names())):
+            with suppress(UsageError):  # A query that names this feed gets the error.
+                found.append(self._feed(name))
+        return list(filter(None, found))
 
     def explained(self, error: duckdb.Error) -> TailraceError:
         message = str(error).strip()

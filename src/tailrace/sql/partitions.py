@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from tailrace.config.feed import Feed
 from tailrace.config.workspace import Workspace
 from tailrace.sdk.errors import printable
 from tailrace.sql.database import Database, literal
@@ -21,12 +22,12 @@ _COLUMNS = {
 }
 
 
-def scan_partitions(database: Database, workspace: Workspace, feed: str) -> str:
-    from tailrace.plan.status import partition_states
+def scan_partitions(database: Database, workspace: Workspace, feed: Feed) -> str:
+    from tailrace.plan.status import FeedStatus
 
     rows, types = [], dict(_COLUMNS)
     figure_columns: dict[str, str] = {}
-    for status in partition_states(workspace, feed):
+    for status in FeedStatus(workspace, feed).all():
         described, manifest = status.as_dict(), status.manifest
         row = {name: _as_text(described.get(name, getattr(manifest, name, None))) for name in _COLUMNS}
         for figure, value in (manifest.figures if manifest else {}).items():

@@ -9,7 +9,7 @@ from __future__ import annotations
 import glob
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,14 +18,15 @@ from tailrace.sql.pruning import PARTITION
 from tailrace.sql.tables import TableFile
 from tailrace.store.tables import is_parquet
 
-_FILE = "__tailrace_file"
+_FILE, _ORIGIN = "__tailrace_file", "__tailrace_partition"
 # Types are judged from every row. Nothing else is guessed, since a wrong guess silently drops rows, swaps
 # day and month, or turns the country NO into false.
 _CSV = (
     "header = true, skip = 0, comment = '', quote = '\"', escape = '\"', sample_size = -1,"
     " dateformat = '%Y-%m-%d', auto_type_candidates = ['BIGINT', 'HUGEINT', 'DOUBLE', 'DATE',"
-    " 'TIMESTAMP', 'TIMESTAMPTZ']"
+    " 'TIMESTAMP', 'TIMESTAMPTZ'], union_by_name = true"
 )
+_COLUMN = "(name, type, repetition_type, num_children, converted_type, logical_type, scale, precision)"
 _WHOLE_NUMBER = literal(r"\s*[-+]?\d+(\.0*)?\s*")
 _FRACTION = literal(r"\.\d*[1-9]\d*\s*$")
 
@@ -34,15 +35,21 @@ _FRACTION = literal(r"\.\d*[1-9]\d*\s*$")
 class _Group:
     """Files that one call reads: CSV with one delimiter, or parquet with one schema."""
 
-    addresses: Sequence[str]
+    partitions: Mapping[str, str]  #: By each file's address.
     delimiter: str | None
+    has_file_index: bool  #: DuckDB's own column of that name is there, and no column of the files hides it.
 
     def select(self, *options: str) -> str:
-        function, *own = (
-            ["read_csv", f"delim = '{self.delimiter}'", _CSV] if self.delimiter else ["read_parquet"]
-        )
-        own += ["union_by_name = true", "hive_partitioning = false", f"filename = '{_FILE}'", *options]
-        return f"FROM {function}({_patterns(self.addresses)}, {', '.join(own)})"
+        read = f"read_parquet({_patterns(self.partitions)}"
+        if self.delimiter:
+            read = f"read_csv({_patterns(self.partitions)}, delim = '{self.delimiter}', {_CSV}"
+        read = ", ".join([read, "hive_partitioning = false", *options])
+        if self.has_file_index:  # A look-up by the file's name takes a third of a simple query's time.
+            names = ", ".join(map(literal, self.partitions.values()))
+            return f"SELECT [{names}][file_index::BIGINT + 1] AS {_ORIGIN}, * FROM {read})"
+        by_file = ", ".join(f"{literal(file)}: {literal(name)}" for file, name in self.partitions.items())
+        read += f", filename = '{_FILE}')"
+        return f"SELECT MAP {{{by_file}}}[{_FILE}] AS {_ORIGIN}, * EXCLUDE ({_FILE}) FROM {read}"
 
     def select_with_text(self, database: Database, columns: Collection[str]) -> str:
         """The rows, with these columns, which are named in lower case, as text."""
@@ -55,28 +62,28 @@ class _Group:
 
 def scan(database: Database, files: Sequence[TableFile]) -> str:
     """A SELECT of the files' rows. DuckDB renames a file's own column `partition` to `partition_1`."""
-    partitions = {_address(database, file): file.partition for file in files}
-    groups = _groups(database, list(partitions))
+    groups = _groups(database, {_address(database, file): file.partition for file in files})
     select = " UNION ALL BY NAME ".join(group.select() for group in groups)
     if groups[1:] or groups[0].delimiter:
         select = _without_rounding(database, groups, select)
-    by_file = ", ".join(f"{literal(address)}: {literal(name)}" for address, name in partitions.items())
-    return f"FROM (SELECT MAP {{{by_file}}}[{_FILE}] AS {PARTITION}, * EXCLUDE ({_FILE}) FROM ({select}))"
+    return f"FROM (SELECT {_ORIGIN} AS {PARTITION}, * EXCLUDE ({_ORIGIN}) FROM ({select}))"
 
 
-def _groups(database: Database, addresses: Sequence[str]) -> list[_Group]:
+def _groups(database: Database, partitions: Mapping[str, str]) -> list[_Group]:
     schemas = {}
-    if (parquet := list(filter(is_parquet, addresses)))[1:]:
-        schema = "list((name, type, converted_type, logical_type, scale) ORDER BY column_id)::VARCHAR"
-        schemas = dict(
-            database.run(f"SELECT file_name, {schema} FROM parquet_schema({_patterns(parquet)}) GROUP BY 1")
+    if (parquet := list(filter(is_parquet, partitions)))[1:]:
+        found = database.run(
+            f"SELECT file_name, list({_COLUMN} ORDER BY column_id)::VARCHAR,"
+            f" bool_and(lower(name) <> 'file_index') FROM parquet_schema({_patterns(parquet)}) GROUP BY 1"
         )
-    groups = defaultdict(list)
-    for address in addresses:
+        schemas = {address: (schema, has_file_index) for address, schema, has_file_index in found}
+    groups: dict[tuple[str | None, str, bool], dict[str, str]] = defaultdict(dict)
+    for address, partition in partitions.items():
         is_tsv = re.search(r"\.tsv(\.gz|\.zst)?$", address, re.IGNORECASE)
         delimiter = None if is_parquet(address) else "\t" if is_tsv else ","
-        groups[delimiter, schemas.get(address)].append(address)
-    return [_Group(group, delimiter) for (delimiter, _), group in groups.items()]
+        schema, has_file_index = schemas.get(address, ("" if delimiter else address, False))
+        groups[delimiter, schema, has_file_index][address] = partition
+    return [_Group(group, delimiter, has_index) for (delimiter, _, has_index), group in groups.items()]
 
 
 def _without_rounding(database: Database, groups: Sequence[_Group], select: str) -> str:
@@ -132,7 +139,7 @@ def no_rows(types: dict[str, str]) -> str:
     return f"(SELECT {columns} WHERE false)"
 
 
-def _patterns(addresses: Sequence[str]) -> str:
+def _patterns(addresses: Iterable[str]) -> str:
     return f"[{', '.join(literal(glob.escape(address)) for address in addresses)}]"
 
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from tailrace.config.feed import Feed
+from tailrace.config.workspace import Workspace
 from tailrace.sdk.contract import RESERVED_OUTPUTS
 from tailrace.sdk.errors import InputError, TailraceError, explain
 from tailrace.sdk.resources import available_threads
@@ -19,8 +20,9 @@ from tailrace.sdk.storage.stored import Damaged
 from tailrace.sdk.threads import map_ordered
 from tailrace.sql.database import Database, literal
 from tailrace.store.manifest import MANIFEST, Dataset, OutputEntry
-from tailrace.store.partition import list_current, open_dataset
-from tailrace.store.tables import PARTITIONS, is_parquet, table_files, tables_by_file_name
+from tailrace.store.partition import list_current
+from tailrace.store.stored_feed import StoredFeed
+from tailrace.store.tables import PARTITIONS, is_globs, is_parquet, table_files, tables_by_file_name
 
 _REQUESTS_AT_ONCE = 16
 
@@ -30,16 +32,18 @@ class TableFile:
     partition: str
     path: Location
     size: int
+    is_converted: bool = False  #: It is a temporary file, made for this query.
 
 
 class FeedTables:
     """Reads a partition's manifest only when it is asked for that partition, and then once."""
 
-    def __init__(self, database: Database, feed: Feed, published: Location) -> None:
-        self.name, self._database, self._root = feed.name, database, published / feed.name
+    def __init__(self, database: Database, workspace: Workspace, feed: Feed) -> None:
+        self.feed, self.name, self._database = feed, feed.name, database
+        self.stored = StoredFeed(workspace, feed.name, feed.period, repairs=True)
+        self._root = workspace.published / feed.name
         tables = feed.pipeline.tables
         self._declared = None if tables is None else {name.lower(): table for name, table in tables.items()}
-        self._datasets: dict[str, Dataset] = {}
 
     @cached_property
     def partitions(self) -> list[str]:
@@ -70,12 +74,20 @@ class FeedTables:
 
     def files(self, table: str, partitions: Sequence[str]) -> list[TableFile]:
         """Raises if one of these partitions is damaged."""
-        threads = _REQUESTS_AT_ONCE
-        if callable((self._declared or {}).get(table)):
+        if not partitions:
+            return []
+        # Threads slow down a mere look at local files. The last partition shows if there is more to do.
+        last = self._files(table, partitions[-1])
+        if any(file.is_converted for file in last):
             threads = min(available_threads(), 4)  # Each holds a partition's table in memory.
         elif isinstance(self._root, Path):
-            return [file for partition in partitions for file in self._files(table, partition)]
-        found = map_ordered(lambda partition: self._files(table, partition), partitions, threads)
+            threads = 1
+        else:
+            threads = 4 if callable((self._declared or {}).get(table)) else _REQUESTS_AT_ONCE
+        found = [
+            *map_ordered(lambda partition: self._files(table, partition), partitions[:-1], threads),
+            last,
+        ]
         return [file for files in found for file in files]
 
     def samples(self, table: str) -> Iterator[list[TableFile]]:
@@ -94,25 +106,31 @@ class FeedTables:
         dataset, declared = self._dataset(partition), (self._declared or {}).get(table)
         outputs = dataset.manifest.outputs
         if callable(declared):
-            self._checked(partition, [entry for entry in outputs if entry.path not in RESERVED_OUTPUTS])
-            return self._through_python(table, partition, declared)
-        entries = table_files(outputs, table, declared)
-        files = self._checked(partition, entries)
+            try:
+                with self._reading(table, partition):
+                    declared = declared(dataset.folder)
+            finally:
+                if not is_globs(declared):  # The function may have read any file, and damage explains most.
+                    self._checked(partition, [e for e in outputs if e.path not in RESERVED_OUTPUTS])
+            if not is_globs(declared):
+                with self._reading(table, partition):
+                    rows = _as_arrow(declared)
+                return [] if rows is None else [self._as_file(partition, rows)]
+        files = self._checked(partition, table_files(outputs, table, declared))
         return [file for file in files if is_parquet(file.path.name) or _has_header(file)]
 
     def _dataset(self, partition: str) -> Dataset:
-        if partition not in self._datasets:
-            try:
-                dataset = open_dataset(self._root / partition)
-            except Damaged as error:
-                raise self.damage(partition, str(error)) from None
-            if dataset is None:
-                raise self.damage(partition, f"its {MANIFEST} is missing.")
-            self._datasets[partition] = dataset
-        return self._datasets[partition]
+        try:
+            dataset = self.stored.open(partition, self.stored.ledger(partition).current)
+        except Damaged as error:
+            raise self.damage(partition, str(error)) from None
+        if dataset is None:
+            raise self.damage(partition, f"its {MANIFEST} is missing.")
+        return dataset
 
     def _checked(self, partition: str, entries: Sequence[OutputEntry]) -> list[TableFile]:
-        files = [TableFile(partition, self._dataset(partition).folder / e.path, e.size) for e in entries]
+        folder = self._dataset(partition).folder
+        files = [TableFile(partition, folder / entry.path, entry.size) for entry in entries]
         for file in files:
             try:
                 size = file_info(file.path).size
@@ -122,19 +140,10 @@ class FeedTables:
                 raise self.damage(partition, f"{file.path} has {size:,} bytes, not {file.size:,}.")
         return files
 
-    def _through_python(self, table: str, partition: str, read: Callable[[Location], Any]) -> list[TableFile]:
-        """Kept as parquet, so that a year of partitions need not fit in memory."""
+    @contextmanager
+    def _reading(self, table: str, partition: str) -> Iterator[None]:
         try:
-            rows = read(self._dataset(partition).folder)
-            if isinstance(rows, str):  # A glob of files, which are read in place.
-                return self._checked(
-                    partition, table_files(self._dataset(partition).manifest.outputs, table, rows)
-                )
-            import pyarrow as pa
-            import pyarrow.parquet as pq
-
-            if rows is None or not (rows := pa.table(rows)).num_columns:
-                return []
+            yield
         except InputError as error:
             raise self.damage(partition, str(error)) from error
         except Exception as error:
@@ -142,15 +151,27 @@ class FeedTables:
             raise TailraceError(
                 f"{self.name} {partition}: the table {table} cannot be read: {cause}"
             ) from error
+
+    def _as_file(self, partition: str, rows: Any) -> TableFile:
+        """Kept as parquet, so that a year of partitions need not fit in memory."""
+        import pyarrow.parquet as pq
+
         path = self._database.new_file(".parquet")
         pq.write_table(rows, path)
-        return [TableFile(partition, path, path.stat().st_size)]
+        return TableFile(partition, path, path.stat().st_size, is_converted=True)
 
     def damage(self, partition: str, cause: str) -> TailraceError:
         return TailraceError(
             f"{self.name} {partition} is damaged: {cause}\nRun that partition again with --force, or leave it"
             f" out with: WHERE partition <> {literal(partition)}"
         )
+
+
+def _as_arrow(rows: Any) -> Any:
+    """None if there is no table, or it has no columns."""
+    import pyarrow as pa
+
+    return None if rows is None or not (table := pa.table(rows)).num_columns else table
 
 
 def _has_header(csv: TableFile) -> bool:

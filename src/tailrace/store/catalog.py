@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import errno
-import logging
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -15,18 +13,16 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from tailrace.config.workspace import Workspace
-from tailrace.sdk.errors import InputError
 from tailrace.sdk.storage.locations import Location, list_files, list_folders
 from tailrace.sdk.threads import map_ordered
 from tailrace.store import database
+from tailrace.store.direct_reads import warning_if_unreadable
 from tailrace.store.ledger import Ledger
 from tailrace.store.manifest import Manifest
 from tailrace.store.partition import LEDGERS
 from tailrace.store.pointers import VERSIONS, list_pointers
 from tailrace.store.run_records import RunRecord, read_record, records_folder, settle
 from tailrace.store.versions import PartitionVersions
-
-log = logging.getLogger(__name__)
 
 FileKey = tuple[str, int, str]  #: Path, size and stamp.
 #: Says which partitions a query is about. Only their files are looked at, out of perhaps years of them.
@@ -145,13 +141,9 @@ class Catalog:
         """Make a table's rows for one feed match the files, reading only those whose stamp changed."""
 
         def row_for(name: str) -> dict[str, Any] | None:
-            try:
+            row = None
+            with warning_if_unreadable():
                 row = read(name)
-            except (InputError, OSError) as error:  # One damaged file must not hide all the others.
-                if isinstance(error, OSError) and error.errno not in (errno.ELOOP, errno.EISDIR):
-                    raise
-                log.warning("%s", error)
-                return None
             return row and {**row, "feed": feed, "stamp": stamps[name]}
 
         table, mine = key.table, key.table.c.feed == feed

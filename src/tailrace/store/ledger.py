@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import time
 import zlib
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -138,11 +139,11 @@ class Ledger(Stored):
 
     @property
     def current(self) -> str | None:
-        return next(iter(self.named("current")), None)
+        return self._last_to_become("current")
 
     @property
     def held(self) -> str | None:
-        return next(iter(self.named("held")), None)
+        return self._last_to_become("held")
 
     @property
     def latest(self) -> Version | None:
@@ -154,6 +155,13 @@ class Ledger(Stored):
         """The versions in these states. The one that entered its state last comes first."""
         names = [name for name, version in self.versions.items() if version.state in states]
         return sorted(names, key=lambda name: (self.versions[name].since, name), reverse=True)
+
+    def _last_to_become(self, state: VersionState) -> str | None:
+        last = None
+        for name, version in self.versions.items():
+            if version.state == state and (last is None or (version.since, name) > last):
+                last = (version.since, name)
+        return last[1] if last else None
 
     def move(self, name: str | None, state: VersionState) -> None:
         if name:
@@ -208,6 +216,17 @@ class Ledger(Stored):
     def sealed(self) -> bytes:
         values = self.model_dump()
         return json.dumps(values | {CHECKSUM: checksum_of(values)}).encode() + b"\n"
+
+
+def is_sealed(content: bytes) -> bool:
+    """Whether a ledger's file matches its checksum: as it was written, or else in some other layout."""
+    body, _, ending = content.rpartition(f', "{CHECKSUM}": '.encode())
+    if ending == b"%d}\n" % zlib.crc32(body + b"}"):
+        return True
+    with suppress(ValueError, RecursionError):
+        values = json.loads(content)
+        return isinstance(values, dict) and values.get(CHECKSUM) == checksum_of(values)
+    return False
 
 
 def checksum_of(values: dict[str, Any]) -> int:

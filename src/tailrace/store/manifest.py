@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_validator
 
 from tailrace.sdk.doubts import Doubt
 from tailrace.sdk.errors import TailraceError, one_line
@@ -19,10 +19,12 @@ from tailrace.sdk.storage.stored import Part, Stored
 from tailrace.store import upgrade
 
 MANIFEST = "manifest.json"
+_SORTED_JSON = json.JSONEncoder(sort_keys=True)
+_NO_NAMES = frozenset(["", ".", ".."])
 
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(_SORTED_JSON.encode(value).encode()).hexdigest()
 
 
 class OutputEntry(Part):
@@ -34,7 +36,7 @@ class OutputEntry(Part):
     @classmethod
     def _stays_inside(cls, path: str) -> str:
         # Pruning removes these paths, and the UI serves them.
-        if {"", ".", ".."} & set(path.split("/")):
+        if not _NO_NAMES.isdisjoint(path.split("/")):
             raise ValueError("the path leads outside the dataset")
         return path
 
@@ -58,7 +60,7 @@ class Recipe(Stored):
 
     format_version: int = 3
     pipeline: str
-    feed: str
+    feed: str = Field(validation_alias=upgrade.MANIFEST_FEED)
     partition: str
     logic_version: int
     source: str
@@ -73,11 +75,6 @@ class Recipe(Stored):
     options_set_by_hand: dict[str, Any]
     option_sources: dict[str, str] = Field(default_factory=dict)  #: Where each option that is set came from.
     fingerprint: str
-
-    @model_validator(mode="before")
-    @classmethod
-    def _upgraded(cls, values: Any) -> Any:
-        return upgrade.manifest(values) if isinstance(values, dict) else values
 
     def all_inputs(self) -> list[InputEntry]:
         return [*self.inputs, *(entry for entries in self.side_inputs.values() for entry in entries)]

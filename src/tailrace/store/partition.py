@@ -19,11 +19,11 @@ from pydantic import ValidationError
 
 from tailrace.sdk.errors import InputError, shown
 from tailrace.sdk.storage.locations import Location, list_folders, list_names
-from tailrace.sdk.storage.stored import Damaged
+from tailrace.sdk.storage.stored import Damaged, read_or_none
 from tailrace.store import upgrade
-from tailrace.store.ledger import CHECKSUM, CheckResult, Comparison, Ledger, Review, Version, checksum_of
+from tailrace.store.ledger import CheckResult, Comparison, Ledger, Review, Version, is_sealed
 from tailrace.store.manifest import MANIFEST, Dataset, Manifest
-from tailrace.store.pointers import VERSIONS, list_pointers, pointer_at
+from tailrace.store.pointers import VERSIONS, pointer_at, pointer_names
 
 LEDGERS = ".ledgers"
 _VERSION = re.compile(r"\d{8}T\d{12}Z-[\w-]+")
@@ -35,24 +35,38 @@ _LOST = (
 
 class StoredPartition:
     def __init__(self, published: Location, feed: str, partition: str) -> None:
-        self.feed, self.partition, self.path = feed, partition, published / feed / partition
+        self.feed, self.partition, self._root = feed, partition, published / feed
+        self._ledger_name, self._copy_name = (
+            f"{LEDGERS}/{partition}.json",
+            f"{VERSIONS}/{partition}/ledger.json",
+        )
+        self.path = self._root / partition
         self.pointer = pointer_at(self.path)
-        self.versions_folder = published / feed / VERSIONS / partition
-        self.ledger_path = published / feed / LEDGERS / f"{partition}.json"
-        self.copy_path = self.versions_folder / "ledger.json"
+
+    @property
+    def versions_folder(self) -> Location:
+        return self._root / VERSIONS / self.partition
+
+    @property
+    def ledger_path(self) -> Location:
+        return self._root / self._ledger_name
+
+    @property
+    def copy_path(self) -> Location:
+        return self._root / self._copy_name
 
     def __str__(self) -> str:
         return f"{self.feed} {self.partition}"
 
     def folder(self, version: str) -> Location:
-        return self.versions_folder / version
+        return self._root / f"{VERSIONS}/{self.partition}/{version}"
 
     def open(self, version: str | None) -> Dataset | None:
         """None if its manifest is gone. Raises Damaged if that cannot be read."""
         if not (version and _VERSION.fullmatch(version)):
             return None
         for folder in (self.folder(version), self.path):  # A copy may have a real folder for the link.
-            if (manifest := Manifest.read(folder / MANIFEST)) and manifest.version == version:
+            if (manifest := Manifest.read(_inside(folder, MANIFEST))) and manifest.version == version:
                 return Dataset(folder, manifest)
             if not isinstance(folder, Path) or folder.is_dir():
                 break
@@ -70,11 +84,17 @@ class StoredPartition:
         return self.open(self.ledger().held)
 
     def ledger(self) -> Ledger:
-        return self.recover(read_or_none(self.ledger_path))
+        return self.recover(self.read_ledger())
+
+    def read_ledger(self) -> bytes | None:
+        return read_or_none(_inside(self._root, self._ledger_name))
+
+    def read_copy(self) -> bytes | None:
+        return read_or_none(_inside(self._root, self._copy_name))
 
     def recover(self, content: bytes | None) -> Ledger:
         """The ledger, given its file's content. Failing that its copy, or what the versions on disk show."""
-        ledger = self.parse(content) or self.parse(read_or_none(self.copy_path))
+        ledger = self.parse(content) or self.parse(self.read_copy())
         ledger = ledger or self._rebuild(content)
         # A rebuilt ledger learns the rest from each manifest, as soon as that can be read.
         for name, version in ledger.versions.items():
@@ -85,10 +105,9 @@ class StoredPartition:
 
     def parse(self, content: bytes | None) -> Ledger | None:
         """None unless it is an intact ledger with a checksum. One from a later release is an error."""
-        values = _as_object(content)
-        if content is None or values is None or values.get(CHECKSUM) != checksum_of(values):
+        if content is None or not is_sealed(content):
             return None
-        return Ledger.from_json(content, self.ledger_path)
+        return Ledger.from_json(content, _inside(self._root, self._ledger_name))
 
     def _rebuild(self, content: bytes | None) -> Ledger:
         linked = self.pointer.read()
@@ -115,11 +134,9 @@ def _guess(names: list[str], linked: str | None) -> Ledger:
     return ledger
 
 
-def read_or_none(path: Location) -> bytes | None:
-    try:
-        return path.read_bytes()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+def _inside(folder: Location, name: str) -> Location | str:
+    """A file to read. Over years of partitions, making Paths would take longer than reading their files."""
+    return f"{folder}/{name}" if isinstance(folder, Path) else folder / name
 
 
 def _as_object(content: bytes | None) -> dict[str, Any] | None:
@@ -132,13 +149,13 @@ def _as_object(content: bytes | None) -> dict[str, Any] | None:
 def list_stored(root: Location) -> set[str]:
     """The partitions of `published/<feed>` that have a ledger, a version or a link."""
     ledgers = (name.removesuffix(".json") for name in list_names(root / LEDGERS) if name.endswith(".json"))
-    names = {*ledgers, *list_folders(root / VERSIONS), *list_pointers(root)}
+    names = {*ledgers, *list_folders(root / VERSIONS), *pointer_names(root)}
     return {name for name in names if not name.startswith(".")}
 
 
 def list_current(root: Location) -> list[str]:
     """The partitions of `published/<feed>` that have a current version."""
-    certain = set(list_pointers(root))
+    certain = set(pointer_names(root))
     others = (list_stored(root) - certain) if root.exists() else set()
     return sorted(
         certain | {p for p in others if StoredPartition(root.parent, root.name, p).ledger().current}

@@ -11,9 +11,8 @@ from pydantic import Field
 
 from tailrace.config.workspace import Workspace
 from tailrace.sdk.storage.locations import Location, list_names
-from tailrace.sdk.storage.stored import Damaged, Part, Stored
+from tailrace.sdk.storage.stored import Damaged, Part, Stored, read_or_none
 from tailrace.store.locks import update_shared
-from tailrace.store.partition import read_or_none
 from tailrace.store.run_records import RunRecord
 
 log = logging.getLogger(__name__)

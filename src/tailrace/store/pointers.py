@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,17 +28,20 @@ class Link:
     @staticmethod
     def list(root: Path) -> dict[str, str]:
         """The partitions of a feed that have one, each with a token that changes with its manifest."""
-        found = {}
-        for entry in os.scandir(root) if root.is_dir() else ():
-            if not entry.name.startswith(".") and (entry.is_symlink() or entry.is_dir()):
-                found[entry.name] = ""
-                with suppress(OSError):
-                    manifest = os.stat(f"{entry.path}/{MANIFEST}")
-                    found[entry.name] = f"{manifest.st_ino}/{manifest.st_size}/{manifest.st_mtime_ns}"
+        found = dict.fromkeys(Link.names(root), "")
+        for name in found:
+            with suppress(OSError):
+                manifest = os.stat(f"{root}/{name}/{MANIFEST}")
+                found[name] = f"{manifest.st_ino}/{manifest.st_size}/{manifest.st_mtime_ns}"
         return found
 
+    @staticmethod
+    def names(root: Path) -> Iterable[str]:
+        entries = os.scandir(root) if root.is_dir() else ()
+        return (e.name for e in entries if not e.name.startswith(".") and (e.is_symlink() or e.is_dir()))
+
     def read(self) -> str | None:
-        if self.path.is_symlink():
+        with suppress(OSError):  # It is no link.
             return os.path.basename(os.readlink(self.path))
         with suppress(Damaged):
             if copy := Manifest.read(self.path / MANIFEST):
@@ -114,6 +118,10 @@ class Pointer:
 
 def pointer_at(path: Location) -> Link | Pointer:
     return Link(path) if isinstance(path, Path) else Pointer(path)
+
+
+def pointer_names(root: Location) -> Iterable[str]:
+    return Link.names(root) if isinstance(root, Path) else Pointer.list(root)
 
 
 def list_pointers(root: Location) -> dict[str, str]:

@@ -6,18 +6,23 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 
 from tailrace.config.periods import Period
 from tailrace.config.workspace import Workspace
 from tailrace.sdk.errors import InputError
 from tailrace.store.ledger import Ledger
 from tailrace.store.manifest import Dataset, Manifest
-from tailrace.store.partition import StoredPartition, list_stored
+from tailrace.store.partition import list_stored
+from tailrace.store.versions import PartitionVersions
 
 
 class StoredFeed:
-    def __init__(self, workspace: Workspace, name: str, period: Period) -> None:
+    def __init__(self, workspace: Workspace, name: str, period: Period, *, repairs: bool = False) -> None:
+        """With `repairs`, a local ledger's copy and link are put in order, as the catalog does."""
+        self._repairs = repairs and isinstance(workspace.published, Path)
         self.workspace, self.name, self.period = workspace, name, period
+        self._partitions: dict[str, PartitionVersions] = {}
         self._ledgers: dict[str, Ledger] = {}
         self._datasets: dict[tuple[str, str | None], Dataset | None] = {}
 
@@ -37,12 +42,15 @@ class StoredFeed:
     def periods(self) -> list[str]:
         return list(filter(self.period.has, self.names))
 
-    def partition(self, partition: str) -> StoredPartition:
-        return StoredPartition(self.workspace.published, self.name, partition)
+    def partition(self, partition: str) -> PartitionVersions:
+        if partition not in self._partitions:
+            self._partitions[partition] = PartitionVersions(self.workspace, self.name, partition)
+        return self._partitions[partition]
 
     def ledger(self, partition: str) -> Ledger:
         if partition not in self._ledgers:
-            self._ledgers[partition] = self.partition(partition).ledger()
+            stored = self.partition(partition)
+            self._ledgers[partition] = stored.repair() if self._repairs else stored.ledger()
         return self._ledgers[partition]
 
     def open(self, partition: str, version: str | None) -> Dataset | None:

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from typing import TypeGuard
 
 from tailrace.store.manifest import OutputEntry
 
@@ -14,11 +15,19 @@ PARTITIONS = "partitions"
 _TABLE_FILE = re.compile(r"(?P<stem>.+)\.(?:parquet|[ct]sv(?:\.gz|\.zst)?)", re.IGNORECASE)
 
 
-def table_files(outputs: Sequence[OutputEntry], table: str, glob: str | None) -> list[OutputEntry]:
-    """`glob` is what the pipeline declares for the table, if it declares its tables."""
-    if glob is None:
+def table_files(
+    outputs: Sequence[OutputEntry], table: str, globs: str | list[str] | None
+) -> list[OutputEntry]:
+    """`globs` are what the pipeline declares for the table, if it declares its tables."""
+    if globs is None:
         return tables_by_file_name(outputs).get(table, [])
-    return [entry for entry in outputs if _matches(entry.path, glob)]
+    globs = [globs] if isinstance(globs, str) else globs
+    return [entry for entry in outputs if any(_matches(entry.path, glob) for glob in globs)]
+
+
+def is_globs(result: object) -> TypeGuard[str | list[str]]:
+    """Whether a table's function has named files to read in place, and has not given the rows."""
+    return isinstance(result, str) or (isinstance(result, list) and all(isinstance(x, str) for x in result))
 
 
 def tables_by_file_name(outputs: Sequence[OutputEntry]) -> dict[str, list[OutputEntry]]:

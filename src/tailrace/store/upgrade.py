@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
+from pydantic import AliasChoices
+
 Json = dict[str, Any]
 
-
-def manifest(values: Json) -> Json:
-    """Version 1 had one feed for each pipeline, of the same name. Its format stays 1, so it is stale."""
-    return values if "feed" in values else {**values, "feed": values.get("pipeline")}
+#: A version 1 manifest had one feed for each pipeline, of the same name. Its format stays 1, so it is stale.
+MANIFEST_FEED = AliasChoices("feed", "pipeline")
 
 
 def run_record(values: Json) -> Json:

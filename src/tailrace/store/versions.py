@@ -19,7 +19,7 @@ from tailrace.store import outbox
 from tailrace.store.ledger import Change, Ledger, Version
 from tailrace.store.locks import unless_conditional
 from tailrace.store.manifest import MANIFEST, Dataset, Manifest
-from tailrace.store.partition import StoredPartition, read_or_none
+from tailrace.store.partition import StoredPartition
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ class PartitionVersions(StoredPartition):
         outcomes: list[tuple[Ledger, T]] = []
 
         def apply(content: bytes | None) -> bytes:
-            ledger, copy = self.recover(content), self.parse(read_or_none(self.copy_path))
+            ledger, copy = self.recover(content), self.parse(self.read_copy())
             # An older ledger may have been put back from a backup.
             ledger = copy if copy and copy.revision > ledger.revision else ledger
             before = ledger.sealed()
@@ -97,9 +97,9 @@ class PartitionVersions(StoredPartition):
 
         Someone who may only read gets the same ledger.
         """
-        content = read_or_none(self.ledger_path)
+        content = self.read_ledger()
         ledger = self.recover(content)
-        is_stored = content is not None and content == read_or_none(self.copy_path) and ledger.revision
+        is_stored = content is not None and content == self.read_copy() and ledger.revision
         if (ledger.versions or ledger.revision) and not (is_stored and self.pointer.read() == ledger.current):
             self.was_repaired = True
             try:

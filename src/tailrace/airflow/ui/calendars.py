@@ -19,10 +19,10 @@ from tailrace.config.feed import Feed
 from tailrace.config.periods import Period, Unit
 from tailrace.config.workspace import Workspace
 from tailrace.plan.gaps import Gaps, find_gaps, in_ranges
-from tailrace.plan.sources import source_of
+from tailrace.plan.sources import known_partitions
 from tailrace.plan.status import PartitionStatus, State, partition_states
 from tailrace.store.catalog import Catalog
-from tailrace.store.partition import LEDGERS, list_stored
+from tailrace.store.partition import LEDGERS
 from tailrace.store.run_records import records_folder
 
 _CARDS_IN_VIEW = 6
@@ -155,7 +155,7 @@ def recent_calendar(workspace: Workspace, feed: Feed, view: View) -> Calendar:
 
 def read_calendar(workspace: Workspace, feed: Feed, view: View) -> Calendar:
     period = feed.period
-    names = {*source_of(workspace, feed).partitions(), *list_stored(workspace.published / feed.name)}
+    names = known_partitions(workspace, feed.name)
     known = set(filter(period.has, names))
     months = sorted({(start.year, start.month) for start in map(period.start, known)})
     if view.year and not view.month and 52 * period.per_week > _MOST_CELLS:
@@ -188,8 +188,8 @@ def _has_named_runs(workspace: Workspace, feed: Feed) -> bool:
 
 def _last_touched(status: PartitionStatus) -> float:
     """A folder that has just landed has no run yet, and is the newest."""
-    if status.run:
-        return status.run.started
+    if status.last_started:
+        return status.last_started
     return (
         datetime.fromisoformat(status.manifest.published_at).timestamp() if status.manifest else float("inf")
     )

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import json
 import zlib
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -19,6 +22,17 @@ class Damaged(InputError):
     pass
 
 
+def read_or_none(path: Location | str) -> bytes | None:
+    """A small file's content, if it is there. Text is a local path, which is quicker to make than a Path."""
+    try:
+        if not isinstance(path, str | Path):
+            return path.read_bytes()
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
 class Part(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
@@ -27,18 +41,26 @@ class Stored(Part):
     format_version: int = 1
 
     @classmethod
-    def read(cls, path: Location) -> Self | None:
+    def read(cls, path: Location | str) -> Self | None:
         """None if the file is not there."""
-        try:
-            return cls.from_json(path.read_bytes(), path)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        content = read_or_none(path)
+        return None if content is None else cls.from_json(content, path)
+
+    @classmethod
+    @cache
+    def _known_version(cls) -> int:
+        return int(cls.model_fields["format_version"].default)
 
     @classmethod
     def from_json(cls, text: str | bytes, source: object) -> Self:
+        # Pydantic's parser is the quicker. Python's also takes the name of a file that is not UTF-8.
+        with suppress(ValueError, KeyError, TypeError):
+            parsed = cls.model_validate_json(text)
+            if "format_version" in parsed.model_fields_set and parsed.format_version <= cls._known_version():
+                return parsed
         try:
             values = json.loads(text)
-            version, known = values["format_version"], cls.model_fields["format_version"].default
+            version, known = values["format_version"], cls._known_version()
             if version > known:
                 cause = f"format version {version} is newer than {known}, which this release reads."
                 raise InputError(source, f"{cause} Upgrade Tailrace.")
