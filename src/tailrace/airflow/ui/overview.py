@@ -82,8 +82,14 @@ def _notifier_errors(workspace: Workspace) -> Iterator[str]:
 def _other_runs(queue: Queue, records: Sequence[RunRecord], backfills: Sequence[BackfillRecord]) -> int:
     """How many of a feed's runs have no line of their own, such as those of Airflow's own backfill."""
     shown_runs = {record.dag_run_id for record in records if record.pipeline == queue.feed}
-    shown_runs |= {day.dag_run_id for b in backfills for day in b.days if day.feed == queue.feed}
-    started = sum(not run.is_stuck and run.run_id not in shown_runs for _, run in queue.runs)
+    days = [day for backfill in backfills for day in backfill.days if day.feed == queue.feed]
+    shown_runs |= {day.dag_run_id for day in days}
+    # A backfill's record learns the name of a day's run a moment after that has started.
+    starting = {day.partition for day in days if not (day.dag_run_id or day.is_over)}
+    started = sum(
+        not run.is_stuck and run.run_id not in shown_runs and partition not in starting
+        for partition, run in queue.runs
+    )
     return started + sum(not run.backfill for run in queue.pending)
 
 

@@ -22,7 +22,10 @@ async function post(address, body) {
 
 function showFault(place, error) {
   place.hidden = !error;
-  place.textContent = error?.message ?? "";
+  // Messages put commands between backticks.
+  const parts = (error?.message ?? "").split(/`([^`\n]+)`/);
+  const code = (textContent) => Object.assign(document.createElement("code"), { textContent });
+  place.replaceChildren(...parts.map((part, index) => (index % 2 ? code(part) : part)));
 }
 
 // Resolves to whether it went through.
