@@ -32,7 +32,7 @@ class RecordTable(TableFile):
         super().__init__(source, columns)
         self._records = records
 
-    def _read(self, positions: list[int], batch_bytes: int, problems: Problems | None) -> Iterator[Any]:
+    def _read(self, positions: list[int], *_: Any, **__: Any) -> Iterator[Any]:
         records = iter(self._records())
         while batch := list(islice(records, _BATCH_ROWS)):
             arrays = [pa.array([cells[p] for _, cells in batch], pa.string()) for p in positions]
