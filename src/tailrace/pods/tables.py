@@ -12,17 +12,17 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from tailrace.pods.batches.columns import JOB_LABEL, LABEL, Batch, is_given, length, numbers, texts
 from tailrace.pods.batches.files import BatchFile
+from tailrace.pods.batches.parquet import write_parquet
 from tailrace.pods.manifests import parsing
 from tailrace.pods.manifests.keys import CREATED, DELETED, GPU_COUNT
 from tailrace.pods.manifests.templating import whole
 from tailrace.pods.options import GPU_MILLI, GPU_MODEL, PodsOptions
 from tailrace.pods.readers.layouts import Kind
 from tailrace.pods.simulating.figures import SCHEMA as SIMULATION_SCHEMA
-from tailrace.sdk import atomic_write
+from tailrace.sdk import Job
 from tailrace.sdk.arrays import offsets_of
 from tailrace.sdk.contract import Json
 from tailrace.sdk.storage.locations import Location
@@ -44,13 +44,9 @@ _SCHEMAS = {
 _YAML_BATCH_ROWS = 4096
 
 
-def write_table(dataset: Location, stem: str, kind: Kind, objects: BatchFile, options: PodsOptions) -> None:
-    with (
-        atomic_write(dataset / stem / f"{stem}.parquet", durable=False) as file,
-        pq.ParquetWriter(file, _SCHEMAS[kind], compression="zstd") as writer,
-    ):
-        for batch in objects.read():
-            writer.write_batch(_as_rows(batch, stem, kind, options))
+def write_table(job: Job[PodsOptions], stem: str, kind: Kind, objects: BatchFile) -> None:
+    rows = (_as_rows(batch, stem, kind, job.options) for batch in objects.read())
+    write_parquet(job.output / stem / f"{stem}.parquet", rows, job.threads)
 
 
 def _as_rows(batch: Batch, stem: str, kind: Kind, options: PodsOptions) -> pa.RecordBatch:

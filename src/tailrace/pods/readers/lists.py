@@ -26,6 +26,9 @@ from tailrace.sdk.doubts import Doubt
 from tailrace.sdk.tables.files import Problems, Rows
 from tailrace.sdk.tables.rows import Source
 
+#: Checking a batch takes several times as long as parsing it, so more threads would only hold more batches.
+_PARSING_THREADS = 2
+
 
 @dataclass
 class CheckedList:
@@ -34,13 +37,15 @@ class CheckedList:
     tally: Tally
 
 
-def read_list(file: ListFile, options: PodsOptions, scratch: Scratch, problems: Problems) -> CheckedList:
+def read_list(
+    file: ListFile, options: PodsOptions, scratch: Scratch, problems: Problems, threads: int = 1
+) -> CheckedList:
     """Bad cells go to `problems`, and the result is of use only if there were none."""
     tally = Tally(doubts=[Doubt(MISSPELT_COLUMNS, message) for message in file.misspelt_columns()])
     if isinstance(file, StoredList):
         batches = file.batches(options, tally)
     else:
-        batches = _checked_batches(file, options, tally, problems)
+        batches = _checked_batches(file, options, tally, problems, threads)
     rows = scratch.store(batches)
     if file.layout.family == SLURM:
         rows = name_by_cluster(file, rows, scratch, problems)
@@ -56,10 +61,10 @@ def read_list(file: ListFile, options: PodsOptions, scratch: Scratch, problems: 
 
 
 def _checked_batches(
-    file: ListFile, options: PodsOptions, tally: Tally, problems: Problems
+    file: ListFile, options: PodsOptions, tally: Tally, problems: Problems, threads: int
 ) -> Iterator[Batch]:
     layout = file.layout.within(file.table)
-    for rows in _rows(file, layout.column_names(), problems):
+    for rows in _rows(file, layout.column_names(), problems, threads):
         tally.rows += len(rows)
         if tally.rows > amounts.MAX_PODS:
             cause = f"it has over {amounts.MAX_PODS:,} rows, the limit for one list. Split it."
@@ -79,10 +84,10 @@ def _checked_batches(
         yield _real_runs(batch, tally) if layout.is_log else batch
 
 
-def _rows(file: ListFile, names: list[str], problems: Problems) -> Iterator[Rows]:
+def _rows(file: ListFile, names: list[str], problems: Problems, threads: int) -> Iterator[Rows]:
     """The list's batches. A list with no rows gives an empty one, so that it still has its columns."""
     is_empty = True
-    for rows in file.table.batches(names, problems=problems):
+    for rows in file.table.batches(names, problems=problems, threads=min(threads, _PARSING_THREADS)):
         is_empty = False
         yield rows
     if is_empty:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from tailrace.sdk import InputError
 from tailrace.sdk.storage.locations import Location
-from tailrace.sdk.tables.files import Problems, TableFile
+from tailrace.sdk.tables.files import TableFile
 from tailrace.sdk.tables.rows import Source
 from tailrace.sdk.text import not_utf8, open_utf8
 

@@ -11,12 +11,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
 from tailrace.pods.batches.columns import Batch, numbers, texts
+from tailrace.pods.batches.parquet import write_parquet
 from tailrace.pods.options import PodsOptions
 from tailrace.pods.readers.amounts import MAX_PODS
 from tailrace.pods.readers.file_names import STORED_SUFFIX
@@ -24,7 +24,7 @@ from tailrace.pods.readers.layouts import Layout
 from tailrace.pods.readers.opening import ListFile
 from tailrace.pods.readers.records import RecordTable
 from tailrace.pods.readers.tally import Tally
-from tailrace.sdk import InputError, Job, atomic_write
+from tailrace.sdk import InputError, Job
 from tailrace.sdk.contract import Json
 from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.tables.files import open_parquet
@@ -41,8 +41,6 @@ _BATCH_ROWS = 32768
 def store_rows(
     job: Job[PodsOptions], file: ListFile, batches: Iterable[Batch], node_list: str | None
 ) -> None:
-    import pyarrow.parquet as pq
-
     about = {
         "format_version": FORMAT_VERSION,
         "layout": {name: getattr(file.layout, name) for name in _LAYOUT_FIELDS},
@@ -55,14 +53,7 @@ def store_rows(
         kept = {name: columns[name] for name in sorted(columns) if name not in ("id", "line")}
         return pa.record_batch(kept, metadata={_KEY: json.dumps(about)})
 
-    tables = map(as_arrow, batches)
-    first = next(tables)
-    with (
-        atomic_write(job.output / file.stem / f"{file.stem}{STORED_SUFFIX}", durable=False) as output,
-        pq.ParquetWriter(output, first.schema, compression="zstd") as writer,
-    ):
-        for table in chain([first], tables):
-            writer.write_batch(table)
+    write_parquet(job.output / file.stem / f"{file.stem}{STORED_SUFFIX}", map(as_arrow, batches), threads=1)
 
 
 @dataclass(frozen=True)

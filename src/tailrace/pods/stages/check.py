@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 
 from tailrace.pods.batches.columns import Batch, length
 from tailrace.pods.batches.files import BatchFile, Scratch
@@ -28,8 +29,10 @@ from tailrace.sdk.meter import Meter
 from tailrace.sdk.storage.atomic import copy_file
 from tailrace.sdk.storage.scratch import scratch_folder
 from tailrace.sdk.tables.files import Problems
+from tailrace.sdk.threads import in_background
 
-_write_table = lazy("tailrace.pods.tables:write_table")
+#: Takes a task, and does it beside the checks, which use one core.
+_Meanwhile = Callable[[Callable[[], None]], object]
 
 
 @dataclass
@@ -50,15 +53,19 @@ def check_lists(job: Job[PodsOptions], shard: Json) -> Json:
     job.meter.start(sum(sizes), "bytes")
     outcomes = []
     for task, size in zip(shard["lists"], sizes, strict=True):
-        with scratch_folder() as folder:
+        with scratch_folder() as folder, in_background(_call, job.threads) as meanwhile:
             scratch = Scratch(folder, job.memory)
             own = checker.read(task["position"], scratch)
             cluster = None if task["nodes"] is None else checker.read(task["nodes"], scratch)
             if not checker.problems.total:  # After a bad row, lists are only searched for more of them.
-                outcomes.append(asdict(checker.prepare(task, own, cluster, scratch)))
+                outcomes.append(asdict(checker.prepare(task, own, cluster, scratch, meanwhile)))
         job.meter.advance(size)
     checker.problems.raise_if_any()
     return {"lists": outcomes}
+
+
+def _call(task: Callable[[], None]) -> None:
+    task()
 
 
 class _Checker:
@@ -73,38 +80,51 @@ class _Checker:
             return self._node_lists[position]
         file = self.inputs.open(position)
         if file.layout.kind == "pods":
-            return read_list(file, self.options, scratch, self.problems)
+            return read_list(file, self.options, scratch, self.problems, self.job.threads)
         nodes = read_list(file, self.options, Scratch(self.job.scratch, self.job.memory), self.problems)
         return self._node_lists.setdefault(position, nodes)
 
     def prepare(
-        self, task: Json, own: CheckedList, cluster: CheckedList | None, scratch: Scratch
+        self,
+        task: Json,
+        own: CheckedList,
+        cluster: CheckedList | None,
+        scratch: Scratch,
+        meanwhile: _Meanwhile,
     ) -> _Outcome:
         stem, kind = own.file.stem, own.file.layout.kind
         record = {"name": stem, "layout": own.file.layout.title, "rows": own.tally.rows}
         outcome = _Outcome(task["position"], record, list(task["warnings"]))
         if kind == "pods":
-            objects = self._prepare_pods(outcome, own, cluster, scratch)
+            objects = self._prepare_pods(outcome, own, cluster, scratch, meanwhile)
         else:
             self._store(own, [completed_nodes(own, [], self.options, [])], None)
             nodes = completed_nodes(own, ["memory"], self.options, outcome.warnings)
             record |= {"nodes": length(nodes), "capacity": capacity(nodes)}
             objects = scratch.store([Matcher(nodes, own.file.layout.is_log).nodes(nodes)])
+            self._write_table(own, objects)
         if kind == "pods" or own.tally.set_aside:
             record["set_aside"] = dict(own.tally.set_aside)
         outcome.warnings += (f"{stem}: {warning}" for warning in own.tally.all_warnings())
         outcome.doubts += (Doubt(doubt.kind, f"{stem}: {doubt.message}") for doubt in own.tally.doubts)
         self._leave(outcome, stem, kind, objects, task["pieces"])
-        if self.job.partition:  # A direct command has no SQL to serve.
-            _write_table(self.job.output, stem, kind, objects, self.options)
         return outcome
+
+    def _write_table(self, own: CheckedList, objects: BatchFile) -> None:
+        if self.job.partition:  # A direct command has no SQL to serve.
+            lazy("tailrace.pods.tables:write_table")(self.job, own.file.stem, own.file.layout.kind, objects)
 
     def _store(self, own: CheckedList, rows: Iterable[Batch], cluster: CheckedList | None) -> None:
         if self.job.partition:  # Only a dataset can be rolled up.
             store_rows(self.job, own.file, rows, cluster.file.stem if cluster else None)
 
     def _prepare_pods(
-        self, outcome: _Outcome, own: CheckedList, cluster: CheckedList | None, scratch: Scratch
+        self,
+        outcome: _Outcome,
+        own: CheckedList,
+        cluster: CheckedList | None,
+        scratch: Scratch,
+        meanwhile: _Meanwhile,
     ) -> BatchFile:
         options, warnings = self.options, own.tally.warnings
         sizes = ["memory", "disk"] if "disk" in own.rows.columns else ["memory"]
@@ -114,7 +134,7 @@ class _Checker:
         shaper = Shaper(own, options, scratch)
         shaper.filter()
         filtered = shaper.jobs
-        self._store(own, filtered.read(), cluster)
+        meanwhile(partial(self._store, own, filtered.read(), cluster))
         shaper.scale(cluster_gpus)
         jobs = shaper.jobs
         # A real cluster has nodes of its own, with their own labels.
@@ -134,6 +154,7 @@ class _Checker:
                 yield batch
 
         pods = scratch.store(measured())
+        meanwhile(partial(self._write_table, own, pods))
         warnings += cautions.warnings(pods.columns)
         outcome.record |= {
             "pods": len(pods),
