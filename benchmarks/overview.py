@@ -18,6 +18,7 @@ from tailrace.airflow.local.server import LocalAirflow
 from tailrace.airflow.scheduling.airflow_home import USERNAME
 from tailrace.config.workspace import Workspace
 from tailrace.sdk.storage.locations import file_info
+from tailrace.store.catalog import Catalog
 from tailrace.store.ledger import Ledger
 
 FEEDS = [f"feed{number:02}" for number in range(20)]
@@ -96,6 +97,7 @@ def run(home: Path, scale: float) -> None:
     command = [*TAILRACE, "status", "--json", "--home", str(home)]
     if not (home / "catalog.db").exists():  # Daily use would have built it.
         subprocess.run(command, check=True, capture_output=True)
+        Catalog(Workspace(home)).runs()
     started = time.perf_counter()
     listed = [json.loads(line) for line in subprocess.check_output(command).splitlines()]
     status_seconds = time.perf_counter() - started

@@ -94,7 +94,7 @@ def time_pods(folder: Path, scale: float) -> None:
 
 def time_traces(folder: Path, scale: float) -> None:
     home, inputs = _new_workspace(folder), folder_of("traces", folder, scale)
-    for day, name in zip(DAYS, ("train.csv", "next-day.csv"), strict=True):
+    for day, name in zip(DAYS, ("train.csv", "second-day.csv"), strict=True):
         source = _land(home, "traces", day, {"train.csv": inputs / name})
     (home / "tailrace.yaml").write_text("traces: {accept: [lost-rows, outside-period]}\n")
     tailrace.run("traces", DAYS[0], home=home)
