@@ -1,22 +1,38 @@
 """What each release stored must open, whole, in every later one."""
 
+import json
 import tarfile
+from datetime import date
 from pathlib import Path
 
 import pytest
 
 import tailrace
-from scripts.release_workspace import DAY, INTERRUPTED_DAY
-from tailrace import traces, words
+from scripts.release_workspace import DAY, ERASED, HELD, INTERRUPTED_DAY, QUEUED, REJECTED, ROLLED_BACK
+from tailrace import pods, traces, words
 from tailrace.config.workspace import Workspace
-from tailrace.sdk.registry import built_in
+from tailrace.genomics.identity.alleles import Alleles
+from tailrace.genomics.identity.rows import read_rows
+from tailrace.genomics.measures.read_quality import ReadQuality
+from tailrace.plan.upkeep import LastLook, late_partitions
+from tailrace.sdk.registry import BUILT_IN, built_in
+from tailrace.store.backfill_records import recent_backfills
 from tailrace.store.catalog import Catalog
+from tailrace.store.outbox import unsent
 from tailrace.store.partition import StoredPartition, read_comparison
+from tailrace.store.pending_runs import read_pending
 
 HERE = Path(__file__).parent
+ARCHIVES = sorted(HERE.glob("*.tar.xz"))
+since_2_0 = pytest.mark.parametrize(
+    "home",
+    [path for path in ARCHIVES if not path.name.startswith("1.")],
+    ids=lambda path: path.name,
+    indirect=True,
+)
 
 
-@pytest.fixture(params=sorted(HERE.glob("*.tar.xz")), ids=lambda path: path.name)
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
 def home(request, tmp_path):
     with tarfile.open(request.param) as archive:
         archive.extractall(tmp_path, filter="data")
@@ -34,6 +50,7 @@ def test_every_dataset_is_found_and_whole(home, with_catalog):
         (home / "catalog.db").unlink()
 
     states = {(s["pipeline"], s["partition"]): s["state"] for s in tailrace.status(home=home)}
+    states = {key: state for key, state in states.items() if key[0] in BUILT_IN}
 
     assert states.pop(("words", INTERRUPTED_DAY)) == "missing"  # Unpacking gave its files new times.
     assert len(states) == 4
@@ -42,7 +59,8 @@ def test_every_dataset_is_found_and_whole(home, with_catalog):
         is_current = manifest.logic_version == built_in(pipeline).logic_version
         assert state == ("published" if is_current else "stale")
     versions = list(home.glob("published/*/.versions/*/2*"))
-    assert len(versions) == 5 and all(map(tailrace.verify, versions))
+    assert sum(version.parts[-4] in BUILT_IN for version in versions) == 5
+    assert all(map(tailrace.verify, versions))
 
 
 def test_the_parts_read_what_they_stored(home):
@@ -78,3 +96,52 @@ def test_history_rollback_and_sql_work_on_what_was_stored(home):
 
     assert str(tailrace.path("pods", DAY, home=home)) == earlier["path"]
     assert len(tailrace.query("FROM pods.pods", home=home)) > 0
+
+
+def test_no_stale_day_is_run_before_a_backfill_asks_for_it(home, monkeypatch):
+    age = date.today() - date.fromisoformat(DAY)
+    monkeypatch.setenv("TAILRACE_UPKEEP_DAYS", str(age.days + 2))  # So that it counts as a recent day.
+    workspace = Workspace(home)
+
+    for feed in BUILT_IN:
+        day = tailrace.status(feed, home=home)[0]
+        planned = tailrace.backfill(feed, DAY, DAY, dry_run=True, home=home)
+        if day["state"] == "stale":
+            assert "release" in day["detail"] and [one["state"] for one in planned] == ["stale"]
+            assert DAY not in late_partitions(workspace, workspace.feed(feed), None)[0]
+        else:
+            assert day["state"] == "published"
+
+
+@since_2_0
+def test_decisions_and_pending_work_stand(home):
+    workspace = Workspace(home)
+
+    def history(day):
+        return [(one["rows_out"], one["state"]) for one in tailrace.history("fetched", day, home=home)]
+
+    assert not tailrace.run("fetched", ROLLED_BACK, home=home).recomputed
+    assert history(ROLLED_BACK) == [(2, "earlier"), (1, "current")] and history(HELD) == [(3, "held")]
+    assert StoredPartition(workspace.published, "fetched", REJECTED).ledger().rejection.by == "release"
+    assert StoredPartition(workspace.published, "fetched", ERASED).ledger().removal.by == "release"
+    [run], [backfill] = read_pending(workspace, "fetched"), recent_backfills(workspace)
+    assert (run.partition, run.backfill) == (QUEUED, backfill.id)
+    assert list(LastLook.of(workspace, "pods").tokens) == [DAY]
+    assert "rolled back" in [event.change.action for event in unsent(workspace)]
+
+
+@since_2_0
+def test_the_parts_read_their_later_formats(home):
+    aligned, listed, profile = (tailrace.path(feed, DAY, home=home) for feed in ("aligned", "pods", "words"))
+    quality = ReadQuality()
+    quality.add_file(aligned / "few.fastp.json")
+
+    assert quality.figures()["q30_percent"] > 0
+    assert "200 records" in tailrace.verify(aligned / "few.agd")
+    assert Alleles.open(aligned / "few.alleles").groups
+    assert read_rows(tailrace.path("genomics", DAY, home=home))
+    assert pods.compare_replays([listed / "inference" / "simulation"]).details["figures"]
+    for table in ("pods.simulation", "words.documents", "traces.spans", "traces.operations"):
+        assert len(tailrace.query(f"FROM {table}", partial=True, home=home)) > 0
+    assert words.clean(profile, home / "direct" / "corpus").rows_out > 0
+    assert json.loads((home / "direct" / "snapshot.json").read_text())["version"] >= 3
