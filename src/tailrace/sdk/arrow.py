@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Sequence
 
 import numpy as np
@@ -27,11 +28,30 @@ def to_arrow_text(text: str) -> pa.Scalar:
 
 def number_pairs(first: Array, second: Array) -> tuple[Array, int]:
     """Number the distinct pairs of integers in order of appearance. Also returns how many there are."""
-    pairs = np.stack([first, second], axis=1, dtype=np.int64)
-    encoded = pa.Array.from_buffers(
-        pa.binary(16), len(pairs), [None, pa.py_buffer(pairs)]
-    ).dictionary_encode()
-    return to_numpy(encoded.indices).astype(np.int64), len(encoded.dictionary)
+    leaders = _first_equal(
+        *(np.ascontiguousarray(half, np.int64).view(np.uint64) for half in (first, second))
+    )
+    numbers = np.cumsum(leaders == np.arange(len(leaders)))
+    return numbers.take(leaders) - 1, int(numbers[-1]) if len(numbers) else 0
+
+
+def _first_equal(first: Array, second: Array) -> Array:
+    """The index at which each pair first occurs. Arrow's table of 16-byte keys takes four times as long."""
+    bits = len(first).bit_length() + 1
+    # The result does not depend on these factors, so they can be random, and no input is always slow.
+    one, other = (np.uint64(random.SystemRandom().getrandbits(64) | 1) for _ in range(2))
+    hashes = first * one
+    hashes ^= hashes >> np.uint64(32)
+    hashes += second
+    hashes *= other
+    slots = (hashes >> np.uint64(64 - bits)).view(np.int64)
+    table = np.empty(1 << bits, np.int32)
+    table[slots[::-1].copy()] = np.arange(len(first) - 1, -1, -1, dtype=np.int32)  # The last write stays.
+    leaders = table.take(slots).astype(np.int64)
+    # Pairs whose slot another has taken try again among themselves.
+    if len(lost := np.flatnonzero((first.take(leaders) != first) | (second.take(leaders) != second))):
+        leaders[lost] = lost.take(_first_equal(first.take(lost), second.take(lost)))
+    return leaders
 
 
 def find_pairs(among: Sequence[Array], wanted: Sequence[Array]) -> Array:

@@ -57,6 +57,12 @@ def default_memory(sharers: int = 1) -> int:
     return max(64 << 20, min(2 << 30, available_memory() // sharers // 2))
 
 
+def release_freed_memory() -> None:
+    """Have glibc give back what has been freed, which Python's small objects could not reuse."""
+    if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        malloc_trim(0)
+
+
 def keep_freed_memory() -> None:
     """Have glibc reuse buffers of a few MiB, where it would give each back and ask the system for a new one.
 

@@ -71,7 +71,10 @@ class Rows:
         keep = _as_mask(mask)
         if keep.all():
             return self
-        kept = {name: column.filter(keep) for name, column in self.columns.items()}
+        # From bits, because pyarrow imports pandas to convert a NumPy array.
+        bits = pa.py_buffer(np.packbits(keep, bitorder="little"))
+        chosen = pa.Array.from_buffers(pa.bool_(), len(keep), [None, bits])
+        kept = {name: column.filter(chosen) for name, column in self.columns.items()}
         return replace(self, columns=kept, find_lines=lambda: self.lines()[keep])
 
     def refuse(self, mask: Any, name: str, cause: str | Callable[[int], str]) -> None:
