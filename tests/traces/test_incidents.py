@@ -81,7 +81,9 @@ def test_from_and_to_choose_the_window(monday, tailrace, tmp_path):
 
 def test_the_report_and_the_check_give_the_incident(monday, tmp_path):
     preprocess(monday, tmp_path / "monday")
-    summary = preprocess(write_day(tmp_path, 2, ("pay", "slow", NOON, NOON + 900)), tmp_path / "tuesday")
+    summary = preprocess(
+        write_day(tmp_path, 2, ("pay", "slow", NOON, NOON + 900)), tmp_path / "tuesday", for_report=True
+    )
 
     latency, errors = PIPELINE.report(summary)[:2]
     verdict = PIPELINE.check.run(TraceOptions(), tmp_path / "tuesday", ("monday", tmp_path / "monday"))

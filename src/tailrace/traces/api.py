@@ -48,10 +48,12 @@ def preprocess(
     options: TraceOptions | None = None,
     *,
     meter: Meter | None = None,
+    for_report: bool = False,
 ) -> Summary:
     """Write `output/id_manager/` and the five stores under `output/processed/`.
 
     `inputs` are files, folders, globs or URLs: train, val and test files, or an export that is then split.
+    Here and below, `for_report` adds the timeline to the summary, which takes another pass over the spans.
     """
     source = ", ".join(map(str, as_locations(inputs)))
     files, unread = find_inputs(PIPELINE, inputs)
@@ -62,7 +64,9 @@ def preprocess(
     if missing and splits not in ({UNSPLIT}, {TEST}):
         advice = "Add it, use csv-to-db for one file, or rename the files to have them split."
         raise InputError(source, f"no {'.csv or '.join(missing)}.csv here. {advice}")
-    return _convert(files, locate(output), options or TraceOptions(), Destination(), meter, unread)
+    return _convert(
+        files, locate(output), options or TraceOptions(), Destination(has_timeline=for_report), meter, unread
+    )
 
 
 def csv_to_db(
@@ -73,6 +77,7 @@ def csv_to_db(
     *,
     test: bool | None = None,
     meter: Meter | None = None,
+    for_report: bool = False,
 ) -> Summary:
     """Write `folder/NAME.csv` as the store `output/processed/NAME`, and keep the other stores there.
 
@@ -95,7 +100,8 @@ def csv_to_db(
     ]
     stores = {store: store for store in TEST_STORES} if is_test else {split: name}
     files = [file for file in files if recognises(file.name)]
-    summary = _convert(files, locate(output), options or TraceOptions(), Destination(stores), meter)
+    destination = Destination(stores, has_timeline=for_report)
+    summary = _convert(files, locate(output), options or TraceOptions(), destination, meter)
     if test is None and not is_test and "test" in name:
         note = f"{shown(name)} went to one store, whatever its labels. Add --test if it is a test file."
         return replace(summary, warnings=[*summary.warnings, note])
@@ -109,14 +115,14 @@ def merge(
     *,
     score: PathLike | None = None,
     meter: Meter | None = None,
+    for_report: bool = False,
 ) -> Summary:
     """Make one training set from all the spans of some dataset roots, with the options that made them.
 
     With `score`, the `datasets` give only train and val, and all of its graphs go to the test stores.
     """
-    return _merge(
-        {str(path): locate(path) for path in datasets}, score, output, options or TraceOptions(), meter
-    )
+    roots = {str(path): locate(path) for path in datasets}
+    return _merge(roots, score, output, options or TraceOptions(), meter, for_report)
 
 
 def merge_days(
@@ -129,6 +135,7 @@ def merge_days(
     feed: str = "traces",
     home: PathLike | None = None,
     meter: Meter | None = None,
+    for_report: bool = False,
 ) -> Summary:
     """`merge` for a range of a feed's published days. Days that are missing or stale are doubts."""
     from tailrace.traces.datasets.days import doubts_about_days, published_day, published_days
@@ -139,7 +146,7 @@ def merge_days(
     accepted = require_accepted(
         doubts_about_days(workspace, feed, [*roots, str(score)], missing), options.accept
     )
-    summary = _merge(roots, scored, output, options, meter)
+    summary = _merge(roots, scored, output, options, meter, for_report)
     return replace(summary, warnings=[*accepted, *summary.warnings])
 
 
@@ -149,6 +156,7 @@ def _merge(
     output: PathLike,
     options: TraceOptions,
     meter: Meter | None,
+    for_report: bool,
 ) -> Summary:
     from tailrace.traces.datasets.days import dataset_root
 
@@ -162,7 +170,8 @@ def _merge(
         raise UsageError(f"{output}: this is one of the datasets to merge. Choose another folder.")
     if len(sources) < (1 if score is None else 2):
         raise UsageError(f"there is no dataset to merge{'' if score is None else ' but the one to score'}.")
-    pipeline = merging_to(Destination(scores_last=score is not None), frozenset(options.model_fields_set))
+    destination = Destination(scores_last=score is not None, has_timeline=for_report)
+    pipeline = merging_to(destination, frozenset(options.model_fields_set))
 
     def work(job: Job[TraceOptions]) -> Summary:
         return run_stages(pipeline, replace(job, sources=list(sources.values())))

@@ -21,6 +21,7 @@ from tailrace.sdk.cli import (
 )
 from tailrace.sdk.contract import Json
 from tailrace.sdk.errors import printable, shown
+from tailrace.sdk.resources import keep_freed_memory
 from tailrace.sdk.storage.locations import Location, list_folders, locate
 from tailrace.sdk.summary import format_value
 from tailrace.traces.layout import ALL_SPANS
@@ -40,6 +41,11 @@ IdManager = Annotated[
     str | None,
     typer.Option(metavar="DIR", help="The id maps of a store of TraceVAE's. Default: its dataset's."),
 ]
+
+
+@app.callback()
+def _group() -> None:
+    keep_freed_memory()
 
 
 def _conclude(output: str, summary: Summary, report: str | None) -> None:
@@ -70,7 +76,7 @@ def preprocess(
       tailrace traces preprocess -i 'exports/*.json.gz' -o dataset --labels incidents.csv
     """
     with progress_bar() as meter:
-        summary = traces.preprocess(inputs, output, options, meter=meter)
+        summary = traces.preprocess(inputs, output, options, meter=meter, for_report=bool(report))
     _conclude(output, summary, report)
 
 
@@ -99,7 +105,9 @@ def csv_to_db(
       tailrace traces csv-to-db -i sample_dataset -o dataset -n train
     """
     with progress_bar() as meter:
-        summary = traces.csv_to_db(folder, output, name, options, test=test, meter=meter)
+        summary = traces.csv_to_db(
+            folder, output, name, options, test=test, meter=meter, for_report=bool(report)
+        )
     _conclude(output, summary, report)
 
 
@@ -141,11 +149,21 @@ def merge(
     with progress_bar() as meter:
         if first and last:
             summary = traces.merge_days(
-                first, last, output, options, score=score, feed=feed, home=home, meter=meter
+                first,
+                last,
+                output,
+                options,
+                score=score,
+                feed=feed,
+                home=home,
+                meter=meter,
+                for_report=bool(report),
             )
         else:
             scored = None if score is None else day_or_path(home, feed, score)
-            summary = traces.merge(datasets or [], output, options, score=scored, meter=meter)
+            summary = traces.merge(
+                datasets or [], output, options, score=scored, meter=meter, for_report=bool(report)
+            )
     _conclude(output, summary, report)
 
 

@@ -43,6 +43,7 @@ class Totals:
         self._keys = np.zeros(0, np.int64)
         self._sums = {name: np.zeros(0) for name in ("count", "traces", *values)}
         self._examples, self._to_beat = np.zeros(0, _EXAMPLE), np.zeros(0)
+        self._offered: list[Array] = []
 
     def add(self, keys: Array, traces: Array, **values: Array) -> Array:
         """Each batch must hold whole traces. Returns the keys' rows."""
@@ -67,7 +68,12 @@ class Totals:
         high, low = trace_ids[traces[better]].T
         offered = records(_EXAMPLE, len(better), row=rows[better], merit=merits[better], high=high, low=low)
         offered["tag"] = 0 if tags is None else tags[better]
-        examples = join_records([self._examples, offered])
+        self._offered = [*self._offered, offered]
+        if sum(map(len, self._offered)) > len(self._examples):
+            self._keep_best_examples()
+
+    def _keep_best_examples(self) -> None:
+        examples, self._offered = join_records([self._examples, *self._offered]), []
         examples = examples.take(np.lexsort((-examples["merit"], examples["row"])))
         starts, sizes = runs(examples["row"])
         self._examples = examples.take(ranges(starts, np.minimum(sizes, _EXAMPLES)))
@@ -102,6 +108,8 @@ class Totals:
 
     def examples(self, key: int, without_tag: int = 0) -> list[str]:
         """Trace ids, best first, apart from those whose tag has a bit of `without_tag`."""
+        if self._offered:
+            self._keep_best_examples()
         row = int(self._rows(np.array([key]))[0])
         found = self._examples[slice(*np.searchsorted(self._examples["row"], [row, row + 1]))]
         listed = found[found["tag"] & without_tag == 0][["high", "low"]].tolist()

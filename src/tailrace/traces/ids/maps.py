@@ -89,9 +89,9 @@ def _disagree(ours: Mapping[str, int], theirs: Mapping[str, int]) -> bool:
     return any(ours[name] != id_ if name in ours else id_ in taken for name, id_ in theirs.items())
 
 
-def names_by_id(ids: Mapping[str, int]) -> dict[int, str]:
+def names_by_id(ids: dict[str, int]) -> dict[int, str]:
     """Where several names share an id, the first of them."""
-    return {id_: name for name, id_ in reversed(list(ids.items()))}
+    return {id_: name for name, id_ in reversed(ids.items())}
 
 
 def add_names(earlier: IdMaps | None, given: IdMaps | None, names: list[Name]) -> tuple[IdMaps, bool]:

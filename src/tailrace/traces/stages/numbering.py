@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
+import pyarrow as pa
 
 from tailrace.sdk import InputError, Job
 from tailrace.sdk.arrays import Array, join_records
 from tailrace.sdk.contract import Json
 from tailrace.sdk.errors import shown
+from tailrace.sdk.resources import release_freed_memory
 from tailrace.sdk.threads import map_ordered
 from tailrace.traces.graphs.repair import repair_traces
 from tailrace.traces.graphs.splitting import SAMPLED, Splitter, join_samples, survey_names
@@ -35,6 +37,7 @@ from tailrace.traces.stages.record_files import RecordFile, write_records
 from tailrace.traces.store.span_files import Header
 
 _LISTED_UNKNOWN = 200
+_LARGE_NOTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -59,12 +62,24 @@ class Numbering:
 
     @classmethod
     def load(cls, job: Job[TraceOptions], name: str) -> Numbering:
-        notes = RecordFile(job, name).notes
+        file = RecordFile(job, name)
+        if is_large := file.length("notes") > _LARGE_NOTES:
+            _release_memory()
+        notes = file.notes
         parts = {"ids": IdMaps(**notes["ids"]), "header": Header(**notes["header"])}
-        return cls(**notes | parts | {"names": as_names(notes["names"])})
+        loaded = cls(**notes | parts | {"names": as_names(notes["names"])})
+        if is_large:
+            _release_memory()
+        return loaded
 
     def vocabulary(self) -> Vocabulary:
         return Vocabulary.numbered(self.names, self.ids, self.admitted)
+
+
+def _release_memory() -> None:
+    """Many names take much memory, and none that the step before has freed."""
+    pa.default_memory_pool().release_unused()
+    release_freed_memory()
 
 
 @dataclass(frozen=True)

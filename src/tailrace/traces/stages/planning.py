@@ -108,5 +108,6 @@ def plan_store(job: Job[TraceOptions], results: Results, destination: Destinatio
     groups = share_out(
         tasks, [task["spans"] for task in tasks], job.shard_count(counts["read"], _SPANS_PER_SHARD)
     )
-    shared = {"numbering": results["build"][0]["numbering"], "has_tables": destination.has_tables}
+    shared = {"numbering": results["build"][0]["numbering"]}
+    shared |= {"has_tables": destination.has_tables, "has_timeline": destination.has_timeline}
     return [shared | {"tasks": group} for group in groups]

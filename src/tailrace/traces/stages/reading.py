@@ -11,6 +11,7 @@ from tailrace.sdk.doubts import Doubt
 from tailrace.sdk.errors import shown
 from tailrace.sdk.lazy import lazy
 from tailrace.sdk.summary import counted
+from tailrace.sdk.threads import prefetched
 from tailrace.traces.ids.maps import IdMaps
 from tailrace.traces.layout import TEST, UNSPLIT, SideFiles
 from tailrace.traces.options import TraceOptions
@@ -109,9 +110,10 @@ class _Reader:
             notes.errors.append(_plain_message(read_text(file.path, encoding=options.encoding)))
         elif kind or split != UNSPLIT:
             labels = False if split < TEST else True if split == TEST and not self._has_label_file else None
-            return read_table(
+            batches = read_table(
                 file.path, options, labels=labels, is_dropped=self._is_dropped, threads=threads, piece=piece
             )
+            return prefetched(batches, threads)
         elif file.size > _NOTE_BYTES:
             self._note("unread", [file.name])
             self._counts["unread_bytes"] += file.size

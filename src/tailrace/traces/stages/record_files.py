@@ -15,6 +15,7 @@ from tailrace.sdk import Job, atomic_write
 from tailrace.sdk.arrays import Array
 from tailrace.sdk.storage.locations import read_range
 from tailrace.sdk.work_files import BlockWriter, check_block, read_index
+from tailrace.traces.store.packing import span_equivalents
 
 _KIND = "span-records/2"
 # A read fetches whole blocks, so they are small beside the usual range.
@@ -94,4 +95,6 @@ def advance_together(files: Sequence[RecordFile], section: str, spans: int) -> I
 
 
 def _span_counts(rows: Array) -> Array:
-    return rows["span_count"] if "span_count" in (rows.dtype.names or ()) else np.ones(len(rows), np.int64)
+    return (
+        span_equivalents(rows) if "span_count" in (rows.dtype.names or ()) else np.ones(len(rows), np.int64)
+    )

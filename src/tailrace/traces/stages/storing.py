@@ -17,7 +17,7 @@ from tailrace.sdk.threads import map_ordered
 from tailrace.traces.datasets.tables import graphs_writer, write_graphs_aside
 from tailrace.traces.datasets.timeline import make_timeline
 from tailrace.traces.datasets.traffic import Traffic
-from tailrace.traces.ids.maps import Names
+from tailrace.traces.ids.maps import IdMaps, Names
 from tailrace.traces.layout import ALL_SPANS, SET_ASIDE, STORE_FILE, STORES, TABLES, store_path
 from tailrace.traces.options import TraceOptions
 from tailrace.traces.spans import Name
@@ -38,13 +38,12 @@ def write_stores(job: Job[TraceOptions], shard: Json) -> Json:
     job.meter.start(sum(task["spans"] for task in shard["tasks"]), "spans")
     # The totals of each operation are held by every step that runs at once.
     job = replace(job, threads=1) if len(numbering.names) * _MEMORY_PER_NAME > job.memory else job
-    has_tables, names = shard["has_tables"], NameColumns(numbering.names)
 
     def run(task: Json) -> dict[str, str]:
         """Returns the task's work file for the last step, if it has one."""
         store = task["store"]
         if task["kind"] == STORE_FILE:
-            return {store: _write_graphs(job, task, Names(numbering.ids), has_tables=has_tables)}
+            return {store: _write_graphs(job, task, numbering.ids, has_tables=shard["has_tables"])}
         if task["kind"] == SET_ASIDE:
             from tailrace.traces.stages.set_aside import write_set_aside
 
@@ -53,10 +52,11 @@ def write_stores(job: Job[TraceOptions], shard: Json) -> Json:
             return {}
         profiles = {}
         if task["kind"] == TABLES:
-            profiles[TABLES] = _survey(job, task, numbering.names, has_tables=has_tables)
+            profiles[TABLES] = _survey(job, task, numbering.names, shard)
         else:
             path = store_path(job.output, task["name"]).with_name(ALL_SPANS)
             labels = [task["name"] if other == store else other for other in STORES]
+            names = NameColumns(numbering.names if task["span_parts"] else ())
             write_span_file(path, _read(job, task["span_parts"]), names, numbering.header, labels)
         job.meter.advance(task["spans"])
         return profiles
@@ -73,9 +73,10 @@ def _round_spans(job: Job[TraceOptions], parts: Sequence[RecordFile]) -> int:
     return min(max(_SMALL_ROUND, _SPANS_PER_READ * len(parts)), fitting)
 
 
-def _write_graphs(job: Job[TraceOptions], task: Json, names: Names, *, has_tables: bool) -> str:
+def _write_graphs(job: Job[TraceOptions], task: Json, ids: IdMaps, *, has_tables: bool) -> str:
     """Returns the work file of the store's profile."""
     parts = [RecordFile(job, name) for name in task["parts"]]
+    names = Names(ids if parts else IdMaps())
     with (
         local_output(store_path(job.output, task["name"]), durable=False) as local,
         syncing_meanwhile(local),
@@ -95,14 +96,16 @@ def _ignore(columns: object) -> None:
     pass
 
 
-def _survey(job: Job[TraceOptions], task: Json, names: list[Name], *, has_tables: bool) -> str:
+def _survey(job: Job[TraceOptions], task: Json, names: list[Name], shard: Json) -> str:
     """Count all spans, for the figures, the report and the SQL tables. Returns the work file."""
     traffic, read = Traffic(names), partial(_read, job, task["span_parts"])
     for spans in read():
         traffic.add(spans)
-    if has_tables:
+    if shard["has_tables"]:
         write_graphs_aside(job.output, _read(job, task["parts"], "graphs"))
-    notes = traffic.chart_data() | {"timeline": make_timeline(traffic, read)}
+    notes = traffic.chart_data() | {
+        "timeline": make_timeline(traffic, read) if shard["has_timeline"] else None
+    }
     arrays = {
         "operations": traffic.operations(),
         "edges": traffic.edges(),

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import cramjam
 import numpy as np
+import pyarrow as pa
 
 from tailrace.sdk.arrays import NONE, Array, join_records, offsets_of, ranges, records, windows
 from tailrace.traces.graphs.forest import GRAPH, Forest
@@ -25,7 +25,6 @@ FAILED_SPAN = np.dtype([("node_id", "i4"), ("operation", "i4"), ("span_id", "i8"
 SECTION_SIZES = {"nodes": "node_count", "errors": "errors", "values": "size"}
 
 _BATCH_SPANS = 1 << 15
-# A graph's pickle and rows take as much memory as several spans do.
 _SPANS_PER_GRAPH = 6
 
 
@@ -36,7 +35,7 @@ class PackedGraphs:
     graphs: Array
     nodes: Array
     errors: Array
-    values: list[bytearray]  #: Each graph's compressed pickle.
+    values: list[bytes | bytearray]  #: Each graph's compressed pickle.
 
     def sections(self) -> dict[str, Array]:
         """For a work file."""
@@ -46,6 +45,7 @@ class PackedGraphs:
     def from_sections(cls, graphs: Array, nodes: Array, errors: Array, values: Array) -> PackedGraphs:
         cuts = offsets_of(graphs["size"]).tolist()
         views = map(values.data.__getitem__, map(slice, cuts, cuts[1:]))
+        # The sqlite3 module binds a bytearray more quickly than any other buffer.
         return cls(graphs, nodes, errors, list(map(bytearray, views)))
 
     @classmethod
@@ -72,17 +72,22 @@ class PackedGraphs:
         ]
 
 
+def span_equivalents(graphs: Array) -> Array:
+    """A graph's pickle and rows take as much memory as several more spans would."""
+    return graphs["span_count"] + _SPANS_PER_GRAPH
+
+
 def batch_bounds(graphs: Array) -> list[tuple[int, int]]:
     """Ranges of graphs that are few enough to hold as pickles or as rows."""
-    return list(windows(graphs["span_count"] + _SPANS_PER_GRAPH, _BATCH_SPANS))
+    return list(windows(span_equivalents(graphs), _BATCH_SPANS))
 
 
 def pack(forest: Forest, store: str) -> PackedGraphs:
     """`store` is one of STORES."""
     graphs, nodes, spans = forest.graphs, forest.nodes, forest.spans
-    values: list[bytearray] = []
+    snappy, values = pa.Codec("snappy"), []
     for bounds in batch_bounds(graphs):
-        values += _compress(pickle_graphs(forest.between(*bounds), store))
+        values += [snappy.compress(data, True) for data in pickle_graphs(forest.between(*bounds), store)]
 
     first_nodes, first_spans = forest.node_bounds(), offsets_of(nodes["span_count"])
     failed = np.flatnonzero(spans["failed"])
@@ -121,13 +126,3 @@ def pack(forest: Forest, store: str) -> PackedGraphs:
         span_id=spans["span_id"][failed],
     )
     return PackedGraphs(packed_graphs, packed_nodes, errors, values)
-
-
-def _compress(pickles: Iterable[bytes]) -> list[bytearray]:
-    # Into one buffer, which takes half the time that `compress_raw` does.
-    buffer, values = bytearray(), []
-    for data in pickles:
-        if len(buffer) < 2 * len(data):
-            buffer = bytearray(4 * len(data))
-        values.append(buffer[: cramjam.snappy.compress_raw_into(data, buffer)])
-    return values

@@ -114,5 +114,9 @@ def _insert(database: sqlite3.Connection, table: str, rows: Iterable[Sequence[ob
     """Many rows to a statement, since each statement gives up the interpreter lock and must win it back."""
     rest = iter(rows)
     while group := list(islice(rest, _ROWS_PER_INSERT)):
-        places = ",".join([f"({','.join('?' * len(group[0]))})"] * len(group))
-        database.execute(f"INSERT INTO {table} VALUES {places}", list(chain.from_iterable(group)))
+        row = f"({','.join('?' * len(group[0]))})"
+        while group:
+            # Only powers of two, so that the statements stay in the cache: they are slow to compile.
+            count = 1 << len(group).bit_length() - 1
+            values, group = list(chain.from_iterable(group[:count])), group[count:]
+            database.execute(f"INSERT INTO {table} VALUES {','.join([row] * count)}", values)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -124,7 +125,7 @@ def _add_text(data: Bytes, start: int, stop: int, text: Bytes, bounds: Array, co
     """The text's number, and the new count of texts."""
     if start == stop:
         return 0, count
-    bounds[count + 1] = copy(data, start, stop, text, np.int64(bounds[count]))
+    bounds[count + 1] = copy(data, start, stop, text, bounds[count])
     return count, count + 1
 
 
@@ -199,7 +200,9 @@ def _read_resource_spans(
 def _read_messages(
     data: Bytes, ends: Ints, rows: Array, text: Bytes, bounds: Array, is_plain: Array
 ) -> tuple[int, int]:
-    count, texts = np.int64(0), np.int64(1)
+    # Not plain literals, for which the callees would be compiled a second time.
+    count: Any = np.int64(0)
+    texts: Any = np.int64(1)
     for message in range(len(is_plain)):
         at, end, new_count, new_texts = ends[message], ends[message + 1], count, texts
         while at < end and new_texts != _BAD:

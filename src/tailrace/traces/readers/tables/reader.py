@@ -22,6 +22,7 @@ from tailrace.traces.spans import Name, SpanBatch
 
 # One thread reads and one sorts, and they cannot keep more than these busy.
 _MAX_CONVERTERS = 4
+_MEMORY_PER_CONVERTER = 128 << 20
 _SHOWN_COLUMNS = 40
 
 
@@ -57,7 +58,7 @@ def read_table(
         batch = convert(replace(rows, problems=faults))
         return rows, batch, not faults.total
 
-    workers = min(threads, _MAX_CONVERTERS)
+    workers = max(1, min(threads, _MAX_CONVERTERS, options.budget()[1] // _MEMORY_PER_CONVERTER))
     batches = table.batches(columns, problems=problems, threads=workers, piece=piece)
     for rows, batch, is_clean in map_ordered(try_convert, batches, workers, 1):
         if not is_clean:
