@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from tailrace.sdk import InputError
+from tailrace.sdk.resources import format_size
 from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.tables.files import TableFile
 from tailrace.sdk.tables.rows import Source
@@ -22,7 +25,11 @@ Record = tuple[int, Sequence[str]]
 
 T = TypeVar("T")
 
+MAX_LINE_BYTES, MAX_JOB_BYTES = 16 << 20, 64 << 20
+
 _BATCH_ROWS = 16384
+#: ijson crashes the process on a number of over 4,300 digits. One of two blocks has this much of it.
+_ENDLESS_NUMBER = re.compile(rb"(?<!\d)\d{2000}")
 
 
 class RecordTable(TableFile):
@@ -43,7 +50,11 @@ def numbered_lines(path: Location, encoding: str | None) -> Iterator[tuple[int, 
     """Each line ends in `\\n`, but for the last one of a file that does not."""
     with open_utf8(path, encoding=encoding) as stream:
         # Latin-1 passes every byte, so that a bad one is reported with its line.
-        for number, line in enumerate(io.TextIOWrapper(stream, "latin-1"), 1):
+        read_line = partial(io.TextIOWrapper(stream, "latin-1").readline, MAX_LINE_BYTES + 1)
+        for number, line in enumerate(iter(read_line, ""), 1):
+            if len(line) > MAX_LINE_BYTES:
+                cause = f"longer than {format_size(MAX_LINE_BYTES)}, the limit for a line."
+                raise InputError(path, cause, f"line {number}")
             try:
                 yield number, line if line.isascii() else line.encode("latin-1").decode()
             except UnicodeDecodeError:
@@ -55,12 +66,23 @@ def json_items(path: Location, prefix: str, kind: type[T], title: str, encoding:
     import ijson
     import msgspec
 
-    number = 0
+    number = job_bytes = 0
+
+    def read(size: int) -> bytes:
+        nonlocal job_bytes
+        if job_bytes > MAX_JOB_BYTES:  # A job is built in memory, whole.
+            cause = f"longer than {format_size(MAX_JOB_BYTES)}, the limit for a job in JSON."
+            raise InputError(path, cause, f"job {number + 1}")
+        job_bytes += size
+        if _ENDLESS_NUMBER.search(block := stream.read(size)):
+            raise InputError(path, "it has a number of thousands of digits.", f"job {number + 1} or later")
+        return block
+
     with open_utf8(path, encoding=encoding) as stream:
         try:
-            for item in ijson.items(stream, prefix, multiple_values=True):
+            for item in ijson.items(SimpleNamespace(read=read), prefix, multiple_values=True):
                 yield msgspec.convert(item, kind)
-                number += 1
+                number, job_bytes = number + 1, 0
         except (ijson.JSONError, UnicodeError) as error:
             cause = f"not valid JSON, or cut short ({str(error).splitlines()[0].rstrip('.')})."
             raise InputError(path, cause, f"job {number + 1}") from None

@@ -14,7 +14,9 @@ from tailrace.sdk.tables.rows import Source
 
 _FIELDS = 18
 _JOB = re.compile(rf"^[ \t]*\d+(?:[ \t]+-?[\d.]+){{{_FIELDS - 1}}}\s*$", re.MULTILINE)
-_COMMENT = re.compile(r"^\s*;\s*(Version|MaxJobs|MaxNodes|MaxProcs|UnixStartTime)\s*:\s*(\d+)", re.MULTILINE)
+_COMMENT = re.compile(
+    r"^\s*;\s*(Version|MaxJobs|MaxNodes|MaxProcs|UnixStartTime)\s*:\s*(\d{1,18})", re.MULTILINE
+)
 #: A job that was checkpointed has a line for each part, beside the one for all of it.
 _STATUS = {0: "failed", 1: "completed", 2: "partial", 3: "partial", 4: "partial", 5: "cancelled"}
 
