@@ -16,7 +16,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 def parse_size(text: str | int) -> int:
     """Read a size such as `768M`, `1.5 GiB` or `1000000`. Units are powers of 1024, as in samtools."""
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:([KMGT])I?)?B?", str(text).strip().upper())
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?)\s*(?:([KMGT])I?)?B?", str(text).strip().upper())
     if not match or (size := int(float(match[1]) * 1024 ** _UNITS.index(match[2] or "B"))) < 1:
         raise ValueError(f"{text!r} is not a size such as 512M or 2G")
     return size
