@@ -9,7 +9,9 @@ from datetime import date, timedelta
 from pathlib import Path
 
 import tailrace
+from benchmarks.generators.days import repeat_day
 from benchmarks.harness import ROOT, TAILRACE, check_same, in_turns, main, print_table
+from tailrace.config.workspace import Workspace
 
 _FIRST_DAY = date(2021, 1, 1)
 _DIRECT = {
@@ -31,10 +33,12 @@ def prepare(folder: Path, scale: float) -> None:
         tailrace.new("shout", home=home)
     pattern = f"{tree}/{{date:%Y/%m/%d}}/news-*.txt"
     (home / "tailrace.yaml").write_text(f"feeds: {{news: {{pipeline: shout, input: '{pattern}'}}}}\n")
+    (first := tree / f"{_FIRST_DAY:%Y/%m/%d}").mkdir(parents=True, exist_ok=True)
+    (first / "news-1.txt").write_text(f"The news of {_FIRST_DAY}.\n")
+    tailrace.run("news", str(_FIRST_DAY), home=home)
+    workspace = Workspace(home)
     for day in (day for day in _days(scale) if not (home / "published" / "news" / str(day)).exists()):
-        (tree / f"{day:%Y/%m/%d}").mkdir(parents=True, exist_ok=True)
-        (tree / f"{day:%Y/%m/%d}" / "news-1.txt").write_text(f"The news of {day}.\n")
-        tailrace.run("news", str(day), home=home)
+        repeat_day(workspace, "news", str(_FIRST_DAY), str(day), tree / f"{day:%Y/%m/%d}")
     for number in range(round(100_000 * scale)):
         unrelated = folder / "unrelated" / ("images" if number % 2 else "logs") / str(number % 100)
         unrelated.mkdir(parents=True, exist_ok=True)

@@ -3,26 +3,20 @@
 The usual day is 30 MB of text, 100,000 spans, or 20,000 pods in two lists.
 """
 
-import json
-import os
 import shutil
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from datetime import date, timedelta
 from pathlib import Path
 
 import tailrace
 from benchmarks import harness
+from benchmarks.generators.days import repeat_day
 from benchmarks.generators.pods import write_nodes, write_pods
 from benchmarks.generators.traces import make_spans, write_csv
 from benchmarks.generators.words import write_corpus
 from tailrace.config.workspace import Workspace
-from tailrace.store.ledger import Change
-from tailrace.store.manifest import Manifest
-from tailrace.store.run_records import read_record, save_record
-from tailrace.store.versions import PartitionVersions, new_version
 
 USUAL_MEGABYTES, USUAL_SPANS, USUAL_PODS = 30, 100_000, 20_000
 YEAR = [str(date(2025, 1, 1) + timedelta(number)) for number in range(365)]
@@ -61,34 +55,19 @@ def prepare(folder: Path, scale: float) -> None:
         shutil.rmtree(home, ignore_errors=True)
         home.mkdir()
         (home / "tailrace.yaml").write_text(f"{feed}: {{accept: all}}\n")
+        workspace = Workspace(home)
         for number, day in enumerate(days):
+            landed = home / "landing" / feed / day
             if number < REAL_DAYS:
-                (home / "landing" / feed / day).mkdir(parents=True)
-                WRITERS[feed](home / "landing" / feed / day, scale, number)
+                landed.mkdir(parents=True)
+                WRITERS[feed](landed, scale, number)
                 tailrace.run(feed, day, home=home)
             else:
-                _repeat(Workspace(home), feed, days[number % REAL_DAYS], day)
+                repeat_day(workspace, feed, days[number % REAL_DAYS], day, landed)
 
 
 def _states(home: Path, feed: str) -> list[str]:
     return [day["state"] for day in tailrace.status(feed, home=home)]
-
-
-def _repeat(workspace: Workspace, feed: str, original: str, day: str) -> None:
-    """Gives `day` the files of `original`, with its own input, manifest, ledger and run record."""
-    shutil.copytree(
-        workspace.landing / feed / original, workspace.landing / feed / day, copy_function=os.link
-    )
-    dataset = PartitionVersions(workspace, feed, original).current()
-    run_id = f"{feed}-{day.replace('-', '')}"
-    values = json.loads(dataset.manifest.to_json().replace(f"{feed}/{original}", f"{feed}/{day}"))
-    manifest = Manifest(**values | {"partition": day, "run_id": run_id, "version": new_version(run_id)})
-    record = read_record(workspace, dataset.manifest.run_id)
-    save_record(workspace, record.model_copy(update={"id": run_id, "partition": day}))
-    versions = PartitionVersions(workspace, feed, day)
-    versions.store(dataset.folder, manifest, time.time())
-    change = Change(action="published", version=manifest.version, by=run_id)
-    versions.change(lambda ledger: ledger.make_current(change))
 
 
 def _compare(folder: Path, title: str, table: str, files: str, sql: str) -> None:
