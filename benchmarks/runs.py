@@ -1,6 +1,6 @@
 """`tailrace run` on large input beside the direct command, and `per_file` beside a plain loop.
 
-The inputs are those of the parts' own benchmarks.
+The inputs are those of the parts' own benchmarks. `benchmarks.traces` times its second day itself.
 """
 
 import shutil
@@ -8,17 +8,17 @@ import sys
 from pathlib import Path
 
 import tailrace
-from benchmarks import pods, traces, words
+from benchmarks import pods, words
 from benchmarks.harness import TAILRACE, check_same, folder_of, in_turns, main, print_table
 from tailrace.sdk.storage.locations import checksum, list_files
 
 USUAL_TINY_FILES = 5_000
-DAYS = "2026-03-01", "2026-03-02"
+DAY = "2026-03-02"
 PLAIN_LOOP = Path(__file__).parent / "peers" / "plain_loop.py"
 
 
 def prepare(folder: Path, scale: float) -> None:
-    for name, part in {"pods": pods, "traces": traces, "words": words}.items():
+    for name, part in {"pods": pods, "words": words}.items():
         part.prepare(folder_of(name, folder, scale), scale)
     (folder / "tiny").mkdir(exist_ok=True)
     for number in range(round(USUAL_TINY_FILES * scale)):
@@ -45,12 +45,12 @@ def _compare(title: str, folder: Path, feed: str, peer: tuple[str, list[object]]
     def files(root: Path) -> dict[str, str]:
         return {f.name: checksum(f.path) for f in list_files(root) if not f.name.endswith((".json", ".html"))}
 
-    run = [*TAILRACE, "run", feed, "--partition", DAYS[-1], "--home", home]
+    run = [*TAILRACE, "run", feed, "--partition", DAY, "--home", home]
     turns = []
     for _ in range(rounds):
         reset()
         turns.append(in_turns(1, {peer[0]: peer[1], "`tailrace run`": run}))
-    ours, theirs = files(tailrace.path(feed, DAYS[-1], home=home)), files(out)
+    ours, theirs = files(tailrace.path(feed, DAY, home=home)), files(out)
     check_same("The files", {name: ours.get(name) for name in theirs}, theirs)
     print_table(title, [min(runs, key=lambda run: run.seconds) for runs in zip(*turns, strict=True)])
     for target in (home, out, folder / "before"):
@@ -71,7 +71,7 @@ def _new_workspace(folder: Path) -> Path:
 
 def time_per_file(folder: Path) -> None:
     tailrace.new("shout", home=(home := _new_workspace(folder)))
-    source = _land(home, "shout", DAYS[-1], {file.name: file for file in (folder / "tiny").iterdir()})
+    source = _land(home, "shout", DAY, {file.name: file for file in (folder / "tiny").iterdir()})
     peer = "A plain loop that syncs each file", [sys.executable, PLAIN_LOOP, source, folder / "out"]
     _compare(f"`per_file` on {len(list(source.iterdir())):,} tiny files", folder, "shout", peer)
 
@@ -82,29 +82,19 @@ def _direct(*arguments: object) -> tuple[str, list[object]]:
 
 def time_words(folder: Path, scale: float) -> None:
     corpus = {file.name: file for file in (folder_of("words", folder, scale) / "corpus").glob("*.parquet")}
-    source = _land(_new_workspace(folder), "words", DAYS[-1], corpus)
+    source = _land(_new_workspace(folder), "words", DAY, corpus)
     _compare("Words", folder, "words", _direct("words", "profile", source, "-o", folder / "out"), rounds=2)
 
 
 def time_pods(folder: Path, scale: float) -> None:
     lists = {name: folder_of("pods", folder, scale) / name for name in ("sacct.txt", "sinfo.txt")}
-    source = _land(_new_workspace(folder), "pods", DAYS[-1], lists)
+    source = _land(_new_workspace(folder), "pods", DAY, lists)
     _compare("Pods", folder, "pods", _direct("pods", "convert", source, "-o", folder / "out"), rounds=2)
-
-
-def time_traces(folder: Path, scale: float) -> None:
-    home, inputs = _new_workspace(folder), folder_of("traces", folder, scale)
-    for day, name in zip(DAYS, ("train.csv", "second-day.csv"), strict=True):
-        source = _land(home, "traces", day, {"train.csv": inputs / name})
-    (home / "tailrace.yaml").write_text("traces: {accept: [lost-rows, outside-period]}\n")
-    tailrace.run("traces", DAYS[0], home=home)
-    direct = _direct("traces", "preprocess", "-i", source, "-o", folder / "out", *traces.ACCEPT)
-    _compare("Traces, on a second day", folder, "traces", direct)
 
 
 def run(folder: Path, scale: float) -> None:
     time_per_file(folder)
-    for time_one in (time_words, time_pods, time_traces):
+    for time_one in (time_words, time_pods):
         time_one(folder, scale)
 
 
