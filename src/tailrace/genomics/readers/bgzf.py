@@ -9,8 +9,8 @@ from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import deflate
 import numpy as np
-from zlib_ng import zlib_ng
 
+from tailrace.genomics.deflater.blocks import deflate_blocks
 from tailrace.sdk import InputError
 from tailrace.sdk.arrays import Bytes
 from tailrace.sdk.threads import map_ordered
@@ -27,7 +27,8 @@ Stretch: TypeAlias = Bytes
 HEADROOM = 4096
 
 _BLOCKS_A_TASK = 48
-# Levels mean what they do in samtools. At 5, zlib-ng is quicker than libdeflate for the same size.
+_FRAME_BYTES = len(_BLOCK_HEAD) + 10
+# Levels mean what they do in samtools. At 5, our deflater is quicker than libdeflate, and smaller.
 _LIBDEFLATE_LEVELS = {0: 0, 1: 1, 2: 2, 3: 3, 4: 5, 6: 7, 7: 8, 8: 10, 9: 12}
 
 
@@ -46,7 +47,8 @@ def block_size(data: bytes, at: int = 0) -> int | None:
 
 
 def _stretch(contents: Iterable[Any]) -> Stretch:
-    return np.frombuffer(bytearray().join([bytes(HEADROOM), *contents]), np.uint8)
+    """NumPy copies without the GIL, which `bytearray.join` does not."""
+    return np.concatenate([np.frombuffer(content, np.uint8) for content in (bytes(HEADROOM), *contents)])
 
 
 class BlockReader:
@@ -109,19 +111,23 @@ class BlockReader:
                 return
 
 
-def compress_block(data: Any, level: int) -> bytes:
+def compress_blocks(data: Any, level: int) -> tuple[bytes, list[int]]:
+    """The blocks for `data`, and the size of each."""
+    view = memoryview(data)
+    contents = [view[at : at + BLOCK_BYTES] for at in range(0, len(view), BLOCK_BYTES)]
     if level in _LIBDEFLATE_LEVELS:
-        body = bytes(deflate.deflate_compress(data, _LIBDEFLATE_LEVELS[level]))
+        bodies = [deflate.deflate_compress(content, _LIBDEFLATE_LEVELS[level]) for content in contents]
     else:
-        body = zlib_ng.compress(data, level, wbits=-15)
-    tail = struct.pack("<II", deflate.crc32(data), len(data))
-    return b"".join([_BLOCK_HEAD, struct.pack("<H", len(body) + 25), body, tail])
+        bodies = deflate_blocks(view, BLOCK_BYTES)
+    parts, sizes = [], [len(body) + _FRAME_BYTES for body in bodies]
+    for content, body, size in zip(contents, bodies, sizes, strict=True):
+        tail = struct.pack("<II", deflate.crc32(content), len(content))
+        parts += _BLOCK_HEAD, struct.pack("<H", size - 1), body, tail
+    return b"".join(parts), sizes
 
 
-def compress_whole(data: bytes, level: int) -> bytes:
-    return b"".join(
-        compress_block(data[at : at + BLOCK_BYTES], level) for at in range(0, len(data), BLOCK_BYTES)
-    )
+def compress_whole(data: Any, level: int) -> bytes:
+    return compress_blocks(data, level)[0]
 
 
 class Segment(NamedTuple):
@@ -142,8 +148,7 @@ def compress_segment(data: Any, place: int, level: int) -> Segment:
     view = memoryview(data)
     start = min(-place % BLOCK_BYTES, len(view))
     end = len(view) - (len(view) - start) % BLOCK_BYTES
-    blocks = [compress_block(view[at : at + BLOCK_BYTES], level) for at in range(start, end, BLOCK_BYTES)]
-    return Segment(bytes(view[:start]), b"".join(blocks), list(map(len, blocks)), bytes(view[end:]))
+    return Segment(bytes(view[:start]), *compress_blocks(view[start:end], level), bytes(view[end:]))
 
 
 class BlockWriter:
@@ -174,7 +179,7 @@ class BlockWriter:
         self._file.write(END_BLOCK)
 
     def _flush(self) -> None:
-        block, self._unwritten = compress_block(self._unwritten, self._level), b""
+        block, self._unwritten = compress_whole(self._unwritten, self._level), b""
         self._file.write(block)
         self.sizes.append(len(block))
 

@@ -20,8 +20,9 @@ from tailrace.sdk.threads import map_ordered
 
 R = TypeVar("R")
 
-#: The most bytes of records that are ordered without TensorFlow: about 100,000 short reads.
-SMALL_BYTES = 32 << 20
+#: The most bytes of records that are ordered without TensorFlow: about 1.5 million short reads. Sorting
+#: and writing them takes no longer than loading it.
+SMALL_BYTES = 512 << 20
 
 
 class Engine(Protocol):

@@ -1,0 +1,1 @@
+"""A DEFLATE compressor that is made for reads."""
