@@ -11,11 +11,11 @@ import xxhash
 from isal import igzip
 
 from benchmarks import harness
-from benchmarks.generators.genomics import write_reads
+from benchmarks.generators.genomics import write_long_reads, write_reads
 from tailrace import genomics
 from tailrace.genomics.measures.flagstat import flagstat_text
 
-USUAL_READS, ALIGNED_READS, SMALL_READS = 6_000_000, 1_000_000, 20_000
+USUAL_READS, ALIGNED_READS, SMALL_READS, LONG_READS = 6_000_000, 1_000_000, 20_000, 25_000
 THREADS = 2
 #: Our libraries need up to 1 GiB beside -m, so the peers get that for sorting.
 OUR_MEMORY, PEER_MEMORY_A_THREAD = "2G", f"{2900 // THREADS}M"
@@ -42,6 +42,9 @@ def prepare(folder: Path, scale: float) -> None:
             if name == "truth":
                 genome.write_fasta(folder / "genome.fa")
             (folder / "new.bam").rename(folder / f"{name}.bam")
+    if not (folder / "long.bam").exists():
+        write_long_reads(folder / "new.bam", round(LONG_READS * scale))
+        (folder / "new.bam").rename(folder / "long.bam")
     first, second = mates_in(folder)
     if not first.exists():
         options = genomics.GenomicsOptions(level=1)
@@ -64,8 +67,8 @@ def records_digest(path: Path) -> str:
     return digest.hexdigest()
 
 
-def ours(command: str, source: Path, output: Path) -> list[object]:
-    return [*harness.TAILRACE, "genomics", command, source, "-o", output, "-@", THREADS, "-m", OUR_MEMORY]
+def ours(command: str, source: Path, output: Path, threads: int = THREADS) -> list[object]:
+    return [*harness.TAILRACE, "genomics", command, source, "-o", output, "-@", threads, "-m", OUR_MEMORY]
 
 
 def print_table(title: str, rows: list[harness.Measurement], outputs: list[Path]) -> None:
@@ -94,7 +97,7 @@ def compare_marking(title: str, source: Path, out: Path) -> None:
         "tailrace genomics markdup": ours("markdup", source, outputs[0]),
         "samtools fixmate, sort, markdup --write-index, flagstat": peer,
     }
-    rows = harness.in_turns(2, commands)
+    rows = harness.in_turns(1, commands)
     harness.check_same("the flagstats", *(output.with_suffix(".flagstat").read_text() for output in outputs))
     print_table(title, rows, outputs)
 
@@ -110,31 +113,43 @@ def compare_small_sort(source: Path, out: Path) -> None:
     harness.print_table(f"Sorting {SMALL_READS:,} reads", rows)
 
 
-def compare_small_commands(folder: Path, out: Path) -> None:
-    """On the reads that are aligned too, since CRAM needs their reference."""
-    fasta, bam, cram, threads = folder / "genome.fa", out / "sorted.bam", out / "theirs.cram", ["-@", THREADS]
-    genomics.sort(folder / "truth.bam", bam)
-    pairs = {
-        "Indexing BAM": (["index", bam, "-o", out / "ours.bai"], ["index", *threads, bam]),
-        "BAM to CRAM": (
-            ["convert", bam, "-T", fasta, "-o", out / "ours.cram"],
-            ["view", *threads, "-C", "-T", fasta, "-o", cram, bam],
-        ),
-        "flagstat of CRAM": (["flagstat", cram], ["flagstat", *threads, cram]),
+def beside_samtools(
+    arguments: list[object], peer: list[object], rounds: int = 2
+) -> list[harness.Measurement]:
+    commands = {
+        "tailrace": [*harness.TAILRACE, "genomics", *arguments, "-@", THREADS],
+        "samtools": ["samtools", peer[0], "-@", THREADS, *peer[1:]],
     }
-    for title, (own, peer) in pairs.items():
-        commands = {
-            "tailrace": [*harness.TAILRACE, "genomics", *own, *threads],
-            "samtools": ["samtools", *peer],
-        }
-        harness.print_table(title, harness.in_turns(2, commands))
-    regions = [
-        pysam.view("-c", "-X", str(bam), str(index), "chr2:100-900")
-        for index in (out / "ours.bai", f"{bam}.bai")
-    ]
+    return harness.in_turns(rounds, commands)
+
+
+def compare_indexing(title: str, bam: Path, out: Path) -> None:
+    indexes = [out / "ours.index", out / "theirs.index"]
+    rows = beside_samtools(["index", bam, "-o", indexes[0]], ["index", bam, indexes[1]])
+    regions = [pysam.view("-X", str(bam), str(index), "chr2:16000-17000") for index in indexes]
     harness.check_same("the reads in a region", *regions)
-    counts = genomics.flagstat(cram).details["samples"][0]["flagstat"]
-    harness.check_same("the flagstats", flagstat_text(counts), pysam.flagstat(str(out / "ours.cram")))
+    harness.print_table(title, rows)
+
+
+def compare_cram(folder: Path, out: Path, scale: float) -> None:
+    """On three copies of the reads that are aligned too, since CRAM needs their reference."""
+    fasta, bam, outputs = folder / "genome.fa", out / "sorted.bam", [out / "ours.cram", out / "theirs.cram"]
+    subprocess.run(["samtools", "cat", "-o", out / "copies.bam", *[folder / "truth.bam"] * 3], check=True)
+    subprocess.run(list(map(str, ours("sort", out / "copies.bam", bam))), check=True, capture_output=True)
+    rows = beside_samtools(
+        ["convert", bam, "-T", fasta, "-o", outputs[0]], ["view", "-C", "-T", fasta, "-o", outputs[1], bam], 1
+    )
+    decoded = [output.with_suffix(".bam") for output in outputs]
+    for cram, path in zip(outputs, decoded, strict=True):
+        subprocess.run(["samtools", "view", "-@2", "-u", "-T", fasta, "-o", path, cram], check=True)
+    harness.check_same("the records", *map(records_digest, decoded))
+    print_table(f"BAM to CRAM, {round(3 * ALIGNED_READS * scale):,} reads", rows, outputs)
+    cram, copies = out / "copies.cram", 4
+    subprocess.run(["samtools", "cat", "-o", cram, *[outputs[1]] * copies], check=True)
+    rows, summary = beside_samtools(["flagstat", cram], ["flagstat", cram]), genomics.flagstat(cram)
+    counts = flagstat_text(summary.details["samples"][0]["flagstat"])
+    harness.check_same("the flagstats", counts, pysam.flagstat("-@2", str(cram)))
+    harness.print_table(f"flagstat of CRAM, {summary.rows_in:,} reads", rows)
 
 
 def places_in(path: Path) -> dict[tuple[str, bool], tuple[str | None, bool, int]]:
@@ -164,7 +179,7 @@ def compare_aligning(folder: Path, out: Path) -> None:
     plain = ["--set", "check_identity=no", "--set", "trim=no", "--input", mates[0].parent]
     commands = {
         "tailrace run genomics, with snap": [*command, "--partition", "day", "--input", mates[0].parent],
-        "the same, with no identity check": [*command, "--partition", "plain", *plain],
+        "the same, with no trimming or identity check": [*command, "--partition", "plain", *plain],
         "bwa mem, piped through samtools": [
             "bash",
             PEERS / "genomics_bwa.sh",
@@ -186,6 +201,10 @@ def compare_aligning(folder: Path, out: Path) -> None:
         rows.append(
             replace(row, note=f"{row.cpu_seconds:.1f} s of CPU, {right / len(truth):.2%} placed right")
         )
+    index = next(out.glob("home/cache/genomics/snap-*/Genome")).parent
+    snap = ["snap-aligner", "paired", index, *mates, "-o", "-sam", "-", "-t", THREADS, "-b-", "-q"]
+    floor = harness.measure("snap alone, with its SAM thrown away", snap)
+    rows.append(replace(floor, note=f"{floor.cpu_seconds:.1f} s of CPU"))
     harness.print_table(f"FASTQ to marked BAM, {genomics.flagstat(outputs[0]).rows_in:,} reads", rows)
 
 
@@ -200,9 +219,11 @@ def run(folder: Path, scale: float) -> None:
             return
         harness.measure("compiling the kernels", ours("markdup", folder / "small.bam", out / "ours.bam"))
         compare_small_sort(folder / "small.bam", out)
-        compare_sorts(f"Sorting {reads}", source, out, 3)
+        compare_sorts(f"Sorting {reads}", source, out, 1)
+        compare_indexing(f"Indexing {reads}", out / "theirs.bam", out)
+        compare_sorts(f"Sorting {round(LONG_READS * scale):,} long reads", folder / "long.bam", out, 2)
         compare_marking(f"Sorting, marking, indexing and counting {reads}", source, out)
-        compare_small_commands(folder, out)
+        compare_cram(folder, out, scale)
         compare_aligning(folder, out)
 
 

@@ -95,9 +95,22 @@ def test_flagstat_and_idxstats_of_cram_need_no_reference(library, tmp_path):
     assert genomics.idxstats(cram) == genomics.idxstats(bam)
 
 
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-38], lambda data: data[:9000] + bytes(9000) + data[18000:]]
+)
+def test_flagstat_refuses_a_damaged_cram_file(library, tmp_path, damage):
+    cram = tmp_path / "in.cram"
+    layout = "cram,no_ref=1,seqs_per_slice=20"
+    pysam.view("-O", layout, "-o", str(cram), str(library / "aligned.bam"), catch_stdout=False)
+    cram.write_bytes(damage(cram.read_bytes()))
+    with pytest.raises(InputError, match=r"in\.cram"):
+        genomics.flagstat(cram)
+
+
 def test_cram_has_the_bam_files_reads_an_index_and_the_same_bytes_for_any_shards(
-    library, tmp_path, run_pipeline
+    library, tmp_path, run_pipeline, monkeypatch
 ):
+    monkeypatch.setattr("tailrace.genomics.writers.cram._PIECE_BYTES", 400_000)  # Three pieces.
     source, reference = library / "aligned.bam", shutil.copy(library / "genome.fa", tmp_path)
     bam, _ = run_pipeline(source)
     whole, _ = run_pipeline(source, output_format="cram", reference=reference, threads=1)

@@ -83,6 +83,17 @@ def test_shards_change_no_byte_whatever_the_inputs_formats(library, tmp_path, ru
     )
 
 
+@pytest.mark.parametrize("version", ["3.0", "3.1"])
+def test_a_cram_file_is_cut_between_shards(library, tmp_path, run_pipeline, version):
+    source, layout = tmp_path / "s.cram", f"cram,version={version},no_ref=1,seqs_per_slice=200,lossy_names=1"
+    pysam.view("-O", layout, "-o", str(source), str(library / "aligned.bam"), catch_stdout=False)
+    with direct_job(GenomicsOptions(shards=3), find_files([source]), tmp_path / "out") as job:
+        results = run_until("join", job)
+    counts = [task["records"] for shard in results["sort"] for task in shard["tasks"]]
+    assert counts == [pytest.approx(1000, abs=250)] * 3
+    assert (tmp_path / "out/s.bam").read_bytes() == (run_pipeline(source)[0] / "s.bam").read_bytes()
+
+
 @pytest.mark.parametrize("place", [(0, "one", 7, "4M"), (4, "*", 0, "*")])
 def test_a_pile_up_on_one_key_splits_evenly(tmp_path, place):
     source = write_bam(tmp_path / "in.bam", (line(f"r{number:05}", *place) for number in range(12_000)))

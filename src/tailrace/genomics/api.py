@@ -20,10 +20,12 @@ from tailrace.genomics.delivery.samples import Lane, name_fault
 from tailrace.genomics.direct import check_output, direct_runtime
 from tailrace.genomics.measures.totals import Totals
 from tailrace.genomics.options import GenomicsOptions
-from tailrace.genomics.readers.files import holds_reads, is_agd, open_reads
+from tailrace.genomics.readers.files import holds_reads, is_agd, is_cram, open_reads
+from tailrace.genomics.readers.htslib import count_cram_flags
 from tailrace.genomics.readers.names import kind_of, stem_of
 from tailrace.genomics.readers.streams import is_pipe
 from tailrace.genomics.records.batches import Reads, Records
+from tailrace.genomics.records.header import Header
 from tailrace.genomics.records.tags import first_with_bad_tags
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter.keys import checked_order
@@ -229,8 +231,14 @@ def flagstat(
     source: PathLike, options: GenomicsOptions = _DEFAULTS, *, meter: Meter | None = None
 ) -> Summary:
     """Count flags. `details["samples"][0]["flagstat"]` has each line's passed and failed records."""
-    totals, runtime = _measure(locate(source), options, meter, "flagstat")
-    return _summary(locate(source), totals.summary(), runtime)
+    path = locate(source)
+    if is_cram(path):
+        with direct_runtime([path], [], options, meter, "flagstat") as runtime:
+            totals = Totals(Header([], []))
+            totals.add_flags(count_cram_flags(path, runtime))
+    else:
+        totals, runtime = _measure(path, options, meter, "flagstat")
+    return _summary(path, totals.summary(), runtime)
 
 
 def stats(source: PathLike, options: GenomicsOptions = _DEFAULTS, *, meter: Meter | None = None) -> str:

@@ -1,8 +1,8 @@
 """The genomics pipeline. Each stage has tasks, one for a sample or a piece of it, and a shard does a few.
 
-A small sample is done whole in the `sort` stage. A large one goes through all five: `split` cuts it into
-pieces, `sort` aligns and sorts them, `mark` finds duplicates, `merge` does ranges of keys, and `join`
-links those.
+A small sample is done whole in the `sort` stage. A large one goes through all six: `split` cuts it into
+pieces, `sort` aligns and sorts them, `pair` brings mates together, `mark` finds duplicates, `merge` does
+ranges of keys, and `join` links those.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from tailrace.genomics.aligner.programs import PROGRAMS, install_advice
 from tailrace.genomics.delivery.partition import Partition, tasks_done
 from tailrace.genomics.delivery.preview import preview
 from tailrace.genomics.delivery.samples import is_input, is_side_file
+from tailrace.genomics.duplicates import MOST_SHARES
 from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.readers.names import kind_of
 from tailrace.genomics.report import report
@@ -75,15 +76,28 @@ def _sorted_pieces(results: Results) -> dict[int, list[Json]]:
     done = [task for task in tasks_done(results, "sort") if "runs" in task]
     groups = itertools.groupby(done, key=lambda task: task["sample"])
     return {
-        number: [{key: t[key] for key in ("runs", "ends", "bytes")} for t in tasks]
+        number: [{key: t[key] for key in ("runs", "ends", "records", "bytes")} for t in tasks]
         for number, tasks in groups
     }
+
+
+def _plan_pair(job: _Job, results: Results) -> list[Json]:
+    tasks = []
+    for number, parts in _sorted_pieces(results).items():
+        count = min(job.shard_count(sum(part["bytes"] for part in parts), _RECORD_BYTES_A_SHARD), MOST_SHARES)
+        ends = [{key: part[key] for key in ("ends", "records")} for part in parts]
+        tasks += [{"sample": number, "parts": ends, "share": [n, count], "weight": 1} for n in range(count)]
+    return tasks if job.options.marks else []
 
 
 def _plan_mark(job: _Job, results: Results) -> list[Json]:
     if not (job.options.marks or job.options.counts_alleles):
         return []
-    return [{"sample": n, "parts": parts, "weight": 1} for n, parts in _sorted_pieces(results).items()]
+    paired = tasks_done(results, "pair")
+    return [
+        {"sample": n, "parts": parts, "stems": [t["stem"] for t in paired if t["sample"] == n], "weight": 1}
+        for n, parts in _sorted_pieces(results).items()
+    ]
 
 
 def _plan_merge(job: _Job, results: Results) -> list[Json]:
@@ -121,7 +135,8 @@ _DELIVERY = Pipeline(
     stages=[
         _stage("split", _plan_split, "small enough to sort whole", weight=0.5),
         _stage("sort", _plan_sort, weight=4),
-        _stage("mark", _plan_mark, "done within sort", weight=1),
+        _stage("pair", _plan_pair, "done within sort", weight=0.7),
+        _stage("mark", _plan_mark, "done within sort", weight=0.3),
         _stage("merge", _plan_merge, "done within sort", weight=5),
         _stage("join", _plan_join, "done within sort", weight=0.3),
     ],

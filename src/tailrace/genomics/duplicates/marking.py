@@ -1,14 +1,16 @@
 """Hold the contests on a table of read ends that may be larger than memory, and count the outcome.
 
 The table is read in groups that keep mates together. Its entries go to scratch tables, which are read in
-groups that keep each contest together.
+groups that keep each contest together. Shards can share the first round, which is most of the work.
 """
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -38,8 +40,11 @@ from tailrace.genomics.options import GenomicsOptions
 from tailrace.genomics.records.batches import MATE_UNMAPPED, PAIRED, UNMAPPED
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter.runs import SortedRun
+from tailrace.sdk import atomic_write
 from tailrace.sdk.arrays import Bytes, Ints
+from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.threads import map_ordered
+from tailrace.sdk.work_files import load_arrays, save_arrays
 
 _GROUP_BYTES = 8 << 20
 _MOST_THREADS = 4
@@ -59,17 +64,44 @@ class Duplicates:
     counts: dict[str, dict[str, int]]  #: By library, then by name in `COUNTS`.
 
 
+def pair_share(
+    ends: Sequence[tuple[Location, int]],
+    libraries: Libraries,
+    options: GenomicsOptions,
+    runtime: Runtime,
+    share: tuple[int, int],
+    stem: Location,
+) -> None:
+    """Do share `share[0]` of `share[1]` of the first round, and leave it in files named like `stem`."""
+    marking = _Marking(ends, libraries, options, runtime)
+    marking.first_round(share, stem, durable=True)
+    places = np.flatnonzero(marking.bits)
+    save_arrays(stem, {"places": places, "bits": marking.bits.ravel()[places]} | marking.counts)
+
+
 def find_duplicates(
-    ends: Sequence[tuple[Path, int]],
+    ends: Sequence[tuple[Location, int]],
     runs: Sequence[SortedRun],
     libraries: Libraries,
     options: GenomicsOptions,
     runtime: Runtime,
+    stems: Sequence[Location] = (),
 ) -> Duplicates:
-    """`ends` has each sorter's table and its number of records, in the order of the input."""
+    """`ends` has each sorter's table and its number of records, in the order of the input.
+
+    `stems` are those of all calls of `pair_share`, if the first round was done that way.
+    """
     marking = _Marking(ends, libraries, options, runtime)
-    marking.first_round()
-    marking.second_round()
+    for found in runtime.map(load_arrays, stems):
+        marking.bits.ravel()[found["places"]] |= found["bits"]
+        for name, values in marking.counts.items():
+            values += found[name]
+    if stems:
+        marking.second_round(stems)
+    else:
+        with tempfile.TemporaryDirectory(dir=runtime.scratch) as folder:
+            marking.first_round((0, 1), Path(folder, "entries"), durable=False)
+            marking.second_round([Path(folder, "entries")])
     if options.mark_supplementary:
         marking.mark_other_records()
     counts = {
@@ -87,12 +119,12 @@ class _Marking:
 
     def __init__(
         self,
-        ends: Sequence[tuple[Path, int]],
+        ends: Sequence[tuple[Location, int]],
         libraries: Libraries,
         options: GenomicsOptions,
         runtime: Runtime,
     ) -> None:
-        self._table, self._libraries = Table([path for path, _ in ends]), libraries
+        self._paths, self._libraries = [path for path, _ in ends], libraries
         self._options, self._runtime, self._threads = options, runtime, min(runtime.threads, _MOST_THREADS)
         self._first_numbers = np.cumsum([0, *(count for _, count in ends)])
         given = options.optical_distance
@@ -104,16 +136,19 @@ class _Marking:
         if self._distance:
             self._keys |= {f"{kind}_optical": optical.tile_key(key) for kind, key in _KEYS.items()}
 
-    def first_round(self) -> None:
+    def first_round(self, share: tuple[int, int], stem: Location, *, durable: bool) -> None:
         """Only each group's winners go on, so that no pile-up fills one group of the second round."""
-        groups = self._table.groups(_GROUP_BYTES)
+        table = Table(self._paths, self._runtime, share)
+        groups, enter = table.groups(_GROUP_BYTES), partial(self._enter, table)
         self._runtime.meter.start(len(groups), "groups of reads", "mark")
         with ExitStack() as stack:
             writers = {
-                name: TableWriter(stack.enter_context((self._runtime.scratch / name).open("wb")), key)
+                name: TableWriter(
+                    stack.enter_context(atomic_write(stem.with_suffix(f".{name}"), durable=durable)), key
+                )
                 for name, key in self._keys.items()
             }
-            for sections, losers, counts in map_ordered(self._enter, groups, self._threads, ahead=1):
+            for sections, losers, counts in map_ordered(enter, groups, self._threads, ahead=1):
                 for name, entries in sections.items():
                     writers[name].add_section(entries)
                 for name, reads in losers.items():
@@ -124,7 +159,7 @@ class _Marking:
             for writer in writers.values():
                 writer.finish()
 
-    def second_round(self) -> None:
+    def second_round(self, stems: Sequence[Location]) -> None:
         def losers(task: tuple[str, Table, tuple[int, int]]) -> Ints:
             name, table, buckets = task
             entries, key = table.read(buckets)[0], self._keys[name]
@@ -133,35 +168,37 @@ class _Marking:
             return contest(entries, key)[1]
 
         for name in self._keys:
-            table = Table([self._runtime.scratch / name])
+            table = Table([stem.with_suffix(f".{name}") for stem in stems], self._runtime)
             tasks = [(name, table, buckets) for buckets in table.groups(_GROUP_BYTES)]
             for reads in map_ordered(losers, tasks, self._threads):
                 self._mark(name, reads)
-            (self._runtime.scratch / name).unlink()
 
     def mark_other_records(self) -> None:
         """As `samtools markdup -S`: a duplicate whose tags or mate tell of other records takes them along."""
+        table = Table(self._paths, self._runtime)
 
         def followers(buckets: tuple[int, int]) -> list[Ints]:
-            rows = self._read(buckets)
+            rows = self._read(table, buckets)
             names, flags, numbers = first_alike(rows, MATE_KEY), rows[:, SCORE], rows[:, NUMBER] & NUMBER_MASK
             is_other, has_unmapped = flags & NOT_EXAMINED > 0, np.isin(names, names[flags & UNMAPPED > 0])
             leads = ~is_other & ((flags & (HAS_MORE_RECORDS | MATE_UNMAPPED) > 0) | has_unmapped)
             marked = [bits[numbers >> 3] & 128 >> (numbers & 7) > 0 for bits in self.bits]
             return [rows[is_other & np.isin(names, names[leads & bits]), NUMBER] for bits in marked]
 
-        for found in map_ordered(followers, self._table.groups(_GROUP_BYTES), self._threads):
+        for found in map_ordered(followers, table.groups(_GROUP_BYTES), self._threads):
             for name, reads in zip(("other_duplicates", "other_optical"), found, strict=False):
                 self._mark(name, reads)
 
-    def _read(self, buckets: tuple[int, int]) -> Ints:
-        rows, counts = self._table.read(buckets)
+    def _read(self, table: Table, buckets: tuple[int, int]) -> Ints:
+        rows, counts = table.read(buckets)
         libraries = self._libraries.numbers_of(rows[:, ORIGIN])
         rows[:, NUMBER] += np.repeat(self._first_numbers[:-1], counts) + (libraries << NUMBER_BITS)
         return rows
 
-    def _enter(self, buckets: tuple[int, int]) -> tuple[dict[str, Section], dict[str, Ints], dict[str, Ints]]:
-        rows = self._read(buckets)
+    def _enter(
+        self, table: Table, buckets: tuple[int, int]
+    ) -> tuple[dict[str, Section], dict[str, Ints], dict[str, Ints]]:
+        rows = self._read(table, buckets)
         libraries, flags = rows[:, NUMBER] >> NUMBER_BITS, rows[:, SCORE] & NOT_EXAMINED
         chosen = {"unmapped": flags & UNMAPPED > 0, "with_barcode": rows[:, BARCODE] != 0}
         chosen["not_primary"] = (flags > 0) & ~chosen["unmapped"]

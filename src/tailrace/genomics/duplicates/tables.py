@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import itertools
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tailrace.genomics.duplicates import MOST_SHARES
+from tailrace.genomics.runtime import Runtime
 from tailrace.sdk.arrays import Ints
 from tailrace.sdk.compiler.intrinsics import prefetch
 from tailrace.sdk.kernels import lean_kernel
-from tailrace.sdk.work_files import Block, BlockWriter, read_block, read_index
+from tailrace.sdk.storage.locations import Location, read_range
+from tailrace.sdk.threads import map_ordered
+from tailrace.sdk.work_files import Block, BlockWriter, check_block, read_block, read_index
 
 BUCKETS = 1024
 
 _SECTION_BYTES = 16 << 20
 _FETCH_AHEAD = 16
-_KIND = "int-table/2"
+_KIND = "int-table/3"
 _MULTIPLIER = 0x5851F42D4C957F2D
 
 
@@ -50,7 +56,7 @@ class TableWriter:
     def __init__(self, file: BinaryIO, key: slice) -> None:
         self._writer, self._key = BlockWriter(file, _KIND), key
         self._held: list[Ints] = []
-        self._index: list[tuple[int, Block, Block]] = []
+        self._index: list[tuple[int, Block, list[Block]]] = []
 
     def add(self, rows: Ints) -> None:
         self._held.append(rows)
@@ -59,8 +65,12 @@ class TableWriter:
 
     def add_section(self, section: Section) -> None:
         if len(section.rows):
-            blocks = self._writer.add(section.starts), self._writer.add(section.rows.reshape(-1))
-            self._index.append((section.rows.shape[1], *blocks))
+            starts, cuts = (
+                self._writer.add(section.starts),
+                section.starts[:: BUCKETS // MOST_SHARES].tolist(),
+            )
+            blocks = [self._writer.add(section.rows[a:b].reshape(-1)) for a, b in itertools.pairwise(cuts)]
+            self._index.append((section.rows.shape[1], starts, blocks))
 
     def finish(self) -> None:
         self._flush()
@@ -73,21 +83,40 @@ class TableWriter:
 
 
 class Table:
-    """The rows of some files, as one table."""
+    """The rows of some files, as one table; or share `share[0]` of `share[1]` of its buckets."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
+    def __init__(self, paths: Sequence[Location], runtime: Runtime, share: tuple[int, int] = (0, 1)) -> None:
+        self._runtime = runtime
+        self._blocks = [MOST_SHARES * number // share[1] for number in (share[0], share[0] + 1)]
+        scanned = [self._scan(path) for path in paths]
+        self._paths = [path for path, _ in scanned]
         #: For each file, each section's place, width and bucket starts.
-        self._sections = [self._scan(path) for path in paths]
-        self._paths = paths
+        self._sections = [sections for _, sections in scanned]
         self._width = max((width for sections in self._sections for _, width, _ in sections), default=1)
 
-    @staticmethod
-    def _scan(path: Path) -> list[tuple[int, int, Ints]]:
+    def _scan(self, path: Location) -> tuple[Path, list[tuple[int, int, Ints]]]:
+        """Check the share now, since later reads take parts of blocks. From an object store, keep a copy."""
+
+        def fetch(entry: Any) -> tuple[int, int, Ints, memoryview]:
+            width, starts_block, blocks = entry
+            own = blocks[self._blocks[0] : self._blocks[1]]
+            place, end = own[0][0], own[-1][0] + own[-1][1]
+            data = memoryview(read_range(path, place, end) if end > place else b"")
+            for block in own:
+                check_block(path, block, data[block[0] - place :][: block[1]])
+            starts = np.frombuffer(read_block(path, starts_block), np.int64)
+            first, last = starts[:: BUCKETS // MOST_SHARES][self._blocks]
+            return place, width, starts.clip(first, last) - first, data
+
+        fetched = map_ordered(fetch, read_index(path, _KIND), min(self._runtime.threads, 4), ahead=1)
+        if isinstance(path, Path):
+            return path, [(place, width, starts) for place, width, starts, _ in fetched]
         sections = []
-        for width, starts, rows in read_index(path, _KIND):
-            read_block(path, rows)  # Checked now, since later reads take only a part of the block.
-            sections.append((rows[0], width, np.frombuffer(read_block(path, starts), np.int64)))
-        return sections
+        with tempfile.NamedTemporaryFile(dir=self._runtime.scratch, delete=False) as copy:
+            for _, width, starts, data in fetched:
+                sections.append((copy.tell(), width, starts))
+                copy.write(data)
+        return Path(copy.name), sections
 
     def groups(self, group_bytes: int) -> list[tuple[int, int]]:
         """Ranges of buckets of about that size."""

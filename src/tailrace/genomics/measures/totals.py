@@ -63,6 +63,10 @@ class Totals:
             if part:
                 part.add(found)
 
+    def add_flags(self, counts: Sequence[Sequence[int]]) -> None:
+        """Take flagstat's counts of records that were not measured here."""
+        self._flags += np.array(counts)
+
     @property
     def flagstat(self) -> dict[str, list[int]]:
         return named_counts(self._flags)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 import struct
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -206,8 +206,7 @@ def write_bam(file: BinaryIO, reads: Reads, level: int, runtime: Runtime) -> Non
     BamWriter(file, reads.header, level).write_all((batch.bytes for batch in reads.batches), runtime.threads)
 
 
-def stored_bam(reads: Reads) -> Iterator[bytes]:
-    """An uncompressed BAM file, for another program to read."""
-    yield bgzf.compress_whole(_encode_header(reads.header), 0)
-    yield from (bgzf.compress_whole(batch.bytes.tobytes(), 0) for batch in reads.batches)
-    yield bgzf.END_BLOCK
+def plain_bam(header: Header, batches: Iterable[Records]) -> Iterator[Any]:
+    """BAM without its blocks, which htslib reads too, and with no checksums to compute."""
+    yield _encode_header(header)
+    yield from (batch.bytes.data for batch in batches)

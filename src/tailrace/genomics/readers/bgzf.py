@@ -34,6 +34,9 @@ _LIBDEFLATE_LEVELS = {0: 0, 1: 1, 2: 2, 3: 3, 4: 5, 6: 7, 7: 8, 8: 10, 9: 12}
 
 def block_size(data: bytes, at: int = 0) -> int | None:
     """The size of the block whose header is at `at`, or None if no whole header is there."""
+    if data.startswith(_BLOCK_HEAD, at) and at + len(END_BLOCK) <= len(data):  # As nearly all are written.
+        size = (data[at + 16] | data[at + 17] << 8) + 1
+        return size if size >= len(END_BLOCK) else None
     if not data.startswith(MAGIC, at):
         return None
     extra_end = at + 12 + int.from_bytes(data[at + 10 : at + 12], "little")

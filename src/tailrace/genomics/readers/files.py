@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from tailrace.genomics.agd.datasets import read_agd
 from tailrace.genomics.agd.metadata import Dataset
-from tailrace.genomics.readers import bam, bgzf, fastq, htslib
+from tailrace.genomics.readers import bam, bgzf, cram, fastq, htslib
 from tailrace.genomics.readers.names import kind_of
 from tailrace.genomics.readers.qualities import with_phred_scores
 from tailrace.genomics.readers.streams import (
@@ -47,6 +47,11 @@ def holds_reads(path: Location) -> bool:
 
 def is_bam(head: bytes) -> bool:
     return _inflated_start(head, len(bam.MAGIC)) == bam.MAGIC
+
+
+def is_cram(path: Location) -> bool:
+    """Whether it is a file of CRAM 3, which can be cut and read more than once."""
+    return not is_pipe(path) and path.is_file() and next(chunks_of(path), b"").startswith(cram.MAGIC)
 
 
 def _inflated_start(head: bytes, size: int) -> bytes:

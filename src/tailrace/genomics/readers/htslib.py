@@ -14,10 +14,10 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import BinaryIO, Literal, TypeAlias
 
-from tailrace.genomics.readers import bgzf
-from tailrace.genomics.readers.bam import read_bam
+from tailrace.genomics.readers import bgzf, cram
+from tailrace.genomics.readers.bam import plain_bam, read_bam
 from tailrace.genomics.readers.streams import chunks_of, through_program
 from tailrace.genomics.records.batches import MAX_RECORD_BYTES, Reads
 from tailrace.genomics.records.header import value_of
@@ -31,15 +31,19 @@ _SAMTOOLS = """
 import os, sys, pysam
 try:
     command = getattr(pysam, sys.argv[1])
-    command("-o", f"/dev/fd/{os.dup(1)}", *sys.argv[2:], catch_stdout=False)
+    if sys.argv[1] == "flagstat":  # It has no -o.
+        print(command(*sys.argv[2:]), end="")
+    else:
+        command("-o", f"/dev/fd/{os.dup(1)}", *sys.argv[2:], catch_stdout=False)
 except pysam.SamtoolsError as error:
     sys.exit(error.value.partition("stderr=")[2])
 """
+#: Have glibc reuse the buffers of each container. Mapping them anew takes a third of the time of counting.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
 _NEEDS_REFERENCE = (
     "its bases cannot be decoded without the FASTA file that it was made with."
     " Name that file with the option `reference`."
 )
-_CRAM_END_BYTES = 38
 #: How much of a CRAM file's records is decoded: all; flags and places; or those with names and tags.
 Detail: TypeAlias = Literal["all", "flags", "labels"]
 #: htslib's bits for the flag, the contig, the position, MAPQ and the mate's contig; and for names and tags.
@@ -51,7 +55,7 @@ _LOGGED = re.compile(r"^\[[EW]::\w+\] (.*)$", re.MULTILINE)
 def samtools(
     source: object, arguments: Sequence[str], chunks: Iterator[bytes], runtime: Runtime
 ) -> AbstractContextManager[Iterator[bytes]]:
-    """Run a command of samtools that takes `-o`, and yield its output. `source` names the input in errors."""
+    """Run a command of samtools, and yield its output. `source` names the input in errors."""
 
     def on_exit(status: int, messages: str) -> None:
         logged = list(dict.fromkeys(_LOGGED.findall(messages)))
@@ -74,7 +78,7 @@ def samtools(
         runtime.warnings.extend(f"{source}: {text}" for text in logged[:3])
 
     # Left unset, older versions of htslib fetch references from a public server.
-    environment = {"REF_PATH": str(runtime.scratch / "%s")} | dict(os.environ)
+    environment = {"REF_PATH": str(runtime.scratch / "%s")} | _KEEP_FREED_MEMORY | dict(os.environ)
     return through_program([sys.executable, "-P", "-c", _SAMTOOLS, *arguments], chunks, on_exit, environment)
 
 
@@ -82,6 +86,26 @@ def view(
     source: object, arguments: Sequence[str], chunks: Iterator[bytes], runtime: Runtime
 ) -> AbstractContextManager[Iterator[bytes]]:
     return samtools(source, ["view", "--no-PG", *arguments, "-"], chunks, runtime)
+
+
+def thread_arguments(runtime: Runtime) -> list[str]:
+    """For CRAM, where htslib's main thread mostly waits for the others."""
+    return ["-@", str(runtime.threads * (runtime.threads > 1))]
+
+
+def count_cram_flags(path: Location, runtime: Runtime) -> list[list[int]]:
+    """The passed and failed records of each line of flagstat. Passing them as BAM would be slower."""
+    chunks = checked_cram_end(path, chunks_of(path, runtime.meter))
+    with samtools(
+        path, ["flagstat", "-O", "tsv", *thread_arguments(runtime), "-"], chunks, runtime
+    ) as output:
+        lines = b"".join(output).splitlines()
+    return [list(map(int, line.split(b"\t")[:2])) for line in lines if not line.endswith(b"%")]
+
+
+def write(file: BinaryIO, reads: Reads, arguments: Sequence[str], runtime: Runtime) -> None:
+    with view(reads.source, arguments, plain_bam(reads.header, reads.batches), runtime) as output:
+        file.writelines(output)
 
 
 @contextmanager
@@ -117,12 +141,7 @@ def open_binary(
     with linked_reference(runtime) if with_bases else nullcontext() as fasta:
         if runtime.confined and with_bases:
             _refuse_named_files(source, fasta, runtime)
-        arguments = [
-            "-u",
-            "-@",
-            str(runtime.threads * (runtime.threads > 1)),
-            *(["-T", str(fasta)] if fasta else []),
-        ]
+        arguments = ["-u", *thread_arguments(runtime), *(["-T", str(fasta)] if fasta else [])]
         prefix = re.sub(r"[^\w.+-]", "_", label, flags=re.ASCII)[-_LONGEST_LABEL:]
         arguments += ["--input-fmt-option", f"name_prefix={prefix}"]
         if not with_bases:
@@ -136,7 +155,7 @@ def checked_cram_end(source: object, chunks: Iterator[bytes]) -> Iterator[bytes]
     """In a stream, htslib takes a CRAM file that was cut between containers for a whole one."""
     head = tail = b""
     for chunk in chunks:
-        head, tail = head or chunk[:6], (tail + chunk[-_CRAM_END_BYTES:])[-_CRAM_END_BYTES:]
+        head, tail = head or chunk[:6], (tail + chunk[-cram.END_BYTES :])[-cram.END_BYTES :]
         yield chunk
     if head.startswith(b"CRAM") and head != b"CRAM\2\0" and b"EOF" not in tail:
         raise InputError(source, "the end-of-file container is missing, so the file is cut short.")

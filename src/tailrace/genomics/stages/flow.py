@@ -23,8 +23,8 @@ from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter.merging import Merger
 from tailrace.genomics.sorter.runs import SortedRun
 from tailrace.genomics.sorter.sorting import Sorter
-from tailrace.sdk import atomic_write, local_copy
-from tailrace.sdk.storage.locations import Location
+from tailrace.sdk import atomic_write
+from tailrace.sdk.storage.locations import Location, file_info
 
 _DUPLICATE_TYPE, _DUPLICATE_TAGS = tag_set(["dt"]), tag_set(["dt", "do", "DT"])
 
@@ -101,15 +101,19 @@ def sort_to_runs(
 
 
 def mark_duplicates(
-    parts: Sequence[Sorted], libraries: Sequence[SourceLibraries], options: GenomicsOptions, runtime: Runtime
+    parts: Sequence[Sorted],
+    libraries: Sequence[SourceLibraries],
+    options: GenomicsOptions,
+    runtime: Runtime,
+    stems: Sequence[Location] = (),
 ) -> Duplicates:
-    with runtime.goodput.step("mark") as totals, ExitStack() as stack:
-        ends = [(stack.enter_context(local_copy(p.ends)), sum(map(len, p.runs))) for p in parts if p.ends]
+    with runtime.goodput.step("mark") as totals:
+        ends = [(part.ends, sum(map(len, part.runs))) for part in parts if part.ends]
         totals.update(
-            records=sum(count for _, count in ends), bytes=sum(path.stat().st_size for path, _ in ends)
+            records=sum(count for _, count in ends), bytes=sum(file_info(path).size for path, _ in ends)
         )
         runs = [run for part in parts for run in part.runs]
-        return find_duplicates(ends, runs, Libraries(libraries), options, runtime)
+        return find_duplicates(ends, runs, Libraries(libraries), options, runtime, stems)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ from tailrace.genomics.aligner.chunks import in_chunks
 from tailrace.genomics.aligner.index import Indexes, user_cache
 from tailrace.genomics.delivery.partition import Partition
 from tailrace.genomics.delivery.samples import Lane
-from tailrace.genomics.duplicates.libraries import SourceLibraries
+from tailrace.genomics.duplicates.libraries import Libraries, SourceLibraries
+from tailrace.genomics.duplicates.marking import pair_share
 from tailrace.genomics.duplicates.metrics import Counts
 from tailrace.genomics.identity import alleles
 from tailrace.genomics.identity.alleles import AlleleCounter
@@ -27,8 +28,8 @@ from tailrace.genomics.measures.goodput import Goodput
 from tailrace.genomics.measures.read_quality import ReadQuality
 from tailrace.genomics.measures.target_depth import TargetDepth
 from tailrace.genomics.options import GenomicsOptions
-from tailrace.genomics.readers import bam
-from tailrace.genomics.readers.files import is_bam, open_reads
+from tailrace.genomics.readers import bam, cram, htslib
+from tailrace.genomics.readers.files import is_bam, is_cram, open_reads
 from tailrace.genomics.readers.names import stem_of
 from tailrace.genomics.readers.streams import FIRST_CHUNK_BYTES
 from tailrace.genomics.records.batches import Arrays, Reads, Records
@@ -175,6 +176,14 @@ class _SampleTasks:
         }
         return {"runs": runs, "ends": result.ends and result.ends.name, "device": result.device} | counts
 
+    def pair(self, task: Json) -> Json:
+        share, shares = task["share"]
+        ends = [(self._work / part["ends"], part["records"]) for part in task["parts"]]
+        libraries, stem = Libraries(self._split.libraries), self._work / f"{share}_pairs"
+        with self._runtime.goodput.step("mark"):  # The next stage counts the records.
+            pair_share(ends, libraries, self._options, self._runtime, (share, shares), stem)
+        return {"stem": stem.name}
+
     def mark(self, task: Json) -> Json:
         if self._survey:
             self._survey.cover(self._header)
@@ -184,7 +193,8 @@ class _SampleTasks:
         if not self._options.marks:
             return {"counts": None}
         parts = [flow.Sorted(self._runs(part["runs"]), self._work / part["ends"]) for part in task["parts"]]
-        found = flow.mark_duplicates(parts, self._split.libraries, self._options, self._runtime)
+        stems = [self._work / name for name in task["stems"]]
+        found = flow.mark_duplicates(parts, self._split.libraries, self._options, self._runtime, stems)
         save_arrays(self._work / "duplicates", {"marks": found.marks})
         return {"counts": found.counts}
 
@@ -288,7 +298,7 @@ class _SampleTasks:
 
     def _ranges(self, number: int, wanted: int) -> list[_Piece]:
         lane, size = self._sample.lanes[number], self._sizes[number]
-        path, cuts = lane.files[0].path, []
+        path = lane.files[0].path
         if lane.parts[1:]:
             groups = share_out(
                 range(len(lane.parts)), sizes := [part[0].size for part in lane.parts], max(wanted, 1)
@@ -300,13 +310,16 @@ class _SampleTasks:
             metadata = Dataset.open(path).metadata
             chunks = len(metadata.records) if "results" in metadata.columns else 1
             cuts = sorted({chunks * piece // wanted for piece in range(wanted)} - {0})
+            places = [size * cut // chunks for cut in cuts]
         elif is_bam(read_range(path, 0, FIRST_CHUNK_BYTES)):
             cuts = bam.split_points(path, size, wanted)
-        places = [0, *(cut >> 16 if lane.kind != "agd" else size * cut // chunks for cut in cuts), size]
+            places = [cut >> 16 for cut in cuts]
+        else:
+            cuts = places = cram.split_points(path, size, wanted) if is_cram(path) else []
         return [
             _Piece(lane=number, start=start, stop=stop, size=end - place)
             for start, stop, (place, end) in zip(
-                [0, *cuts], [*cuts, None], itertools.pairwise(places), strict=True
+                [0, *cuts], [*cuts, None], itertools.pairwise([0, *places, size]), strict=True
             )
         ]
 
@@ -331,6 +344,10 @@ class _SampleTasks:
         elif lane.parts[1:] or (piece.start, piece.stop) == (0, None):
             with self._open(replace(lane, parts=lane.parts[piece.start : piece.stop])) as reads:
                 yield reads
+        elif is_cram(path):
+            chunks = cram.range_as_file(path, piece.start, piece.stop, self._runtime.meter)
+            with htslib.open_binary(path, chunks, self._runtime, lane.files[0].name, detail="all") as reads:
+                yield as_lane(reads, self._sample, lane, self._options)
         else:
             if lane.kind == "agd":
                 reads = read_agd(Dataset.open(path), self._runtime, slice(piece.start, piece.stop))

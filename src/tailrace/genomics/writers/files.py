@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
@@ -16,13 +13,9 @@ from tailrace.genomics.readers import bam, bgzf, fastq, htslib
 from tailrace.genomics.records.batches import Reads, Records
 from tailrace.genomics.records.mates import pairs_and_singles
 from tailrace.genomics.runtime import Runtime
+from tailrace.genomics.writers.cram import write_cram
 from tailrace.genomics.writers.indexes import write_index
 from tailrace.genomics.writers.targets import Target
-from tailrace.sdk import InputError
-from tailrace.sdk.storage.atomic import copy_file
-
-#: htslib's own default is 3.1, which many tools that are in use cannot read.
-_CRAM_VERSION = "version=3.0"
 
 
 def write_reads(target: Target, reads: Reads, options: GenomicsOptions, runtime: Runtime) -> None:
@@ -35,9 +28,9 @@ def write_reads(target: Target, reads: Reads, options: GenomicsOptions, runtime:
         if target.kind == "bam":
             bam.write_bam(file, reads, target.level, runtime)
         elif target.kind == "cram":
-            _write_cram(file, reads, target.cram_settings, runtime)
+            write_cram(file, reads, target.cram_settings, runtime)
         elif target.kind == "sam":
-            _write_with_htslib(file, reads, ["-h", "-@", str(runtime.threads - 1)], runtime)
+            htslib.write(file, reads, ["-h", "-@", str(runtime.threads - 1)], runtime)
         elif _is_gzip(target):
             texts = runtime.map(fastq.to_fastq, reads.batches)
             bgzf.BlockWriter(file, target.level).write_all(texts, runtime.threads)
@@ -83,39 +76,3 @@ def write_mates(targets: Sequence[Target], singles: Target | None, reads: Reads,
 
 def _is_gzip(target: Target) -> bool:
     return target.path.suffix.lower() == ".gz"
-
-
-def _write_with_htslib(file: BinaryIO, reads: Reads, arguments: Sequence[str], runtime: Runtime) -> None:
-    with htslib.view(reads.source, arguments, bam.stored_bam(reads), runtime) as output:
-        for chunk in output:
-            file.write(chunk)
-
-
-def _write_cram(file: BinaryIO, reads: Reads, settings: Sequence[str], runtime: Runtime) -> None:
-    with htslib.linked_reference(runtime) as linked:
-        reference = ["-T", _lasting_name(linked, runtime)] if linked else []
-        chosen = ",".join(["cram", _CRAM_VERSION, *([] if linked else ["no_ref=1"]), *settings])
-        # With several threads, htslib's choice of codecs depends on their timing. A run's bytes must not.
-        threads = 0 if runtime.confined or runtime.threads == 1 else runtime.threads
-        _write_with_htslib(file, reads, ["-O", chosen, *reference, "-@", str(threads)], runtime)
-
-
-def _lasting_name(linked: Path, runtime: Runtime) -> str:
-    """A CRAM file's header records the reference's path, which should outlast the run if it can."""
-    import pysam
-
-    own = runtime.reference
-    if not isinstance(own, Path) or not linked.is_symlink():
-        return str(linked)
-    if not os.path.exists(f"{own}.fai"):
-        if not os.access(own.parent, os.W_OK):
-            return str(linked)
-        # htslib would write this index in place, where another shard could read half of it.
-        try:
-            pysam.FastaFile(str(linked)).close()
-        except (OSError, ValueError):
-            raise InputError(own, "not a FASTA file whose lines are of one length.") from None
-        for suffix in (".gzi", ".fai"):
-            if os.path.exists(f"{linked}{suffix}"):
-                copy_file(Path(f"{linked}{suffix}"), Path(f"{own}{suffix}"))
-    return str(own.absolute())

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from tailrace.genomics.measures.index import Index, measure_index
 from tailrace.genomics.readers import bam, bgzf, htslib
 from tailrace.genomics.readers.files import is_bam
 from tailrace.genomics.readers.streams import FIRST_CHUNK_BYTES, chunks_of
+from tailrace.genomics.records.batches import Records
 from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter.keys import checked_order
 from tailrace.sdk import InputError, local_copy
@@ -59,7 +62,13 @@ def write_index(
 def _bam_index(path: Location, runtime: Runtime, *, csi: bool) -> tuple[str, bytes]:
     reads, block_map = bam.read_mapped(path, runtime.threads)
     index, place = Index(reads.header), 0
-    for records in checked_order(reads, "coordinate", "Sort it first."):
-        index.add(measure_index(records, place))
-        place += records.nbytes
+
+    def placed() -> Iterator[tuple[Records, int]]:
+        nonlocal place
+        for records in checked_order(reads, "coordinate", "Sort it first."):
+            yield records, place
+            place += records.nbytes
+
+    for found in runtime.map(lambda at: measure_index(*at), placed()):
+        index.add(found)
     return index.encode(block_map(place), csi=csi)
