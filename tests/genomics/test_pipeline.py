@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import pysam
 import pytest
@@ -9,7 +10,8 @@ from tailrace.genomics.pipeline import PIPELINE
 from tailrace.sdk.direct import direct_job
 from tailrace.sdk.errors import InputError, TailraceError, UsageError
 from tailrace.sdk.report.page import write_report
-from tailrace.sdk.storage.locations import find_files
+from tailrace.sdk.storage.atomic import remove_tree
+from tailrace.sdk.storage.locations import find_files, locate
 from tailrace.sdk.testing import check_pipeline
 from tests.genomics.reads import (
     CONTIGS,
@@ -81,6 +83,22 @@ def test_shards_change_no_byte_whatever_the_inputs_formats(library, tmp_path, ru
     assert (
         genomics.verify(whole / "s.agd") == f"an AGD dataset of {summary.rows_in:,} records in {order} order"
     )
+
+
+def test_shards_with_their_work_on_an_object_store_mark_the_same_reads(library, tmp_path, run_pipeline):
+    options, work = (
+        {"mark_supplementary": True, "optical_distance": 2500},
+        locate(f"memory://{tmp_path.name}"),
+    )
+    with direct_job(
+        GenomicsOptions(shards=3, **options), find_files([library / "aligned.bam"]), tmp_path / "out"
+    ) as job:
+        results = run_until("join", replace(job, work=work))
+    remove_tree(work)
+    assert len(results["pair"]) == 3
+    whole, _ = run_pipeline(library / "aligned.bam", **options)
+    for name in ("aligned.bam", "aligned.markdup.metrics"):
+        assert (tmp_path / "out" / name).read_bytes() == (whole / name).read_bytes()
 
 
 @pytest.mark.parametrize("version", ["3.0", "3.1"])

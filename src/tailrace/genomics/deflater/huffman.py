@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tailrace.genomics.deflater.matches import DISTANCE, DISTANCE_EXTRA, LENGTH_EXTRA
+from tailrace.genomics.deflater.matches import DISTANCE, DISTANCE_EXTRA, LENGTH_EXTRA, as_int
 from tailrace.sdk.arrays import Array, Bytes, Ints
 from tailrace.sdk.compiler.intrinsics import leading_zeros, store_eight
 from tailrace.sdk.kernels import inline_kernel, lean_kernel
@@ -27,7 +27,7 @@ _STEP, _HEADER_BITS = 1024, 600
 @inline_kernel
 def _put(out: Bytes, place: int, value: int, bits: int) -> int:
     """`place` counts bits. Those after it in its byte are zero."""
-    store_eight(out, place >> 3, np.int64(out[np.uint64(place >> 3)]) | value << (place & 7))
+    store_eight(out, place >> 3, as_int(out[np.uint64(place >> 3)]) | value << (place & 7))
     return place + bits
 
 
@@ -81,7 +81,7 @@ def _make_codes(counts: Ints, longest: int, codes: Ints, keys: Ints, nodes: Ints
         if used < 2 and not counts[symbol]:
             keys[used], used = symbol, used + 1
     _sort(keys[:used])
-    least = np.int64(1)
+    least = as_int(1)
     while _depths(keys[:used], least, nodes) > longest:
         least *= 2
     for leaf in range(used):
@@ -118,7 +118,7 @@ def _write_header(tables: Ints, out: Bytes, place: int) -> int:
         counts[runs[count] & 31] += 1
         at, count = at + (zeros if zeros >= 3 else 1), count + 1
         at = _FIRST_DISTANCE if at == _LITERALS_AND_LENGTHS else at
-    _make_codes(counts, np.int64(7), own, tables[_KEYS], tables[_NODES])
+    _make_codes(counts, as_int(7), own, tables[_KEYS], tables[_NODES])
     place = _put(out, place, _LITERALS_AND_LENGTHS - 257 | _DISTANCES - 1 << 5 | 19 - 4 << 10, 14)
     for index in range(19):
         place = _put(out, place, own[_HEADER_ORDER[index]] & 15, 3)
@@ -158,9 +158,9 @@ def _write_block(tokens: Array, is_last: bool, tables: Ints, out: Bytes, place: 
     counts, codes = tables[_HELD], tables[_CODES]
     counts[_END] = 1
     for first, end in ((0, _LITERALS_AND_LENGTHS), (_FIRST_DISTANCE, _FIRST_DISTANCE + _DISTANCES)):
-        _make_codes(counts[first:end], np.int64(15), codes[first:end], tables[_KEYS], tables[_NODES])
+        _make_codes(counts[first:end], as_int(15), codes[first:end], tables[_KEYS], tables[_NODES])
     place = _write_header(tables, out, _put(out, place, 4 + is_last, 3))
-    state = place >> 3, np.int64(out[place >> 3]), place & 7
+    state = place >> 3, as_int(out[place >> 3]), place & 7
     for index in range(0, len(tokens) - 1, 2):
         one, other = _coded(tokens[np.uint64(index)], codes), _coded(tokens[np.uint64(index + 1)], codes)
         if one[1] + other[1] <= 56:

@@ -22,6 +22,8 @@ LENGTH_EXTRA, DISTANCE, DISTANCE_EXTRA = 9, 14, 19
 #: This many zeros must follow a block, since comparisons read past its end.
 PADDING = 384
 HASH_BITS = 14
+#: Gives a small integer or a literal the one type that kernels compute in.
+as_int: Any = np.int64
 
 _WINDOW, _LONGEST = 32768, 258
 #: A hash is the sum of two words, each times its factor. Shifting a factor leaves the last bytes out.
@@ -61,7 +63,7 @@ def _link(data: Bytes, size: int, first_factor: int, second_factor: int, heads: 
             at = start + offset
             mixed = load_eight(data, at) * first_factor + load_eight(data, at + 8) * second_factor
             head = np.uint64(mixed) >> np.uint64(64 - HASH_BITS)
-            four_links |= np.int64(heads[head]) << 16 * offset
+            four_links |= as_int(heads[head]) << 16 * offset
             heads[head] = at
         store_eight(links, start, four_links)
 
@@ -77,15 +79,15 @@ def _rank(data: Bytes, earlier: int, at: int, room: int, literal_cost: int) -> i
                 break
     length = min(length, room) * ((distance > 0) & (distance <= _WINDOW))
     saved = length * literal_cost - 4 * (63 - leading_zeros(distance | 1)) - _MATCH_COST
-    return (saved << 32 | length << 16 | earlier) * (length >= 3)  # type: ignore[no-any-return]
+    return (saved << 32 | length << 16 | earlier) * (length >= 3)
 
 
 @inline_kernel
 def _best_match(data: Bytes, size: int, links: Array, at: int, literal_cost: int) -> tuple[int, int, int]:
     """What the match saves, its length and its distance. The length is 0 if there is none."""
     short, long, word = (
-        np.int64(links[0, np.uint64(at)]),
-        np.int64(links[1, np.uint64(at)]),
+        as_int(links[0, np.uint64(at)]),
+        as_int(links[1, np.uint64(at)]),
         load_eight(data, at),
     )
     if min(
@@ -96,7 +98,7 @@ def _best_match(data: Bytes, size: int, links: Array, at: int, literal_cost: int
     best = max(0, _rank(data, short, at, room, literal_cost))
     for _ in range(_LONG_CANDIDATES):
         best = max(best, _rank(data, long, at, room, literal_cost))
-        long = np.int64(links[1, np.uint64(long)])
+        long = as_int(links[1, np.uint64(long)])
     return best >> 32, best >> 16 & 0xFFFF, at - (best & 0xFFFF)
 
 
@@ -120,7 +122,7 @@ def _literal_cost(sample: Bytes, seen: Array) -> int:
     letters = 0
     for value in range(256):
         letters += seen[value]
-    return _LITERAL_COSTS[letters]  # type: ignore[no-any-return]
+    return _LITERAL_COSTS[letters]
 
 
 @lean_kernel

@@ -118,11 +118,12 @@ def compress_blocks(data: Any, level: int) -> tuple[bytes, list[int]]:
     """The blocks for `data`, and the size of each."""
     view = memoryview(data)
     contents = [view[at : at + BLOCK_BYTES] for at in range(0, len(view), BLOCK_BYTES)]
+    bodies: Sequence[Any]
     if level in _LIBDEFLATE_LEVELS:
         bodies = [deflate.deflate_compress(content, _LIBDEFLATE_LEVELS[level]) for content in contents]
     else:
         bodies = deflate_blocks(view, BLOCK_BYTES)
-    parts, sizes = [], [len(body) + _FRAME_BYTES for body in bodies]
+    parts, sizes = list[Any](), [len(body) + _FRAME_BYTES for body in bodies]
     for content, body, size in zip(contents, bodies, sizes, strict=True):
         tail = struct.pack("<II", deflate.crc32(content), len(content))
         parts += _BLOCK_HEAD, struct.pack("<H", size - 1), body, tail
