@@ -65,7 +65,6 @@ REHEARSALS = {
     "pods": ["run pods --input samples/day-1", "pods simulate samples/slurm --policy fgd -o simulated"],
 }
 _OTLP_SPAN = bytes.fromhex(f"0a29 1227 1225 0a10 {'74' * 16} 1208 {'73' * 8} 39 {'11' * 8}")
-_OTLP_SPAN = b"\n\x29\x12\x27\x12\x25\n\x10%s\x12\x08%s\x39%s" % (b"t" * 16, b"s" * 8, b"\x11" * 8)
 _WET_PAGE = b"WARC/1.0\r\nWARC-Type: conversion\r\nContent-Length: 4\r\n\r\ntext\r\n\r\n"
 _TAGGED_FASTQ = "@read RX:Z:ACGT\tXF:f:1.5\nACGT\n+\nIIII\n"
 
