@@ -54,14 +54,13 @@ def prepare(folder: Path, scale: float) -> None:
             continue
         shutil.rmtree(home, ignore_errors=True)
         home.mkdir()
-        (home / "tailrace.yaml").write_text(f"{feed}: {{accept: all}}\n")
         workspace = Workspace(home)
         for number, day in enumerate(days):
             landed = home / "landing" / feed / day
             if number < REAL_DAYS:
                 landed.mkdir(parents=True)
                 WRITERS[feed](landed, scale, number)
-                tailrace.run(feed, day, home=home)
+                tailrace.run(feed, day, options={"accept": "all"}, home=home)
             else:
                 repeat_day(workspace, feed, days[number % REAL_DAYS], day, landed)
 
@@ -70,7 +69,7 @@ def _states(home: Path, feed: str) -> list[str]:
     return [day["state"] for day in tailrace.status(feed, home=home)]
 
 
-def _compare(folder: Path, title: str, table: str, files: str, sql: str) -> None:
+def _compare(folder: Path, scale: float, title: str, table: str, files: str, sql: str) -> None:
     """`sql` has {} in place of the table, and gives rows for every day."""
     feed = table.partition(".")[0]
     home = folder / feed
@@ -81,7 +80,7 @@ def _compare(folder: Path, title: str, table: str, files: str, sql: str) -> None
             "tailrace query": [*harness.TAILRACE, "query", sql.format(table), "-o", ours, "--home", home],
             "DuckDB alone": [sys.executable, PEER, home / "published" / feed, files, sql, theirs],
         }
-        rows = harness.in_turns(5, commands)
+        rows = harness.in_turns(5 if scale >= 1 else 1, commands)
         harness.check_same("the answers", ours.read_text(), theirs.read_text())
         days = {line.partition(",")[0] for line in ours.read_text().splitlines()[1:]}
         harness.check_same("the days", sorted(days), DAYS[feed])
@@ -94,6 +93,7 @@ def run(folder: Path, scale: float) -> None:
     word = next(word for word in words.word[100:] if word.isalpha())
     _compare(
         folder,
+        scale,
         f"A word's trend over {len(YEAR)} days of {len(words):,} distinct words",
         "words.words",
         "words.parquet",
@@ -101,6 +101,7 @@ def run(folder: Path, scale: float) -> None:
     )
     _compare(
         folder,
+        scale,
         f"Each service's spans and its longest, on {len(DAYS['traces'])} days"
         f" of {round(USUAL_SPANS * scale):,} spans",
         "traces.spans",
@@ -110,6 +111,7 @@ def run(folder: Path, scale: float) -> None:
     )
     _compare(
         folder,
+        scale,
         f"Pods and their GPUs by QoS, on {len(DAYS['pods'])} days of {round(USUAL_PODS * scale):,} pods",
         "pods.pods",
         "pods_*/pods_????.parquet",
