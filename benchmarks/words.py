@@ -16,6 +16,8 @@ import polars as pl
 
 from benchmarks import harness
 from benchmarks.generators import words as generator
+from tailrace.sdk.resources import available_threads
+from tailrace.sdk.threads import map_ordered
 
 USUAL_MEGABYTES, USUAL_TINY_FILES = 1000, 20_000
 JSON_FILES, PHRASE_FILES, MERGES = 4, 2, 1000
@@ -33,10 +35,13 @@ def prepare_corpus(folder: Path, scale: float) -> list[Path]:
     corpus, copies = folder / "corpus", math.ceil(scale)
     generator.write_corpus(corpus, USUAL_MEGABYTES * scale / copies)
     sources = sorted(corpus.glob("part-*.parquet"))
-    for source in sources:
+
+    def rotate(source: Path) -> None:
         for steps in range(1, copies):
             if not (target := corpus / f"rotated-{steps}-{source.name}").exists():
                 generator.write_rotated(source, target, steps)
+
+    list(map_ordered(rotate, sources, available_threads()))
     return sources
 
 

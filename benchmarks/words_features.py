@@ -28,7 +28,7 @@ def prepare(folder: Path, scale: float) -> None:
         )
         (folder / "planted").write_text(str(planted))
     generator.write_corpus(folder / "month", DAYS * DAY_MEGABYTES * scale, DAYS, seed=1)
-    for source in (folder / "month").iterdir():
+    for source in (folder / "month").glob("*.parquet"):
         if not (folder / "days" / source.stem).exists():
             words.profile(source, folder / "days" / source.stem)
 

@@ -22,6 +22,9 @@ import pyarrow.parquet as pq
 from isal import igzip
 from numpy.typing import NDArray
 
+from tailrace.sdk.resources import available_threads
+from tailrace.sdk.threads import map_ordered
+
 EXPONENT, SHIFT, MAX_RANK = 1.35, 8.0, 1e12
 BATCH_WORDS, MEAN_DOC_WORDS = 1_000_000, 600
 ROLES = ("user", "assistant")
@@ -77,12 +80,15 @@ def _write_file(path: Path, size: int, rng: np.random.Generator) -> None:
 def write_corpus(folder: Path, megabytes: float, files: int = 8, seed: int = 0) -> None:
     """Parquet files with that much text in all. A file that is already there is kept."""
     folder.mkdir(parents=True, exist_ok=True)
-    for number in range(files):
+
+    def write(number: int) -> None:
         path = folder / f"part-{number:05d}.parquet"
         if not path.exists():
             unfinished = path.with_suffix(".tmp")
             _write_file(unfinished, int(megabytes * 1e6 / files), np.random.default_rng([seed, number]))
             unfinished.rename(path)
+
+    list(map_ordered(write, range(files), available_threads()))
 
 
 def write_rotated(source: Path, target: Path, steps: int) -> None:

@@ -13,6 +13,7 @@ from tailrace import words
 from tailrace.sdk import Pipeline, Summary
 from tailrace.sdk.cli import ReportFile, command_group, conclude, print_rows, progress_bar, say, with_options
 from tailrace.sdk.errors import one_line, printable
+from tailrace.sdk.resources import keep_freed_memory
 from tailrace.sdk.summary import counted, format_figure, label
 from tailrace.words.clean.pipeline import PIPELINE as CLEAN_PIPELINE
 from tailrace.words.pipeline import PIPELINE
@@ -21,6 +22,12 @@ from tailrace.words.profiles.answers import group_name, shorten
 app = command_group(
     "Exact word profiles of text corpora.\n\n\b\nExample:\n  tailrace words profile corpus/ -o profile"
 )
+
+
+@app.callback()
+def _group() -> None:
+    keep_freed_memory()
+
 
 Output = Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="Where to write the profile.")]
 Profile = Annotated[str, typer.Argument(metavar="PROFILE", help="A profile's folder.")]

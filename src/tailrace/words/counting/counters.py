@@ -22,6 +22,8 @@ from tailrace.words.text.tokens import TokenCounter
 
 # Smaller blocks are gathered before they are counted, up to a slice of text or this many blocks.
 _MOST_GATHERED = 256
+# Each slice costs a third of a millisecond with the GIL, so they are this large if memory allows.
+_LARGE_SLICE_BYTES = 2 << 20
 # Each table's weight in sharing out the memory.
 _WEIGHTS = {
     "words": 16,
@@ -66,15 +68,16 @@ class Counters:
         self._sorters = {name: Sorter(BY_KEY, budgets[name]) for name in names if name not in self._tallies}
         self._gathered: list[Documents] = []
         self._gathered_bytes = 0
+        self._slice_bytes = max(SLICE_BYTES, min(_LARGE_SLICE_BYTES, budget.memory // 64))
 
     def add(self, documents: Documents) -> None:
         size = len(documents.texts.content)
-        if size >= SLICE_BYTES:
+        if size >= self._slice_bytes:
             self._count([documents])
             return
         self._gathered.append(documents)
         self._gathered_bytes += size
-        if self._gathered_bytes >= SLICE_BYTES or len(self._gathered) >= _MOST_GATHERED:
+        if self._gathered_bytes >= self._slice_bytes or len(self._gathered) >= _MOST_GATHERED:
             self._count_gathered()
 
     def finish(self) -> dict[str, list[SortedCounts]]:
@@ -97,7 +100,7 @@ class Counters:
         places = [block.places for block in blocks if block.places is not None]
         if places:
             all_places, ids = np.concatenate(places), Strings.concat(list(map(ids_of, blocks)))
-        for rows in spans(sizes, SLICE_BYTES):
+        for rows in spans(sizes, self._slice_bytes):
             found = self._add_words(texts[rows], prefixes[rows] if prefixes else None)
             words[rows] = found.bounds[1:] - found.bounds[:-1]
             if places:

@@ -42,7 +42,8 @@ def length_columns(keys: Strings) -> list[pa.Array]:
 
 
 def length_keys(measures: pa.Array, lengths: pa.Array) -> Strings:
-    indices = np.searchsorted(MEASURES, measures.to_pylist())
+    coded = measures.dictionary_encode()
+    indices = np.searchsorted(MEASURES, coded.dictionary.to_pylist())[to_numpy(coded.indices)]
     return _as_keys(indices << _LENGTH_BITS | to_numpy(lengths))
 
 

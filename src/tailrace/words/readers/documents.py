@@ -19,7 +19,7 @@ from tailrace.words.text.strings import Strings, present_rows
 MAX_DOCUMENT_BYTES = 256 << 20
 MAX_GROUP_BYTES = 1024
 MAX_ID_BYTES = 8192
-BLOCK_BYTES = 2 << 20
+BLOCK_BYTES = 8 << 20
 MAX_BLOCK_ROWS = 1 << 15
 #: Plain Python parses a block of this size in less time than it takes to set up Arrow for it.
 FEW_BYTES = 8 << 10
