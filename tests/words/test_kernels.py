@@ -197,3 +197,15 @@ def test_kernels_stay_in_bounds_on_any_bytes(tmp_path):
     )
 
     assert result.returncode == 0, result.stderr.decode()
+
+
+def test_a_tally_that_reuses_a_table_has_none_of_its_counts(tmp_path):
+    spare_tables, tables_used = [], []
+    for prefix in "ab":
+        tally = Tally(ResourceBudget(tmp_path, 1, 1 << 30), spare_tables)
+        tally.add(tokenize(Strings.of([" ".join(f"{prefix}{n}" for n in range(50_000)).encode()]), "kit"))
+        (run,) = tally.finish()
+        tables_used += spare_tables
+
+        assert Counts.concat(list(run)).values.tolist() == [[1, 1]] * 50_000
+    assert tables_used[0] is tables_used[1]

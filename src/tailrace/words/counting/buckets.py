@@ -49,7 +49,7 @@ def _tally(data: Bytes, starts: Ints, stops: Ints, values: Ints, size: int) -> t
     count = len(starts)
     slots, keys = np.zeros(1 << (3 * count // 2).bit_length(), np.int64), np.empty(size + PADDING, np.uint8)
     offsets, latest, sums = *np.empty((2, count + 1), np.int64), np.empty((count, 2), np.int64)
-    arrays = map(frozen, (data, starts, stops, values))
+    arrays = frozen(data), frozen(starts), frozen(stops), frozen(values)
     made = _add_rows(*arrays, slots, keys, offsets, latest, sums)
     return Strings(keys, offsets[: made + 1]), sums[:made]
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tailrace.sdk.arrays import Ints
 from tailrace.words.counting.counts import BY_KEY, Counts, SortedCounts
 from tailrace.words.counting.groups import NO_GROUP, as_prefixes, group_figures
 from tailrace.words.counting.lengths import count_group_lengths, count_lengths
@@ -57,12 +58,19 @@ def count_nulls(documents: int) -> Counts:
 
 class Counters:
     def __init__(
-        self, options: WordsOptions, tokens: TokenCounter | None, describer: Describer, budget: ResourceBudget
+        self,
+        options: WordsOptions,
+        tokens: TokenCounter | None,
+        describer: Describer,
+        budget: ResourceBudget,
+        spare_tables: list[Ints] | None,
     ) -> None:
         self._options, self._tokens, self._describer = options, tokens, describer
         names = table_names(options)
         budgets = {name: budget.share(_WEIGHTS[name] / sum(_WEIGHTS[n] for n in names)) for name in names}
-        self._tallies: dict[str, Tally | PhraseTally] = {n: Tally(budgets[n]) for n in names if n in _TALLIED}
+        self._tallies: dict[str, Tally | PhraseTally] = {
+            n: Tally(budgets[n], spare_tables) for n in names if n in _TALLIED
+        }
         if options.ngrams:
             self._tallies["ngrams"] = PhraseTally(options.ngrams, budgets["ngrams"])
         self._sorters = {name: Sorter(BY_KEY, budgets[name]) for name in names if name not in self._tallies}

@@ -19,6 +19,7 @@ from tailrace.words.text.strings import Strings, Words, frozen
 _HEAD, _TAIL, _COUNT, _SEEN, _SLOT = np.arange(5, dtype=np.uint64)
 _SLOT_NUMBERS, _SLOT_BYTES = 4, 32
 _FEWEST_SLOTS = 1 << 8
+_FEWEST_SLOTS_FOR_SPARE = 1 << 16  # With fewer keys, clearing a large table would cost more than it saves.
 _LARGE_TABLE_BYTES = 128 << 20
 _SHORT_KEY = 15
 _ALL_BITS = ~np.uint64(0)
@@ -32,8 +33,9 @@ _MULTIPLIERS = (0x2545F4914F6CDD1D, 0x5851F42D4C957F2D)
 class Tally:
     """Counts how often each key occurs, and in how many documents. No key is empty."""
 
-    def __init__(self, budget: ResourceBudget) -> None:
-        self._budget = budget
+    def __init__(self, budget: ResourceBudget, spare_tables: list[Ints] | None = None) -> None:
+        """Tallies that follow each other may share a list, and so reuse memory that is slow to come by."""
+        self._budget, self._spare_tables = budget, spare_tables
         self._runs: list[SortedCounts] = []
         self._ahead = np.zeros((3, _BLOCK + _LOOKAHEAD), np.int64)  # Heads, tails and first slots.
         self._others = np.empty(_KEYS_AT_ONCE, np.int64)
@@ -90,13 +92,27 @@ class Tally:
         if self._keys == _capacity(self._slot_count):
             # Moving the keys is slow, so the table grows fourfold while it is well within its memory.
             is_small = self._slot_count * _SLOT_BYTES * 4 <= min(self._budget.memory // 6, _LARGE_TABLE_BYTES)
-            larger = _free_slots(self._slot_count * (4 if is_small else 2))
+            larger = self._spare_table()
+            if larger is None:
+                larger = _free_slots(self._slot_count * (4 if is_small else 2))
             _move(self._slots, larger)
             self._slots = larger
         else:
             arena = np.empty(2 * (len(self._arena) + key_size), np.uint8)
             arena[: self._arena_used] = self._arena[: self._arena_used]
             self._arena = arena
+
+    def _spare_table(self) -> Ints | None:
+        if self._spare_tables is None or self._slot_count < _FEWEST_SLOTS_FOR_SPARE:
+            return None
+        try:
+            spare = self._spare_tables.pop()
+        except IndexError:
+            return None
+        if len(spare) <= len(self._slots) or spare.nbytes > self._budget.memory // 6:
+            return None
+        spare.fill(0)
+        return spare
 
     def _drain(self) -> SortedCounts:
         return sort_by_key(self._take_counts())
@@ -105,6 +121,8 @@ class Tally:
         data = np.empty(self._keys * _SHORT_KEY + 1 + self._arena_used, np.uint8)
         offsets, values = np.zeros(self._keys + 1, np.int64), np.empty((self._keys, 2), np.int64)
         _extract(self._slots, frozen(self._arena), data, offsets, values)
+        if self._spare_tables is not None and self._slot_count > _FEWEST_SLOTS_FOR_SPARE:
+            self._spare_tables.append(self._slots)
         del self._slots, self._arena
         return Counts(Strings(data, offsets), values)
 

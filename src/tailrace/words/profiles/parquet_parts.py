@@ -27,7 +27,7 @@ def join_parquet(parts: Iterable[Any], target: BinaryIO) -> None:
     groups: list[_Struct] = []
     rows = shift = 0
     target.write(_MAGIC)
-    for data in map(memoryview, parts):
+    for data in (memoryview(part) for part in parts):
         end = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
         footer = _read(io.BytesIO(data[end:-8]), _STRUCT)
         for group in footer[_FILE_ROW_GROUPS][1][1]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tailrace.sdk import InputError, atomic_write
+from tailrace.sdk.arrays import Ints
 from tailrace.sdk.threads import prefetched
 from tailrace.words.counting.counters import Counters, table_names
 from tailrace.words.counting.counts import BY_KEY, SortedCounts
@@ -51,6 +52,7 @@ class UnitCounter:
         self._job, self._verifies_parts = job, verifies_parts
         self._cache, self._tokens, self._stop = CountsCache(job), token_counter(job), threading.Event()
         self._describer = describer_of(job)
+        self._spare_tables: list[Ints] | None = None
 
     def count(self, units: Sequence[Unit]) -> None:
         budget, sizes = ResourceBudget.of(self._job), [size_of(self._job, unit) for unit in units]
@@ -67,12 +69,14 @@ class UnitCounter:
         with self._tokens.on_callers_threads() if self._tokens else nullcontext():
             for unit in tiny:
                 self._count_unit(unit, replace(budget, threads=1))
+            self._spare_tables = []
             with ThreadPoolExecutor(budget.threads) as pool:
                 try:
                     list(pool.map(self._count_unit, small, [budget.for_one_thread()] * len(small)))
                 except BaseException:
                     self._stop.set()
                     raise
+            self._spare_tables = None
             for unit in large:
                 self._count_unit(unit, budget)
 
@@ -129,7 +133,7 @@ class UnitCounter:
         queue = BlockQueue(stream for at in positions for stream in self._streams(unit, at, notes))
 
         def work(share: ResourceBudget) -> _Counted:
-            counters = Counters(self._job.options, self._tokens, self._describer, share)
+            counters = Counters(self._job.options, self._tokens, self._describer, share, self._spare_tables)
             bad_records, bad_count = Sorter(BY_KEY, share.share(_BAD_RECORDS_SHARE)), 0
             try:
                 for placed in queue.blocks():
