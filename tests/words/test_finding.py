@@ -1,12 +1,16 @@
 import json
 import os
+import random
 import shutil
 
+import numpy as np
 import pytest
 
 import tailrace as api
 from tailrace import InputError, UsageError, words
 from tailrace.sdk.doubts import DoubtfulResult
+from tailrace.words.finding.excerpts import excerpts
+from tailrace.words.text.strings import Strings
 from tests.words.corpus import kit_profile, phrases, random_documents, saved, summary, write_parquet
 from tests.words.forms import FORMS
 
@@ -152,3 +156,19 @@ def test_a_stored_default_column_still_finds_the_usual_names(tmp_path):
     sources.write_text(sources.read_text().replace('"doc_column": null', '"doc_column": "contents"'))
 
     assert len(words.find(out, "flood").documents) == 1
+
+
+def test_excerpts_are_cut_by_characters_and_put_on_one_line():
+    rng = random.Random(0)
+    texts = ["".join(rng.choices("aé語😀 \n\u2003", k=rng.randrange(300))) for _ in range(200)]
+    strings, at = (
+        Strings.of([b"skipped", *map(str.encode, texts)])[1:],
+        [rng.randint(0, len(t)) for t in texts],
+    )
+    places = strings.offsets[:-1] + [len(text[:n].encode()) for text, n in zip(texts, at, strict=True)]
+
+    found = excerpts(strings, np.arange(len(texts)), places)
+
+    for text, start, excerpt in zip(texts, (max(0, n - 50) for n in at), found, strict=True):
+        shown = " ".join(text[start : start + 140].split())
+        assert excerpt == "…" * (start > 0) + shown + "…" * (start + 140 < len(text))

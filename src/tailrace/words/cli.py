@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import islice
 from typing import Annotated, Any
 
 import typer
@@ -237,8 +238,12 @@ def find(
     with progress_bar("find") as meter:
         most = None if everything else limit
         found = words.find(profile, " ".join(phrase), most, options, source=source, meter=meter)
-    for document in found.documents:
-        print(json.dumps(vars(document)) if as_json else f"{_place(document)}: {one_line(document.excerpt)}")
+    lines = (
+        json.dumps(vars(document)) if as_json else f"{_place(document)}: {one_line(document.excerpt)}"
+        for document in found.documents
+    )
+    while some := list(islice(lines, 4096)):
+        print("\n".join(some))
     _warn(found.warnings)
     listed = counted(len(found.documents), "documents")
     say(f"Listed the first {listed}. For more, use -n or --all." if found.has_more else f"Found {listed}.")

@@ -24,7 +24,7 @@ from tailrace.words.text.tokens import TokenCounter
 # Smaller blocks are gathered before they are counted, up to a slice of text or this many blocks.
 _MOST_GATHERED = 256
 # Each slice costs a third of a millisecond with the GIL, so they are this large if memory allows.
-_LARGE_SLICE_BYTES = 2 << 20
+LARGE_SLICE_BYTES = 2 << 20
 # Each table's weight in sharing out the memory.
 _WEIGHTS = {
     "words": 16,
@@ -76,7 +76,7 @@ class Counters:
         self._sorters = {name: Sorter(BY_KEY, budgets[name]) for name in names if name not in self._tallies}
         self._gathered: list[Documents] = []
         self._gathered_bytes = 0
-        self._slice_bytes = max(SLICE_BYTES, min(_LARGE_SLICE_BYTES, budget.memory // 64))
+        self._slice_bytes = max(SLICE_BYTES, min(LARGE_SLICE_BYTES, budget.memory // 64))
 
     def add(self, documents: Documents) -> None:
         size = len(documents.texts.content)

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from tailrace.sdk.meter import Meter
 from tailrace.sdk.storage.locations import FileInfo, checksum, file_info, locate
 from tailrace.sdk.summary import counted
 from tailrace.sdk.threads import map_ordered
+from tailrace.words.finding.excerpts import excerpts
 from tailrace.words.finding.results import Document
 from tailrace.words.options import WordsOptions
 from tailrace.words.profiles.sources import SourceFile, Sources
@@ -30,7 +32,6 @@ from tailrace.words.text.strings import Strings
 
 T = TypeVar("T")
 
-_EXCERPT_CHARACTERS, _CHARACTERS_BEFORE = 140, 50
 _FILES_SHOWN = 10
 _SOURCE_ADVICE = "Name the corpus with --source, and the options that it was read with."
 
@@ -46,23 +47,22 @@ class ReadBlock:
     def fingerprints(self) -> Strings:
         return fingerprints(self.documents.texts)
 
-    def document(self, index: int, place: int | None = None) -> Document:
-        """With an excerpt on one line, from a little before a place in the texts' bytes."""
-        texts = self.documents.texts
-        first, last = texts.offsets[index : index + 2].tolist()
-        place = first if place is None else place
-        # These hold more characters than are shown, unless the text ends first.
-        data, low, high = (
-            texts.data.data,
-            place - 4 * _CHARACTERS_BEFORE - 4,
-            place + 4 * _EXCERPT_CHARACTERS + 4,
+    def document(self, index: int) -> Document:
+        """With an excerpt from its start."""
+        return Document(
+            self.file, self.first_row() + int(self.documents.rows[index]), self.unit, self._openings[index]
         )
-        before = str(data[max(first, low) : place], "utf-8", "ignore")
-        text = before + str(data[place : min(last, high)], "utf-8", "ignore")
-        start = max(0, len(before) - _CHARACTERS_BEFORE)
-        stop = start + _EXCERPT_CHARACTERS
-        excerpt = "…" * (start > 0) + " ".join(text[start:stop].split()) + "…" * (stop < len(text))
-        return Document(self.file, self.first_row() + int(self.documents.rows[index]), self.unit, excerpt)
+
+    def listed(self, indices: Ints, places: Ints) -> list[Document]:
+        """With excerpts around these places in the texts' bytes."""
+        rows = (self.documents.rows[indices] + self.first_row()).tolist() if len(indices) else []
+        shown = excerpts(self.documents.texts, indices, places)
+        return list(map(Document, repeat(self.file), rows, repeat(self.unit), shown))
+
+    @cached_property
+    def _openings(self) -> list[str]:
+        texts = self.documents.texts
+        return excerpts(texts, np.arange(len(texts)), texts.offsets[:-1])
 
 
 class Reread(NamedTuple):
