@@ -100,7 +100,7 @@ def _unordered_digest(store: Path) -> str:
 
 def _spans_digest(store: Path) -> str:
     """Of every span and what became of it, in any order. It is much quicker than reading the graphs."""
-    columns = "trace_id, span_id, parent_id, service, operation, start, latency, error, store, set_aside"
+    columns = "trace_id, span_id, parent_id, service, operation, start, latency, error, set_aside"
     return str(duckdb.sql(f"SELECT sum(hash({columns})) FROM '{store}/all_spans.parquet'").fetchall())
 
 
@@ -142,10 +142,15 @@ def _beside_reading(folder: Path, out: Path, file: str, title: str) -> Path:
     """Returns the store."""
     name = file.partition(".")[0]
     peer = READERS.get(Path(file).suffix, "Python's json, only parsing")
-    commands = {"tailrace traces csv-to-db": _convert(folder, out, name), peer: _only_read(folder / file)}
+    ours, store = _convert(folder, out, name), name
+    if file.endswith(".pb"):  # Which `csv-to-db` does not look for.
+        unsplit = ["--val-share", 0, "--test-share", 0, "--id-manager", folder / "id_manager", *ACCEPT]
+        ours = [*harness.TAILRACE, "traces", "preprocess", "-i", folder / file, "-o", out / name, *unsplit]
+        store = "train"
+    commands = {"Tailrace": ours, peer: _only_read(folder / file)}
     rows = harness.in_turns(2 if file.endswith((".csv", ".pb")) else 1, commands)
     harness.print_table(f"{title} ({(folder / file).stat().st_size >> 20} MiB)", rows)
-    return out / name / "processed" / name
+    return out / name / "processed" / store
 
 
 def run_exports(folder: Path, scale: float) -> None:

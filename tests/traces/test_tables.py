@@ -160,6 +160,8 @@ def test_a_trace_is_found_and_labelled_by_the_id_that_its_table_has(ids, trace, 
     ("good", "bad", "rule"),
     [
         ("OK", "DEADLINE_EXCEEDED", None),
+        ("Unset.", "Error", None),
+        ("\uff2f\uff2b", "Error", None),
         ("404", "503", None),
         ("1", "2", "otlp"),
         ("0", "1", "grpc"),

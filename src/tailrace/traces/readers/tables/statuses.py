@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 
 import numpy as np
 
@@ -29,7 +30,8 @@ def read_errors(rows: Rows, column: str, rule: str | None) -> Array:
 
 
 def _normal(text: str) -> str:
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", bare(text).lower())
+    word = unicodedata.normalize("NFKC", bare(text)).lower().removesuffix(".")
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", word)
 
 
 def _is_error(status: str, rule: str | None) -> bool | None:
