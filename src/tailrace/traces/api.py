@@ -7,9 +7,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date, datetime
+from functools import partial
 from pathlib import Path
 
-from tailrace.sdk import InputError, Summary, UsageError
+from tailrace.sdk import InputError, Pipeline, Summary, UsageError
 from tailrace.sdk.contract import Job, SourceDataset
 from tailrace.sdk.direct import as_locations, find_inputs, run_direct, run_stages
 from tailrace.sdk.doubts import require_accepted
@@ -174,7 +175,7 @@ def _merge(
     pipeline = merging_to(destination, frozenset(options.model_fields_set))
 
     def work(job: Job[TraceOptions]) -> Summary:
-        return run_stages(pipeline, replace(job, sources=list(sources.values())))
+        return _run(pipeline, replace(job, sources=list(sources.values())))
 
     return run_direct(pipeline, options, [], output, meter, work=work)
 
@@ -235,7 +236,15 @@ def _convert(
     given = given or [file.path.parent for file in files if file.name.startswith(f"{ID_MANAGER}/")]
     in_place = _real(output / ID_MANAGER) in map(_real, given)
     destination = replace(destination, earlier=output / ID_MANAGER, in_place=in_place)
-    return run_direct(pipeline_to(destination), options, files, output, meter, unread=unread)
+    work = partial(_run, pipeline_to(destination))
+    return run_direct(PIPELINE, options, files, output, meter, work=work, unread=unread)
+
+
+def _run(pipeline: Pipeline[TraceOptions], job: Job[TraceOptions]) -> Summary:
+    from tailrace.traces.stages.record_files import held_in_memory
+
+    with held_in_memory(job):
+        return run_stages(pipeline, job)
 
 
 def _real(path: Location) -> str:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import secrets
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +15,7 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from tailrace.sdk import Job, atomic_write
 from tailrace.sdk.arrays import Array
-from tailrace.sdk.storage.locations import read_range
+from tailrace.sdk.storage.locations import Location, read_range
 from tailrace.sdk.work_files import BlockWriter, check_block, read_index
 from tailrace.traces.store.packing import span_equivalents
 
@@ -22,11 +24,35 @@ _KIND = "span-records/2"
 _BLOCK_BYTES = 1 << 16
 
 
+@dataclass
+class _Held:
+    room: int
+    files: dict[str, dict[str, Array]] = field(default_factory=dict)
+
+
+#: By work folder.
+_HELD: dict[Location, _Held] = {}
+
+
+@contextmanager
+def held_in_memory(job: Job[Any]) -> Iterator[None]:
+    """For a run in one process: work files stay in memory, up to an eighth of the job's."""
+    _HELD[job.work] = _Held(job.memory // 8)
+    try:
+        yield
+    finally:
+        del _HELD[job.work]
+
+
 def write_records(job: Job[Any], prefix: str, notes: Any = None, **arrays: Array) -> str:
     """Returns the file's name in the work folder."""
     # A shard that runs again may cut its files differently, so it must not overwrite the earlier ones.
     name = f"{prefix}-{secrets.token_hex(8)}"
     arrays["notes"] = np.frombuffer(json.dumps(notes).encode(), np.uint8)
+    size = sum(array.nbytes for array in arrays.values())
+    if (held := _HELD.get(job.work)) and size <= held.room:
+        held.room, held.files[name] = held.room - size, arrays
+        return name
     # A direct command never resumes, so it need not wait for the disk.
     with atomic_write(job.work / name, durable=bool(job.partition)) as file:
         writer, index = BlockWriter(file, _KIND), {}
@@ -41,9 +67,11 @@ def write_records(job: Job[Any], prefix: str, notes: Any = None, **arrays: Array
 class RecordFile:
     def __init__(self, job: Job[Any], name: str) -> None:
         self._path = job.work / name
+        self._held = _HELD[job.work].files.get(name) if job.work in _HELD else None
+        index = {} if self._held else read_index(self._path, _KIND)
         self._sections = {
             section: (descr_to_dtype(description), length, np.array(blocks, np.uint64))
-            for section, (description, length, blocks) in read_index(self._path, _KIND).items()
+            for section, (description, length, blocks) in index.items()
         }
 
     @cached_property
@@ -51,9 +79,13 @@ class RecordFile:
         return json.loads(self.read("notes").tobytes())
 
     def length(self, section: str) -> int:
-        return self._sections[section][1]
+        return len(self._held[section]) if self._held else self._sections[section][1]
 
     def read(self, section: str, start: int = 0, stop: int | None = None) -> Array:
+        if self._held:
+            records = self._held[section][start:stop]
+            records.flags.writeable = False
+            return np.ascontiguousarray(records)
         kind, length, all_blocks = self._sections[section]
         first, end = (
             int(start) * kind.itemsize,
