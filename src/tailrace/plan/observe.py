@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cache
 
 from tailrace import __version__
 from tailrace.config.feed import Feed
@@ -12,7 +13,7 @@ from tailrace.config.workspace import Workspace
 from tailrace.plan.checks import Checker
 from tailrace.plan.decide import Cause, PartitionState, Rollback, Staleness, VersionState
 from tailrace.plan.listing import Listing
-from tailrace.plan.recipes import InputScan, Request, changed_options
+from tailrace.plan.recipes import InputScan, Request, changed_options, new_catalog
 from tailrace.plan.sources import source_of
 from tailrace.sdk.errors import TailraceError, TransientError, explain, one_line
 from tailrace.sdk.storage.stored import Damaged
@@ -52,7 +53,8 @@ class Survey:
         self, workspace: Workspace, feed: Feed, stored: StoredFeed | None = None, *, is_repeated: bool = False
     ) -> None:
         """A survey that `is_repeated`, as a status is, keeps every checksum that it makes in the catalog."""
-        self.workspace, self.feed, self._is_repeated = workspace, feed, is_repeated
+        self.workspace, self.feed = workspace, feed
+        self._open_catalog = cache(lambda: new_catalog(workspace)) if is_repeated else None
         self.stored = stored or StoredFeed(workspace, feed.name, feed.period)
         self.source = source_of(workspace, feed)
 
@@ -102,7 +104,7 @@ class Survey:
             checker = Checker(self.feed, self.stored, partition, scan.options)
             if _has_input(found, ledger) and (latest or ledger.pin or ledger.rejection):
                 previous = held or current
-                recipe = scan.recipe(previous.manifest if previous else None, remember=self._is_repeated)
+                recipe = scan.recipe(previous.manifest if previous else None, self._open_catalog)
         except TransientError:
             raise
         except (TailraceError, OSError) as problem:  # Such as a looping link, in this partition alone.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -25,6 +25,11 @@ from tailrace.store.manifest import InputEntry, Recipe, digest
 
 if TYPE_CHECKING:
     from tailrace.store.catalog import Catalog
+
+    _Opener = Callable[[], Catalog]
+
+#: Importing the catalog takes a quarter of a second.
+new_catalog = lazy("tailrace.store.catalog:Catalog")
 
 #: What a request can have beside its options.
 SWITCHES = ("force", "reset_options", "refetch")
@@ -152,7 +157,7 @@ class InputScan:
             cause = f"no input found: expected {self._feed.pipeline.expects.rstrip('.')}. It holds {found}."
             raise InputError(self._listing, cause)
 
-    def recipe(self, previous: Recipe | None = None, *, remember: bool = False) -> Recipe:
+    def recipe(self, previous: Recipe | None = None, open_catalog: _Opener | None = None) -> Recipe:
         """Hash the files whose size or time is not in `previous`, or all of them for a forced run."""
         self.require_inputs()
         feed, listing, portable = self._feed, self._listing, self._workspace.portable
@@ -160,8 +165,10 @@ class InputScan:
         known = {(entry.path, entry.size, entry.stamp): entry.sha256 for entry in earlier}
         if published := listing.published_checksums:
             known |= {(portable(f.path), f.size, f.stamp): published[f.name] for f in self.inputs}
-        inputs = self._hashed(self.inputs, known, remember)
-        side_inputs = {name: self._hashed(files, known, remember) for name, files in self.side_inputs.items()}
+        inputs = self._hashed(self.inputs, known, open_catalog)
+        side_inputs = {
+            name: self._hashed(files, known, open_catalog) for name, files in self.side_inputs.items()
+        }
         options = portable_values(self._workspace, self.options)
         # Defaults are left out, so that a release that adds an option leaves datasets current.
         deciding = {
@@ -201,14 +208,14 @@ class InputScan:
         )
 
     def _hashed(
-        self, files: Sequence[FileInfo], known: dict[tuple[str, int, str], str], remember: bool
+        self, files: Sequence[FileInfo], known: dict[tuple[str, int, str], str], open_catalog: _Opener | None
     ) -> list[InputEntry]:
         by_key = {(self._workspace.portable(file.path), file.size, file.stamp): file for file in files}
         unknown = [key for key in by_key if key not in known]
         is_slow = sum(key[1] for key in unknown) > _QUICKER_TO_HASH or any("://" in key[0] for key in unknown)
         catalog: Catalog | None = None
-        if unknown and (remember or is_slow):
-            catalog = lazy("tailrace.store.catalog:Catalog")(self._workspace)
+        if unknown and (open_catalog or is_slow):
+            catalog = open_catalog() if open_catalog else new_catalog(self._workspace)
         if catalog:
             known |= {} if self._request.force else catalog.checksums(unknown)
             unknown = [key for key in unknown if key not in known]
