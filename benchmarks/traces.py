@@ -49,7 +49,7 @@ def prepare(folder: Path, scale: float) -> None:
         "clickhouse.csv": lambda path: clickhouse_table(frame(spans)).to_csv(path, index=False),
         "otlp-lines.json": lambda path: write_export(path, frame(spans), "otlp"),
         "otlp-frames.pb": lambda path: write_protobuf(path, frame(spans)),
-        "zipkin.json.gz": lambda path: write_export(path, frame(spans), "zipkin", level=4),
+        "zipkin.json.gz": lambda path: write_export(path, frame(spans), "zipkin", gzipped=True),
     }
     for kind in EXPORTS:
         few = round(USUAL_DOCUMENT_SPANS * scale)

@@ -203,10 +203,11 @@ EXPORTS = {
 }
 
 
-def write_export(path: Path, frame: pd.DataFrame, kind: str, level: int = 9) -> None:
-    """Write spans as one of EXPORTS, gzipped if the name ends in .gz."""
+def write_export(path: Path, frame: pd.DataFrame, kind: str, *, gzipped: bool = False) -> None:
+    """Write spans as one of EXPORTS, gzipped if asked or if the name ends in .gz."""
     opening, separator, closing, spell = EXPORTS[kind]
-    with gzip.GzipFile(path, "wb", level, mtime=0) if path.suffix == ".gz" else path.open("wb") as file:
+    level = 4 if gzipped else 9 if path.suffix == ".gz" else None
+    with gzip.GzipFile(path, "wb", level, mtime=0) if level else path.open("wb") as file:
         file.write(opening.encode())
         for number, (_, spans) in enumerate(groupby(_plain_spans(frame), lambda span: span["trace"])):
             file.write(
