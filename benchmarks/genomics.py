@@ -108,7 +108,7 @@ def compare_small_sort(source: Path, out: Path) -> None:
         "importing TensorFlow": [sys.executable, "-c", "import tensorflow"],
         "samtools sort": ["samtools", "sort", "-@", THREADS, "-o", out / "theirs.bam", source],
     }
-    rows = harness.in_turns(2, commands)
+    rows = harness.in_turns(1, commands)
     harness.check_same("the records", records_digest(out / "ours.bam"), records_digest(out / "theirs.bam"))
     harness.print_table(f"Sorting {SMALL_READS:,} reads", rows)
 
@@ -132,9 +132,9 @@ def compare_indexing(title: str, bam: Path, out: Path) -> None:
 
 
 def compare_cram(folder: Path, out: Path, scale: float) -> None:
-    """On three copies of the reads that are aligned too, since CRAM needs their reference."""
+    """On two copies of the reads that are aligned too, since CRAM needs their reference."""
     fasta, bam, outputs = folder / "genome.fa", out / "sorted.bam", [out / "ours.cram", out / "theirs.cram"]
-    subprocess.run(["samtools", "cat", "-o", out / "copies.bam", *[folder / "truth.bam"] * 3], check=True)
+    subprocess.run(["samtools", "cat", "-o", out / "copies.bam", *[folder / "truth.bam"] * 2], check=True)
     subprocess.run(list(map(str, ours("sort", out / "copies.bam", bam))), check=True, capture_output=True)
     rows = beside_samtools(
         ["convert", bam, "-T", fasta, "-o", outputs[0]], ["view", "-C", "-T", fasta, "-o", outputs[1], bam], 1
@@ -143,8 +143,8 @@ def compare_cram(folder: Path, out: Path, scale: float) -> None:
     for cram, path in zip(outputs, decoded, strict=True):
         subprocess.run(["samtools", "view", "-@2", "-u", "-T", fasta, "-o", path, cram], check=True)
     harness.check_same("the records", *map(records_digest, decoded))
-    print_table(f"BAM to CRAM, {round(3 * ALIGNED_READS * scale):,} reads", rows, outputs)
-    cram, copies = out / "copies.cram", 4
+    print_table(f"BAM to CRAM, {round(2 * ALIGNED_READS * scale):,} reads", rows, outputs)
+    cram, copies = out / "copies.cram", 6
     subprocess.run(["samtools", "cat", "-o", cram, *[outputs[1]] * copies], check=True)
     rows, summary = beside_samtools(["flagstat", cram], ["flagstat", cram]), genomics.flagstat(cram)
     counts = flagstat_text(summary.details["samples"][0]["flagstat"])
@@ -172,14 +172,15 @@ def compare_aligning(folder: Path, out: Path) -> None:
         "building snap's index",
         [*command, "--partition", "first", "--input", out / "first", "--set", "accept=all"],
     )
-    outputs = [
-        *(out / f"home/published/genomics/{name}/sample.bam" for name in ("day", "plain")),
-        out / "theirs.bam",
-    ]
+    outputs = [out / "home/published/genomics/plain/sample.bam", out / "theirs.bam"]
     plain = ["--set", "check_identity=no", "--set", "trim=no", "--input", mates[0].parent]
     commands = {
-        "tailrace run genomics, with snap": [*command, "--partition", "day", "--input", mates[0].parent],
-        "the same, with no trimming or identity check": [*command, "--partition", "plain", *plain],
+        "tailrace run, with snap and no trimming or identity check": [
+            *command,
+            "--partition",
+            "plain",
+            *plain,
+        ],
         "bwa mem, piped through samtools": [
             "bash",
             PEERS / "genomics_bwa.sh",
@@ -221,7 +222,7 @@ def run(folder: Path, scale: float) -> None:
         compare_small_sort(folder / "small.bam", out)
         compare_sorts(f"Sorting {reads}", source, out, 1)
         compare_indexing(f"Indexing {reads}", out / "theirs.bam", out)
-        compare_sorts(f"Sorting {round(LONG_READS * scale):,} long reads", folder / "long.bam", out, 2)
+        compare_sorts(f"Sorting {round(LONG_READS * scale):,} long reads", folder / "long.bam", out, 1)
         compare_marking(f"Sorting, marking, indexing and counting {reads}", source, out)
         compare_cram(folder, out, scale)
         compare_aligning(folder, out)
