@@ -1,7 +1,7 @@
-"""The serial share of one large partition, from its run's own records, and that of traces on Celery.
+"""How one large partition uses threads, shards and Celery workers, from its runs' own records.
 
-The usual size is 1 GB of text, a million spans and 1.2 million reads. The cluster is that of
-`make test-cluster`, and needs its programs.
+The usual size is a million spans in one file, 1 GB of text, and 1.2 million reads of one sample. The GIL is
+sampled if py-spy is on PATH. The cluster is that of `make test-cluster`, and needs its programs.
 """
 
 import math
@@ -9,29 +9,37 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
 from types import SimpleNamespace
 
+import pyarrow as pa
+from pyarrow import csv
+
+import tailrace
 from benchmarks import genomics, harness, words
-from benchmarks.generators.traces import make_spans, write_csv
+from benchmarks.generators.traces import make_spans
 from deploy.transfer import transfer
-from tailrace.config.workspace import Workspace
 from tailrace.sdk.storage.atomic import local_output
 from tailrace.sdk.storage.locations import list_files
 from tailrace.store.run_records import RunRecord
+from tests.cluster import servers
+from tests.cluster.cluster import Cluster
+from tests.cluster.compose import Compose
+from tests.cluster.datasets import contents
 
-USUAL_SPANS = 1_000_000
-COPIES_OF_READS = 0.2
-OPTIONS = {"traces": ["--set", "accept=lost-rows"], "words": [], "genomics": []}
+USUAL_SPANS, COPIES_OF_READS = 1_000_000, 0.2
+SHARDS, SAMPLES_A_SECOND = 8, 50
 
 
 def prepare(folder: Path, scale: float) -> None:
-    for number in range(math.ceil(scale)):
-        if not (file := folder / "traces" / f"train-{number}.csv").exists():
-            with local_output(file) as path:
-                write_csv(path, make_spans(round(USUAL_SPANS * min(scale, 1)), seed=number))
-    words.prepare(harness.folder_of("words", folder, scale), scale)
+    if not (file := folder / "traces" / "spans.csv").exists():
+        frame = make_spans(round(USUAL_SPANS * min(scale, 1))).astype({"startTime": "datetime64[s]"})
+        with local_output(file) as path, path.open("wb") as out:
+            for copy in range(math.ceil(scale)):
+                traces = frame.assign(traceIdLow=frame["traceIdLow"] ^ copy)
+                table = pa.Table.from_pandas(traces, preserve_index=False)
+                csv.write_csv(table, out, csv.WriteOptions(include_header=not copy))
+    words.prepare_corpus(harness.folder_of("words", folder, scale), scale)
     if not (file := folder / "genomics" / "sample.bam").exists():
         genomics.prepare(usual := harness.folder_of("genomics", folder, 1), 1)
         with local_output(file) as path:
@@ -39,45 +47,69 @@ def prepare(folder: Path, scale: float) -> None:
             subprocess.run(["samtools", "cat", "-o", path, *copies], check=True)
 
 
-def seconds_of(record: RunRecord) -> tuple[float, float]:
-    """The whole run's, and those in stages of several shards."""
-    shared = [shard for stage in record.stages if len(stage.shards) > 1 for shard in stage.shards]
-    return record.ended - record.started, sum(shard.updated - shard.started for shard in shared)
+def serial_share(record: RunRecord) -> float:
+    """Of all that is no shard, and of each shard that takes over half of its stage's time."""
+    shared = 0.0
+    for stage in record.stages:
+        seconds = [shard.updated - shard.started for shard in stage.shards]
+        shared += sum(one for one in seconds if one <= sum(seconds) / 2)
+    return 1 - shared / _seconds(record)
+
+
+def _seconds(record: RunRecord) -> float:
+    return record.ended - record.started
 
 
 def projected(record: RunRecord, workers: int) -> float:
-    """The speed-up over a run on one worker, by Amdahl's law."""
-    whole, shared = seconds_of(record)
-    return whole / (whole - shared + shared / workers)
+    """The speed-up over one worker, by Amdahl's law."""
+    share = serial_share(record)
+    return 1 / (share + (1 - share) / workers)
 
 
-def print_shares(records: Sequence[RunRecord]) -> None:
-    print("\n| Pipeline | Seconds | Serial share | 10 workers | 100 | Stages: shards, seconds |")
-    print("|---|--:|--:|--:|--:|---|")
-    for record in records:
-        whole, shared = seconds_of(record)
-        stages = "; ".join(
-            f"{stage.name}: {len(stage.shards)}, {sum(s.updated - s.started for s in stage.shards):.1f}"
-            for stage in record.stages
-        )
-        speed_ups = f"{projected(record, 10):.1f} | {projected(record, 100):.1f}"
-        print(f"| {record.pipeline} | {whole:.1f} | {1 - shared / whole:.1%} | {speed_ups} | {stages} |")
+def describe(record: RunRecord) -> str:
+    stages = ", ".join(
+        f"{stage.name} {sum(s.updated - s.started for s in stage.shards):.1f} s in {len(stage.shards)}"
+        for stage in record.stages
+        if stage.shards
+    )
+    return f"{serial_share(record):.1%} of {_seconds(record):.1f} s is serial. Shards: {stages}."
 
 
-def run_alone(pipeline: str, source: Path) -> RunRecord:
-    with tempfile.TemporaryDirectory(dir=source.parent) as home:
-        run = ["run", pipeline, "--input", source, "--home", home, *OPTIONS[pipeline]]
-        harness.measure(pipeline, [*harness.TAILRACE, *run])
-        return RunRecord.read(list_files(Workspace(Path(home)).state / "runs")[0].path)
+def compare_threads(pipeline: str, source: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=source.parent) as temporary:
+        two, one, stacks = (Path(temporary, name) for name in ("2", "1", "gil.txt"))
+        spy = [
+            "py-spy",
+            "record",
+            "--gil",
+            "--nonblocking",
+            "-r",
+            SAMPLES_A_SECOND,
+            "-f",
+            "raw",
+            "-o",
+            stacks,
+        ]
+        run = [*harness.TAILRACE, "run", pipeline, "--partition", "large", "--input", source]
+        run += ["--set", "accept=all", "--set", f"shards={SHARDS}", "--set"]
+        watched = [*spy, "--", *run] if shutil.which("py-spy") else run
+        rows = [
+            harness.measure("Two threads", [*run, "threads=2", "--home", two]),
+            harness.measure("One thread", [*watched, "threads=1", "--home", one]),
+        ]
+        results = (contents(tailrace.path(pipeline, "large", home=home)) for home in (two, one))
+        harness.check_same("The datasets", *results)
+        harness.print_table(f"One large partition of {pipeline}", rows)
+        if stacks.exists():
+            samples = sum(int(line.rpartition(" ")[2]) for line in stacks.read_text().splitlines())
+            print(f"\nOne thread holds the GIL for {samples / SAMPLES_A_SECOND / rows[1].seconds:.1%}.")
+        record = RunRecord.read(list_files(one / "state" / "runs")[0].path)
+    print(f"With one thread, {describe(record)}")
+    print(f"Projected: {projected(record, 10):.1f} on 10 workers, {projected(record, 100):.1f} on 100.")
 
 
-def run_on_celery(source: Path) -> None:
+def compare_workers(source: Path) -> None:
     """Each worker has one thread, and the pool of traces decides how many of the two work."""
-    from tests.cluster import servers
-    from tests.cluster.cluster import Cluster
-    from tests.cluster.compose import Compose
-    from tests.cluster.datasets import contents
-
     compose = Compose(Path(tempfile.mkdtemp()))
     cluster = Cluster(compose, proxy=SimpleNamespace(url=f"http://127.0.0.1:{compose.ports['s3']}"))
     os.environ |= {name: value for name, value in compose.environment("cli").items() if name[:4] == "AWS_"}
@@ -87,23 +119,22 @@ def run_on_celery(source: Path) -> None:
             name = f"on-{workers}"
             transfer(source, cluster.bucket / "landing" / "traces" / name)
             cluster.api.call("PATCH", "pools/heavy", {"slots": workers}, update_mask="slots")
-            cluster.trigger("traces", partition=name, threads=1, accept=["lost-rows"]).wait()
+            cluster.trigger("traces", partition=name, threads=1, shards=4, accept=["all"]).wait()
             found = (RunRecord.read(file.path) for file in list_files(cluster.bucket / "state" / "runs"))
             records.append(next(record for record in found if record.partition == name))
             results.append(contents(cluster.current("traces", name)))
     shutil.rmtree(compose.folder)
     harness.check_same("The datasets", *results)
-    print_shares(records[:1])
-    one, two = (seconds_of(record)[0] for record in records)
-    print(f"\nTwo workers take {two:.1f} s, a speed-up of {one / two:.2f}.")
-    print(f"The projection was {projected(records[0], 2):.2f}.")
+    one, two = map(_seconds, records)
+    print(f"\nOn one Celery worker, {describe(records[0])}")
+    print(f"Two take {two:.1f} s, a speed-up of {one / two:.2f}. Projected: {projected(records[0], 2):.2f}.")
 
 
 def run(folder: Path, scale: float) -> None:
-    sources = {name: folder / name for name in OPTIONS}
-    sources["words"] = harness.folder_of("words", folder, scale) / "corpus"
-    print_shares([run_alone(pipeline, source) for pipeline, source in sources.items()])
-    run_on_celery(folder / "traces")
+    compare_threads("traces", folder / "traces")
+    compare_threads("words", harness.folder_of("words", folder, scale) / "corpus")
+    compare_threads("genomics", folder / "genomics")
+    compare_workers(folder / "traces")
 
 
 if __name__ == "__main__":
