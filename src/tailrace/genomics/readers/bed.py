@@ -16,7 +16,7 @@ _NO_REGION = re.compile(r"#|(track|browser)\s|(chr|chrom|chromosome|contig)\s+\D
 
 def read_bed(path: Location, encoding: str | None = None) -> dict[str, list[tuple[int, int]]]:
     """Each contig's regions. They count from 0, and their ends lie outside them."""
-    regions = defaultdict(list)
+    regions: dict[str, list[tuple[int, int]]] = defaultdict(list)
     for number, line in enumerate(read_text(path, MAX_BED_BYTES, encoding=encoding).split("\n"), 1):
         cells = _cells(line)
         is_title = not regions and not re.search(r"\d", "".join(cells[1:]))
