@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tailrace.sdk.arrays import Array, offsets_of
+from tailrace.sdk.arrays import Array, offsets_of, runs
 from tailrace.sdk.arrow import number_after
 from tailrace.traces.spans import possible_durations
 
@@ -74,8 +74,10 @@ class Latencies(Columns):
             return
         bins, counts = np.unique(np.concatenate(self._pending), return_counts=True)
         if len(self._bins):
-            bins, places = np.unique(np.concatenate([self._bins, bins]), return_inverse=True)
-            counts = np.bincount(places, np.concatenate([self._counts, counts])).astype(np.int64)
+            bins, counts = np.concatenate([self._bins, bins]), np.concatenate([self._counts, counts])
+            order = np.argsort(bins, kind="stable")  # Which merges two sorted runs in one pass.
+            firsts, _ = runs(bins[order])
+            bins, counts = bins[order[firsts]], np.add.reduceat(counts[order], firsts)
         self._bins, self._counts, self._pending = bins, counts, []
 
     def percentiles(self, percents: tuple[int, ...], groups: Array, count: int) -> list[Array]:
