@@ -18,18 +18,19 @@ from tailrace.sdk.storage.locations import checksum
 from tailrace.traces import TraceOptions
 from tailrace.traces.pipeline import PIPELINE
 
-USUAL_SPANS, COPIES, SHARDS = 10_000_000, 10, 8
+USUAL_SPANS, PARTS, SHARDS = 10_000_000, 10, 8
 
 
 def prepare(folder: Path, scale: float) -> None:
     if (folder / "spans.csv").exists():
         return
-    frame = make_spans(round(USUAL_SPANS * scale) // COPIES).astype({"startTime": "datetime64[s]"})
     with local_output(folder / "spans.csv") as path, path.open("wb") as file:
-        for copy in range(COPIES):
-            traces = frame.assign(traceIdLow=frame["traceIdLow"] ^ copy)
-            table = pa.Table.from_pandas(traces, preserve_index=False)
-            csv.write_csv(table, file, csv.WriteOptions(include_header=not copy))
+        for seed in range(PARTS):
+            frame = make_spans(round(USUAL_SPANS * scale) // PARTS, seed).astype(
+                {"startTime": "datetime64[s]"}
+            )
+            table = pa.Table.from_pandas(frame, preserve_index=False)
+            csv.write_csv(table, file, csv.WriteOptions(include_header=not seed))
 
 
 def run_threads(folder: Path, scale: float) -> None:
