@@ -24,7 +24,7 @@ if TYPE_CHECKING:
         verify,
     )
 
-__version__ = "2.0.0.dev0"
+__version__ = "2.0.0"
 __all__ = [
     "InputError",
     "TailraceError",
