@@ -3,14 +3,15 @@ import pytest
 from tests.e2e.stack import Stack
 
 
+#: One worker takes all that share an Airflow, and the other takes these, which start their own.
+_ON_THEIR_OWN = ("test_install", "test_upgrade", "test_dispatcher")
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if "e2e" in item.path.parts:
             item.add_marker(pytest.mark.e2e)
-            # One worker takes all that share an Airflow. The installs have their own, and take minutes.
-            item.add_marker(
-                pytest.mark.xdist_group("install" if item.path.stem == "test_install" else "airflow")
-            )
+            item.add_marker(pytest.mark.xdist_group("own" if item.path.stem in _ON_THEIR_OWN else "airflow"))
 
 
 @pytest.fixture(scope="session")

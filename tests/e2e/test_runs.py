@@ -8,6 +8,8 @@ import tailrace
 from tailrace.airflow.scheduling.client import Refused
 from tests.e2e.stack import SAMPLES, YESTERDAY, DagRun, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def status_of(airflow, pipeline, partition):
     return next(s for s in tailrace.status(pipeline, home=airflow.home) if s["partition"] == partition)

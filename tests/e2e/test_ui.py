@@ -12,6 +12,8 @@ from tests.e2e.browsing import ours
 from tests.e2e.stack import wait_until
 from tests.progress.logs import FAILED, RUNNING
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def logged_in(airflow):
@@ -92,7 +94,6 @@ def test_a_backfill_fills_the_calendar(airflow, page, tailrace):
     assert download.value.path().read_bytes() == (airflow.published("pods", day) / first).read_bytes()
 
 
-@pytest.mark.slow
 def test_a_makeflow_log_is_shown_live_as_text_and_in_airflows_theme(airflow, page):
     markup = "<img src=x onerror=alert(1)>"
     log = airflow.home / f"{markup}.makeflowlog"
@@ -116,7 +117,6 @@ def test_a_makeflow_log_is_shown_live_as_text_and_in_airflows_theme(airflow, pag
     expect(tab.locator(".card")).to_have_css("background-color", "rgb(20, 28, 46)")
 
 
-@pytest.mark.slow
 def test_the_tab_says_why_a_run_failed(airflow, page):
     with (airflow.land("pods", "ui bad") / "training.csv").open("a") as file:
         file.write("greedy,<b>lots</b>,9456,1,810,,LS,Running,763,2507,793\n")

@@ -18,6 +18,8 @@ from tests.e2e import browsing
 from tests.e2e.browsing import day_states, ours, press, press_and_confirm, start_backfill
 from tests.e2e.stack import wait_until
 
+pytestmark = pytest.mark.slow
+
 YEAR = 2021
 # The tests' days are a few lines each, so one line less is a large change.
 OPTIONS = {"accept": ["fewer-rows", "small-input", "unread-files"]}
@@ -248,7 +250,6 @@ def test_a_viewer_sees_no_buttons_and_another_site_cannot_press_them(browser, st
     assert tailrace.history("notes", day, home=stack.home)[0]["state"] == "held" and not runs_of(stack, day)
 
 
-@pytest.mark.slow
 def test_options_are_set_shown_with_their_source_and_reset_and_the_day_is_erased(stack, page):
     day = f"{YEAR}-07-01"
     first = publish(stack, day, "one\n\ntwo\n")
@@ -324,7 +325,6 @@ def test_run_again_keeps_the_options_of_the_run_that_failed(stack, page):
     assert stack.manifest("pods", name)["options_set_by_hand"] == {"target": "kwok"}
 
 
-@pytest.mark.slow
 def test_a_folder_is_run_from_the_overview_and_a_mistyped_input_is_removed(stack, page):
     (stack.allowed / "own notes").mkdir()
     (stack.allowed / "own notes" / "a.txt").write_text("one\ntwo\n")
@@ -345,7 +345,6 @@ def test_a_folder_is_run_from_the_overview_and_a_mistyped_input_is_removed(stack
     expect(page.locator("#named")).not_to_contain_text("input-onw-notes")
 
 
-@pytest.mark.slow
 def test_cancelling_spares_days_that_ran_before_and_undo_puts_back_the_others(stack, page):
     days = [f"{YEAR}-08-{day:02}" for day in range(1, 15)]
     for day in days:
@@ -370,7 +369,6 @@ def test_cancelling_spares_days_that_ran_before_and_undo_puts_back_the_others(st
     expect(page.get_by_role("button", name="Undo", exact=True)).to_have_count(0)
 
 
-@pytest.mark.slow
 def test_all_that_need_it_uses_the_settings_and_starts_a_reader_whose_source_is_current(stack, page):
     failed, unread = f"{YEAR - 1}-01-10", f"{YEAR - 1}-01-11"
     land(stack, failed)
@@ -401,7 +399,6 @@ def test_all_that_need_it_uses_the_settings_and_starts_a_reader_whose_source_is_
     ]
 
 
-@pytest.mark.slow
 def test_airflows_form_shows_a_yes_or_no_choice_and_programs_may_still_send_booleans(stack, page):
     for name in ("typed", "sent"):
         land(stack, f"{name} {YEAR}")

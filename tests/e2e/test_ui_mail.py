@@ -23,7 +23,7 @@ pytestmark = pytest.mark.slow
 SETTINGS = "timezone: Asia/Tokyo\nquiet_seconds: 0\nchecks: {lines: [{figure: lines, min: 2}]}\n"
 #: The manual's own example.
 NOTIFIERS = re.search(
-    r"```yaml\n(notifiers:.*?)```", (ROOT / "docs" / "operating.md").read_text(), re.DOTALL
+    r"```yaml\n(notifiers:.*?)```", (ROOT / "docs" / "walkthrough.md").read_text(), re.DOTALL
 )[1]
 WEBHOOK = "  airflow.providers.http.notifications.http.HttpNotifier: {http_conn_id: hook, endpoint: alerts}\n"
 
