@@ -2,7 +2,6 @@ import pytest
 
 from tests.e2e.stack import Stack
 
-
 #: One worker takes all that share an Airflow, and the other takes these, which start their own.
 _ON_THEIR_OWN = ("test_install", "test_upgrade", "test_dispatcher")
 
