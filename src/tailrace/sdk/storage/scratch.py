@@ -17,7 +17,7 @@ _TEMPORARY = re.compile(r"(?:\..*\.)?tailrace-(?P<host>[0-9a-f]{8})-(?P<pid>\d{1
 
 #: A process looks through a folder of more names than this only once, or writing n files would take
 #: n * n steps.
-_CROWDED = 200
+_CROWDED = 1000
 _crowded: set[Path] = set()
 
 
