@@ -118,7 +118,8 @@ def compare_workers(source: Path) -> None:
         for workers in (1, 2):
             name = f"on-{workers}"
             transfer(source, cluster.bucket / "landing" / "traces" / name)
-            cluster.api.call("PATCH", "pools/heavy", {"slots": workers}, update_mask="slots")
+            pool = {"pool": "heavy", "slots": workers, "include_deferred": False}
+            cluster.api.call("PATCH", "pools/heavy", pool)
             cluster.trigger("traces", partition=name, threads=1, shards=4, accept=["all"]).wait()
             found = (RunRecord.read(file.path) for file in list_files(cluster.bucket / "state" / "runs"))
             records.append(next(record for record in found if record.partition == name))
