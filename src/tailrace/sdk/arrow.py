@@ -21,6 +21,12 @@ def to_arrow(column: Array) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), [None, buffer])
 
 
+def to_arrow_mask(mask: Array) -> pa.Array:
+    # From buffers, because pyarrow imports pandas to convert a NumPy array.
+    bits = pa.py_buffer(np.packbits(mask, bitorder="little"))
+    return pa.Array.from_buffers(pa.bool_(), len(mask), [None, bits])
+
+
 def to_arrow_text(text: str) -> pa.Scalar:
     bounds = pa.py_buffer(np.array([0, len(text.encode())], np.int32))
     return pa.Array.from_buffers(pa.string(), 1, [None, bounds, pa.py_buffer(text.encode())])[0]

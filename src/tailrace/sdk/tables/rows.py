@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tailrace.sdk.arrow import to_arrow_mask
 from tailrace.sdk.errors import InputError, InputErrors, shown
 from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.tables import cells
@@ -71,9 +72,7 @@ class Rows:
         keep = _as_mask(mask)
         if keep.all():
             return self
-        # From bits, because pyarrow imports pandas to convert a NumPy array.
-        bits = pa.py_buffer(np.packbits(keep, bitorder="little"))
-        chosen = pa.Array.from_buffers(pa.bool_(), len(keep), [None, bits])
+        chosen = to_arrow_mask(keep)
         kept = {name: column.filter(chosen) for name, column in self.columns.items()}
         return replace(self, columns=kept, find_lines=lambda: self.lines()[keep])
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tailrace.sdk.arrays import Array, scramble
-from tailrace.sdk.arrow import to_numpy
+from tailrace.sdk.arrow import to_arrow_mask, to_arrow_text, to_numpy
 from tailrace.sdk.errors import shown
 from tailrace.sdk.tables.cells import bare
 
@@ -121,10 +121,19 @@ def hash_id_column(column: pa.Array, size: int) -> Array:
     return ids
 
 
+def id_columns(traces: pa.Array, spans: pa.Array, parents: pa.Array) -> dict[str, Array]:
+    """The id fields of SPAN, from an export's columns. A root's parent is null or empty."""
+    high, low = parse_id_column(traces, TRACE_BYTES).T
+    return {
+        "trace_high": high,
+        "trace_low": low,
+        "span_id": parse_id_column(spans, SPAN_BYTES)[:, 0],
+        "parent_id": parse_id_column(pc.coalesce(parents, to_arrow_text("")), SPAN_BYTES, [""])[:, 0],
+    }
+
+
 def _select(column: pa.Array, mask: Array) -> pa.Array:
-    # From buffers, because pyarrow imports pandas to convert a NumPy array.
-    bits = pa.py_buffer(np.packbits(mask, bitorder="little"))
-    return column.filter(pa.Array.from_buffers(pa.bool_(), len(mask), [None, bits]))
+    return column.filter(to_arrow_mask(mask))
 
 
 def _as_matrix(column: pa.Array, width: int) -> Array:

@@ -14,7 +14,7 @@ from tailrace.sdk.arrays import Array, records
 from tailrace.sdk.arrow import to_arrow, to_arrow_text, to_numpy
 from tailrace.traces.readers.exports.otlp import ERROR_CODES, UNKNOWN_SERVICE, time_columns
 from tailrace.traces.readers.names import encode_names, kind_flags, with_routes
-from tailrace.traces.readers.span_ids import SPAN_BYTES, TRACE_BYTES, parse_id_column
+from tailrace.traces.readers.span_ids import id_columns
 from tailrace.traces.spans import FAILED, SPAN, SpanBatch
 
 _LINE_WITHOUT_SPANS = re.compile(rb'\n\{ ?(?:"resource(?:Metrics|Logs)"|\})')
@@ -80,7 +80,6 @@ def _convert(block: bytes, requests: pa.Array) -> SpanBatch | None:
     start, end = (integers(times) for times in (starts, ends))
     if min(start.min(), end.min()) < 0:
         return None
-    high, low = parse_id_column(traces, TRACE_BYTES).T
     (code,) = status.flatten()
     distinct = code.dictionary_encode(null_encoding="encode")
     is_error = np.array([value in ERROR_CODES for value in distinct.dictionary.to_pylist()])
@@ -88,10 +87,7 @@ def _convert(block: bytes, requests: pa.Array) -> SpanBatch | None:
         SPAN,
         len(traces),
         position=1 + np.arange(len(traces)),
-        trace_high=high,
-        trace_low=low,
-        span_id=parse_id_column(ids, SPAN_BYTES)[:, 0],
-        parent_id=parse_id_column(pc.coalesce(parents, empty), SPAN_BYTES, [""])[:, 0],
+        **id_columns(traces, ids, parents),
         **time_columns(start, end),
         name=codes,
         flags=FAILED * is_error[to_numpy(distinct.indices)] | kind_flags(kinds),

@@ -17,7 +17,7 @@ from tailrace.traces.readers.exports.documents import Document
 from tailrace.traces.readers.exports.jaeger import is_error
 from tailrace.traces.readers.exports.otlp_lines import integers
 from tailrace.traces.readers.names import encode_names, kind_flags, with_routes
-from tailrace.traces.readers.span_ids import SPAN_BYTES, TRACE_BYTES, parse_id_column
+from tailrace.traces.readers.span_ids import id_columns
 from tailrace.traces.spans import (
     FAILED,
     LAST_START,
@@ -91,15 +91,11 @@ def _convert(listed: pa.Array, size: int) -> SpanBatch:
             distinct = column.dictionary_encode(null_encoding="encode")
             verdicts = np.array([is_error({key: value}) for value in distinct.dictionary.to_pylist()])
             flags |= FAILED * verdicts[to_numpy(distinct.indices)]
-    high, low = parse_id_column(traces, TRACE_BYTES).T
     spans = records(
         SPAN,
         len(listed),
         position=1 + np.arange(len(listed)),
-        trace_high=high,
-        trace_low=low,
-        span_id=parse_id_column(ids, SPAN_BYTES)[:, 0],
-        parent_id=parse_id_column(pc.coalesce(parents, empty), SPAN_BYTES, [""])[:, 0],
+        **id_columns(traces, ids, parents),
         start=np.where(start == 0, NO_START, start),
         duration=duration / 1000,
         name=codes,
