@@ -10,6 +10,7 @@ from pathlib import Path
 
 import xxhash
 
+from tailrace.sdk.resources import available_threads
 from tailrace.sdk.storage.locations import (
     COPY_BYTES,
     FileInfo,
@@ -33,7 +34,13 @@ class ShardFile(Part):
 
 def describe_files(work: Location, names: Collection[str]) -> dict[str, ShardFile]:
     """Describe those of `names`, relative to a run's folder, that are files now."""
-    files = [file_info(path, name) for name in sorted(names) if (path := work / name).is_file()]
+
+    def find(name: str) -> FileInfo | None:
+        return file_info(path, name) if (path := work / name).is_file() else None
+
+    # On an object store, each look is a request.
+    found = map_ordered(find, sorted(names), 1 if isinstance(work, Path) else available_threads())
+    files = [file for file in found if file]
     described = map_ordered(
         lambda file: _describe(file, file.name.startswith(f"{OUTPUT}/")), files, threads_to_read(files)
     )
