@@ -162,13 +162,10 @@ def _dispatch_feed(
         pending[:] = [run for run in pending if run.token not in {one.token for one in ended}]
         _follow_foreign(pending, active)
         for run in pending:
-            run.blocked_by = (
-                active[run.run].blocked_by
-                if run.run and run.run in active
-                else None
-                if run.run
-                else blocked_by
-            )
+            if not run.run:
+                run.blocked_by = blocked_by
+            else:
+                run.blocked_by = active[run.run].blocked_by if run.run in active else None
         return [] if blocked_by else start_next(pending, awaited, scheduler)
 
     trial = [run.model_copy() for run in before]

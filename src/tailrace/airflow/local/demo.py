@@ -23,7 +23,7 @@ from tailrace.sdk.errors import TailraceError
 from tailrace.sdk.packaged import packaged
 from tailrace.sdk.registry import BUILT_IN, PIPELINES_FOLDER
 from tailrace.sdk.storage.atomic import atomic_folder, copy_file, write_bytes
-from tailrace.sdk.storage.locations import FileInfo, Location, checksum, list_files
+from tailrace.sdk.storage.locations import FileInfo, Location, checksums, list_files
 from tailrace.sdk.text import read_text
 from tailrace.sdk.yaml_files import read_mapping
 from tailrace.store.manifest import digest
@@ -82,9 +82,7 @@ def demo_feeds(workspace: Workspace) -> list[str]:
 
 
 def _are_outdated_samples(files: list[FileInfo]) -> bool:
-    return (
-        digest([checksum(file.path) for file in files if file.name != "_SUCCESS"])[:16] in _OUTDATED_SAMPLES
-    )
+    return digest(checksums([file for file in files if file.name != "_SUCCESS"]))[:16] in _OUTDATED_SAMPLES
 
 
 def _land(source: Path, target: Location, mark_success: bool) -> None:
