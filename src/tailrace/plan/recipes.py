@@ -37,7 +37,7 @@ SET_MANUALLY = "options set manually"
 KEPT_FROM_EARLIER = "options kept from an earlier run of this partition (reset_options forgets them)"
 
 #: Hashing this much takes less time than opening the catalog, which remembers checksums.
-_QUICKER_TO_HASH = 64 << 20
+_QUICKER_TO_HASH = 256 << 20
 _NEVER_KEPT = COMMON_OPTIONS - {"accept"}
 
 

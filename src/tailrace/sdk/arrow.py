@@ -41,11 +41,15 @@ def number_pairs(first: Array, second: Array) -> tuple[Array, int]:
     return numbers.take(leaders) - 1, int(numbers[-1]) if len(numbers) else 0
 
 
+def _random_factor() -> np.uint64:
+    """For a hash. No result depends on it, so it can be random, and no input is always slow."""
+    return np.uint64(random.SystemRandom().getrandbits(64) | 1)
+
+
 def _first_equal(first: Array, second: Array) -> Array:
     """The index at which each pair first occurs. Arrow's table of 16-byte keys takes four times as long."""
     bits = len(first).bit_length() + 1
-    # The result does not depend on these factors, so they can be random, and no input is always slow.
-    one, other = (np.uint64(random.SystemRandom().getrandbits(64) | 1) for _ in range(2))
+    one, other = _random_factor(), _random_factor()
     hashes = first * one
     hashes ^= hashes >> np.uint64(32)
     hashes += second
@@ -69,5 +73,24 @@ def find_pairs(among: Sequence[Array], wanted: Sequence[Array]) -> Array:
 
 def number_after(known: Array, keys: Array) -> tuple[Array, Array]:
     """Add the new ones of `keys` to the distinct `known`. Returns all of them, and each key's place there."""
-    encoded = to_arrow(np.concatenate([known, keys])).dictionary_encode()
-    return to_numpy(encoded.dictionary), to_numpy(encoded.indices)[len(known) :].astype(np.int64)
+    keys = np.ascontiguousarray(keys, np.int64)
+    if not len(known):
+        return _number_by_arrow(keys)
+    # Most keys are known, and one look into a sparse table takes a third of the time of Arrow's.
+    bits, factor = len(known).bit_length() + 3, _random_factor()
+    slots, wanted = (
+        (k.view(np.uint64) * factor >> np.uint64(64 - bits)).view(np.int64) for k in (known, keys)
+    )
+    table, places = np.zeros(1 << bits, np.int32), np.arange(len(known), dtype=np.int32)
+    table[slots] = places
+    rows, displaced = table.take(wanted).astype(np.int64), np.flatnonzero(table.take(slots) != places)
+    missed = np.flatnonzero(known.take(rows) != keys)
+    distinct, numbers = _number_by_arrow(np.concatenate([known[displaced], keys[missed]]))
+    new = distinct[len(displaced) :]
+    rows[missed] = np.concatenate([displaced, len(known) + np.arange(len(new))])[numbers[len(displaced) :]]
+    return np.concatenate([known, new]), rows
+
+
+def _number_by_arrow(keys: Array) -> tuple[Array, Array]:
+    encoded = to_arrow(keys).dictionary_encode()
+    return to_numpy(encoded.dictionary), to_numpy(encoded.indices).astype(np.int64)

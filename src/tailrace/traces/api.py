@@ -54,7 +54,7 @@ def preprocess(
     """Write `output/id_manager/` and the five stores under `output/processed/`.
 
     `inputs` are files, folders, globs or URLs: train, val and test files, or an export that is then split.
-    Here and below, `for_report` adds the timeline to the summary, which takes another pass over the spans.
+    Here and below, `for_report` adds what only a report shows, which takes another pass over the spans.
     """
     source = ", ".join(map(str, as_locations(inputs)))
     files, unread = find_inputs(PIPELINE, inputs)
@@ -66,7 +66,7 @@ def preprocess(
         advice = "Add it, use csv-to-db for one file, or rename the files to have them split."
         raise InputError(source, f"no {'.csv or '.join(missing)}.csv here. {advice}")
     return _convert(
-        files, locate(output), options or TraceOptions(), Destination(has_timeline=for_report), meter, unread
+        files, locate(output), options or TraceOptions(), Destination(has_report=for_report), meter, unread
     )
 
 
@@ -101,7 +101,7 @@ def csv_to_db(
     ]
     stores = {store: store for store in TEST_STORES} if is_test else {split: name}
     files = [file for file in files if recognises(file.name)]
-    destination = Destination(stores, has_timeline=for_report)
+    destination = Destination(stores, has_report=for_report)
     summary = _convert(files, locate(output), options or TraceOptions(), destination, meter)
     if test is None and not is_test and "test" in name:
         note = f"{shown(name)} went to one store, whatever its labels. Add --test if it is a test file."
@@ -171,7 +171,7 @@ def _merge(
         raise UsageError(f"{output}: this is one of the datasets to merge. Choose another folder.")
     if len(sources) < (1 if score is None else 2):
         raise UsageError(f"there is no dataset to merge{'' if score is None else ' but the one to score'}.")
-    destination = Destination(scores_last=score is not None, has_timeline=for_report)
+    destination = Destination(scores_last=score is not None, has_report=for_report)
     pipeline = merging_to(destination, frozenset(options.model_fields_set))
 
     def work(job: Job[TraceOptions]) -> Summary:

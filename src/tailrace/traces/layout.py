@@ -54,7 +54,7 @@ class Destination:
     earlier: Location | None = None  #: The id manager that is there already, whose ids are kept.
     in_place: bool = False  #: That id manager is also the input's.
     has_tables: bool = False  #: Whether the SQL tables are written, which only a workspace can query.
-    has_timeline: bool = False  #: Whether latency and errors over time are found, which only a report shows.
+    has_report: bool = False  #: Whether the timeline and the commonest structures are found, for a report.
     scores_last: bool = False  #: In a merge: the last dataset alone fills the test stores.
 
     @property

@@ -85,5 +85,5 @@ def merging_to(destination: Destination, chosen: frozenset[str] = frozenset()) -
     )
 
 
-_PUBLISHED = Destination(has_tables=True, has_timeline=True)
+_PUBLISHED = Destination(has_tables=True, has_report=True)
 PIPELINE = replace(pipeline_to(_PUBLISHED), rollup=merging_to(_PUBLISHED))

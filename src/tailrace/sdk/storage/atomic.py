@@ -83,7 +83,8 @@ def syncing_meanwhile(file: BinaryIO | Path) -> Iterator[None]:
 def atomic_write(target: Location, *, durable: bool = True) -> Iterator[BinaryIO]:
     """Yield a file that replaces `target` if the block ends well. Missing folders are made.
 
-    `durable=False` skips the wait for the disk. Use it under `job.output`, which publishing syncs.
+    `durable=False` skips the wait for the disk. Use it under `job.output`, which publishing syncs, and
+    under `job.work`, whose files are checked before a later run uses them.
     """
     if isinstance(target, Path):
         with local_output(target, durable=durable) as temporary, temporary.open("wb") as file:

@@ -35,7 +35,7 @@ def build_graphs(job: Job[TraceOptions], shard: Json) -> Json:
         written = {}
         for index, store in enumerate(STORES):
             if forest := builder.forest(index):
-                written[store] = write_records(job, store, **pack(forest, store).sections())
+                written[store] = write_records(job, store, **vars(pack(forest, store)))
                 builder.counts[store] = len(forest.spans)
         for index, listed in builder.all_spans():
             inputs, places = np.divmod(listed["position"], 1 << LINE_BITS)

@@ -109,5 +109,5 @@ def plan_store(job: Job[TraceOptions], results: Results, destination: Destinatio
         tasks, [task["spans"] for task in tasks], job.shard_count(counts["read"], _SPANS_PER_SHARD)
     )
     shared = {"numbering": results["build"][0]["numbering"]}
-    shared |= {"has_tables": destination.has_tables, "has_timeline": destination.has_timeline}
+    shared |= {"has_tables": destination.has_tables, "has_report": destination.has_report}
     return [shared | {"tasks": group} for group in groups]

@@ -53,8 +53,7 @@ def write_records(job: Job[Any], prefix: str, notes: Any = None, **arrays: Array
     if (held := _HELD.get(job.work)) and size <= held.room:
         held.room, held.files[name] = held.room - size, arrays
         return name
-    # A direct command never resumes, so it need not wait for the disk.
-    with atomic_write(job.work / name, durable=bool(job.partition)) as file:
+    with atomic_write(job.work / name, durable=False) as file:
         writer, index = BlockWriter(file, _KIND), {}
         for section, array in arrays.items():
             data = np.ascontiguousarray(array).view(np.uint8).data

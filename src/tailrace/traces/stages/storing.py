@@ -31,6 +31,7 @@ from tailrace.traces.store.writer import Profile, write_store
 _MEMORY_PER_SPAN, _MEMORY_PER_NAME = 1000, 2000
 _SMALL_ROUND, _SPANS_PER_READ = 1 << 17, 1 << 13
 _MAX_TASKS = 6
+_REPORTED_STRUCTURES = 12
 
 
 def write_stores(job: Job[TraceOptions], shard: Json) -> Json:
@@ -43,7 +44,7 @@ def write_stores(job: Job[TraceOptions], shard: Json) -> Json:
         """Returns the task's work file for the last step, if it has one."""
         store = task["store"]
         if task["kind"] == STORE_FILE:
-            return {store: _write_graphs(job, task, numbering.ids, has_tables=shard["has_tables"])}
+            return {store: _write_graphs(job, task, numbering.ids, shard)}
         if task["kind"] == SET_ASIDE:
             from tailrace.traces.stages.set_aside import write_set_aside
 
@@ -73,16 +74,17 @@ def _round_spans(job: Job[TraceOptions], parts: Sequence[RecordFile]) -> int:
     return min(max(_SMALL_ROUND, _SPANS_PER_READ * len(parts)), fitting)
 
 
-def _write_graphs(job: Job[TraceOptions], task: Json, ids: IdMaps, *, has_tables: bool) -> str:
+def _write_graphs(job: Job[TraceOptions], task: Json, ids: IdMaps, shard: Json) -> str:
     """Returns the work file of the store's profile."""
     parts = [RecordFile(job, name) for name in task["parts"]]
-    names = Names(ids if parts else IdMaps())
+    names, has_tables = Names(ids if parts else IdMaps()), shard["has_tables"]
+    structures = _REPORTED_STRUCTURES if shard["has_report"] else 0
     with (
         local_output(store_path(job.output, task["name"]), durable=False) as local,
         syncing_meanwhile(local),
         graphs_writer(job.output, task["store"]) if has_tables and parts else nullcontext(_ignore) as add,
     ):
-        profile = write_store(local, _in_order(job, parts), names, job.threads, add)
+        profile = write_store(local, _in_order(job, parts), names, job.threads, add, structures)
     notes = {"sizes": profile.sizes, "structures": profile.structures}
     return write_records(job, "profile", notes, operations=profile.operations, edges=profile.edges)
 
@@ -103,9 +105,7 @@ def _survey(job: Job[TraceOptions], task: Json, names: list[Name], shard: Json) 
         traffic.add(spans)
     if shard["has_tables"]:
         write_graphs_aside(job.output, _read(job, task["parts"], "graphs"))
-    notes = traffic.chart_data() | {
-        "timeline": make_timeline(traffic, read) if shard["has_timeline"] else None
-    }
+    notes = traffic.chart_data() | {"timeline": make_timeline(traffic, read) if shard["has_report"] else None}
     arrays = {
         "operations": traffic.operations(),
         "edges": traffic.edges(),
@@ -128,7 +128,7 @@ def _in_order(job: Job[TraceOptions], parts: Sequence[RecordFile]) -> Iterator[P
             for section, sizes in SECTION_SIZES.items():
                 start, starts[section] = starts[section], starts[section] + int(graphs[sizes].sum())
                 arrays[section] = part.read(section, start, starts[section])
-            pieces.append(PackedGraphs.from_sections(graphs, **arrays))
+            pieces.append(PackedGraphs(graphs, **arrays))
         packed = PackedGraphs.join(pieces)
         job.meter.advance(int(packed.graphs["span_count"].sum()))
         yield packed.take(np.argsort(packed.graphs["position"], kind="stable"))

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from tailrace.sdk.arrays import NONE, Array, join_records, offsets_of, ranges, records, windows
+from tailrace.sdk.arrays import NONE, Array, join_records, offsets_of, records, windows
+from tailrace.sdk.arrow import to_arrow
 from tailrace.traces.graphs.forest import GRAPH, Forest
 from tailrace.traces.graphs.pickling import pickle_graphs
 
@@ -35,40 +36,31 @@ class PackedGraphs:
     graphs: Array
     nodes: Array
     errors: Array
-    values: list[bytes | bytearray]  #: Each graph's compressed pickle.
-
-    def sections(self) -> dict[str, Array]:
-        """For a work file."""
-        return vars(self) | {"values": np.frombuffer(b"".join(self.values), np.uint8)}
-
-    @classmethod
-    def from_sections(cls, graphs: Array, nodes: Array, errors: Array, values: Array) -> PackedGraphs:
-        cuts = offsets_of(graphs["size"]).tolist()
-        views = map(values.data.__getitem__, map(slice, cuts, cuts[1:]))
-        # The sqlite3 module binds a bytearray more quickly than any other buffer.
-        return cls(graphs, nodes, errors, list(map(bytearray, views)))
+    values: Array  #: The bytes of each graph's compressed pickle.
 
     @classmethod
     def join(cls, parts: Sequence[PackedGraphs]) -> PackedGraphs:
-        graphs, nodes, errors = (
-            join_records([vars(part)[name] for part in parts]) for name in ("graphs", "nodes", "errors")
-        )
-        return cls(graphs, nodes, errors, [value for part in parts for value in part.values])
+        return cls(*(join_records([vars(part)[name] for part in parts]) for name in vars(parts[0])))
 
     def take(self, indexes: Array) -> PackedGraphs:
-        nodes, errors = self._owned(lambda items, at: items.take(ranges(at[indexes], np.diff(at)[indexes])))
-        values = list(map(self.values.__getitem__, indexes.tolist()))
-        return PackedGraphs(self.graphs.take(indexes), nodes, errors, values)
+        def select(items: Array, at: Array) -> Array:
+            buffers = [None, pa.py_buffer(at * items.itemsize), pa.py_buffer(items.view(np.uint8))]
+            taken = pa.Array.from_buffers(pa.large_binary(), len(self.graphs), buffers).take(
+                to_arrow(indexes)
+            )
+            return np.frombuffer(taken.buffers()[2], items.dtype, np.diff(at)[indexes].sum())
+
+        return PackedGraphs(self.graphs.take(indexes), *self._owned(select))
 
     def between(self, start: int, stop: int) -> PackedGraphs:
-        nodes, errors = self._owned(lambda items, at: items[at[start] : at[stop]])
-        return PackedGraphs(self.graphs[start:stop], nodes, errors, self.values[start:stop])
+        return PackedGraphs(
+            self.graphs[start:stop], *self._owned(lambda items, at: items[at[start] : at[stop]])
+        )
 
     def _owned(self, select: Callable[[Array, Array], Array]) -> list[Array]:
-        """`select` gets the nodes, and then the failed spans, with where each graph's begin."""
+        """`select` gets each section's items, with where each graph's begin."""
         return [
-            select(vars(self)[name], offsets_of(self.graphs[SECTION_SIZES[name]]))
-            for name in ("nodes", "errors")
+            select(vars(self)[name], offsets_of(self.graphs[size])) for name, size in SECTION_SIZES.items()
         ]
 
 
@@ -125,4 +117,4 @@ def pack(forest: Forest, store: str) -> PackedGraphs:
         operation=operations[failed_nodes],
         span_id=spans["span_id"][failed],
     )
-    return PackedGraphs(packed_graphs, packed_nodes, errors, values)
+    return PackedGraphs(packed_graphs, packed_nodes, errors, np.frombuffer(b"".join(values), np.uint8))

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from tailrace.sdk.arrays import Array
+from tailrace.sdk.arrays import Array, offsets_of
 from tailrace.sdk.contract import Json
 from tailrace.sdk.threads import prefetched
 from tailrace.traces.ids.maps import Names
@@ -26,7 +26,6 @@ from tailrace.traces.store.tally import Tally, operation_rows
 SCHEMA_FILE = Path(__file__).with_name("schema.sql")
 
 _ROWS_PER_INSERT = 256
-_PROFILED_STRUCTURES = 12
 _PRAGMAS = {
     "page_size": 16384,
     # The file is renamed into place only once it is whole, so it needs no journal.
@@ -54,11 +53,16 @@ def write_store(
     names: Names,
     threads: int,
     on_graphs: Callable[[dict[str, pa.Array]], None] = lambda columns: None,
+    structures: int = 0,
 ) -> Profile:
-    """Write graphs to a new file. `on_graphs` gets the columns of `graphs`."""
+    """Write graphs to a new file. `on_graphs` gets the columns of `graphs`.
+
+    The profile lists so many of the commonest `structures`.
+    """
     try:
         with closing(sqlite3.connect(path)) as database:
-            return _fill(database, graphs, names, threads, on_graphs)
+            sizes, operations, edges = _fill(database, graphs, names, threads, on_graphs)
+            return Profile(sizes, commonest_structures(database, structures), operations, edges)
     except sqlite3.OperationalError as error:
         number = {sqlite3.SQLITE_FULL: errno.ENOSPC}.get(error.sqlite_errorcode, errno.EIO)
         raise OSError(number, f"{os.strerror(number)} (SQLite: {error})", str(path)) from error
@@ -70,12 +74,12 @@ def _fill(
     names: Names,
     threads: int,
     on_graphs: Callable[[dict[str, pa.Array]], None],
-) -> Profile:
+) -> tuple[dict[str, int], Array, Array]:
     pragmas = "".join(f"PRAGMA {name} = {value};" for name, value in _PRAGMAS.items())
     database.executescript(f"{pragmas} BEGIN; {SCHEMA_FILE.read_text()}")
     tally, sizes = Tally(), dict.fromkeys(("graphs", "nodes", "spans"), 0)
     for batch, columns in prefetched(_with_columns(graphs, tally), threads):
-        _insert(database, "data", enumerate(batch.values, sizes["graphs"]))
+        _insert_pickles(database, batch, sizes["graphs"])
         _insert(database, "graphs", sqlite_rows(columns))
         _insert(database, "errors", error_rows(batch, sizes["graphs"]))
         sizes["graphs"] += len(batch.graphs)
@@ -86,7 +90,7 @@ def _fill(
     _insert(database, "operations", operation_rows(operations, names))
     _insert(database, "edges", tally.edge_rows(names))
     database.commit()
-    return Profile(sizes, commonest_structures(database, _PROFILED_STRUCTURES), operations, tally.edges())
+    return sizes, operations, tally.edges()
 
 
 def _even_batches(graphs: Iterable[PackedGraphs]) -> Iterator[PackedGraphs]:
@@ -108,6 +112,16 @@ def _with_columns(
     for batch in _even_batches(graphs):
         yield batch, graph_columns(batch, tally.add(batch.nodes), key)
         key += len(batch.graphs)
+
+
+def _insert_pickles(database: sqlite3.Connection, batch: PackedGraphs, first_key: int) -> None:
+    """SQLite cuts them out of one value, since binding each would hold the interpreter lock."""
+    sizes = batch.graphs["size"]
+    places = offsets_of(sizes)[:-1] << 32 | sizes
+    database.execute(
+        "INSERT INTO data SELECT ? + key, substr(?, (value >> 32) + 1, value & 0xFFFFFFFF) FROM json_each(?)",
+        (first_key, batch.values.data, str(places.tolist())),
+    )
 
 
 def _insert(database: sqlite3.Connection, table: str, rows: Iterable[Sequence[object]]) -> None:
