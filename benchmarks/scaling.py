@@ -33,12 +33,11 @@ SHARDS, SAMPLES_A_SECOND = 8, 50
 
 def prepare(folder: Path, scale: float) -> None:
     if not (file := folder / "traces" / "spans.csv").exists():
-        frame = make_spans(round(USUAL_SPANS * min(scale, 1))).astype({"startTime": "datetime64[s]"})
         with local_output(file) as path, path.open("wb") as out:
-            for copy in range(math.ceil(scale)):
-                traces = frame.assign(traceIdLow=frame["traceIdLow"] ^ copy)
-                table = pa.Table.from_pandas(traces, preserve_index=False)
-                csv.write_csv(table, out, csv.WriteOptions(include_header=not copy))
+            for seed in range(math.ceil(scale)):
+                frame = make_spans(round(USUAL_SPANS * min(scale, 1)), seed)
+                table = pa.Table.from_pandas(frame.astype({"startTime": "M8[s]"}), preserve_index=False)
+                csv.write_csv(table, out, csv.WriteOptions(include_header=not seed))
     words.prepare_corpus(harness.folder_of("words", folder, scale), scale)
     if not (file := folder / "genomics" / "sample.bam").exists():
         genomics.prepare(usual := harness.folder_of("genomics", folder, 1), 1)
@@ -48,11 +47,11 @@ def prepare(folder: Path, scale: float) -> None:
 
 
 def serial_share(record: RunRecord) -> float:
-    """Of all that is no shard, and of each shard that takes over half of its stage's time."""
+    """Of all that is no shard, and of a stage's longest shard if it takes over twice the others' mean."""
     shared = 0.0
     for stage in record.stages:
-        seconds = [shard.updated - shard.started for shard in stage.shards]
-        shared += sum(one for one in seconds if one <= sum(seconds) / 2)
+        *others, longest = sorted(shard.updated - shard.started for shard in stage.shards) or [0]
+        shared += sum(others) + (longest if longest * len(others) < 2 * sum(others) else 0)
     return 1 - shared / _seconds(record)
 
 

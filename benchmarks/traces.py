@@ -1,7 +1,7 @@
 """Spans to a store, beside only reading them and beside plain Python, and comparing two days of them.
 
 The usual size is a million spans. `benchmarks.traces_accuracy` measures how well changes are found, and
-`benchmarks.traces_scaling` how well threads and shards are used.
+`benchmarks.scaling` how well threads and shards are used.
 """
 
 import hashlib
