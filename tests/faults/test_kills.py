@@ -4,6 +4,8 @@ from signal import SIGINT, SIGKILL, SIGTERM
 
 import pytest
 
+import tailrace
+from tailrace.store.versions import PartitionVersions
 from tests.conftest import ROOT
 from tests.faults.conftest import DAY, PIPELINES
 
@@ -58,4 +60,20 @@ def test_two_runs_at_once_both_publish_whole(partition):
     messages = [run.communicate()[1] for run in runs]
 
     assert [run.returncode for run in runs] == [0, 0], messages
+    partition.check_recovers()
+
+
+@pytest.mark.parametrize("partition", ["lines"], indirect=True)
+def test_a_run_that_commits_after_a_later_one_leaves_no_double(partition, monkeypatch):
+    def store_after_another_run(*arguments):
+        monkeypatch.setattr(PartitionVersions, "store", store)
+        tailrace.run("lines", DAY, force=True, home=partition.home)
+        return store(*arguments)
+
+    partition.swap()
+    store = PartitionVersions.store
+    monkeypatch.setattr(PartitionVersions, "store", store_after_another_run)
+
+    tailrace.run("lines", DAY, force=True, home=partition.home)
+
     partition.check_recovers()

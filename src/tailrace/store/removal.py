@@ -45,6 +45,12 @@ def _replaced_long_ago(ledger: Ledger, days: float) -> list[str]:
     # While a pin is in force, the version that it refuses is what shows the rollback if the ledger is lost.
     once_current = ledger.named("replaced") if ledger.pin else ledger.named("replaced", "rolled back")
     names = [*(name for name in once_current if name < ledger.current), *ledger.named("dropped")]
+    # Of two runs at once, the one that began its version first may have committed last.
+    current, later = (
+        ledger.versions[ledger.current],
+        (n for n in ledger.named("replaced") if n > ledger.current),
+    )
+    names += [name for name in later if ledger.versions[name].is_double_of(current)]
     return [name for name in names if ledger.versions[name].since <= time.time() - days * _DAY]
 
 
