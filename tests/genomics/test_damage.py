@@ -5,6 +5,7 @@ import os
 import struct
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -39,6 +40,18 @@ def test_a_damaged_bam_is_an_error_and_the_old_output_stays(library, tmp_path, r
     assert (tmp_path / "out.bam").read_text() == "the old result"
     with pytest.raises(InputError, match=message):
         run_pipeline(tmp_path / "in.bam", shards=3)
+
+
+def test_a_flipped_bit_in_any_byte_is_an_error_or_changes_no_content():
+    contents = [b"ACGT" * 90, b"", bytes(range(40)), b"a read, and another read" * 9]
+    blocks = [bgzf.compress_whole(content, 6) or bgzf.END_BLOCK for content in contents]
+    data, unnoticed = b"".join([*blocks, bgzf.END_BLOCK]), 0
+    for at in range(len(data)):
+        with suppress(InputError):
+            stretches = list(bgzf.BlockReader("in.bam", iter([flipped(data, at)])).rest(1))
+            assert b"".join(stretch[bgzf.HEADROOM :].data for stretch in stretches) == b"".join(contents)
+            unnoticed += 1
+    assert 0 < unnoticed <= 8 * (len(blocks) + 1)  # A block's time and system have no checksum.
 
 
 def test_verify_checks_records_tags_and_the_order_that_is_claimed(library, tmp_path):

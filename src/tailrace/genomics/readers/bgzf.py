@@ -5,10 +5,12 @@ from __future__ import annotations
 import itertools
 import struct
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import deflate
 import numpy as np
+from isal import isal_zlib
 
 from tailrace.genomics.deflater.blocks import deflate_blocks
 from tailrace.sdk import InputError
@@ -80,7 +82,20 @@ class BlockReader:
         """All that is left, a few blocks at a time."""
         yield _stretch([self._unread])
         tasks = iter(lambda: list(itertools.islice(self.blocks, _BLOCKS_A_TASK)), [])
-        yield from map_ordered(lambda blocks: _stretch(map(self.inflate, blocks)), tasks, threads)
+        yield from map_ordered(self._inflate_together, tasks, threads)
+
+    def _inflate_together(self, blocks: list[tuple[int, memoryview]]) -> Stretch:
+        """In one call, since taking the GIL back after each block can take longer than inflating it."""
+        sizes = [int.from_bytes(data[-4:], "little") for _, data in blocks]
+        is_cut = self._stop and blocks[-1][0] == self._stop >> 16
+        if max(sizes) <= MAX_BLOCK_BYTES and not is_cut:
+            stretch = np.empty(HEADROOM + sum(sizes), np.uint8)
+            # The public reader around this one copies all that it inflates.
+            reader = isal_zlib._GzipReader(b"".join(data for _, data in blocks))
+            with suppress(isal_zlib.error, OSError, EOFError):
+                if reader.readinto(stretch[HEADROOM:]) == sum(sizes) and not reader.read(1):
+                    return stretch
+        return _stretch(map(self.inflate, blocks))  # This also names a damaged block.
 
     def inflate(self, block: tuple[int, memoryview]) -> bytearray:
         offset, data = block
