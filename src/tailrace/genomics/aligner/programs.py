@@ -20,6 +20,9 @@ from tailrace.sdk import UsageError
 INDEX_PREFIX = "reference"
 #: SNAP's positions have four bytes by default. They must also hold its padding, and seeds that repeat.
 _SNAP_NARROW_BASES, _SNAP_PADDING = 3_400_000_000, 2000
+#: Up to this size, a genome gets half-empty hash tables that hold both strands. They are twice as large,
+#: and give the same alignments in a fifth less time.
+_SNAP_ROOMY_BASES = 50_000_000
 
 _OURS = ""  # Stands for an argument that no option replaces.
 
@@ -174,7 +177,8 @@ class Snap(Program):
     def index_command(self, fasta: Path, prefix: Path, threads: int) -> list[str]:
         bases = sum(length + _SNAP_PADDING for length in fasta_contigs(fasta).values())
         wide = ["-locationSize", "5"] if bases > _SNAP_NARROW_BASES else []
-        return [self.path, "index", str(fasta), str(prefix.parent), f"-t{threads}", "-q", *wide]
+        roomy = ["-large", "-h", "1"] if bases <= _SNAP_ROOMY_BASES else []
+        return [self.path, "index", str(fasta), str(prefix.parent), f"-t{threads}", "-q", *wide, *roomy]
 
     def command(self, prefix: Path, threads: int, is_paired: bool, read_group: str | None) -> list[str]:
         mode, kind = ("paired", "-pairedInterleavedFastq") if is_paired else ("single", "-fastq")
