@@ -9,6 +9,7 @@ from tailrace import genomics
 from tailrace.genomics import GenomicsOptions
 from tailrace.genomics.duplicates import marking as duplicates
 from tailrace.genomics.duplicates import tables
+from tailrace.genomics.duplicates.contests import NOBODY
 from tailrace.genomics.duplicates.optical import near_a_better_copy
 from tailrace.genomics.sorter import merging
 from tailrace.sdk.doubts import DoubtfulResult
@@ -271,9 +272,12 @@ def test_a_run_counts_optical_duplicates_by_the_sequencer_or_leaves_them_blank(
 def test_the_grid_finds_the_optical_duplicates_that_comparing_all_pairs_does(distance):
     rng = np.random.default_rng(distance)
     tile, rank, x, y = rng.integers(0, 3, 400), rng.permutation(400), *rng.integers(0, 200, (2, 400))
-    entries = np.stack([np.arange(400), tile, rank, x << 32 | y], axis=1)
+    tile[300:] = rng.integers(3, 60, 100)  # Some tiles have one entry, or none that can lose.
+    numbers = np.where(rng.random(400) < 0.3, NOBODY, np.arange(400))
+    entries = np.stack([numbers, tile, rank, x << 32 | y], axis=1)
     is_near = np.maximum(abs(x - x[:, None]), abs(y - y[:, None])) <= distance
-    expected = np.flatnonzero((is_near & (tile == tile[:, None]) & (rank < rank[:, None])).any(axis=1))
+    is_optical = (is_near & (tile == tile[:, None]) & (rank < rank[:, None])).any(axis=1)
+    expected = numbers[is_optical & (numbers != NOBODY)]
     assert sorted(near_a_better_copy(entries, slice(1, 2), distance)) == list(expected) != []
 
 

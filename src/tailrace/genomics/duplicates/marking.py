@@ -148,7 +148,8 @@ class _Marking:
                 )
                 for name, key in self._keys.items()
             }
-            for sections, losers, counts in map_ordered(enter, groups, self._threads, ahead=1):
+            ahead = _MOST_THREADS // self._threads  # So that two threads go on while this one writes.
+            for sections, losers, counts in map_ordered(enter, groups, self._threads, ahead):
                 for name, entries in sections.items():
                     writers[name].add_section(entries)
                 for name, reads in losers.items():

@@ -41,12 +41,20 @@ def tile_key(key: slice) -> slice:
 def near_a_better_copy(entries: Ints, key: slice, distance: int) -> Ints:
     """The numbers of the optical duplicates among entries `with_spots`. `key` is their `tile_key`."""
     firsts = first_alike(entries, key)
-    shared = np.flatnonzero(np.bincount(firsts)[firsts] > 1)
+    # Most groups have one entry, or only entries that cannot lose.
+    sizes, losable = (
+        np.bincount(rows, minlength=len(firsts)) for rows in (firsts, firsts[entries[:, 0] != NOBODY])
+    )
+    shared = np.flatnonzero(((sizes > 1) & (losable > 0))[firsts])
     spots = entries[shared, -1]
     cells = (spots >> 32) // (distance + 1) << 32 | (spots & _LARGEST) // (distance + 1)
-    by_cell = np.lexsort((cells, firsts[shared]))
+    # By group, and then by cell. Two sorts that need not be stable are several times as fast as `lexsort`.
+    by_cell = np.argsort(cells)
+    by_cell = by_cell[np.sort(firsts[shared[by_cell]] << 32 | np.arange(len(shared))) & 0xFFFFFFFF]
     order, is_optical = shared[by_cell], np.ones(len(shared), np.bool_)
-    _clear_best_copies(entries[order], firsts[order], cells[by_cell], key.stop, distance, is_optical)
+    _clear_best_copies(
+        entries.take(order, axis=0), sizes[firsts[order]], cells[by_cell], key.stop, distance, is_optical
+    )
     numbers = entries[order[is_optical], 0]
     return numbers[numbers != NOBODY]
 
@@ -82,11 +90,10 @@ def _find_spots(names: Bytes, spots: Ints) -> None:
 
 
 @lean_kernel
-def _first_from(groups: Ints, cells: Ints, group: int, cell: int) -> int:
-    low, high = 0, len(cells)
+def _first_from(cells: Ints, low: int, high: int, cell: int) -> int:
     while low < high:
         middle = (low + high) // 2
-        if groups[middle] < group or (groups[middle] == group and cells[middle] < cell):
+        if cells[middle] < cell:
             low = middle + 1
         else:
             high = middle
@@ -95,24 +102,27 @@ def _first_from(groups: Ints, cells: Ints, group: int, cell: int) -> int:
 
 @lean_kernel
 def _clear_best_copies(
-    entries: Ints, groups: Ints, cells: Ints, rank: int, distance: int, is_optical: Array
+    entries: Ints, group_sizes: Ints, cells: Ints, rank: int, distance: int, is_optical: Array
 ) -> None:
     """Entries in one cell of the grid are all near each other, so only its best can be no optical duplicate.
 
     That one is compared with the cells around it. So each entry is looked at nine times at most.
     """
-    spot, row = entries.shape[1] - 1, 0
+    spot = entries.shape[1] - 1
+    row = start = end = 0
     while row < len(entries):
-        best, group, cell = row, groups[row], cells[row]
-        while row < len(entries) and groups[row] == group and cells[row] == cell:
+        if row == end:
+            start, end = row, row + group_sizes[row]
+        best, cell = row, cells[row]
+        while row < end and cells[row] == cell:
             best = row if outranks(entries[row], entries[best], rank, spot) else best
             row += 1
         is_optical[best] = False
         x, y = entries[best, spot] >> 32, entries[best, spot] & _LARGEST
         for column in range(-1, 2):
             middle = cell + (column << 32)
-            other = _first_from(groups, cells, group, middle - 1)
-            while other < len(entries) and groups[other] == group and cells[other] <= middle + 1:
+            other = _first_from(cells, start, end, middle - 1)
+            while other < end and cells[other] <= middle + 1:
                 place = entries[other, spot]
                 if max(abs((place >> 32) - x), abs((place & _LARGEST) - y)) <= distance:
                     is_optical[best] |= outranks(entries[other], entries[best], rank, spot)
