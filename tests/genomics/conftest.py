@@ -7,7 +7,7 @@ import pytest
 from benchmarks.generators.genomics import write_reads
 from tailrace import genomics
 from tailrace.genomics.pipeline import PIPELINE
-from tailrace.genomics.sorter import engines
+from tailrace.genomics.sorter import engines, tensors
 from tailrace.sdk.direct import direct_job, find_inputs, run_stages
 
 
@@ -34,6 +34,7 @@ def library(tmp_path_factory):
 def with_tensorflow(monkeypatch):
     """So that small files are ordered by the engine of large ones."""
     monkeypatch.setattr(engines, "SMALL_BYTES", 0)
+    tensors.device()  # NumPy would stand in while it loads.
 
 
 @pytest.fixture

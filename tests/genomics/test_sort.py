@@ -1,4 +1,5 @@
 import gzip
+import itertools
 import os
 import shutil
 import weakref
@@ -8,7 +9,7 @@ import pytest
 
 from tailrace import genomics
 from tailrace.genomics import GenomicsOptions
-from tailrace.genomics.sorter import merging, runs
+from tailrace.genomics.sorter import merging, runs, tensors
 from tailrace.sdk.errors import InputError, UsageError
 from tests.genomics.reads import (
     CASES,
@@ -78,6 +79,16 @@ def test_a_small_file_gets_the_same_bytes_without_tensorflow(tmp_path, request, 
     request.getfixturevalue("with_tensorflow")
     assert genomics.sort(source, tmp_path / "tensorflow.bam", options).details["devices"] != []
     assert (tmp_path / "numpy.bam").read_bytes() == (tmp_path / "tensorflow.bam").read_bytes()
+
+
+def test_tensorflow_takes_over_from_numpy_at_any_moment(library, tmp_path, monkeypatch, small_ranges):
+    options, results = GenomicsOptions(memory="700K", threads=2), set()
+    for moment in (0, 1, 9, 20, 35, 10**9):
+        looks = itertools.count()
+        monkeypatch.setattr(tensors, "is_loaded", lambda looks=looks, moment=moment: next(looks) >= moment)
+        genomics.sort(library / "aligned.bam", tmp_path / "out.bam", options)
+        results.add((tmp_path / "out.bam").read_bytes())
+    assert len(results) == 1 and next(looks) > 35
 
 
 def test_nameless_reads_of_cram_files_get_distinct_names(tmp_path):

@@ -385,7 +385,7 @@ def _sort(
         doubts = barcode_doubts(paths[0].name, whole.counts or {}, options)
         runtime.warnings.extend(require_accepted(doubts, options.accept))
         measured = Output(target, whole.header, whole.counts, options, runtime).write(whole.merger)
-        measured["device"] = whole.device
+        measured["device"] = whole.merger.engine.device()
         read = sum(step["records"] for step in runtime.goodput.steps if step["step"] == "sort")
         removed = read - sum(measured["flagstat"]["total"]) if target.drops_duplicates else 0
         return _summary(target.path, measured, runtime, +Counter(duplicates=removed))

@@ -1,11 +1,12 @@
 """The two engines of the sort. TensorFlow takes seconds to load, so NumPy orders a small input.
 
-Both sort stably by the same keys, and so give the same bytes.
+It also stands in while TensorFlow loads. Both sort stably by the same keys, and so give the same bytes.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Sequence
+from itertools import takewhile
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -57,9 +58,34 @@ class _NumPy:
         yield from map_ordered(stage, range(count), threads)
 
 
+class _Loading:
+    """TensorFlow from the moment that it has loaded. Only `device` waits for that."""
+
+    @property
+    def _ready(self) -> Engine:
+        return tensors if tensors.is_loaded() else _NumPy()
+
+    def device(self) -> str:
+        return tensors.device()
+
+    def permutation(self, records: Records, order: Order) -> NDArray[np.int32]:
+        return self._ready.permutation(records, order)
+
+    def count_below(self, sequences: Sequence[Ints], splitters: Ints) -> Ints:
+        return self._ready.count_below(sequences, splitters)
+
+    def drive(self, stage: Callable[[int], R], count: int, threads: int) -> Generator[R]:
+        done = 0
+        for result in map_ordered(stage, takewhile(lambda _: not tensors.is_loaded(), range(count)), threads):
+            yield result
+            done += 1
+        if done < count:
+            yield from tensors.drive(lambda number: stage(done + number), count - done, threads)
+
+
 def engine_for(record_bytes: int) -> Engine:
     """If that is TensorFlow, it starts to load in the background."""
     if record_bytes <= SMALL_BYTES:
         return _NumPy()
     tensors.preload()
-    return tensors
+    return _Loading()

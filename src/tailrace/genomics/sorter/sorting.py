@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections import deque
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -13,9 +14,9 @@ from tailrace.genomics.runtime import Runtime
 from tailrace.genomics.sorter.engines import engine_for
 from tailrace.genomics.sorter.keys import longest_name
 from tailrace.genomics.sorter.runs import MemoryRun, SortedRun
-from tailrace.sdk.arrays import Ints
+from tailrace.sdk.arrays import Bytes, Ints
 from tailrace.sdk.storage.locations import Location
-from tailrace.sdk.threads import map_ordered
+from tailrace.sdk.threads import in_background, map_ordered
 
 #: Memory is used in slots, so that an input a little too large spills only a little.
 _SLOTS = 4
@@ -27,9 +28,8 @@ _MERGE_BYTES_A_THREAD = 48 << 20
 
 
 class _Slot:
-    def __init__(self, capacity: int, order: Order) -> None:
-        self.capacity = capacity
-        self._data = np.empty(capacity, np.uint8)
+    def __init__(self, buffer: Bytes, order: Order) -> None:
+        self.capacity, self._data = len(buffer), buffer
         self._ends: list[Ints] = [np.zeros(1, np.int64)]
         self._key_bytes_a_letter = 0 if order == "coordinate" else 2
         self._rows = self._size = self._longest_name = 0
@@ -74,36 +74,48 @@ class Sorter:
         )
         self._slots: deque[_Slot] = deque()
         self._stored: list[SortedRun] = []
-        self._size, self.engine = 0, engine_for(0)
+        #: The buffers of spilled slots. Filling a new one costs several times as much, in page faults.
+        self._free: list[Bytes] = []
+        self._size, self._spills, self._engine = 0, 0, engine_for(0)
 
-    def add(self, records: Records) -> None:
-        self._size += records.nbytes
-        self.engine = engine_for(self._size)
-        while len(records := self._slots[-1].fill(records) if self._slots else records):
-            # Once much has been spilled, fewer and larger runs matter more than spilling little.
-            share = _SLOTS if len(self._stored) < 2 * _SLOTS else 2
-            capacity = min(self._budget // share, _MAX_SLOT_BYTES)
-            while (
-                self._slots
-                and sum(slot.capacity or capacity for slot in self._slots) + capacity > self._budget
-            ):
-                self._spill()
-            self._slots.append(_Slot(capacity, self._order))
-
-    def finish(self) -> list[SortedRun]:
-        while self._slots and (self._shared or len(self._stored) > 2 * _SLOTS):
-            self._spill()
-        slots, self._slots = self._slots, deque()
+    def sort(self, batches: Iterable[Records]) -> list[SortedRun]:
+        """With `shared`, a full slot is sorted and stored while the next one fills, so no aligner waits."""
+        threads = self._runtime.threads
+        with in_background(self._spill, threads if self._shared else 1, behind=1) as spill:
+            for records in batches:
+                self._add(records, spill)
+            while self._slots and (self._shared or self._spills > 2 * _SLOTS):
+                spill(self._slots.popleft())
+        self._free.clear()
         held = map_ordered(
-            lambda slot: MemoryRun(slot.records(), self._order, self.engine),
-            slots,
-            min(self._runtime.threads, 2),
+            lambda slot: MemoryRun(slot.records(), self._order, self._engine), self._slots, min(threads, 2)
         )
         return [*self._stored, *held]
 
-    def _spill(self) -> None:
-        run = MemoryRun(self._slots.popleft().records(), self._order, self.engine)
+    def _add(self, records: Records, spill: Callable[[_Slot], object]) -> None:
+        self._size += records.nbytes
+        self._engine = engine_for(self._size)
+        while len(records := self._slots[-1].fill(records) if self._slots else records):
+            # Once much has been spilled, fewer and larger runs matter more than spilling little.
+            share = _SLOTS if self._spills < 2 * _SLOTS else 2
+            capacity = min(self._budget // share, _MAX_SLOT_BYTES)
+            room = 0 if self._shared else self._budget - capacity
+            while sum(slot.capacity or capacity for slot in self._slots) > room:
+                spill(self._slots.popleft())
+                self._spills += 1
+            self._slots.append(_Slot(self._buffer(capacity), self._order))
+
+    def _buffer(self, size: int) -> Bytes:
+        while self._free:
+            if len(buffer := self._free.pop()) == size:
+                return buffer
+        return np.empty(size, np.uint8)
+
+    def _spill(self, slot: _Slot) -> None:
+        records = slot.records()
+        run = MemoryRun(records, self._order, self._engine)
         path = self._folder / f"{self._token}_{len(self._stored)}_intermediate.run"
         self._stored.append(
             run.store(path, self._runtime, with_origins=self._with_origins, durable=self._shared)
         )
+        self._free.append(records.data)

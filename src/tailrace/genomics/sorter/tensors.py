@@ -52,6 +52,10 @@ def preload() -> None:
         threading.Thread(target=load, name="tensorflow-import").start()
 
 
+def is_loaded() -> bool:
+    return _load.cache_info().currsize > 0
+
+
 def _tensorflow() -> Any:
     with _loading:
         return _load()

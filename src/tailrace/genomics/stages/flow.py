@@ -35,7 +35,6 @@ class Sorted:
 
     runs: Sequence[SortedRun]
     ends: Location | None
-    device: str = ""  #: Where TensorFlow ordered the records, if it did.
 
 
 def united(
@@ -83,21 +82,23 @@ def sort_to_runs(
     """Each batch comes with the number of its source. With `shared`, other processes will merge."""
     marks = options.marks
     table = folder / f"{secrets.token_hex(4)}_intermediate.ends" if marks else None
-    sorter = Sorter(options.order, folder, runtime, shared=shared, with_origins=marks)
-    runtime.goodput.log("sort_head")
-    with runtime.goodput.step("sort") as totals, ExitStack() as stack:
-        file = stack.enter_context(atomic_write(table, durable=shared)) if table else None
-        add_ends = stack.enter_context(writing_ends(file, options, runtime.threads)) if file else None
+
+    def noted() -> Iterator[Records]:
         for source, records in batches:
             if add_ends and options.optical_distance:  # The merge adds this tag anew.
                 records = rebuilt(records, tags=[without_tags(tags_of(records), _DUPLICATE_TYPE)])
             if add_ends:
                 add_ends(records, source)
-            sorter.add(records)
+            yield records
             totals.update(records=len(records), bytes=records.nbytes)
-        runs = sorter.finish()
+
+    runtime.goodput.log("sort_head")
+    with runtime.goodput.step("sort") as totals, ExitStack() as stack:
+        file = stack.enter_context(atomic_write(table, durable=shared)) if table else None
+        add_ends = stack.enter_context(writing_ends(file, options, runtime.threads)) if file else None
+        runs = Sorter(options.order, folder, runtime, shared=shared, with_origins=marks).sort(noted())
     runtime.goodput.log("sort_tail", num_records=totals["records"])
-    return Sorted(runs, table, sorter.engine.device())
+    return Sorted(runs, table)
 
 
 def mark_duplicates(
@@ -123,7 +124,6 @@ class SortedWhole:
     header: Header
     merger: Merger
     counts: Counts | None  #: Those of the duplicates, if they were marked.
-    device: str
 
 
 def sort_whole(
@@ -146,4 +146,4 @@ def sort_whole(
         result = sort_to_runs(batches(), runtime.scratch, options, runtime, shared=False)
     found = mark_duplicates([result], libraries, options, runtime) if result.ends else None
     merger = Merger(result.runs, options.order, found.marks if found else None, runtime)
-    return SortedWhole(union.header, merger, found.counts if found else None, result.device)
+    return SortedWhole(union.header, merger, found.counts if found else None)

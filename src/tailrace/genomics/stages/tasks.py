@@ -35,6 +35,7 @@ from tailrace.genomics.readers.streams import FIRST_CHUNK_BYTES
 from tailrace.genomics.records.batches import Arrays, Reads, Records
 from tailrace.genomics.records.header import Header, HeaderUnion, Translation
 from tailrace.genomics.runtime import Runtime
+from tailrace.genomics.sorter.engines import engine_for
 from tailrace.genomics.sorter.merging import Merger
 from tailrace.genomics.sorter.runs import StoredRun
 from tailrace.genomics.stages import flow
@@ -50,7 +51,7 @@ from tailrace.sdk.storage.atomic import remove_tree
 from tailrace.sdk.storage.locations import Location, file_info, read_range
 from tailrace.sdk.storage.scratch import scratch_folder
 from tailrace.sdk.storage.stored import Part, Stored
-from tailrace.sdk.threads import map_ordered
+from tailrace.sdk.threads import map_ordered, prefetched
 from tailrace.sdk.work_files import WorkDamaged, load_arrays, save_arrays
 
 _CHUNK_LEVEL = 1
@@ -156,7 +157,7 @@ class _SampleTasks:
             whole = flow.sort_whole(self._lanes(), self._options, self._runtime, survey=self._survey)
             windows = self._survey.choose(whole.header) if self._survey else None
             summary = self._output(whole.header, whole.counts, windows).write(whole.merger)
-            return self._conclude(summary | {"device": whole.device})
+            return self._conclude(summary | {"device": whole.merger.engine.device()})
         piece = self._split.pieces[task["piece"]]
         numbers, renamed = self._split.translations[piece.lane]
         translation = Translation(numbers or range(0), {(tag, old): new for tag, old, new in renamed})
@@ -174,7 +175,8 @@ class _SampleTasks:
             "records": sum(map(len, result.runs)),
             "bytes": sum(int(run.places[-1]) for run in result.runs),
         }
-        return {"runs": runs, "ends": result.ends and result.ends.name, "device": result.device} | counts
+        device = engine_for(counts["bytes"]).device()
+        return {"runs": runs, "ends": result.ends and result.ends.name, "device": device} | counts
 
     def pair(self, task: Json) -> Json:
         share, shares = task["share"]
@@ -204,6 +206,7 @@ class _SampleTasks:
         merger = Merger(self._runs(task["runs"]), self._options.order, marks, self._runtime, (share, shares))
         with closing(self._output(self._header, None, self._stored_windows()).pieces(merger)) as pieces:
             save_pieces(self._work / f"{share}.ranges", pieces)
+        merger.engine.device()  # The steps that follow must not meet an import that is half done.
         return {"ranges": len(merger.sizes)}
 
     def join(self, task: Json) -> Json:
@@ -212,7 +215,7 @@ class _SampleTasks:
 
         def pieces() -> Iterator[Arrays]:
             for share in range(len(task["ranges"])):
-                for piece in load_pieces(self._work / f"{share}.ranges"):
+                for piece in prefetched(load_pieces(self._work / f"{share}.ranges"), self._runtime.threads):
                     yield piece
                     meter.advance()
 
