@@ -13,7 +13,7 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group("own" if item.path.stem in _ON_THEIR_OWN else "airflow"))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def airflow(tmp_path_factory):
     """A real Airflow that all these tests share. Give each test partitions of its own."""
     stack = Stack(tmp_path_factory.mktemp("airflow") / "the lab's ÉTL")
