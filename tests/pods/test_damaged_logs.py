@@ -8,8 +8,9 @@ import re
 import pytest
 
 from tailrace import TailraceError
-from tailrace.pods.readers import records
+from tailrace.pods.readers import json_lists
 from tailrace.pods.readers.opening import open_list
+from tailrace.pods.readers.slurm import nodes
 from tailrace.sdk.errors import InputError
 from tests.pods.test_slurm_clusters import SWF
 
@@ -56,9 +57,52 @@ def test_a_line_past_the_limit_is_refused(tmp_path):
 
 
 def test_the_limit_on_json_is_for_each_job(tmp_path, monkeypatch):
-    monkeypatch.setattr(records, "MAX_JOB_BYTES", 1 << 18)
+    monkeypatch.setattr(json_lists, "MAX_JOB_BYTES", 1 << 18)
     jobs = [JOB] * 2000
     assert count_rows(tmp_path / "jobs.json", json.dumps({"jobs": jobs})) == len(jobs)
 
     with pytest.raises(InputError, match=r"job 2: longer than 256.* KiB, the limit for a job"):
         count_rows(tmp_path / "jobs.json", json.dumps({"jobs": [JOB, JOB | {"steps": jobs}]}))
+
+
+@pytest.mark.parametrize("size", [1, 7, 300])
+def test_json_gives_the_same_jobs_wherever_its_blocks_end(tmp_path, monkeypatch, size):
+    monkeypatch.setattr(json_lists, "BLOCK_BYTES", size)
+    named = {"meta": {"note": '"jobs": ['}, "jobs": [JOB | {"name": 'a]}"\\'}], "errors": []}
+    outputs = [SACCT_JSON, '{"jobs": []}', json.dumps(named, indent=2)]
+
+    assert count_rows(tmp_path / "jobs.json", "\n".join(outputs)) == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SACCT_JSON + json.dumps(JOB),
+        SACCT_JSON + "sacct: error: lost the connection",
+        SACCT_JSON + '{"meta": {',
+        SACCT_JSON[:-1] + ", " + SACCT_JSON[1:],
+        SACCT_JSON.replace("}]}}, {", "}]}}], {"),
+        f'{{"result": {SACCT_JSON}}}',
+    ],
+    ids=range(6),
+)
+def test_json_with_more_than_lists_of_jobs_is_refused(tmp_path, text):
+    with pytest.raises(InputError, match=r"jobs\.json, job \d: not valid JSON"):
+        count_rows(tmp_path / "jobs.json", text)
+
+
+@pytest.mark.parametrize(
+    ("start", "repeated", "message"),
+    [
+        ("JobID|JobName|AllocTRES\n1|", "a" * (4 << 20) + "\n", "line 2: a row of several lines is longer"),
+        ("NODELIST|CPUS\n", "a" * (4 << 20), r"line 2: longer than 16.* MiB"),
+        ("NODELIST|CPUS\n", "a|\n", "line 6: it lists over 4 nodes"),
+        ("", "NodeName=a\n", "line 5: it lists over 4 nodes"),
+    ],
+    ids=range(4),
+)
+def test_slurms_text_past_a_limit_is_refused(tmp_path, monkeypatch, start, repeated, message):
+    monkeypatch.setattr(nodes, "MAX_NODES", 4)
+
+    with pytest.raises(InputError, match=message):
+        count_rows(tmp_path / "export.txt", start + repeated * 5)

@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from tailrace.pods.readers.records import Record, RecordTable, json_items
+from tailrace.pods.readers.json_lists import JsonJobs
+from tailrace.pods.readers.records import Record, RecordTable
 from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.tables.rows import Source
 
@@ -38,8 +39,8 @@ def open_philly(path: Location, is_list: bool, encoding: str | None) -> RecordTa
     """The jobs are the items of one list, or else follow one another, as in JSON Lines."""
 
     def records() -> Iterator[Record]:
-        jobs = json_items(path, "item" * is_list, _Job, "Philly's cluster_job_log", encoding)
-        return enumerate(map(_cells, jobs), 1)
+        jobs = JsonJobs(path, _Job, "Philly's cluster_job_log", encoding)
+        return enumerate(map(_cells, jobs.in_lists() if is_list else jobs.in_a_row()), 1)
 
     return RecordTable(Source(path, "job"), _COLUMNS.split(), records)
 

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import io
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
-from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,13 +21,9 @@ from tailrace.sdk.text import not_utf8, open_utf8
 #: The line on which a record starts, and its cells.
 Record = tuple[int, Sequence[str]]
 
-T = TypeVar("T")
-
-MAX_LINE_BYTES, MAX_JOB_BYTES = 16 << 20, 64 << 20
+MAX_LINE_BYTES = 16 << 20
 
 _BATCH_ROWS = 16384
-#: ijson crashes the process on a number of over 4,300 digits. One of two blocks has this much of it.
-_ENDLESS_NUMBER = re.compile(rb"(?<!\d)\d{2000}")
 
 
 class RecordTable(TableFile):
@@ -59,32 +53,3 @@ def numbered_lines(path: Location, encoding: str | None) -> Iterator[tuple[int, 
                 yield number, line if line.isascii() else line.encode("latin-1").decode()
             except UnicodeDecodeError:
                 raise not_utf8(path, number) from None
-
-
-def json_items(path: Location, prefix: str, kind: type[T], title: str, encoding: str | None) -> Iterator[T]:
-    """The jobs under an ijson `prefix`. `title` finishes "not a job as in ..."."""
-    import ijson
-    import msgspec
-
-    number = job_bytes = 0
-
-    def read(size: int) -> bytes:
-        nonlocal job_bytes
-        if job_bytes > MAX_JOB_BYTES:  # A job is built in memory, whole.
-            cause = f"longer than {format_size(MAX_JOB_BYTES)}, the limit for a job in JSON."
-            raise InputError(path, cause, f"job {number + 1}")
-        job_bytes += size
-        if _ENDLESS_NUMBER.search(block := stream.read(size)):
-            raise InputError(path, "it has a number of thousands of digits.", f"job {number + 1} or later")
-        return block
-
-    with open_utf8(path, encoding=encoding) as stream:
-        try:
-            for item in ijson.items(SimpleNamespace(read=read), prefix, multiple_values=True):
-                yield msgspec.convert(item, kind)
-                number, job_bytes = number + 1, 0
-        except (ijson.JSONError, UnicodeError) as error:
-            cause = f"not valid JSON, or cut short ({str(error).splitlines()[0].rstrip('.')})."
-            raise InputError(path, cause, f"job {number + 1}") from None
-        except msgspec.ValidationError as error:
-            raise InputError(path, f"not a job as in {title} ({error}).", f"job {number + 1}") from None

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from tailrace.pods.readers.records import Record, RecordTable, json_items
+from tailrace.pods.readers.json_lists import JsonJobs
+from tailrace.pods.readers.records import Record, RecordTable
 from tailrace.sdk import InputError
 from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.tables.rows import Source
@@ -75,12 +76,16 @@ class _Job(msgspec.Struct):
     qos: str | None = None
 
 
+class _Output(msgspec.Struct):
+    jobs: tuple[int]
+    errors: object = None
+
+
 def open_json_jobs(path: Location, encoding: str | None) -> RecordTable:
     def records() -> Iterator[Record]:
-        number = 0
-        for number, job in enumerate(json_items(path, "jobs.item", _Job, "sacct --json", encoding), 1):
-            yield number, _cells(job)
-        if not number and list(json_items(path, "errors.item", object, "sacct --json", encoding)):
+        jobs = JsonJobs(path, _Job, "sacct --json", encoding)
+        yield from enumerate(map(_cells, jobs.in_lists(rb'"jobs"\s*:\s*\[', _Output)), 1)
+        if not jobs.count and any(output.errors for output in jobs.outputs):
             raise InputError(path, "sacct reported an error, and gave no jobs. Export them again.", "errors")
 
     return RecordTable(Source(path, "job"), _COLUMNS.split(), records)

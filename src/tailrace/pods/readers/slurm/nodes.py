@@ -5,12 +5,13 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from tailrace.pods.gpu_types import format_counts, split_slices
 from tailrace.pods.readers.known_layouts import SLURM_NODES
 from tailrace.pods.readers.node_shapes import MAX_NODES
-from tailrace.pods.readers.records import Record, RecordTable
+from tailrace.pods.readers.records import Record, RecordTable, numbered_lines
 from tailrace.pods.readers.slurm import values
 from tailrace.sdk import InputError, read_text
 from tailrace.sdk.errors import shown
@@ -38,7 +39,10 @@ def is_node_listing(head: str) -> bool:
 
 def open_nodes(path: Location, encoding: str | None) -> RecordTable:
     text = read_text(path, _MAX_FILE_BYTES, encoding=encoding)
-    entries = list(_scontrol_entries(text) if _SCONTROL_NODE.search(text) else _sinfo_entries(path, text))
+    found = _scontrol_entries(text) if _SCONTROL_NODE.search(text) else _sinfo_entries(path, encoding)
+    entries = list(islice(found, MAX_NODES + 1))
+    if len(entries) > MAX_NODES:
+        raise _too_many(path, entries[-1][0])
     keys = {key for _, entry in entries for key in entry}
     if entries and keys.isdisjoint(_CPUS):
         raise InputError(path, f"it does not give the nodes' CPUs. Save the output of: {SINFO_COMMAND}")
@@ -51,7 +55,7 @@ def open_nodes(path: Location, encoding: str | None) -> RecordTable:
 
 def _scontrol_entries(text: str) -> Iterator[_Entry]:
     """Each node is a run of `Key=value` words, on one line or on several."""
-    before, *blocks = _SCONTROL_NODE.split(text)
+    before, *blocks = _SCONTROL_NODE.split(text, MAX_NODES + 2)
     line = 1 + before.count("\n")
     for block in blocks:
         # Reversed, so that words in the free text of Reason or Comment cannot replace a real value.
@@ -60,21 +64,20 @@ def _scontrol_entries(text: str) -> Iterator[_Entry]:
         line += block.count("\n")
 
 
-def _sinfo_entries(path: Location, text: str) -> Iterator[_Entry]:
-    lines = text.split("\n")
-    start = next(number for number, line in enumerate(lines) if _SINFO_HEADER.match(line))
-    separator = next((mark for mark in "|\t;," if mark in lines[start]), None)
+def _sinfo_entries(path: Location, encoding: str | None) -> Iterator[_Entry]:
+    start, titles = next(row for row in numbered_lines(path, encoding) if _SINFO_HEADER.match(row[1]))
+    separator = next((mark for mark in "|\t;," if mark in titles), None)
 
     def split(line: str) -> list[str]:
         cells = next(csv.reader([line], delimiter=separator)) if separator else line.split()
         return [cell.strip() for cell in cells]
 
-    header = split(lines[start])
+    header = split(titles)
     cluster: dict[str, str] = {}
-    for number, line in enumerate(lines, 1):
+    for number, line in numbered_lines(path, encoding):
         if heading := re.match(r'\W*CLUSTER: *([^\s,;|"]+)', line):
             cluster = {"CLUSTER": heading[1]}
-        if heading or number <= start or not any(cells := split(line)) or cells == header:
+        if heading or number < start or not any(cells := split(line)) or cells == header:
             continue
         if len(cells) < len(header) or (len(cells) > len(header) and header[-1] != "REASON"):
             cause = f"the row has {len(cells)} cells and the header {len(header)}."
@@ -94,7 +97,7 @@ def _nodes(path: Location, entries: list[_Entry]) -> Iterator[Record]:
             raise InputError(path, "the row names no node.", f"line {line}")
         count += len(names)
         if count > MAX_NODES:
-            raise InputError(path, f"it lists over {MAX_NODES:,} nodes.", f"line {line}")
+            raise _too_many(path, line)
         if re.search("down|drain|drng|fail|futr|future|maint", entry.get("STATE", "").lower()):
             unavailable.update(names)
         yield from ((line, [name, *cells]) for name in names)
@@ -102,6 +105,10 @@ def _nodes(path: Location, entries: list[_Entry]) -> Iterator[Record]:
         warn_about(
             path, f"nodes that were down or drained, and are written all the same: {len(unavailable):,}."
         )
+
+
+def _too_many(path: Location, line: int) -> InputError:
+    return InputError(path, f"it lists over {MAX_NODES:,} nodes.", f"line {line}")
 
 
 def _gpu_cells(gpus: dict[str, int]) -> list[str]:

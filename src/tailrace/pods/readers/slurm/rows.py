@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from tailrace.pods.readers.records import Record, RecordTable, numbered_lines
+from tailrace.pods.readers.records import MAX_LINE_BYTES, Record, RecordTable, numbered_lines
 from tailrace.sdk import InputError
+from tailrace.sdk.resources import format_size
 from tailrace.sdk.storage.locations import Location
 from tailrace.sdk.tables.rows import Source
 
@@ -64,7 +65,7 @@ class _RowReader:
         self._has_free_text, self._ends_in_free_text = any(is_free), is_free[-1]
 
     def read(self) -> Iterator[Record]:
-        first, row, is_after_header = 0, list[str](), False
+        first, size, row, is_after_header = 0, 0, list[str](), False
         for number, line in numbered_lines(self._path, self._encoding):
             text = line.removesuffix("\n")
             if (is_header := text.rstrip() == self._header.rstrip()) or not is_after_header:
@@ -73,11 +74,14 @@ class _RowReader:
             cells = text.split(self._separator)
             is_cut_short = line == text and text.isdigit()  # All that is left of the last job is its id.
             if row and number - first < _MAX_ROW_LINES and not is_cut_short and self._continues(row, cells):
+                if (size := size + len(line)) > MAX_LINE_BYTES:
+                    cause = f"a row of several lines is longer than {format_size(MAX_LINE_BYTES)}, the limit."
+                    raise InputError(self._path, cause, f"line {first}")
                 row[-1:] = [f"{row[-1]}\n{cells[0]}", *cells[1:]]
             elif any(map(str.strip, cells)):
                 if row:
                     yield first, self._checked(first, row)
-                first, row = number, cells
+                first, size, row = number, len(line), cells
         if row:
             yield first, self._checked(first, row)
 
