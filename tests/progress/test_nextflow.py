@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import time
+import tracemalloc
 from contextlib import contextmanager
 from dataclasses import astuple, replace
 from datetime import datetime
@@ -20,6 +21,7 @@ from benchmarks.generators.progress import START, TRIES, Node, Workflow
 from benchmarks.progress_errors import by_current_rate, median_error
 from benchmarks.progress_nextflow import replay, samples
 from tailrace.progress import NextflowLog
+from tailrace.progress.nextflow.records import RecordReader
 from tailrace.progress.workflow_log import WorkflowLog
 from tailrace.sdk.errors import InputError
 from tailrace.sdk.storage.locations import locate
@@ -400,3 +402,16 @@ def test_a_damaged_log_gives_a_snapshot(log):
 
         json.dumps(snapshot.to_json(), allow_nan=False)
         assert (snapshot.eta_seconds or 0) >= 0 and 0 <= (snapshot.share_done or 0) <= 1
+
+
+def test_little_is_kept_of_a_record_that_never_ends():
+    reader, block = RecordReader(time.time), b"a" * (1 << 20) + b"\n"
+    reader.parse(record(START, "$> nextflow run main.nf").encode())
+
+    tracemalloc.start()
+    for _ in range(40):
+        reader.parse(block)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+
+    assert held < 24 << 20

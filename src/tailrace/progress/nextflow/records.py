@@ -47,7 +47,7 @@ _FOLDER = re.compile(r"(?:workDir: |^ +)(?P<folder>\S.*/(?P<hash>[\da-f]{2}/[\da
 _NOTED_NAME = re.compile(r"[Pp]rocess [`'](.+?)[`'](?: |$)")
 _PROCESS_LINE = re.compile(r" +Process: (\d{1,9})@(\S+)")
 _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
-_MAX_LINES = 5000  # Of one record.
+_MAX_LINES, _MAX_CHARACTERS = 5000, 16 << 20  # What is kept of one record.
 _MAX_CAUSE = 3 * MAX_TEXT
 
 
@@ -68,6 +68,7 @@ class RecordReader:
         self._failure = ""  # Why the run will end as failed.
         self._launcher_error: list[str] = []
         self._lines: list[str] = []  # The message of the latest record, and the lines that have continued it.
+        self._characters = 0
         self._at_record_end: Callable[[list[str]], None] | None = None
 
     @property
@@ -81,8 +82,9 @@ class RecordReader:
                 self._take_record(record, line[record.end() :].strip())
             elif self.pid is None and (process := _PROCESS_LINE.match(line)):
                 self.pid, self.host = int(process[1]), process[2]
-            elif line.strip() and len(self._lines) < _MAX_LINES:
+            elif line.strip() and len(self._lines) < _MAX_LINES and self._characters < _MAX_CHARACTERS:
                 self._lines.append(line.rstrip())
+                self._characters += len(line)
 
     def _take_record(self, record: re.Match[str], message: str) -> None:
         if self._at_record_end:
@@ -92,7 +94,7 @@ class RecordReader:
         match = None if logger.endswith(_PIPELINE_LOGGERS) else _MESSAGE.match(message)
         if match and match.lastgroup == "command":  # Logs that were joined hold one run after another.
             self._begin()
-        self._lines = [message]
+        self._lines, self._characters = [message], 0
         if (time := self._clock.seconds(*record.groups()[:5])) is not None:
             self.run.set_time(time)
         if self.run.state == "waiting" and not self.other_command:

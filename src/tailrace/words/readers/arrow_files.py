@@ -30,6 +30,8 @@ class ArrowSource:
     note: str | None = None
 
     def __init__(self, content: Content, options: WordsOptions) -> None:
+        if content.head.startswith(b"FEA1"):
+            raise InputError(content.path, "this is Feather 1, which is not read. Save it as Feather 2.")
         self._content, self._is_file_format = content, content.head.startswith(FILE_MAGIC)
         with self._reader() as reader:
             self._schema = reader.schema
@@ -54,8 +56,10 @@ class ArrowSource:
             except (pa.ArrowException, OSError, UnicodeDecodeError, MemoryError, OverflowError) as error:
                 if getattr(error, "errno", None):  # The storage failed, and the file may be fine.
                     raise
-                cause = error if str(error) else "a batch is larger than memory"
-                raise InputError(path, f"damaged or cut short, as an Arrow file ({cause}).") from None
+                if isinstance(error, MemoryError):
+                    cause = "a batch does not fit in memory. It is damaged, or needs smaller batches."
+                    raise InputError(path, cause) from None
+                raise InputError(path, f"damaged or cut short, as an Arrow file ({error}).") from None
 
     def streams(self, part: int, parts: int) -> Iterator[Stream]:
         blocks = self._read(self.most_parts * part // parts, self.most_parts * (part + 1) // parts)

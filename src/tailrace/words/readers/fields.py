@@ -105,7 +105,9 @@ class FieldFinder:
         return Fields(texts, self._found[options.group_column] if options.group_column else None, self._id)
 
     def _missing(self, file: object, names: Sequence[str], option: str) -> InputError:
-        cause = f"no {self._kind} {' or '.join(map(shown, names))}. It has: {list_fields(self._seen)}."
+        is_unfit = names == CANDIDATES and any(_key_of(name) in names for name in self._seen)
+        wanted = " or ".join(map(shown, names)) + (" that holds plain text" if is_unfit else "")
+        cause = f"no {self._kind} {wanted}. It has: {list_fields(self._seen)}."
         error = MissingField if option == "doc_column" else InputError
         return error(file, f"{cause} Name the right one with the {option} option.")
 

@@ -46,18 +46,17 @@ class ParagraphSource:
 
     def _record(self, row: int, first: str, lines: Iterator[str]) -> Record:
         """Read the document that starts with the line `first`."""
-        held, size = [first], len(first)
+        held = bytearray(_encoded(first))  # A list would take 60 bytes more for each line.
         for line in lines:
             if not line.strip(_BLANK):
                 break
-            held.append(line)
-            size = self._checked(size + len(line), row)
-        return Record(row, _joined(held))
+            self._add(held, line, row)
+        return Record(row, bytes(held[:-1]))
 
-    def _checked(self, size: int, row: int) -> int:
-        if size > MAX_DOCUMENT_BYTES:
+    def _add(self, held: bytearray, line: str, row: int) -> None:
+        held += _encoded(line)
+        if len(held) > MAX_DOCUMENT_BYTES + 1:
             raise self._error(row, TOO_LONG)
-        return size
 
     def _error(self, row: int, cause: str) -> InputError:
         return InputError(self._content.path, cause, f"line {row + 1:,}")
@@ -71,18 +70,16 @@ class WikiSource(ParagraphSource):
     def _record(self, row: int, first: str, lines: Iterator[str]) -> Record:
         if not (tag := WIKI_START.match(first)):
             raise self._error(row, f"expected wikiextractor's <doc id=...>, not {shown(first.strip(), 30)}.")
-        held: list[str] = []
-        size = 0
+        held = bytearray()
         for line in lines:
             if line.strip(_BLANK) == "</doc>":
                 name = tag["id"].encode(errors="replace") if self._has_ids else None
-                return Record(row, _joined(held).strip(), None, name)
+                return Record(row, bytes(held.strip()), None, name)
             if WIKI_START.match(line):
                 break
-            held.append(line)
-            size = self._checked(size + len(line), row)
+            self._add(held, line, row)
         raise self._error(row, "cut short: the article that starts here has no </doc>.")
 
 
-def _joined(lines: list[str]) -> bytes:
-    return "\n".join(line.rstrip("\r\n") for line in lines).encode(errors="surrogateescape")
+def _encoded(line: str) -> bytes:
+    return line.rstrip("\r\n").encode("utf-8", "surrogateescape") + b"\n"

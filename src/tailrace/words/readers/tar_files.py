@@ -17,6 +17,7 @@ from typing import Any, BinaryIO, NamedTuple
 from tailrace.sdk import InputError
 from tailrace.sdk.compressed import open_decompressed
 from tailrace.sdk.errors import one_line
+from tailrace.sdk.resources import format_size
 from tailrace.sdk.storage.locations import COPY_BYTES, FileInfo, file_info, is_hidden
 from tailrace.sdk.storage.scratch import scratch_folder
 from tailrace.words.options import WordsOptions
@@ -31,12 +32,22 @@ UNREAD_MEMBERS = "over 5 % of this archive is in members that are not read"
 
 _MOST_DEPTH = 2  # OpenWebText is an archive of archives.
 _TOLERATED_SHARE = 0.05
+_MOST_HEADER_BYTES = 1 << 20
+_EXTENSIONS = (b"x", b"X", b"g", b"L", b"K")  # pax's attributes, and GNU's long names.
 
 
 class _Member(NamedTuple):
     header: tarfile.TarInfo
     file: FileInfo  #: A copy, which lasts until the next member is taken.
     source: Source
+
+
+class _Header(tarfile.TarInfo):
+    def _proc_member(self, archive: tarfile.TarFile) -> Any:
+        """The hook that `tarfile` has for subclasses. It would read an extended header of any size whole."""
+        if self.type in _EXTENSIONS and self.size > _MOST_HEADER_BYTES:
+            raise tarfile.ReadError(f"a header is longer than {format_size(_MOST_HEADER_BYTES)}")
+        return super()._proc_member(archive)  # type: ignore[misc]
 
 
 def is_tar(content: Content) -> bool:
@@ -139,7 +150,7 @@ def _rows(documents: Documents) -> list[int]:
 
 
 def _files_in(path: object, stream: BinaryIO) -> Iterator[tuple[tarfile.TarInfo, Any]]:
-    with _explaining(path), tarfile.open(fileobj=stream, mode="r|") as archive:
+    with _explaining(path), tarfile.open(fileobj=stream, mode="r|", tarinfo=_Header) as archive:
         inner: Any = archive
         while header := archive.next():
             if header.issparse():

@@ -15,6 +15,7 @@ from tailrace.words.text.strings import LINE_FEED, PADDING, SPACE, Strings, froz
 BETWEEN_ROWS, IN_QUOTES, STRAY_QUOTE = range(3)
 
 _RETURN, _QUOTE = b'\r"'
+_LONG_DATA = 32 << 20
 
 
 class CsvRows(NamedTuple):
@@ -29,7 +30,10 @@ class CsvRows(NamedTuple):
 
 def scan_rows(data: Bytes, separator: bytes, most: int, *, has_quoting: bool, is_padded: bool) -> CsvRows:
     """Up to `most` rows from the start of `data`. A row counts only once its line has ended."""
-    cells, offsets = np.empty(len(data) + PADDING, np.uint8), np.empty(len(data) + 1, np.int64)
+    most_cells = len(data)
+    if most_cells > _LONG_DATA:  # Eight bytes for each would pass a cap on memory, even if they stay unused.
+        most_cells = int(np.count_nonzero(data == separator[0]) + np.count_nonzero(data <= _RETURN))
+    cells, offsets = np.empty(len(data) + PADDING, np.uint8), np.empty(most_cells + 1, np.int64)
     rows = np.empty((min(most, len(data)) + 1, 3), np.int64)
     rows[0] = offsets[0] = 0
     marks = np.frombuffer(separator, np.uint8)
