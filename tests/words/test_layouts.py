@@ -9,6 +9,9 @@ import pytest
 import tailrace as api
 from tailrace import InputError, words
 from tailrace.sdk.doubts import DoubtfulResult
+from tailrace.sdk.storage.locations import file_info
+from tailrace.words.readers import tar_files
+from tailrace.words.readers.sources import open_source
 from tests.words.corpus import profile, read, rows, saved, summary, texts
 from tests.words.forms import FORMS, tar
 
@@ -44,6 +47,17 @@ def test_a_tar_archive_is_read_whatever_it_is_called(tmp_path, name):
 def test_a_bad_archive_is_refused(tmp_path, data, message):
     with pytest.raises(InputError, match=rf"a\.tar.*{message}"):
         profile(saved(tmp_path, "a.tar", data), tmp_path / "out")
+
+
+def test_small_members_share_blocks_and_keep_their_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(tar_files, "_GATHERED_BLOCKS", 4)
+    members = {f"{n}.jsonl": f'{{"text": null}}\n{{"text": "w{n}"}}\n' for n in range(10)}
+    source = saved(tmp_path, "a.tar", tar(members))
+
+    (stream,) = open_source(file_info(source), words.WordsOptions()).streams(0, 1)
+
+    assert [block.parse().nulls for block in stream] == [4, 4, 2]
+    assert read(source) == [(2 * n + 2, f"w{n}") for n in range(10)]
 
 
 def test_an_archive_with_much_that_is_not_read_is_doubted(tmp_path):

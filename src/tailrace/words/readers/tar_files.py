@@ -12,7 +12,10 @@ from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
 
 from tailrace.sdk import InputError
 from tailrace.sdk.compressed import open_decompressed
@@ -32,6 +35,7 @@ UNREAD_MEMBERS = "over 5 % of this archive is in members that are not read"
 
 _MOST_DEPTH = 2  # OpenWebText is an archive of archives.
 _TOLERATED_SHARE = 0.05
+_GATHERED_BYTES, _GATHERED_BLOCKS = 2 << 20, 1024
 _MOST_HEADER_BYTES = 1 << 20
 _EXTENSIONS = (b"x", b"X", b"g", b"L", b"K")  # pax's attributes, and GNU's long names.
 
@@ -79,7 +83,7 @@ class TarSource:
                 rows_before += max(own, default=0)
                 if own and len(left_out) == len(own):
                     continue
-                with (scratch / "kept").open("w+b") as kept:
+                with _new_file(scratch / "kept") as kept:
                     with compressing_like(member.file, kept) as stream:
                         member.source.copy_without(left_out, stream)
                     header = copy.copy(member.header)
@@ -88,13 +92,16 @@ class TarSource:
                     archive.addfile(header, kept)
 
     def _read(self) -> Stream:
+        for first, documents in _gathered(self._numbered()):
+            yield Block(partial(replace, documents), len(documents.texts.content), partial(int, first))
+
+    def _numbered(self) -> Iterator[tuple[int, Documents]]:
         rows_before = 0
         for member in self._members():
             last = 0
             for first, documents in self._parsed(member):
                 last = first + max(_rows(documents), default=last - first)
-                named = partial(self._with_member_name, member, first, documents)
-                yield Block(named, len(documents.texts.content), partial(int, rows_before + first))
+                yield rows_before + first, self._with_member_name(member, first, documents)
             rows_before += last
             self.note = self.note or member.source.note
 
@@ -122,7 +129,7 @@ class TarSource:
                 if not (self._options.input_format or is_corpus_file(name)):
                     unread, unread_bytes = unread or [one_line(name)], unread_bytes + header.size
                     continue
-                with (scratch / "member").open("wb") as unpacked, _explaining(path):
+                with _new_file(scratch / "member") as unpacked, _explaining(path):
                     shutil.copyfileobj(data, unpacked, COPY_BYTES)
                 file, read_bytes = replace(file_info(scratch / "member"), name=name), read_bytes + header.size
                 with self._naming(header):
@@ -143,6 +150,44 @@ class TarSource:
         except InputError as error:
             place = ", ".join(filter(None, [one_line(header.name), error.place]))
             raise InputError(self._content.path, error.cause, place) from None
+
+
+def _gathered(blocks: Iterator[tuple[int, Documents]]) -> Iterator[tuple[int, Documents]]:
+    """Join the blocks of small members, since each block has a fixed cost."""
+    held: list[tuple[int, Documents]] = []
+    size = 0
+    try:
+        for first, documents in blocks:
+            is_plain = documents.groups is None and not documents.bad_records
+            size += len(documents.texts.content)
+            if held and (not is_plain or size > _GATHERED_BYTES or len(held) == _GATHERED_BLOCKS):
+                yield _joined(held)
+                held, size = [], len(documents.texts.content)
+            if is_plain:
+                held.append((first, documents))
+            else:
+                yield first, documents
+    except InputError:
+        if held:  # So that a bad record before these is met before this error.
+            yield _joined(held)
+        raise
+    if held:
+        yield _joined(held)
+
+
+def _joined(blocks: list[tuple[int, Documents]]) -> tuple[int, Documents]:
+    start, ids = blocks[0][0], [part.ids for _, part in blocks if part.ids is not None]
+    return start, Documents(
+        Strings.concat([part.texts for _, part in blocks]),
+        np.concatenate([part.rows + (first - start) for first, part in blocks]),
+        sum(part.nulls for _, part in blocks),
+        ids=Strings.concat(ids) if len(ids) == len(blocks) else None,
+    )
+
+
+def _new_file(path: Path) -> BinaryIO:
+    path.unlink(missing_ok=True)  # ext4 writes a file to disk at once if it was truncated and filled again.
+    return path.open("w+b")
 
 
 def _rows(documents: Documents) -> list[int]:
