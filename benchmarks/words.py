@@ -8,6 +8,7 @@ program to time the tiny files on that too.
 import json
 import math
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -16,6 +17,7 @@ import polars as pl
 
 from benchmarks import harness
 from benchmarks.generators import words as generator
+from tailrace.sdk.compressed import open_decompressed
 from tailrace.sdk.resources import available_threads
 from tailrace.sdk.threads import map_ordered
 
@@ -93,9 +95,12 @@ def count_other_formats(folder: Path, out: Path) -> None:
         rows, _ = count_words(folder / form, out, quicker, 1, "--doc-column", column)
         harness.print_table(f"Half of that text as gzipped JSON Lines: {form}", rows)
     harness.print_table("That half as one CSV file", count_words(folder / "csv", out, quicker, 2)[0])
+    with open_decompressed(folder / "half.wet.gz") as stream, (plain := out / "half.wet").open("wb") as file:
+        shutil.copyfileobj(stream, file)
     commands = {
         "tailrace words profile": [*PROFILE, folder / "half.wet.gz", "-o", out / "wet", "--tokenizer", "kit"],
         "Only inflating it": [sys.executable, PEERS / "words_inflate.py", folder / "half.wet.gz"],
+        "Ours, on the file already inflated": [*PROFILE, plain, "-o", out / "plain", "--tokenizer", "kit"],
     }
     rows = harness.in_turns(2, commands)
     harness.check_same(

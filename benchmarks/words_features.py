@@ -1,9 +1,13 @@
 """The other words commands: tokenizers, leaks, searching, threads, a workspace, near-duplicates and sums."""
 
 import json
+import shlex
+import shutil
 import sys
 import tempfile
 from pathlib import Path
+
+import polars as pl
 
 from benchmarks import harness
 from benchmarks.generators import words as generator
@@ -11,7 +15,7 @@ from benchmarks.words import DAY, prepare_corpus
 from tailrace import words
 
 CHINESE_MEGABYTES, QUESTIONS, DAYS, DAY_MEGABYTES = 100, 20_000, 30, 100
-COMMON_WORD = "te"
+COMMON_WORD, MEMBERS = "te", 10_000
 PEERS = Path(__file__).parent / "peers"
 WORDS = [*harness.TAILRACE, "words"]
 
@@ -118,9 +122,62 @@ def add_up_a_month(folder: Path, out: Path) -> None:
     harness.print_table(f"A month of {figure(out / 'added', 'distinct_words'):,} distinct words", rows)
 
 
+def read_an_archive(folder: Path, out: Path) -> None:
+    """Small members, as OpenWebText has them."""
+    (out / "pages").mkdir()
+    pages = pl.read_parquet(folder / "corpus/part-00000.parquet", n_rows=MEMBERS)["contents"]
+    for number, page in enumerate(pages):
+        (out / f"pages/{number:05}.txt").write_text(page)
+    archive = shutil.make_archive(str(out / "pages"), "tar", out / "pages")
+    profile = [*WORDS, "profile", "--text-document", "file", "-o"]
+    commands = {
+        "tailrace words profile": [*profile, out / "packed", archive],
+        "The same files, unpacked already": [*profile, out / "unpacked", out / "pages"],
+        "tailrace words clean": [*WORDS, "clean", out / "packed", "-o", out / "cleaned"],
+    }
+    rows = harness.in_turns(1, commands)
+    tables = [(out / name / "words.parquet").read_bytes() for name in ("packed", "unpacked")]
+    harness.check_same("the words of the archive and of its files", *tables)
+    harness.print_table(f"A tar archive of {len(pages):,} pages", rows)
+
+
+def share_two_corpora(folder: Path, out: Path) -> None:
+    """They have a file in common. The floor under any search is to read and split both."""
+    files = sorted((folder / "corpus").glob("part-*.parquet"))[:3]
+    for name, some in {"first": files[:2], "second": files[1:]}.items():
+        words.profile(some, out / name)
+    commands = {
+        "tailrace words shared": [*WORDS, "shared", out / "first", out / "second"],
+        "Only profiling the three files": [*WORDS, "profile", *files, "-o", out / "three"],
+    }
+    rows = harness.in_turns(1, commands)
+    found, equal = (words.shared(out / "first", out / "second", 1, exact=exact) for exact in (False, True))
+    harness.check_same("the copies", equal.first_documents, min(equal.first_documents, found.first_documents))
+    harness.print_table(f"{found.first_documents:,} documents of one corpus in another", rows)
+
+
+def use_two_cores(folder: Path, out: Path) -> None:
+    """Two processes share no GIL and wait for no merge, so they show what the machine allows."""
+    profile = [*WORDS, "profile", folder / "corpus", "--threads"]
+    first, second = (shlex.join(map(str, [*profile, 1, "-o", out / name])) for name in ("a", "b"))
+    commands = {
+        "Two threads": [*profile, 2, "-o", out / "two"],
+        "One thread": [*profile, 1, "-o", out / "one"],
+        "Twice the work, in two processes of one thread": ["sh", "-c", f"{first} & {second} && wait $!"],
+    }
+    two, one, both = rows = harness.in_turns(2, commands)
+    harness.check_same("the words", *((out / name / "words.parquet").read_bytes() for name in ("two", "a")))
+    harness.print_table(
+        f"Threads gain {one.seconds / two.seconds:.2f}, and processes {2 * one.seconds / both.seconds:.2f}",
+        rows,
+    )
+
+
 def run(folder: Path, scale: float) -> None:
     with tempfile.TemporaryDirectory(dir=folder) as out:
         for compare in (split_and_search, split_chinese, find_near_duplicates, add_up_a_month):
+            compare(folder, Path(out))
+        for compare in (read_an_archive, share_two_corpora, use_two_cores):
             compare(folder, Path(out))
 
 
