@@ -17,6 +17,7 @@ import polars as pl
 
 from benchmarks import harness
 from benchmarks.generators import words as generator
+from tailrace import words
 from tailrace.sdk.compressed import open_decompressed
 from tailrace.sdk.resources import available_threads
 from tailrace.sdk.threads import map_ordered
@@ -151,6 +152,20 @@ def run_tiny_files(folder: Path, out: Path) -> None:
     harness.print_table(f"{len(os.listdir(folder / 'tiny')):,} tiny files in a workspace", rows)
 
 
+def search_tiny_files(folder: Path, out: Path) -> None:
+    command, profile = [*harness.TAILRACE, "words"], out / "tiny"
+    harness.measure("profile", [*PROFILE, folder / "tiny", "-o", profile])
+    word = words.top(profile, 1)[0]
+    commands = {
+        "tailrace words find --all": [*command, "find", profile, word.word, "--all"],
+        "tailrace words duplicates": [*command, "duplicates", profile],
+        "Profiling them again": [*PROFILE, folder / "tiny", "-o", out / "again"],
+    }
+    rows = harness.in_turns(1, commands)
+    harness.check_same("the documents", word.documents, len(words.find(profile, word.word, None).documents))
+    harness.print_table("Searching those files", rows)
+
+
 def run(folder: Path, scale: float) -> None:
     corpus = folder / "corpus"
     with tempfile.TemporaryDirectory(dir=folder) as temporary:
@@ -172,6 +187,7 @@ def run(folder: Path, scale: float) -> None:
         count_phrases(folder, out)
         count_tokens(folder, out)
         run_tiny_files(folder, out)
+        search_tiny_files(folder, out)
 
 
 if __name__ == "__main__":

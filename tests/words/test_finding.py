@@ -9,6 +9,7 @@ import pytest
 import tailrace as api
 from tailrace import InputError, UsageError, words
 from tailrace.sdk.doubts import DoubtfulResult
+from tailrace.words.finding import rereading
 from tailrace.words.finding.excerpts import excerpts
 from tailrace.words.text.strings import Strings
 from tests.words.corpus import kit_profile, phrases, random_documents, saved, summary, write_parquet
@@ -172,3 +173,17 @@ def test_excerpts_are_cut_by_characters_and_put_on_one_line():
     for text, start, excerpt in zip(texts, (max(0, n - 50) for n in at), found, strict=True):
         shown = " ".join(text[start : start + 140].split())
         assert excerpt == "…" * (start > 0) + shown + "…" * (start + 140 < len(text))
+
+
+@pytest.mark.parametrize("gathered", [1, 3, 1024])
+def test_small_files_that_are_searched_together_keep_their_places(tmp_path, monkeypatch, gathered):
+    monkeypatch.setattr(rereading, "_GATHERED_FILES", gathered)
+    lines = {"a.txt": 1, "b.txt": 3, "d.txt": 2, "e.txt": 30_000, "f.txt": 4}
+    for name, line in lines.items():
+        saved(tmp_path, f"in/{name}", "".join(f"{name[0]}{n}\n" for n in range(line - 1)) + BANNER)
+    saved(tmp_path, "in/c.txt", "")
+    profile = kit_profile(tmp_path / "in", tmp_path / "profile")
+    expected = [(name, "line", line) for name, line in lines.items()]
+
+    assert places(words.find(profile, BANNER).documents) == expected
+    assert places(words.duplicates(profile).groups[0].documents) == expected

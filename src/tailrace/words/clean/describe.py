@@ -39,9 +39,9 @@ def run(job: CleanJob, shard: Json) -> Json:
 
     def batches() -> Iterator[pa.RecordBatch]:
         for block, rows in described(reader, describer):
-            documents = block.documents
-            records[block.file] += len(documents.texts) + documents.nulls + len(documents.bad_records)
-            bad_rows[block.file] += [block.first_row() + bad.row for bad in documents.bad_records]
+            for file, _, first_row, documents in block.parts:
+                records[file] += len(documents.texts) + documents.nulls + len(documents.bad_records)
+                bad_rows[file] += [first_row() + bad.row for bad in documents.bad_records]
             yield from rows
 
     unmatched = cleaning.profile.summary.model_copy(update={"near_duplicates": None})

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from tailrace.sdk import Summary, atomic_write
 from tailrace.sdk.contract import InputChanged, Json, Results
-from tailrace.sdk.storage.locations import file_info
+from tailrace.sdk.storage.locations import file_info, threads_to_read
 from tailrace.sdk.summary import counted
 from tailrace.sdk.threads import map_ordered
 from tailrace.words.clean.corpus import Cleaning, CleanJob
@@ -57,7 +57,8 @@ def run(job: CleanJob, shard: Json) -> Json:
         job.meter.advance(now.size)
 
     job.meter.start(sum(file["size"] for file in described), "bytes")
-    list(map_ordered(copy, range(len(names)), job.threads))
+    threads = min(job.threads, threads_to_read(file.now for file in reader.files))
+    list(map_ordered(copy, range(len(names)), threads))
     return {}
 
 

@@ -48,7 +48,7 @@ def _batches(reader: Rereader) -> Iterator[list[ReadBlock]]:
     held, size = [], 0
     for block, _ in reader.scan(lambda block: None):
         held.append(block)
-        if (size := size + len(block.documents.texts.content)) >= MAX_QUESTION_BYTES:
+        if (size := size + len(block.texts.content)) >= MAX_QUESTION_BYTES:
             yield held
             held, size = [], 0
     if size:
@@ -57,19 +57,19 @@ def _batches(reader: Rereader) -> Iterator[list[ReadBlock]]:
 
 def _search(blocks: Sequence[ReadBlock], outer: Rereader, each: int) -> tuple[list[SharedText], Array]:
     """The texts of the blocks that are in `outer`, and whether each document there holds one."""
-    texts = [block.documents.texts for block in blocks]
+    texts = [block.texts for block in blocks]
     questions = Questions(Strings.concat(texts), outer.profile.summary.tokenizer)
 
     def search(block: ReadBlock) -> list[tuple[int, int]]:
         pairs: list[tuple[int, int]] = []
-        for rows in spans(block.documents.texts.lengths, SLICE_BYTES):
-            documents, found = questions.find(tokenize(block.documents.texts[rows], questions.tokenizer))
+        for rows in spans(block.texts.lengths, SLICE_BYTES):
+            documents, found = questions.find(tokenize(block.texts[rows], questions.tokenizer))
             pairs += zip((documents + rows.start).tolist(), found.tolist(), strict=True)
         return pairs
 
     outside, holders = _Gathered(each), [np.zeros(0, np.bool_)]
     for block, pairs in outer.scan(search):
-        holders.append(np.zeros(len(block.documents.texts), np.bool_))
+        holders.append(np.zeros(len(block.texts), np.bool_))
         for index, question in pairs:
             holders[-1][index] = True
             outside.add(question, block, index)

@@ -31,12 +31,16 @@ def described(reader: Rereader, describer: Describer) -> Iterator[tuple[ReadBloc
     """Each block of the sources, with its rows of the documents table."""
 
     def describe(block: ReadBlock) -> list[pa.RecordBatch]:
-        texts, ids, batches = block.documents.texts, ids_of(block.documents), []
-        places = places_of(block.documents, 0, block.unit, block.first_row())
+        texts, parts, batches = block.texts, block.parts, []
+        ids = Strings.concat([ids_of(part.documents) for part in parts])
+        places = np.concatenate(
+            [places_of(p.documents, n, p.unit, p.first_row()) for n, p in enumerate(parts)]
+        )
+        files = encoded([one_line(part.file) for part in parts])
         for rows in spans(texts.lengths, SLICE_BYTES):
             words = tokenize(texts[rows], describer.tokenizer)
             counts = describer.describe(texts[rows], words, places[rows], ids[rows])
-            batches.append(describer.as_batch(counts, encoded([one_line(block.file)])))
+            batches.append(describer.as_batch(counts, files))
         return batches
 
     return reader.scan(describe)

@@ -35,7 +35,7 @@ def find_phrase(reader: Rereader, phrase: str, limit: int | None, accept: Collec
     matches = first_letter_matches if is_unspaced else first_matches
 
     def search(block: ReadBlock) -> list[Document]:
-        texts = block.documents.texts
+        texts = block.texts
         firsts = np.full(len(texts), -1)
         for rows in spans(texts.lengths, LARGE_SLICE_BYTES):
             firsts[rows] = matches(tokenize(texts[rows], tokenizer), wanted)

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import repeat
+from functools import cached_property, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from tailrace.sdk import InputError
-from tailrace.sdk.arrays import Ints
+from tailrace.sdk.arrays import Ints, owners
 from tailrace.sdk.doubts import Doubt, require_accepted
 from tailrace.sdk.meter import Meter
 from tailrace.sdk.storage.locations import FileInfo, checksum, file_info, locate
@@ -24,6 +22,7 @@ from tailrace.words.options import WordsOptions
 from tailrace.words.profiles.sources import SourceFile, Sources
 from tailrace.words.profiles.summary import Profile
 from tailrace.words.profiles.tables import read_table
+from tailrace.words.readers.content import HEAD_BYTES
 from tailrace.words.readers.documents import Block, Documents, Source
 from tailrace.words.readers.fields import MissingField
 from tailrace.words.readers.sources import open_source
@@ -33,36 +32,49 @@ from tailrace.words.text.strings import Strings
 T = TypeVar("T")
 
 _FILES_SHOWN = 10
+_GATHERED_BYTES, _GATHERED_FILES = 1 << 20, 1024
 _SOURCE_ADVICE = "Name the corpus with --source, and the options that it was read with."
 
 
-@dataclass(frozen=True)
-class ReadBlock:
+class FilePart(NamedTuple):
     file: str
     unit: str
     first_row: Callable[[], int]
     documents: Documents
 
+
+class ReadBlock:
+    """A part of one file, or many small files."""
+
+    def __init__(self, parts: Sequence[FilePart]) -> None:
+        self.parts, self.texts = parts, Strings.concat([part.documents.texts for part in parts])
+        self._owners = owners(np.array([len(part.documents.texts) for part in parts], np.int64))
+        self._rows = np.concatenate([part.documents.rows for part in parts])
+
     @cached_property
     def fingerprints(self) -> Strings:
-        return fingerprints(self.documents.texts)
+        return fingerprints(self.texts)
 
     def document(self, index: int) -> Document:
         """With an excerpt from its start."""
-        return Document(
-            self.file, self.first_row() + int(self.documents.rows[index]), self.unit, self._openings[index]
-        )
+        return self._document(self._owners[index], int(self._rows[index]), self._openings[index])
 
     def listed(self, indices: Ints, places: Ints) -> list[Document]:
         """With excerpts around these places in the texts' bytes."""
-        rows = (self.documents.rows[indices] + self.first_row()).tolist() if len(indices) else []
-        shown = excerpts(self.documents.texts, indices, places)
-        return list(map(Document, repeat(self.file), rows, repeat(self.unit), shown))
+        shown = excerpts(self.texts, indices, places)
+        return list(map(self._document, self._owners[indices].tolist(), self._rows[indices].tolist(), shown))
+
+    def _document(self, owner: int, row: int, excerpt: str) -> Document:
+        part = self.parts[owner]
+        return Document(part.file, self._first_rows[owner] + row, part.unit, excerpt)
+
+    @cached_property
+    def _first_rows(self) -> list[int]:
+        return [part.first_row() for part in self.parts]
 
     @cached_property
     def _openings(self) -> list[str]:
-        texts = self.documents.texts
-        return excerpts(texts, np.arange(len(texts)), texts.offsets[:-1])
+        return excerpts(self.texts, np.arange(len(self.texts)), self.texts.offsets[:-1])
 
 
 class Reread(NamedTuple):
@@ -121,32 +133,56 @@ class Rereader:
     def scan(self, search: Callable[[ReadBlock], T]) -> Iterator[tuple[ReadBlock, T]]:
         """Every block in order, with what `search` found in it on some thread. The caller may stop early."""
 
-        def read(placed: tuple[str, str, Block]) -> tuple[ReadBlock, T, int] | None:
-            file, unit, block = placed
-            self._meter.advance(block.size)
-            try:
-                parsed = ReadBlock(file, unit, block.first_row, block.parse())
-            except InputError as error:
-                self._faults.setdefault(file, f"not all of a file could be read: {error}")
+        def read(parse: Callable[[], list[FilePart]]) -> tuple[ReadBlock, T, int] | None:
+            if not (parts := parse()):
                 return None
-            return parsed, search(parsed), _digest(parsed.fingerprints, np.ones(1, np.int64))
+            block = ReadBlock(parts)
+            return block, search(block), _digest(block.fingerprints, np.ones(1, np.int64))
 
         self._meter.start(sum(source.now.size for source in self.files), "bytes")
         digest = 0
-        for parsed, found, part in filter(None, map_ordered(read, self._blocks(), self._threads)):
+        for parsed, found, part in filter(None, map_ordered(read, self._parsers(), self._threads)):
             digest += part
             yield parsed, found
         self.digest = digest
 
-    def _blocks(self) -> Iterator[tuple[str, str, Block]]:
+    def _parsers(self) -> Iterator[Callable[[], list[FilePart]]]:
+        """Small files are parsed at once and put together, since each search has a fixed cost."""
+        held: list[FilePart] = []
+        size = 0
+        for file, unit, block in self._blocks():
+            parse, is_small = (
+                partial(self._parse, file.recorded.path, unit, block),
+                file.now.size < HEAD_BYTES,
+            )
+            if is_small and (parts := parse()):
+                held += parts
+                size += len(parts[0].documents.texts.content)
+            if held and (not is_small or size >= _GATHERED_BYTES or len(held) >= _GATHERED_FILES):
+                yield held.copy
+                held, size = [], 0
+            if not is_small:
+                yield parse
+        if held:
+            yield held.copy
+
+    def _parse(self, file: str, unit: str, block: Block) -> list[FilePart]:
+        """Its one part, or none after an error."""
+        self._meter.advance(block.size)
+        try:
+            return [FilePart(file, unit, block.first_row, block.parse())]
+        except InputError as error:
+            self._faults.setdefault(file, f"not all of a file could be read: {error}")
+            return []
+
+    def _blocks(self) -> Iterator[tuple[Reread, str, Block]]:
         for file in self.files:
-            recorded = file.recorded
             try:
                 source = file.open()
                 for stream in source.streams(0, 1):
-                    yield from ((recorded.path, source.unit, block) for block in stream)
+                    yield from ((file, source.unit, block) for block in stream)
             except InputError as error:
-                self._faults.setdefault(recorded.path, f"not all of a file could be read: {error}")
+                self._faults.setdefault(file.recorded.path, f"not all of a file could be read: {error}")
 
     def warnings(self) -> list[str]:
         """After a whole scan, the documents themselves tell. Otherwise the files' sizes and times must."""
