@@ -39,7 +39,8 @@ lint: $(INSTALLED)-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-PARTS ?= traces pods pods_simulation words genomics genomics_identity progress feeds runs query overview backfill scaling
+PARTS ?= traces pods pods_logs pods_simulation words words_features genomics genomics_identity progress \
+	feeds runs query overview backfill scaling
 bench: $(INSTALLED)-dev
 	set -e; for part in $(PARTS); do $(BIN)/python -m benchmarks.$$part $(ARGS); done
 
