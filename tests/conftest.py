@@ -26,6 +26,11 @@ os.environ["TAILRACE_TRACES__ACCEPT"] = "outside-period"
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Keep bytes out of ids: gzip stamps them with the time, and the workers must collect the same ids."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 def reference_data():
     """Third-party inputs with expected results. Not ours to ship, they lie beside the checkout."""
