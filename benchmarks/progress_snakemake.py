@@ -32,8 +32,9 @@ def replay(text: str, history: Path | None = None) -> Iterator[Cut]:
             moment = time.mktime(time.strptime(line[1:25]))
         lines.append((moment, line))
     start, end = next(moment for moment, _ in lines if moment), moment
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "replay.snakemake.log")
+    # The file stays open for writing: otherwise a run on this host would count as dead.
+    with tempfile.NamedTemporaryFile(suffix=".snakemake.log") as file:
+        path = Path(file.name)
         log = SnakemakeLog(path, history=history)
         for tenth in range(1, 10):
             now = start + (end - start) * tenth / 10

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import re
+import socket
 import statistics
 import time
 from dataclasses import astuple, replace
@@ -326,9 +327,8 @@ def test_a_damaged_log_gives_a_snapshot(read):
 
 
 def test_the_time_left_is_closer_than_the_current_rate_gives():
-    cuts = [
-        list(replay(generated(START, SHAPES[name](random.Random(0))))) for name in ("barriers", "wide fan")
-    ]
+    logs = [generated(START, SHAPES[name](random.Random(0))) for name in ("barriers", "wide fan")]
+    cuts = [list(replay(f"host: {socket.gethostname()}\n{log}")) for log in logs]
 
     ours = statistics.mean(map(median_error, cuts))
     assert ours < 0.08 and ours < statistics.mean(median_error(each, by_current_rate) for each in cuts) / 2
