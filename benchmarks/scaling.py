@@ -1,7 +1,7 @@
 """How one large partition uses threads, shards and Celery workers, from its runs' own records.
 
-The usual size is a million spans in one file, 1 GB of text, and 1.2 million reads of one sample. The GIL is
-sampled if py-spy is on PATH. The cluster is that of `make test-cluster`, and needs its programs.
+The usual size is a million spans in one file, 81,520 pods, 1 GB of text, and 1.2 million reads of one sample.
+The GIL is sampled if py-spy is on PATH. The cluster is that of `make test-cluster`, and needs its programs.
 """
 
 import math
@@ -16,7 +16,8 @@ import pyarrow as pa
 from pyarrow import csv
 
 import tailrace
-from benchmarks import genomics, harness, words
+from benchmarks import genomics, harness, pods, words
+from benchmarks.generators.pods import write_nodes, write_pods
 from benchmarks.generators.traces import make_spans
 from deploy.transfer import transfer
 from tailrace.sdk.storage.atomic import local_output
@@ -38,6 +39,12 @@ def prepare(folder: Path, scale: float) -> None:
                 frame = make_spans(round(USUAL_SPANS * min(scale, 1)), seed)
                 table = pa.Table.from_pandas(frame.astype({"startTime": "M8[s]"}), preserve_index=False)
                 csv.write_csv(table, out, csv.WriteOptions(include_header=not seed))
+    for name, lists in (("many-lists", math.ceil(scale)), ("one-list", 1)):
+        if not (nodes := folder / name / "nodes.csv").exists():
+            nodes.parent.mkdir(exist_ok=True)
+            for seed in range(lists):
+                write_pods(nodes.with_name(f"pods-{seed}.csv"), round(pods.USUAL_PODS * scale / lists), seed)
+            write_nodes(nodes, pods.NODES)
     words.prepare_corpus(harness.folder_of("words", folder, scale), scale)
     if not (file := folder / "genomics" / "sample.bam").exists():
         genomics.prepare(usual := harness.folder_of("genomics", folder, 1), 1)
@@ -98,7 +105,7 @@ def compare_threads(pipeline: str, source: Path) -> None:
         ]
         results = (contents(tailrace.path(pipeline, "large", home=home)) for home in (two, one))
         harness.check_same("The datasets", *results)
-        harness.print_table(f"One large partition of {pipeline}", rows)
+        harness.print_table(f"One large partition of {pipeline}, from `{source.name}`", rows)
         if stacks.exists():
             samples = sum(int(line.rpartition(" ")[2]) for line in stacks.read_text().splitlines())
             print(f"\nOne thread holds the GIL for {samples / SAMPLES_A_SECOND / rows[1].seconds:.1%}.")
@@ -132,6 +139,8 @@ def compare_workers(source: Path) -> None:
 
 def run(folder: Path, scale: float) -> None:
     compare_threads("traces", folder / "traces")
+    compare_threads("pods", folder / "many-lists")
+    compare_threads("pods", folder / "one-list")
     compare_threads("words", harness.folder_of("words", folder, scale) / "corpus")
     compare_threads("genomics", folder / "genomics")
     compare_workers(folder / "traces")
